@@ -1,0 +1,1 @@
+"""Copula regression, Bayesian copula SUR quantile regression and copula path analysis."""
