@@ -1,0 +1,1 @@
+"""One plain document structure, its figures, and text, HTML and LaTeX from it."""
