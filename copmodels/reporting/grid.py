@@ -48,6 +48,7 @@ HEADERS = {
     "total": "Total",
 }
 LONG_WORD = 20  # Words wider than this many digits may be broken.
+NARROWEST_TEXT = 26  # A column of text is not wrapped to less.
 INDENT = 2  # Of the stub, under a group's title.
 Measure = Callable[[str], float]
 
@@ -241,6 +242,6 @@ def _width_range(grid: Grid, position: int, measure: Measure) -> tuple[float, fl
     word = max(map(measure, words), default=0)
     whole = max(*map(measure, texts), measure(column.spanner) // share)
     indent = INDENT if position == 0 and any(group.title for group in grid.groups) else 0
-    least = max(numbers, min(word if column.numeric else max(word, whole), LONG_WORD))
+    least = max(numbers, min(word, LONG_WORD) if column.numeric else min(whole, NARROWEST_TEXT))
     most = max(least, min(whole, LONG_WORD) if column.numeric else whole)
     return least + indent, most + indent

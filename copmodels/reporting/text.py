@@ -32,20 +32,19 @@ _SCRIPTS = {
 
 
 def render(document: Document) -> str:
-    """Return `document` as text. Its rules are as wide as its widest table."""
+    """Return `document` as text."""
     entries = list(flatten(outline(document)))
     panels = {
         entry.anchor: fit(build_grid(entry.block, document.digits), MAX_WIDTH, GAP, display_width)
         for entry in entries
         if isinstance(entry.block, Table)
     }
-    widths = [int(panel.width(GAP)) for table in panels.values() for panel in table]
-    width = max([USUAL_WIDTH if document.title else USUAL_WIDTH // 2, *widths])
+    width = max([USUAL_WIDTH, *(int(panel.width(GAP)) for table in panels.values() for panel in table)])
     parts = [_block(entry, panels.get(entry.anchor, []), width, document) for entry in entries]
     lines = [line for part in parts for line in ["", *part]][1:]
     if document.title:
         lines = [*(line.center(width) for line in _wrap(document.title, width)), "=" * width, *lines]
-        if not isinstance(document, Report):
+        if _is_boxed(document):
             lines += [] if lines[-1] == "-" * width else ["=" * width]
     return "\n".join(line.rstrip() for line in lines)
 
@@ -57,31 +56,36 @@ def display_width(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
+def _is_boxed(document: Document) -> bool:
+    """Tell whether all rules share one width, as in the summaries of statsmodels."""
+    return bool(document.title) and not isinstance(document, Report)
+
+
 def _block(entry: Entry, panels: list[Grid], width: int, document: Document) -> list[str]:
-    prose = max(width, USUAL_WIDTH)
     match entry.block:
         case Section(title=title):
             lines = _wrap(f"{entry.number} {title}".strip(), width)
             return [*lines, ("-" if entry.nested else "=") * max(map(display_width, lines))]
         case Table(title=title, notes=notes):
             caption = f"Table {entry.number}. {title}" if entry.number else title
-            lines = _wrap(caption, prose) if caption else []
+            lines = _wrap(caption, width) if caption else []
             for panel in panels:
-                lines += list(_panel(panel, width))[panel is not panels[0] :]
-            return lines + [line for note in notes for line in _wrap(note, prose)]
+                natural = min(int(panel.width(2 * GAP)), width)
+                lines += _panel(panel, width if _is_boxed(document) else natural)
+            return lines + [line for note in notes for line in _wrap(note, width)]
         case Facts(pairs=pairs, title=title):
             shown = [(f"{key}:", format_value(value, None, document.digits)) for key, value in pairs.items()]
             return (_wrap(title, width) if title else []) + _facts(shown, width)
         case Figure(caption=caption, alt=alt):
-            return _wrap(f"{f'Figure {entry.number}'.strip()}. {caption} [{alt}]", prose)
+            return _wrap(f"{f'Figure {entry.number}'.strip()}. {caption} [{alt}]", width)
         case Equations(lines=source):
-            return _equations([equations.parse(line) for line in source], prose)
+            return _equations([equations.parse(line) for line in source], width)
         case Code(text=text):
-            return ["    " + part for line in text.splitlines() for part in _wrap(line, prose - 4)]
+            return ["    " + part for line in text.splitlines() for part in _wrap(line, width - 4)]
         case Notice(text=text):
-            return _wrap(f"Warning: {text}", prose)
+            return _wrap(f"Warning: {text}", width)
         case Paragraph(text=text):
-            return _wrap(text, prose)
+            return _wrap(text, width)
 
 
 def _wrap(text: str, width: int) -> list[str]:
@@ -100,7 +104,7 @@ def _justify(text: str, width: int, right: bool = False) -> str:
 
 def _panel(grid: Grid, width: int) -> Iterator[str]:
     widths = [int(column.width) for column in grid.columns]
-    # Spread the columns over the document's width; the first takes what does not divide.
+    # Spread the columns over the width; the first takes what does not divide.
     spare = width - int(grid.width(GAP))
     gap = GAP + min(spare // max(len(widths) - 1, 1), 4)
     widths[0] += width - int(grid.width(gap))
