@@ -1,0 +1,148 @@
+"""Turning columns of any dtype into the few that formulas compute with.
+
+A typed column is a NumPy array of float64, int64, bool, datetime64 or timedelta64, or a
+`pandas.Categorical` without unused levels.
+"""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from copmodels.errors import DataError
+from copmodels.formula.limits import MAX_COLUMNS, listed, shown
+
+#: A NumPy or pandas array, as the caller holds it.
+Raw = Any
+#: A typed column.
+Column = Any
+
+_NUMERIC = re.compile(r"[-+−(<>]?\s*[$€£¥]?\s*[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£¥)]?")
+_DATE = re.compile(r"(\d{4}[-/]\d\d?([-/]\d\d?)?|\d\d?[-/.]\d\d?[-/.]\d{2,4})([ T]\d\d?:\d\d.*)?")
+_KINDS = {
+    "boolean": "b",
+    "integer": "i",
+    **dict.fromkeys(["floating", "mixed-integer-float", "decimal", "empty"], "f"),
+    **dict.fromkeys(["date", "datetime", "datetime64"], "M"),
+    **dict.fromkeys(["timedelta", "timedelta64"], "m"),
+}
+
+
+def is_missing(raw: Raw) -> np.ndarray:
+    """Return which values are missing."""
+    if raw.dtype.kind == "f":  # Nullable and Arrow floats can hold NaN beside their own NA.
+        return np.isnan(raw if isinstance(raw, np.ndarray) else raw.to_numpy(float, na_value=np.nan))
+    return np.asarray(pd.isna(raw))
+
+
+def _categorise(raw: Raw) -> pd.Categorical:
+    codes, found = pd.factorize(raw)
+    if len(found) > MAX_COLUMNS:  # Too many for a design, so not worth the time of a sort.
+        return pd.Categorical.from_codes(codes, pd.Index(np.asarray(found, dtype=object), dtype=object))
+    levels = pd.Categorical([str(label) for label in found])
+    return pd.Categorical.from_codes(levels.codes[codes], dtype=levels.dtype, validate=False)
+
+
+def _without_unused(column: pd.Categorical) -> pd.Categorical:
+    # Linear in rows, where pandas' own method sorts them.
+    used = np.bincount(column.codes, minlength=len(column.categories)) > 0
+    if used.all():
+        return column
+    return pd.Categorical.from_codes(
+        (used.cumsum() - 1)[column.codes], column.categories[used], column.ordered
+    )
+
+
+def typed(raw: Raw, name: str) -> Column:
+    """Return values with none missing as a typed column, which may share their memory."""
+    if isinstance(raw, pd.Categorical):
+        return _without_unused(raw)
+    if isinstance(raw.dtype, pd.PeriodDtype):
+        raw = raw.to_timestamp()
+    kind = raw.dtype.kind
+    if kind == "O" and not isinstance(raw.dtype, pd.StringDtype):
+        raw = np.asarray(raw, dtype=object)
+        kind = _KINDS.get(pd.api.types.infer_dtype(raw, skipna=False), "O")
+    if kind == "c":
+        raise DataError(f"{shown(name)} holds complex numbers. Take their real part or modulus.")
+    try:
+        if kind == "M":
+            return pd.DatetimeIndex(np.asarray(raw)).tz_localize(None).to_numpy()
+        if kind == "m":
+            return pd.TimedeltaIndex(np.asarray(raw)).to_numpy()
+        if kind == "b":
+            return np.asarray(raw, dtype=bool)
+        if kind in "iu":
+            integers = np.asarray(raw)
+            is_huge = integers.dtype.kind != "i" and np.abs(integers).max(initial=0) >= 2**63
+            return integers.astype(float if is_huge else np.int64, copy=False)
+        return np.asarray(raw, dtype=float) if kind == "f" else _categorise(raw)
+    except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
+        raise DataError(f"{shown(name)} must hold numbers, labels or dates, one per row: {error}") from error
+
+
+def spread(values: Column, present: np.ndarray) -> Column:
+    """Return `values` on the rows that are `present`, and missing values on the others."""
+    if present.all():
+        return values
+    if isinstance(values, np.ndarray) and values.dtype == bool:
+        values = pd.array(values, dtype="boolean")
+    positions = np.where(present, present.cumsum() - 1, -1)
+    return pd.api.extensions.take(values, positions, allow_fill=True)
+
+
+def disguise(column: pd.Categorical) -> str | None:
+    """Return a phrase with examples if a text column seems to hold numbers or dates."""
+    labels = [str(label).strip() for label in column.categories[:200]]
+    for pattern, what in ((_DATE, "dates"), (_NUMERIC, "numbers")):
+        matches = [label for label in labels if pattern.fullmatch(label)]
+        if matches and 2 * len(matches) >= len(labels):
+            others = [label for label in labels if label not in matches]
+            beside = f", beside {listed(others[:3])}" if others else ""
+            return f"text that looks like {what} ({listed(matches[:3])}{beside})"
+    return None
+
+
+def level_codes(values: Column, levels: list[Any], name: str) -> np.ndarray:
+    """Return the position of each value among `levels`."""
+    codes, found = pd.factorize(values)
+    position = {str(level): j for j, level in enumerate(levels)} | {
+        level: j for j, level in enumerate(levels)
+    }
+    labels = pd.Index(found).tolist()
+    table = [position.get(label, position.get(str(label), -1)) for label in labels]
+    if new := [label for label, j in zip(labels, table) if j < 0]:
+        raise DataError(
+            f"{shown(name)} has the new level {listed(new)}, which the model does not know. Its levels "
+            f"are {listed(levels)}."
+        )
+    return np.array(table, dtype=np.intp)[codes]
+
+
+def typed_like(raw: Raw, model: Column, name: str) -> Column:
+    """Return new values, with none missing, typed and coded like the training column `model`."""
+    if not len(raw):
+        return model[:0]
+    values = typed(raw, name)
+    if isinstance(model, pd.Categorical):
+        return pd.Categorical.from_codes(
+            level_codes(values, model.categories.tolist(), name), dtype=model.dtype
+        )
+    if model.dtype == bool:
+        return level_codes(values, [False, True], name).astype(bool)
+    if isinstance(values, pd.Categorical):
+        labels = np.asarray(values)
+        try:
+            values = typed(pd.to_datetime(labels) if model.dtype.kind == "M" else labels, name)
+        except ValueError as error:
+            raise DataError(f"The new values of {shown(name)} are not dates: {error}") from error
+    if model.dtype.kind in "if" and values.dtype.kind in "bif":
+        return values.astype(np.result_type(values, model), copy=False)
+    if values.dtype.kind != model.dtype.kind:
+        held = {"M": "dates", "m": "durations"}.get(model.dtype.kind, "numbers")
+        raise DataError(
+            f"{shown(name)} held {held} when the model was built, but now holds {shown(values[0])}. "
+            f"Convert it to {held}."
+        )
+    return values

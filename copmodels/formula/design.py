@@ -1,0 +1,144 @@
+"""Design matrices."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from copmodels.errors import DataError, FormulaError
+from copmodels.formula.coding import code_terms, refuse_width
+from copmodels.formula.columns import spread
+from copmodels.formula.factors import Factor, Scope, require_finite
+from copmodels.formula.limits import rows, shown
+from copmodels.formula.rank import refuse_collinear, triangular_root
+from copmodels.formula.smooths import Smooth, SmoothBlock
+from copmodels.formula.terms import RightSide, Term
+
+
+def _with_main_effects(side: RightSide, scope: Scope) -> list[Term]:
+    """Return the plain terms, and each ``by=`` factor that they lack: its curves are centred."""
+    terms = list(side.terms)
+    for by in (scope.factor(smooth.by) for smooth in side.smooths if smooth.by):
+        mains = (scope.factor(term[0]) for term in terms if len(term) == 1)
+        if by.levels and not any(main.variables == by.variables and main.width == by.width for main in mains):
+            terms.append((by.code,))
+    return terms
+
+
+def _shifted(columns: slice, by: int) -> slice:
+    return slice(columns.start - by, columns.stop - by)
+
+
+class Design:
+    """The design matrix of one right side, and the means to build it on new rows.
+
+    Attributes
+    ----------
+    names : list of str
+        The columns' names: patsy's, in patsy's order, then those of the smooths.
+    matrix : ndarray of shape (n, k)
+        Floats in Fortran order.
+    offset : ndarray of shape (n,), or None
+        The sum of the offsets.
+    terms : dict
+        The columns of each term, as a slice.
+    variables : tuple of str
+        The data columns read, those of offsets included.
+    references : dict
+        The reference level of each factor that has one.
+    smooths : tuple of Smooth
+        The penalised curves.
+    is_constant : bool
+        Whether the predictor is the same in every row: no term but the intercept, and no offset.
+    root : ndarray of shape (k, k)
+        The upper-triangular R with R'R = X'X/n plus the smooths' penalties.
+    """
+
+    def __init__(self, side: RightSide, scope: Scope, *, intercept: bool, label: str) -> None:
+        where = f" in the part for {shown(label)}" if label else f" in {shown(side.text)}"
+        self._scope = scope
+        # An unwanted intercept is still built, so that factors are coded and checked against it.
+        self._hidden = int(not intercept)
+        self.is_constant = not side.every_term
+        self._lay_out(side, where)
+        names = list(self._coding.names)
+        self.terms = {name: _shifted(span, self._hidden) for name, span in self._coding.terms.items()}
+        smooths: list[Smooth] = []
+        for block in self._blocks:
+            for smooth in block.smooths(len(names) - self._hidden):
+                smooths.append(smooth)
+                self.terms[smooth.name] = smooth.columns
+                names += [f"{smooth.name}[{j + 1}]" for j in range(len(smooth.penalty))]
+        penalty = np.concatenate([np.zeros(len(self._coding.names)), *(smooth.penalty for smooth in smooths)])
+        self._check_size(names, np.count_nonzero(penalty == 0), where)
+        self._width = len(names)
+        matrix, self.offset = self._assemble({code: f.values for code, f in self._factors.items()}, scope.n)
+        root = np.ones((1, 1))
+        if not self.is_constant:
+            root = triangular_root(matrix, scope.n * penalty) / np.sqrt(scope.n)
+            refuse_collinear(root, names, where)
+        if self._hidden:
+            root = triangular_root(root[:, 1:], np.zeros(len(names) - 1))
+            del self.terms["Intercept"]
+        self.names = names[self._hidden :]
+        self.matrix = matrix[:, self._hidden :]
+        self.root = root
+        self.smooths = tuple(smooths)
+        self.references = self._coding.references
+        self.variables = tuple(dict.fromkeys(name for f in self._factors.values() for name in f.variables))
+
+    def _lay_out(self, side: RightSide, where: str) -> None:
+        scope = self._scope
+        terms = [()] * bool(side.intercept or self._hidden) + _with_main_effects(side, scope)
+        if not terms and not side.every_term:
+            raise FormulaError(f"There is no term{where}. Write 1 for a constant, or give an offset().")
+        self._factors: dict[str, Factor] = {code: scope.factor(code) for term in terms for code in term}
+        self._coding = code_terms(terms, self._factors, where)
+        self._blocks: list[SmoothBlock] = []
+        width = len(self._coding.names)
+        refuse_width(width, list(self._factors.values()), where)
+        for smooth in side.smooths:
+            self._blocks.append(block := SmoothBlock(smooth, scope))
+            self._factors.update({factor.code: factor for factor in block.factors})
+            width += block.width
+            refuse_width(width, block.factors, where)
+        self._offsets = side.offsets
+        for code in side.offsets:
+            self._factors[code] = scope.factor(code)
+            self._factors[code].require_numbers("an offset")
+
+    def _check_size(self, names: list[str], unpenalised: int, where: str) -> None:
+        if len(set(names)) < len(names):
+            name = Counter(names).most_common(1)[0][0]
+            raise FormulaError(f"The column {shown(name)} appears twice{where}. Remove the duplicate term.")
+        if unpenalised > self._scope.n:
+            name, span = max(self.terms.items(), key=lambda term: term[1].stop - term[1].start)
+            size = span.stop - span.start
+            cause = f", {size:,} of them for {shown(name)}" if size > 1 else ""
+            raise DataError(
+                f"There are more coefficients than rows{where}: {unpenalised:,}{cause}, against "
+                f"{rows(self._scope.n)}. Remove terms or merge levels."
+            )
+
+    def _assemble(self, values: Mapping[str, np.ndarray], n: int) -> tuple[np.ndarray, np.ndarray | None]:
+        for code, factor in self._factors.items():
+            if factor.levels is None:
+                require_finite(values[code], code)
+        matrix = np.empty((n, self._width), order="F")
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._coding.fill(matrix, values)
+            start = len(self._coding.names)
+            for block in self._blocks:
+                block.fill(matrix[:, start : start + block.width], values)
+                start += block.width
+        offset = np.sum([values[code] for code in self._offsets], axis=0) if self._offsets else None
+        return matrix, offset
+
+    def build(self, frame: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the matrix and the offset on new rows, which are NaN where a variable is missing."""
+        columns, complete = self._scope.complete_rows(frame, self.variables)
+        n = int(complete.sum())
+        matrix, offset = self._assemble({code: f.on(columns, n) for code, f in self._factors.items()}, n)
+        matrix = np.asfortranarray(spread(matrix[:, self._hidden :], complete))
+        return matrix, None if offset is None else spread(offset, complete)

@@ -1,0 +1,84 @@
+"""The functions and constants that a formula may take from the code around it."""
+
+import builtins
+import math
+import sys
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import patsy.builtins
+from patsy import stateful_transform
+
+from copmodels.errors import FormulaError, suggest
+from copmodels.formula.limits import shown
+
+#: Names and their values. Any mapping serves.
+Environment = Mapping[str, Any]
+
+
+class _Standardize:
+    """patsy's ``standardize``, without its Python loop over rows."""
+
+    def memorize_chunk(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> None:
+        values = np.asarray(x, dtype=float)
+        self.mean = values.mean(axis=0) if center else 0.0
+        self.deviation = values.std(axis=0, ddof=ddof) if rescale else 1.0
+
+    def memorize_finish(self) -> None:
+        """Do nothing: all rows come in one chunk."""
+
+    def transform(self, x: Any, *settings: Any, **named_settings: Any) -> Any:
+        return (x - self.mean) / self.deviation
+
+
+_standardize = stateful_transform(_Standardize)
+DEFAULTS: dict[str, Any] = {
+    **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
+    **{"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "np": np},
+    **{"standardize": _standardize, "scale": _standardize},
+    **{name: getattr(builtins, name) for name in "abs bool float int len list max min pow range".split()},
+    **{name: getattr(builtins, name) for name in "dict round sorted str sum tuple".split()},
+}
+_PLACES = {
+    "s": "as a term of a right side",
+    "offset": "as a term of a right side",
+    "censored": "as a response",
+    "interval": "as a response",
+}
+
+
+def capture_environment(depth: int = 0) -> Environment:
+    """Return the names visible to a calling function, with ``log``, ``exp``, ``sqrt`` and ``np``.
+
+    Parameters
+    ----------
+    depth : int
+        0 for the function that calls this one, 1 for its caller, and so on.
+    """
+    frame = sys._getframe(1)
+    for _ in range(depth):
+        frame = frame.f_back or frame
+    return ChainMap(dict(frame.f_locals), frame.f_globals, DEFAULTS)
+
+
+def is_known_function(name: str) -> bool:
+    """Return whether every formula may call `name`."""
+    return name in DEFAULTS or name in _PLACES
+
+
+def find_function(name: str, environment: Environment) -> Callable[..., Any]:
+    """Return the function that a formula means by calling `name`."""
+    own = environment.get(name)
+    # C and I are grammar, and math.log cannot take a column.
+    is_overruled = name in DEFAULTS and (name in ("C", "I") or own is getattr(math, name, None))
+    function = own if callable(own) and not is_overruled else DEFAULTS.get(name)
+    if callable(function):
+        return function
+    if name in _PLACES:
+        raise FormulaError(f"{name}() can only stand by itself, {_PLACES[name]}.")
+    if isinstance(getattr(np, name, None), np.ufunc):
+        raise FormulaError(f"Unknown function {shown(name)}. Did you mean 'np.{name}'?")
+    known = [*DEFAULTS, *_PLACES, *(key for key, value in environment.items() if callable(value))]
+    raise FormulaError(f"Unknown function {shown(name)}. {suggest(name, known)}")

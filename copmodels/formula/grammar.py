@@ -1,0 +1,319 @@
+"""The grammar of a formula: parts, responses and the labels of parameters."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import groupby
+from types import MappingProxyType
+from typing import Any
+
+from copmodels.errors import FormulaError, suggest
+from copmodels.formula.environment import is_known_function
+from copmodels.formula.expressions import Expression, analyse
+from copmodels.formula.limits import MAX_CHARACTERS, MAX_RESPONSES, shown
+from copmodels.formula.responses import Response, causal_order, read_response, responses_in
+from copmodels.formula.terms import parse_right_side
+from copmodels.formula.tokens import Tokens, normalise, spell, split, tokenise
+
+
+class GeneratedText(str):
+    """Formula text that the package wrote, to which the limit on length does not apply."""
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The names of the parameters that may head a part."""
+
+    margin: tuple[str, ...]
+    copula: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A parsed formula. Two are equal if their `text` is.
+
+    Attributes
+    ----------
+    responses : tuple of Response
+        In the order written.
+    parts : mapping
+        The right side of each parameter that has one, by label: ``sigma(y1)``, ``theta``, ``theta(y1,y2)``.
+    regressors : mapping
+        For each response, the other responses that its right side or its parameters use.
+    order : tuple of int
+        The responses' positions, each after its regressors.
+    owners : mapping
+        For each label, the response whose margin it belongs to, or None for the copula.
+    """
+
+    responses: tuple[Response, ...]
+    parts: Mapping[str, str]
+    regressors: Mapping[str, tuple[str, ...]] = field(repr=False)
+    order: tuple[int, ...] = field(repr=False)
+    owners: Mapping[str, str | None] = field(repr=False)
+    vocabulary: Vocabulary = field(repr=False)
+
+    @cached_property
+    def text(self) -> str:
+        """The formula on one line, in normal spelling."""
+        shared = groupby(self.responses, lambda response: response.rhs)
+        sides = [(" + ".join(response.code for response in group), rhs) for rhs, group in shared]
+        return " | ".join(f"{left} ~ {right}" for left, right in [*sides, *self.parts.items()])
+
+    @cached_property
+    def predictors(self) -> tuple[Expression, ...]:
+        """The code that the right sides run."""
+        return tuple(factor for rhs in self._sides for factor in parse_right_side(rhs).expressions)
+
+    @cached_property
+    def expressions(self) -> tuple[Expression, ...]:
+        """All the code that the formula runs."""
+        left = (value for response in self.responses for value in response.expressions.values())
+        return (*left, *self.predictors)
+
+    @cached_property
+    def lone_names(self) -> tuple[str, ...]:
+        """The names that stand alone as a response, a factor or a smooth's variable: these must be columns."""
+        sides = [parse_right_side(rhs) for rhs in self._sides]
+        codes = [code for response in self.responses for code in response.arguments.values()]
+        codes += [code for side in sides for term in side.terms for code in term]
+        codes += [smooth.x for side in sides for smooth in side.smooths]
+        return tuple(name for code in dict.fromkeys(codes) if (name := analyse(code).column) is not None)
+
+    @property
+    def _sides(self) -> Iterable[str]:
+        return dict.fromkeys([*(response.rhs for response in self.responses), *self.parts.values()])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Formula) and self.text == other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return parse_formula, (GeneratedText(self.text), self.vocabulary.margin, self.vocabulary.copula)
+
+    def replace(self, text: str) -> "Formula":
+        """Return the formula with the given parts swapped in, as in ``"water ~ 1 | theta ~ 1"``.
+
+        A bare ``theta`` also replaces the parts of single pairs, such as ``theta(y1,y2)``.
+        """
+        given, labelled = _read_parts(_checked(text), self.vocabulary, self.responses)
+        sides = {_find(response.name, self.responses).name: response.rhs for response in given}
+        responses = [Response(r.name, sides.get(r.name, r.rhs), r.code, r.arguments) for r in self.responses]
+        kept = {
+            label: (self.owners[label], rhs)
+            for label, rhs in self.parts.items()
+            if label in labelled or self.owners[label] or label.partition("(")[0] not in labelled
+        }
+        return _assemble(responses, kept | labelled, self.vocabulary)
+
+    def only(self, name: str) -> "Formula":
+        """Return the formula of one response and the parameters of its margin."""
+        response = _find(normalise(name), self.responses)
+        own = {
+            label: (response.name, rhs)
+            for label, rhs in self.parts.items()
+            if self.owners[label] == response.name
+        }
+        return _assemble([response], own, self.vocabulary)
+
+
+# The owner and right side of each labelled part.
+_Labelled = dict[str, tuple[str | None, str]]
+
+
+def _lookup(code: str, responses: Iterable[Response]) -> Response | None:
+    try:
+        key = analyse(code).key
+    except FormulaError:
+        return None
+    return next((response for response in responses if analyse(response.name).key == key), None)
+
+
+def _find(code: str, responses: Sequence[Response], where: str = "") -> Response:
+    response = _lookup(code, responses)
+    if response is None:
+        names = [response.name for response in responses]
+        raise FormulaError(f"{shown(code)}{where} is not a response of the model. {suggest(code, names)}")
+    return response
+
+
+def _as_call(head: Tokens) -> tuple[str, Tokens | None]:
+    """Return the name and the inside of ``name(inside)``; of anything else, its text and None."""
+    is_call = len(head) > 2 and head[0][1].isidentifier() and head[1][1] == "("
+    if is_call and len(split(head, ")")) == 2 and not split(head, ")")[1]:
+        return head[0][1], head[2:-1]
+    return spell(head), None
+
+
+def _pair_label(name: str, inside: Tokens, responses: Sequence[Response]) -> str:
+    written = f"{name}({spell(inside)})"
+    groups = [
+        [_find(spell(code), responses, f" in {shown(written)}") for code in split(group, ",")]
+        for group in split(inside, ";")
+    ]
+    named = [response for group in groups for response in group]
+    if len(groups) > 2 or len(groups[0]) != 2 or len(set(named)) < len(named):
+        raise FormulaError(
+            f"Cannot read {shown(written)}: write {name} alone, {name}(y1,y2) for a pair, or "
+            f"{name}(y2,y3;y1) for a pair given other responses."
+        )
+    return f"{name}({';'.join(','.join(r.name for r in responses if r in group) for group in groups)})"
+
+
+def _label(
+    head: Tokens, vocabulary: Vocabulary, responses: Sequence[Response]
+) -> tuple[str, str | None] | None:
+    """Return the label and owner of the parameter that `head` names, or None if it is a response."""
+    name, inside = _as_call(head)
+    if inside is None:
+        return (name, None) if name in vocabulary.copula else None
+    is_pair = len(split(inside, ",")) > 1
+    if name in vocabulary.copula and (is_pair or name not in vocabulary.margin):
+        return _pair_label(name, inside, responses), None
+    owner = _lookup(spell(inside), responses)
+    # scale(y) is a parameter if y is a response, and otherwise patsy's transform.
+    if name in vocabulary.margin and (owner or not is_known_function(name)):
+        owner = _find(spell(inside), responses, f" in {shown(spell(head))}")
+        return f"{name}({owner.name})", owner.name
+    if owner and not is_known_function(name):
+        raise FormulaError(
+            f"Unknown parameter {shown(name)} in {shown(spell(head))}. {suggest(name, vocabulary.margin)} "
+            f"A function of a response is written I({spell(head)})."
+        )
+    return None
+
+
+def _split_parts(text: str) -> list[tuple[list[Tokens], str]]:
+    """Return the heads and the right side of each part."""
+    parts = []
+    for number, part in enumerate(split(tokenise(text), "|"), start=1):
+        sides = split(part, "~")
+        if not part:
+            raise FormulaError(f"Part {number} of {shown(text)} is empty. Write it as 'y ~ x', or remove it.")
+        if len(sides) != 2:
+            raise FormulaError(
+                f"The part {shown(spell(part))} has {'no' if len(sides) == 1 else 'more than one'} '~'. "
+                "Each part reads 'y ~ x' or 'theta ~ x', and '|' separates parts."
+            )
+        heads = split(sides[0], "+")
+        if not all(heads):
+            raise FormulaError(f"The part {shown(spell(part))} lacks a response or parameter before its '~'.")
+        if not sides[1]:
+            raise FormulaError(
+                f"The part {shown(spell(part))} has an empty right side. Write 1 for a constant."
+            )
+        parts.append((heads, parse_right_side(spell(sides[1])).text))
+    return parts
+
+
+def _read_parts(
+    text: str, vocabulary: Vocabulary, known: Sequence[Response] = ()
+) -> tuple[list[Response], _Labelled]:
+    parts = _split_parts(text)
+    # A label can be told from a response only once the responses are known, so it takes two passes.
+    # Where the first cannot tell, as with scale(y), the head waits for the second.
+    candidates = []
+    for heads, rhs in parts:
+        for head in heads:
+            name, inside = _as_call(head)
+            if name not in vocabulary.copula and (
+                inside is None or name not in vocabulary.margin or is_known_function(name)
+            ):
+                candidates.append((head, read_response(spell(head), rhs)))
+            # Twice the limit, since each response's scale(y) is counted here.
+            _check_count(len(candidates) // 2)
+    every = known or [response for _, response in candidates]
+    responses = [response for head, response in candidates if not _label(head, vocabulary, every)]
+    for j, response in enumerate(responses):
+        if _lookup(response.name, responses[:j]):
+            raise FormulaError(f"The response {shown(response.name)} is given twice. Give it one right side.")
+    labelled: _Labelled = {}
+    for heads, rhs in parts:
+        labels = [found for head in heads if (found := _label(head, vocabulary, known or responses))]
+        for label, owner in labels:
+            if len(labels) < len(heads) and not known:
+                raise FormulaError(
+                    f"The parameter {shown(label)} shares a part with a response. Give it its own part, as "
+                    f"in '| {label} ~ z'.{_column_hint(label)}"
+                )
+            if label in labelled:
+                raise FormulaError(f"The part {shown(label)} is given twice.{_column_hint(label)}")
+            labelled[label] = owner, rhs
+    return responses, labelled
+
+
+def _column_hint(label: str) -> str:
+    return f' A data column called {label} is written Q("{label}").' if label.isidentifier() else ""
+
+
+def _check_count(responses: int) -> None:
+    if responses > MAX_RESPONSES:
+        raise FormulaError(f"The formula has more responses than the limit of {MAX_RESPONSES}.")
+
+
+def _assemble(responses: Sequence[Response], labelled: _Labelled, vocabulary: Vocabulary) -> Formula:
+    _check_count(len(responses))
+    for label, (owner, rhs) in labelled.items():
+        if owner is None and len(responses) < 2:
+            raise FormulaError(
+                f"The part {shown(label)} belongs to the copula, which needs two or more responses; the "
+                f"formula has {len(responses)}.{_column_hint(label)}"
+            )
+        if owner is None and (used := responses_in([rhs], responses)):
+            raise FormulaError(
+                f"The copula's part {shown(label)} uses the response {shown(used[0])}. Dependence can vary "
+                "only with covariates."
+            )
+    regressors = {
+        r.name: responses_in(
+            [r.rhs, *(rhs for owner, rhs in labelled.values() if owner == r.name)], responses
+        )
+        for r in responses
+    }
+    return Formula(
+        tuple(responses),
+        MappingProxyType({label: rhs for label, (_, rhs) in labelled.items()}),
+        MappingProxyType(regressors),
+        causal_order(regressors),
+        MappingProxyType({label: owner for label, (owner, _) in labelled.items()}),
+        vocabulary,
+    )
+
+
+def _checked(text: object) -> str:
+    if not isinstance(text, str):
+        raise FormulaError(f"A formula is text such as 'y1 + y2 ~ x', not {type(text).__name__}.")
+    if len(text) > MAX_CHARACTERS and not isinstance(text, GeneratedText):
+        raise FormulaError(f"The formula has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
+    return str(text)
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str, vocabulary: Vocabulary) -> Formula:
+    return _assemble(*_read_parts(text, vocabulary), vocabulary)
+
+
+def parse_formula(
+    text: str, margin_parameters: Collection[str], copula_parameters: Collection[str]
+) -> Formula:
+    """Read a formula.
+
+    Parameters
+    ----------
+    text : str
+        Parts separated by ``|``, as in ``"y1 + y2 ~ x | sigma(y1) ~ z | theta ~ z"``.
+    margin_parameters, copula_parameters : collection of str
+        The names of the parameters that may head a part.
+
+    Raises
+    ------
+    FormulaError
+        If the text cannot be read, is past a limit, or makes the responses a cycle.
+    """
+    vocabulary = Vocabulary(tuple(sorted(margin_parameters)), tuple(sorted(copula_parameters)))
+    return _parse(_checked(text), vocabulary)

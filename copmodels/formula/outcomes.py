@@ -1,0 +1,160 @@
+"""The values of responses: numbers, labels or censoring intervals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from copmodels.errors import DataError
+from copmodels.formula.columns import is_missing, spread
+from copmodels.formula.factors import Factor, Scope, require_finite
+from copmodels.formula.limits import rows, shown
+from copmodels.formula.responses import Response
+
+# A factor's values on the rows whose inputs are all known, and a mask of those rows.
+_Reader = Callable[[Factor], tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The observed values of one response.
+
+    Attributes
+    ----------
+    name : str
+        The response's name.
+    values : ndarray of shape (n,)
+        Floats: the numbers, or the codes 0 to K - 1 of `levels`. On a censored row, a finite stand-in.
+    levels : tuple or None
+        The labels of a boolean, text or categorical response.
+    ordered : bool
+        Whether the labels were declared to be in order.
+    lower, upper : ndarray or None
+        For a censored response, the ends of each row's interval: equal on exact rows, infinite if open.
+    column : str or None
+        The data column, if the response is a bare or quoted one.
+    variables : tuple of str
+        The columns that the response reads.
+    """
+
+    name: str
+    values: np.ndarray
+    levels: tuple[Any, ...] | None
+    ordered: bool
+    lower: np.ndarray | None
+    upper: np.ndarray | None
+    column: str | None
+    variables: tuple[str, ...]
+
+
+def _finite_values(factor: Factor, read: _Reader) -> np.ndarray:
+    values, present = read(factor)
+    return spread(require_finite(values, factor.code).astype(float, copy=False), present)
+
+
+def _mask(factor: Factor | None, read: _Reader) -> np.ndarray | float:
+    """Return 1 on the censored rows, 0 on the others and NaN where that is unknown."""
+    if factor is None:
+        return 0.0
+    is_binary = factor.levels in (None, [False, True]) and factor.values.ndim == 1 and factor.variables
+    mask = _finite_values(factor, read) if is_binary else None
+    if mask is None or not np.isin(mask[~np.isnan(mask)], (0, 1)).all():
+        raise DataError(
+            f"{shown(factor.code)} must mark the censored rows, as booleans or as 0 and 1. Write a "
+            "condition, such as left=y <= 0 or right=status == 0."
+        )
+    return mask
+
+
+def _censored_ends(code: str, factors: dict[str, Factor], read: _Reader) -> tuple[np.ndarray, np.ndarray]:
+    left, right = _mask(factors.get("left"), read), _mask(factors.get("right"), read)
+    if count := np.count_nonzero(left + right == 2):
+        raise DataError(f"{shown(code)} is censored both left and right in {rows(count)}. Choose one side.")
+    limit = np.where(np.isnan(left + right), np.nan, _finite_values(factors["y"], read))
+    known = ~np.isnan(limit)
+    return np.where(known & (left == 1), -np.inf, limit), np.where(known & (right == 1), np.inf, limit)
+
+
+def _interval_ends(code: str, factors: dict[str, Factor], read: _Reader) -> tuple[np.ndarray, np.ndarray]:
+    ends = []
+    for factor, open_end in ((factors["lo"], -np.inf), (factors["hi"], np.inf)):
+        values, present = read(factor)
+        require_finite(values[~np.isinf(values)], factor.code)
+        ends.append(np.where(present, spread(values, present), open_end))
+    lower, upper = ends
+    if count := np.count_nonzero(lower > upper):
+        raise DataError(f"The lower end of {shown(code)} is above the upper in {rows(count)}.")
+    unknown = np.isinf(lower) & np.isinf(upper)
+    return np.where(unknown, np.nan, lower), np.where(unknown, np.nan, upper)
+
+
+def _outcome(response: Response, scope: Scope, read: _Reader) -> Outcome:
+    factors = {role: scope.factor(code) for role, code in response.arguments.items()}
+    main = scope.factor(response.name)
+    lower = upper = None
+    if len(factors) == 1:
+        if main.levels is None:
+            main.require_numbers("a response")
+        values = _finite_values(main, read)
+    else:
+        for value in response.measured:
+            scope.factor(value.code).require_numbers("a censored response")
+        lower, upper = (_censored_ends if "y" in factors else _interval_ends)(response.code, factors, read)
+        low, high = np.where(np.isinf(lower), upper, lower), np.where(np.isinf(upper), lower, upper)
+        values = low + (high - low) / 2
+    return Outcome(
+        response.name,
+        values,
+        None if main.levels is None else tuple(main.levels),
+        main.ordered,
+        lower,
+        upper,
+        response.measured[0].column,
+        tuple(dict.fromkeys(name for factor in factors.values() for name in factor.variables)),
+    )
+
+
+def new_outcome(response: Response, scope: Scope, frame: Any) -> Outcome:
+    """Evaluate a response on new rows, with NaN where it is missing."""
+
+    def read(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
+        columns, present = scope.complete_rows(frame, factor.variables)
+        return factor.on(columns, int(present.sum())), present
+
+    return _outcome(response, scope, read)
+
+
+def _observed(outcome: Outcome) -> list[np.ndarray]:
+    return (
+        [outcome.values] if outcome.lower is None or outcome.upper is None else [outcome.lower, outcome.upper]
+    )
+
+
+def training_outcomes(responses: Sequence[Response], scope: Scope) -> tuple[Outcome, ...]:
+    """Evaluate the responses on the training rows, and refuse constant or identical ones."""
+
+    def read(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
+        # Only the ends of intervals can still be missing.
+        present = np.ones(scope.n, dtype=bool)
+        for name in factor.variables:
+            present &= ~is_missing(scope.columns[name])
+        return (factor.values if present.all() else factor.values[present]), present
+
+    outcomes = tuple(_outcome(response, scope, read) for response in responses)
+    for outcome in outcomes:
+        require_finite(outcome.values, outcome.name)
+        if all((end == end[0]).all() for end in _observed(outcome)):
+            value = outcome.levels[int(outcome.values[0])] if outcome.levels else outcome.values[0]
+            raise DataError(
+                f"The response {shown(outcome.name)} is constant ({value}) in the {rows(scope.n)} used, so "
+                "there is nothing to model."
+            )
+    for first, second in combinations(outcomes, 2):
+        starts_alike = np.array_equal(first.values[:64], second.values[:64])
+        if starts_alike and np.array_equal(_observed(first), _observed(second)):
+            raise DataError(
+                f"The responses {shown(first.name)} and {shown(second.name)} are identical. Remove one."
+            )
+    return outcomes

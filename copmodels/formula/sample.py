@@ -1,0 +1,270 @@
+"""The rows that a model is fitted to."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from copmodels.errors import DataError, InputError, choose
+from copmodels.formula import state as plain
+from copmodels.formula.columns import Raw, is_missing, spread, typed
+from copmodels.formula.design import Design
+from copmodels.formula.environment import Environment
+from copmodels.formula.factors import Scope, require_finite
+from copmodels.formula.grammar import Formula, GeneratedText, parse_formula
+from copmodels.formula.limits import rows, shown
+from copmodels.formula.outcomes import Outcome, new_outcome, training_outcomes
+from copmodels.formula.selection import describe_gaps, missing_rows, resolve, text_columns, typed_columns
+from copmodels.formula.source import Source, aligned, as_raw
+from copmodels.formula.terms import parse_right_side
+from copmodels.formula.tokens import normalise
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sample:
+    """The cleaned rows of one formula. Made by `prepare`.
+
+    Attributes
+    ----------
+    formula : Formula
+        The formula that chose the rows.
+    index : pandas.Index
+        The caller's labels of the kept rows.
+    n_dropped : int
+        How many rows were dropped for missing values.
+    extras : dict of ndarray
+        Weights and groups on the kept rows.
+    outcomes : tuple of Outcome
+        The responses' values.
+    """
+
+    formula: Formula
+    index: pd.Index
+    n_dropped: int
+    extras: dict[str, np.ndarray]
+    _scope: Scope
+    _environment: Environment
+    # The caller's data and the kept rows' positions in it, which are not saved.
+    _origin: tuple[Source, np.ndarray] | None
+    outcomes: tuple[Outcome, ...] = field(init=False)
+    _designs: dict[tuple[str, bool], Design] = field(init=False, default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "outcomes", training_outcomes(self.formula.responses, self._scope))
+
+    def __repr__(self) -> str:
+        return f"<Sample of {rows(len(self.index))} for {shown(self.formula.text)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = self.to_state()
+        return Sample.from_state, (state, {name: self._scope.bindings[name] for name in state["unsaved"]})
+
+    @cached_property
+    def data(self) -> pd.DataFrame:
+        """A copy of the used columns on the kept rows, with a RangeIndex and text as categories."""
+        return pd.DataFrame(self._scope.columns, index=pd.RangeIndex(self._scope.n), copy=True)
+
+    def design(self, rhs: str, *, intercept: bool = True, label: str = "") -> Design:
+        """Return the design of a right side, which is built once.
+
+        Parameters
+        ----------
+        rhs : str
+            The right side.
+        intercept : bool
+            If False, code factors as if there were an intercept, and leave that column out.
+        label : str
+            What to call the part in error messages.
+        """
+        side = parse_right_side(rhs)
+        if (side.text, intercept) not in self._designs:
+            self._designs[side.text, intercept] = Design(side, self._scope, intercept=intercept, label=label)
+        return self._designs[side.text, intercept]
+
+    def evaluate(self, code: str, frame: Any = None) -> np.ndarray:
+        """Return one numeric factor on the training rows, or on new rows with NaN where they are missing."""
+        factor = self._scope.factor(normalise(code))
+        factor.require_numbers("here it")
+        if frame is None:
+            return require_finite(factor.values, factor.code).copy()
+        columns, complete = self._scope.complete_rows(frame, factor.variables)
+        return spread(require_finite(factor.on(columns, int(complete.sum())), factor.code), complete)
+
+    def outcome(self, j: int, frame: Any) -> Outcome:
+        """Return response `j` on new rows, with NaN where it is missing."""
+        return new_outcome(self.formula.responses[j], self._scope, frame)
+
+    def clean(self, new: Any, columns: Iterable[str]) -> pd.DataFrame:
+        """Return `columns` of new data, typed and coded like the training data.
+
+        The caller's index and missing values are kept. A new level or an absent column is a `DataError`.
+        """
+        source = Source(new)
+        recoded = self._scope.recode(source, columns)
+        return pd.DataFrame({name: spread(*found) for name, found in recoded.items()}, index=source.index)
+
+    def align(self, values: Any, what: str) -> pd.Series:
+        """Return a column of the caller's data, or an array as long as it or as the kept rows, on the kept rows.
+
+        The result has a RangeIndex, like `data`. Missing values are left in.
+        """
+        name = values if isinstance(values, str) else None
+        if name in self._scope.columns:
+            raw = self._scope.columns[name]
+        elif self._origin and (name is not None or self._is_for_all_rows(values, what)):
+            raw = self._origin[0].beside(values, what)[self._origin[1]]
+        elif name is None:
+            raw = aligned(values, self.index, what)
+        else:
+            raise DataError(
+                f"The column {shown(name)} was not saved with the model. Pass {what} as an array."
+            )
+        return pd.Series(raw, name=name, copy=True)
+
+    def _is_for_all_rows(self, values: Any, what: str) -> bool:
+        assert self._origin is not None
+        if isinstance(values, pd.Series) and values.index.equals(self.index):
+            return False
+        return len(as_raw(values, what)) == len(self._origin[0].index)
+
+    def take(self, positions: Any, *, dropped: int = 0) -> "Sample":
+        """Return the sample of some rows, given as positions or a mask, with transforms learnt afresh.
+
+        `dropped` is added to `n_dropped`.
+        """
+        chosen = np.arange(self._scope.n)[np.asarray(positions)] if len(positions) else np.arange(0)
+        if not chosen.size:
+            raise DataError("No rows are left to fit.")
+        columns = typed_columns(self.formula, {name: c[chosen] for name, c in self._scope.columns.items()})
+        return replace(
+            self,
+            index=self.index[chosen],
+            n_dropped=self.n_dropped + dropped,
+            extras={name: values[chosen] for name, values in self.extras.items()},
+            _scope=Scope(columns, len(chosen), self._scope.text, self._scope.bindings),
+            _origin=self._origin and (self._origin[0], self._origin[1][chosen]),
+        )
+
+    def with_formula(self, formula: Formula) -> "Sample":
+        """Return the same rows under another formula. New columns come from the caller's data."""
+        old = self._scope
+        source, kept = self._origin or (None, None)
+        environment = ChainMap(dict(old.bindings), self._environment)  # type: ignore[arg-type]
+        added, bindings = resolve(formula, source, environment, old.columns)
+        added = {name: raw[kept] for name, raw in added.items()}
+        used = {name for expression in formula.expressions for name in expression.names}
+        raws = {name: column for name, column in old.columns.items() if name in used} | added
+        if gaps := missing_rows(formula, raws):
+            raise DataError(
+                f"The model's rows have missing values in {describe_gaps(gaps)}. Models are compared on the "
+                "same rows: drop these from the data and fit both again."
+            )
+        columns = typed_columns(formula, raws)
+        text = (old.text & used) | text_columns(added, columns)
+        return replace(self, formula=formula, _scope=Scope(columns, old.n, text, bindings))
+
+    def to_state(self) -> dict[str, Any]:
+        """Return the sample as plain data: JSON values and NumPy arrays."""
+        constants, unsaved = plain.encode_bindings(self._scope.bindings)
+        return {
+            "formula": self.formula.text,
+            "margin_parameters": list(self.formula.vocabulary.margin),
+            "copula_parameters": list(self.formula.vocabulary.copula),
+            "columns": {name: plain.encode_column(column) for name, column in self._scope.columns.items()},
+            "text": sorted(self._scope.text),
+            "index": plain.encode_index(self.index),
+            "extras": {name: plain.encode_column(values) for name, values in self.extras.items()},
+            "n_dropped": int(self.n_dropped),
+            "constants": constants,
+            "unsaved": unsaved,
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], environment: Environment | None = None) -> "Sample":
+        """Rebuild a sample from `to_state`. `environment` supplies what could not be saved."""
+        environment = environment or {}
+        try:
+            text = GeneratedText(state["formula"])
+            formula = parse_formula(text, state["margin_parameters"], state["copula_parameters"])
+            bindings = plain.decode_bindings(state["constants"], state["unsaved"], environment)
+            columns = {name: plain.decode_column(column) for name, column in state["columns"].items()}
+            extras = {
+                name: np.asarray(plain.decode_column(values)) for name, values in state["extras"].items()
+            }
+            index = plain.decode_index(state["index"])
+            scope = Scope(columns, len(index), frozenset(state["text"]), bindings)
+            return cls(formula, index, state["n_dropped"], extras, scope, environment, None)
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise InputError(
+                f"The saved data are damaged: {error!r}. Fit and save the model again."
+            ) from error
+
+
+def prepare(
+    formula: Formula,
+    data: Any,
+    environment: Environment | None,
+    *,
+    subset: Any = None,
+    missing: str = "drop",
+    extras: Mapping[str, Any] | None = None,
+) -> Sample:
+    """Clean the data for a formula.
+
+    Parameters
+    ----------
+    formula : Formula
+        The parsed formula.
+    data : DataFrame or mapping
+        A pandas, polars or Arrow table, or a dict of columns. It is never changed.
+    environment : mapping or None
+        The names that the formula may use beside the columns.
+    subset : array-like, optional
+        A boolean mask or index labels.
+    missing : {"drop", "raise"}
+        What to do with rows that lack a value which the formula or `extras` needs.
+    extras : mapping, optional
+        Weights and groups by name: each a column's name, an array as long as the data, or None.
+    """
+    missing = choose("value of missing", missing, ("drop", "raise"))
+    source, environment = Source(data), environment or {}
+    raws, bindings = resolve(formula, source, environment)
+    beside = {
+        what: source.beside(values, what) for what, values in (extras or {}).items() if values is not None
+    }
+    kept = np.arange(len(source.index)) if subset is None else source.select(subset)
+    gaps = missing_rows(formula, raws) | {what: is_missing(raw) for what, raw in beside.items()}
+    gaps = {name: among for name, gap in gaps.items() if (among := gap[kept]).any()}
+    if gaps and missing == "raise":
+        raise DataError(
+            f"There are missing values in {describe_gaps(gaps)}. Fill them, or use missing='drop'."
+        )
+    chosen = len(kept)
+    if gaps:
+        kept = kept[~np.any(list(gaps.values()), axis=0)]
+    if not kept.size:
+        cause = (
+            f"every row has a missing value, in {describe_gaps(gaps)}" if gaps else "none was given or chosen"
+        )
+        raise DataError(f"There are no rows to fit: {cause}.")
+    is_whole = subset is None and not gaps
+
+    def cut(raw: Raw) -> Raw:
+        return raw.copy() if is_whole else raw[kept]
+
+    columns = typed_columns(formula, {name: cut(raw) for name, raw in raws.items()})
+    return Sample(
+        formula,
+        source.index if is_whole else source.index[kept],
+        chosen - len(kept),
+        {what: np.asarray(typed(cut(raw), what)) for what, raw in beside.items()},
+        Scope(columns, len(kept), text_columns(raws, columns), bindings),
+        environment,
+        (source, kept),
+    )

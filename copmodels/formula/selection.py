@@ -1,0 +1,127 @@
+"""Finding what a formula's names refer to, and which rows have all that it needs."""
+
+import copy
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from copmodels.errors import DataError, FormulaError
+from copmodels.formula.columns import Column, Raw, is_missing, spread, typed
+from copmodels.formula.environment import DEFAULTS, Environment, find_function
+from copmodels.formula.grammar import Formula
+from copmodels.formula.limits import rows, shown
+from copmodels.formula.source import Source, no_such_column
+
+
+def _is_row_long(value: Any, n: int) -> bool:
+    if isinstance(value, list | tuple):
+        return len(value) == n
+    return getattr(value, "shape", None) in ((n,), (n, 1))
+
+
+def _unknown_name(name: str, formula: Formula, columns: Collection[str]) -> Exception:
+    """Return the error for a name that is no column: perhaps it was meant as a parameter."""
+    names = [response.name for response in formula.responses]
+    if name in names[1:] and name in formula.vocabulary.margin:
+        return FormulaError(f"The part {shown(name)} must name its response, as in '{name}({names[0]}) ~ z'.")
+    if name in names[1:]:
+        for nearest in get_close_matches(name.lower(), [*columns, *formula.vocabulary.copula], n=1):
+            if nearest not in columns:
+                return FormulaError(f"{shown(name)} is no column or parameter. Did you mean {nearest!r}?")
+    return no_such_column(name, columns)
+
+
+def resolve(
+    formula: Formula, source: Source | None, environment: Environment, held: Collection[str] = ()
+) -> tuple[dict[str, Raw], dict[str, Any]]:
+    """Return the columns that the formula reads, but for those `held`, and its constants and functions.
+
+    A name is a column of the data, else an array of the environment as long as the data, else a constant.
+    """
+    available = source.names if source else {}
+    in_data, arrays, bindings = [], {}, {}
+    for expression in formula.expressions:
+        for name in expression.names:
+            if name in held or name in arrays:
+                continue
+            value = environment.get(name)
+            if name in available:
+                in_data.append(name)
+            elif source and name not in expression.settings and _is_row_long(value, len(source.index)):
+                arrays[name] = source.beside(value, f"The array {shown(name)}")
+            elif name not in environment and name not in DEFAULTS:
+                raise _unknown_name(name, formula, [*held, *available])
+            elif name in environment and value is not DEFAULTS.get(name, NotImplemented):
+                # A copy, so that changing the knots later does not change the model.
+                bindings[name] = copy.copy(value) if isinstance(value, list | dict | np.ndarray) else value
+        for name in expression.functions:
+            if (function := find_function(name, environment)) is not DEFAULTS.get(name):
+                bindings[name] = function
+    columns = (source.read(dict.fromkeys(in_data)) if source else {}) | arrays
+    for name in formula.lone_names:
+        if name not in columns and name not in held:
+            raise _unknown_name(name, formula, [*held, *available])
+    return columns, bindings
+
+
+def missing_rows(formula: Formula, columns: Mapping[str, Raw]) -> dict[str, np.ndarray]:
+    """Return, for each column or interval with gaps, the rows that it makes unusable."""
+    gaps = {name: is_missing(raw) for name, raw in columns.items()}
+    needed = {name for expression in formula.predictors for name in expression.names}
+    intervals = {}
+    for response in formula.responses:
+        ends = [[name for name in end.names if name in columns] for end in response.expressions.values()]
+        if "lo" not in response.arguments:
+            needed.update(*ends)
+        elif all(ends):
+            is_open = [
+                np.any([gaps[name] | _is_infinite(columns[name]) for name in end], axis=0) for end in ends
+            ]
+            intervals[response.code] = is_open[0] & is_open[1]
+    unusable = {name: gap for name, gap in gaps.items() if name in needed} | intervals
+    return {name: gap for name, gap in unusable.items() if gap.any()}
+
+
+def _is_infinite(raw: Raw) -> np.ndarray:
+    return pd.Series(raw).isin([-np.inf, np.inf]).to_numpy(dtype=bool)
+
+
+def describe_gaps(gaps: Mapping[str, np.ndarray]) -> str:
+    """Return a phrase such as "'x' (2 rows), 'y' (1 row)", with the worst first."""
+    counts = sorted(((int(gap.sum()), name) for name, gap in gaps.items()), key=lambda pair: -pair[0])
+    return ", ".join(f"{shown(name)} ({rows(count)})" for count, name in counts[:8])
+
+
+def typed_columns(formula: Formula, raws: Mapping[str, Raw]) -> dict[str, Column]:
+    """Type the kept rows of each column, in which only the ends of intervals may still be missing."""
+    ends = {
+        name
+        for response in formula.responses
+        if "lo" in response.arguments
+        for end in response.measured
+        for name in end.names
+    }
+    columns = {}
+    for name, raw in raws.items():
+        if name in ends and not (present := ~is_missing(raw)).all():
+            known = typed(raw[present], name) if present.any() else np.empty(0)
+            if known.dtype.kind not in "if":
+                raise DataError(
+                    f"{shown(name)} is an end of an interval, so it must hold numbers. Convert it."
+                )
+            columns[name] = spread(known, present)
+        else:
+            columns[name] = typed(raw, name)
+    return columns
+
+
+def text_columns(raws: Mapping[str, Raw], columns: Mapping[str, Column]) -> frozenset[str]:
+    """Return the names of the columns that became categorical only by being text."""
+    return frozenset(
+        name
+        for name, raw in raws.items()
+        if isinstance(columns[name], pd.Categorical) and not isinstance(raw, pd.Categorical)
+    )

@@ -1,0 +1,150 @@
+"""The caller's data, in whatever container, and arrays that run alongside it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from copmodels.errors import DataError, suggest
+from copmodels.formula.columns import Raw, is_missing
+from copmodels.formula.limits import listed, rows, shown
+from copmodels.formula.tokens import quote
+
+
+def _is_polars(value: object) -> bool:
+    return type(value).__module__.startswith("polars.")
+
+
+def as_raw(values: Any, what: str) -> Raw:
+    """Return one column's values as a NumPy or pandas array, copying only what is neither."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series | pd.Index):
+        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return values
+    if _is_polars(values) and type(getattr(values, "dtype", None)).__name__ in ("Enum", "Categorical"):
+        levels = values.dtype.categories.to_list() if type(values.dtype).__name__ == "Enum" else None
+        return pd.Categorical(values.to_numpy(), levels, ordered=levels is not None)
+    if isinstance(values, list | tuple | np.ma.MaskedArray) and not any(map(np.ndim, values[:1])):
+        return as_raw(pd.Series(values), what)  # NumPy would turn ["a", nan] into text.
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        raise DataError(f"{what} must hold one value per row, but has shape {array.shape}.")
+    return array.reshape(-1)
+
+
+def _as_frame(data: Any) -> Any:
+    if isinstance(data, pd.DataFrame) or (_is_polars(data) and hasattr(data, "height")):
+        return data
+    if isinstance(data, pd.Series):
+        return data.to_frame().T
+    try:
+        if isinstance(data, Mapping):
+            is_one_row = all(map(pd.api.types.is_scalar, data.values()))
+            return pd.DataFrame([dict(data)] if is_one_row else dict(data))
+        if hasattr(data, "column_names") and hasattr(data, "to_pandas"):
+            return data.to_pandas()
+        is_records = isinstance(data, list) and data and isinstance(data[0], Mapping)
+        if is_records or (isinstance(data, np.ndarray) and data.dtype.names):
+            return pd.DataFrame(data)
+    except (ValueError, TypeError) as error:
+        raise DataError(f"The data do not form a table: {error}. Give columns of one length.") from error
+    raise DataError(
+        f"The data must be a pandas or polars DataFrame or a dict of columns, not {type(data).__name__}."
+    )
+
+
+class Source:
+    """Read-only access to the caller's data, by column."""
+
+    def __init__(self, data: Any) -> None:
+        self._frame = _as_frame(data)
+        self._is_pandas = isinstance(self._frame, pd.DataFrame)
+        self.index: pd.Index = self._frame.index if self._is_pandas else pd.RangeIndex(len(self._frame))
+
+    @property
+    def names(self) -> dict[str, Any]:
+        """The columns' labels, by their text."""
+        columns = self._frame.columns
+        return {str(label): label for label in (columns.tolist() if self._is_pandas else columns)}
+
+    def read(self, names: Iterable[str]) -> dict[str, Raw]:
+        """Return the named columns."""
+        if self._is_pandas and not self._frame.index.equals(self.index):
+            raise DataError("The data's rows have changed since the model was built. Build it again.")
+        labels, columns = self.names, {}
+        for name in names:
+            if name not in labels:
+                raise no_such_column(name, labels)
+            column = self._frame[labels[name]]
+            if isinstance(column, pd.DataFrame):
+                raise DataError(f"The data have {column.shape[1]} columns called {shown(name)}. Rename them.")
+            columns[name] = as_raw(column, f"The column {shown(name)}")
+        return columns
+
+    def beside(self, values: Any, what: str) -> Raw:
+        """Return a column, given by name or as an array, in the order of the data's rows."""
+        return self.read([values])[values] if isinstance(values, str) else aligned(values, self.index, what)
+
+    def select(self, subset: Any) -> np.ndarray:
+        """Return the positions of the rows that a boolean mask or a list of index labels picks."""
+        if not pd.api.types.is_list_like(subset):
+            raise DataError(f"subset must be a boolean mask or a list of index labels, not {shown(subset)}.")
+        labels = subset if isinstance(subset, pd.Index) else None
+        try:
+            labels = (
+                pd.Index(subset if hasattr(subset, "dtype") else list(subset)) if labels is None else labels
+            )
+            if pd.api.types.infer_dtype(labels, skipna=True) != "boolean":
+                return self._locate(labels)
+        except DataError:
+            raise
+        except (ValueError, TypeError) as error:
+            raise DataError(f"subset must be a boolean mask or a list of index labels: {error}") from error
+        mask = aligned(subset, self.index, "subset")
+        known = np.flatnonzero(~is_missing(mask))
+        return known[np.asarray(mask[known], dtype=bool)]
+
+    def _locate(self, labels: pd.Index) -> np.ndarray:
+        unknown = labels[~labels.isin(self.index)]
+        if len(unknown):
+            raise DataError(f"subset names rows that the data's index lacks: {listed(unknown)}.")
+        if self.index.is_unique:
+            return self.index.get_indexer(labels)
+        return np.flatnonzero(self.index.isin(labels))
+
+
+def aligned(values: Any, index: pd.Index, what: str) -> Raw:
+    """Return a value for each row of `index`: by label for a Series that has them all, else by position."""
+    raw = as_raw(values, what)
+    if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(index):
+        if values.index.is_unique and values.index.nlevels == index.nlevels:
+            positions = values.index.get_indexer(index)
+            if (positions >= 0).all():
+                return raw[positions]
+        default = pd.RangeIndex(len(index))
+        if len(raw) == len(index) and not (values.index.equals(default) or index.equals(default)):
+            raise DataError(
+                f"The index of {what} does not match the data's. Align them, or pass its .to_numpy()."
+            )
+    if len(raw) != len(index):
+        raise DataError(f"{what} has {len(raw):,} values, but the data have {rows(len(index))}.")
+    return raw
+
+
+def no_such_column(name: str, columns: Iterable[str]) -> DataError:
+    """Return the error for a name that the data lack."""
+    names = list(columns)
+    for column in names:
+        if column.strip(" \t\r\n\xa0\ufeff") == name:
+            return DataError(
+                f"The data have no column {shown(name)}. Did you mean {column!r}? Its header has stray "
+                f"spaces: strip them, or write {quote(column)}."
+            )
+    hint = suggest(name, names)
+    for column in names:
+        if hint.endswith(f"{column!r}?") and quote(column) != column:
+            hint += f" A formula writes it {quote(column)}."
+    return DataError(f"The data have no column {shown(name)}. {hint}")

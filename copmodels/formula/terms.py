@@ -1,0 +1,180 @@
+"""Expanding a right side into its terms.
+
+patsy parses the text. Its own evaluator recurses once per term and expands products without a
+bound, so the term algebra is done here, by patsy's rules.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import chain, product
+
+from patsy import PatsyError
+from patsy.infix_parser import ParseNode
+from patsy.parse_formula import parse_formula as parse_tree
+
+from copmodels.errors import FormulaError
+from copmodels.formula.expressions import Expression, analyse, arguments
+from copmodels.formula.limits import MAX_COLUMNS, shown
+from copmodels.formula.tokens import QUOTE_HINT, spell, split, tokenise
+
+Term = tuple[str, ...]
+
+_MAX_PRODUCTS = 100 * MAX_COLUMNS
+
+
+@dataclass(frozen=True)
+class SmoothTerm:
+    """A call of ``s()``: its code, and the code of its arguments."""
+
+    code: str
+    x: str
+    by: str | None
+    settings: dict[str, str]
+
+
+@dataclass(frozen=True)
+class RightSide:
+    """A right side, sorted into plain terms, smooths and the codes inside ``offset()``."""
+
+    text: str
+    intercept: bool
+    terms: tuple[Term, ...]
+    smooths: tuple[SmoothTerm, ...]
+    offsets: tuple[str, ...]
+    every_term: tuple[Term, ...]
+
+    @cached_property
+    def expressions(self) -> tuple[Expression, ...]:
+        """Every piece of code that building the design runs."""
+        inside = [code for s in self.smooths for code in (s.x, s.by, *s.settings.values()) if code]
+        return tuple(map(analyse, dict.fromkeys(chain(*self.terms, inside, self.offsets))))
+
+
+@dataclass
+class _Sum:
+    """Terms in order of appearance. `intercept` is None until a 0 or a 1 decides it."""
+
+    terms: dict[frozenset[str], Term] = field(default_factory=dict)
+    intercept: bool | None = None
+
+    def add(self, terms: Iterable[Term]) -> "_Sum":
+        for term in terms:
+            self.terms.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
+            if len(self.terms) > MAX_COLUMNS:
+                raise _too_many_terms()
+        return self
+
+    def interactable(self) -> list[Term]:
+        if self.intercept:
+            raise PatsyError("the intercept cannot interact with anything")
+        return list(self.terms.values())
+
+
+def _too_many_terms() -> FormulaError:
+    return FormulaError(f"A right side expands past the limit of {MAX_COLUMNS:,} design columns.")
+
+
+def _interact(left: list[Term], right: list[Term]) -> Iterable[Term]:
+    if len(left) * len(right) > _MAX_PRODUCTS:
+        raise _too_many_terms()
+    return (first + second for first, second in product(left, right))
+
+
+def _expand_sum(node: ParseNode) -> _Sum:
+    steps = []
+    while node.type in ("+", "-") and len(node.args) == 2:
+        steps.append((node.type == "+", node.args[1]))
+        node = node.args[0]
+    total = _expand(node)
+    for adds, operand in reversed(steps):
+        other = _expand(operand)
+        if operand.type == "ZERO":
+            total.intercept = not adds
+        elif other.intercept:
+            total.intercept = adds
+        if adds:
+            total.add(other.terms.values())
+        else:
+            for key in other.terms:
+                total.terms.pop(key, None)
+    return total
+
+
+def _expand_power(base: list[Term], exponent: ParseNode) -> _Sum:
+    digits = exponent.token.extra if exponent.type in ("ONE", "NUMBER") else ""
+    if not digits.isdecimal() or int(digits) < 1:
+        raise PatsyError("'**' takes a positive whole number; a power of a column is written I(x**2)")
+    total = _Sum().add(base)
+    for _ in range(1, min(int(digits), len(base))):
+        total.add(_interact(base, total.interactable()))
+    return total
+
+
+def _expand(node: ParseNode) -> _Sum:
+    if node.type == "PYTHON_EXPR":
+        return _Sum().add([(node.token.extra,)])
+    if node.type in ("ZERO", "ONE"):
+        return _Sum(intercept=node.type == "ONE")
+    if node.type == "NUMBER":
+        raise PatsyError("numbers other than 0 and 1 belong inside I(), as in I(x / 100)")
+    if node.type == "~":
+        raise PatsyError("a part has only one '~'")
+    if len(node.args) == 1:
+        if node.type == "+":
+            return _expand(node.args[0])
+        if node.args[0].type not in ("ZERO", "ONE"):
+            raise PatsyError("a leading minus applies only to 0 or 1; a negated column is written I(-x)")
+        return _Sum(intercept=node.args[0].type == "ZERO")
+    if node.type in ("+", "-"):
+        return _expand_sum(node)
+    left = _expand(node.args[0]).interactable()
+    if node.type == "**":
+        return _expand_power(left, node.args[1])
+    right = _expand(node.args[1]).interactable()
+    if node.type == "/":
+        return _Sum().add(left).add(_interact([tuple(chain(*left))], right))
+    return _Sum().add(left + right if node.type == "*" else []).add(_interact(left, right))
+
+
+@lru_cache(maxsize=1024)
+def parse_right_side(rhs: str) -> RightSide:
+    """Read a right side."""
+    tokens = tokenise(rhs)
+    text = spell(tokens)
+    if len(split(tokens, "^")) > 1:
+        raise FormulaError(f"'^' in {shown(text)} is not a power. Write I(x**2), or (a + b)**2 to interact.")
+    if len(split(tokens, "~")) > 1:
+        raise FormulaError(f"The right side {shown(text)} has a '~' of its own.")
+    try:
+        total = _expand(parse_tree(f"~ {text}").args[0])
+    except PatsyError as error:
+        raise FormulaError(f"Cannot read {shown(text)}: {error.message}. {QUOTE_HINT}") from None
+    except FormulaError:
+        raise
+    except Exception as error:  # Deep nesting, or tokens that no longer read once respaced.
+        raise FormulaError(f"Cannot read {shown(text)}: it is malformed or nested too deeply.") from error
+    terms, smooths, offsets = [], [], []
+    for term in total.terms.values():
+        special = [call for call in map(analyse, term) if call.head in ("s", "offset")]
+        if not special:
+            terms.append(term)
+        elif len(term) > 1:
+            raise FormulaError(
+                f"{shown(special[0].code)} cannot be part of the interaction {shown(':'.join(term))}. "
+                "A smooth that varies with g is written s(x, by=g)."
+            )
+        elif special[0].head == "offset":
+            offsets.append(arguments(special[0], ("x",))["x"])
+        else:
+            given = arguments(special[0], ("x",), ("k", "by", "cyclic", "period"))
+            smooths.append(SmoothTerm(term[0], given.pop("x"), given.pop("by", None), given))
+    every_term = tuple(total.terms.values())
+    return RightSide(
+        text, total.intercept is not False, tuple(terms), tuple(smooths), tuple(offsets), every_term
+    )
+
+
+def term_codes(rhs: str) -> tuple[Term, ...]:
+    """Return the names of the factors of each term but the intercept, smooths and offsets included."""
+    return parse_right_side(rhs).every_term

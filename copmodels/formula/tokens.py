@@ -1,0 +1,87 @@
+"""Splitting and spelling formula text, by Python's own tokens."""
+
+import json
+import keyword
+import re
+import unicodedata
+import warnings
+from functools import lru_cache
+
+from patsy.tokens import pretty_untokenize, python_tokenize
+
+from copmodels.errors import FormulaError
+from copmodels.formula.limits import shown
+
+Tokens = list[tuple[int, str]]
+
+QUOTE_HINT = 'A column whose name is not a plain Python name is written Q("its name").'
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+# patsy reads the first three as numbers.
+_NOT_COLUMNS = {"inf", "infinity", "nan", "intercept"}
+
+
+def tokenise(text: str) -> Tokens:
+    """Return the type and text of each token, having checked that the brackets match."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tokens = [token[:2] for token in python_tokenize(re.sub(r"\\?[\r\n]+", " ", text))]
+    except Exception as error:  # The tokenizer's errors differ between versions of Python.
+        raise FormulaError(
+            f"Cannot read {shown(text)}: it has an unclosed quote or bracket, a comment or a stray "
+            f"character. {QUOTE_HINT}"
+        ) from error
+    expected = []
+    for _, token in tokens:
+        if token in _CLOSERS:
+            expected.append(_CLOSERS[token])
+        elif token in (")", "]", "}") and (not expected or expected.pop() != token):
+            raise FormulaError(f"The bracket '{token}' in {shown(text)} closes nothing.")
+    if expected:
+        raise FormulaError(f"A bracket in {shown(text)} is never closed: '{expected[-1]}' is missing.")
+    return tokens
+
+
+def split(tokens: Tokens, separator: str) -> list[Tokens]:
+    """Split at each `separator` that stands outside all brackets."""
+    pieces: list[Tokens] = [[]]
+    depth = 0
+    for kind, token in tokens:
+        depth += (token in _CLOSERS) - (token in (")", "]", "}"))
+        if depth == 0 and token == separator:
+            pieces.append([])
+        else:
+            pieces[-1].append((kind, token))
+    return pieces
+
+
+def spell(tokens: Tokens) -> str:
+    """Return the tokens as text, spaced as patsy spaces the names of terms."""
+    try:
+        return ":".join(pretty_untokenize(piece).strip() for piece in split(tokens, ":"))
+    except AssertionError as error:  # patsy asserts that no token is an indent.
+        raise FormulaError("The formula has a stray control character.") from error
+
+
+@lru_cache(maxsize=4096)
+def normalise(code: str) -> str:
+    """Return patsy's spelling of a factor: ``I(a-b)`` becomes ``I(a - b)``.
+
+    Text that is not Python, such as a column's name with a stray quote, comes back unchanged.
+    """
+    try:
+        return spell(tokenise(code))
+    except FormulaError:
+        return code
+
+
+def quote(column: object) -> str:
+    """Return a column's name as a formula must write it: bare if that is safe, else ``Q("...")``."""
+    name = str(column)
+    is_safe = (
+        re.fullmatch(r"\w+", name)
+        and name.isidentifier()
+        and not keyword.iskeyword(name)
+        and name.lower() not in _NOT_COLUMNS
+        and unicodedata.is_normalized("NFKC", name)  # Python would respell any other name.
+    )
+    return name if is_safe else f"Q({json.dumps(name, ensure_ascii=False)})"

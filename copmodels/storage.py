@@ -1,0 +1,103 @@
+"""Saving plain data in one zip file: a JSON document and NumPy arrays, with no pickle."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from copmodels.errors import InputError
+from copmodels.files import PathLike, replacing
+
+FORMAT_VERSION = 1
+
+_DOCUMENT = "copmodels.json"
+# An object with this key stands for an array, or for a dict that JSON cannot hold as it is.
+_TAG = "$copmodels"
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    LookupError,
+    ValueError,
+    TypeError,
+    RuntimeError,
+)
+
+
+def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        arrays.append(value)
+        return {_TAG: "array", "file": f"{len(arrays) - 1}.npy"}
+    if isinstance(value, Mapping):
+        if _TAG not in value and all(isinstance(key, str) for key in value):
+            return {key: _pack(item, arrays) for key, item in value.items()}
+        return {_TAG: "dict", "items": _pack(list(value.items()), arrays)}
+    if isinstance(value, list | tuple):
+        return [_pack(item, arrays) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    raise InputError(f"Cannot save a value of type {type(value).__name__}: it is not plain data.")
+
+
+def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
+    if isinstance(value, list):
+        return [_unpack(item, archive) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if _TAG not in value:
+        return {key: _unpack(item, archive) for key, item in value.items()}
+    if value[_TAG] == "dict":
+        items = _unpack(value["items"], archive)
+        return {tuple(key) if isinstance(key, list) else key: item for key, item in items}
+    with archive.open(value["file"]) as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def write_state(path: PathLike, state: Any) -> None:
+    """Write nested plain data to `path`. A failure leaves any old file whole.
+
+    Parameters
+    ----------
+    path : str or path
+        The file to write.
+    state : object
+        Dicts, lists, text, numbers (NaN and infinity too), None and NumPy arrays. Tuples come back as lists.
+    """
+    arrays: list[np.ndarray] = []
+    document = json.dumps({"format_version": FORMAT_VERSION, "state": _pack(state, arrays)})
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.writestr(_DOCUMENT, document, zipfile.ZIP_DEFLATED)
+        for number, array in enumerate(arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, array, allow_pickle=False)
+
+
+def read_state(path: PathLike) -> Any:
+    """Return what `write_state` wrote to `path`.
+
+    Raises
+    ------
+    InputError
+        If the file is truncated, was not written by this package, or has a newer format.
+    """
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                document = json.loads(archive.read(_DOCUMENT))
+                version = document["format_version"]
+                if version <= FORMAT_VERSION:
+                    return _unpack(document["state"], archive)
+        except _DAMAGE as error:
+            raise InputError(
+                f"Cannot read {str(path)!r}: it is truncated or damaged, or was not saved by copmodels."
+            ) from error
+    raise InputError(
+        f"{str(path)!r} has format version {version}, from a newer copmodels; this one reads up to version "
+        f"{FORMAT_VERSION}. Upgrade copmodels to load it."
+    )
