@@ -8,13 +8,13 @@ from types import MappingProxyType
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import FancyBboxPatch, Polygon
 
 from copmodels.errors import InputError, suggest
 from copmodels.reporting import style
 from copmodels.reporting.diagram_layout import Box, Edge, Pair, Size, arrange, assign_layers
-from copmodels.reporting.style import COLOURS, FONT_SIZE, GREY, INK, LINE_HEIGHT, SMALL_SIZE
+from copmodels.reporting.lettering import FONT_SIZE, LINE_HEIGHT, SMALL_SIZE, panel_size, text_width, wrap
+from copmodels.reporting.style import COLOURS, GREY, INK
 
 MAX_CORRELATIONS = 10  # In one layer: all the pairs of five variables.
 _NAME_WIDTH = 92
@@ -22,7 +22,6 @@ _HEAD_LENGTH, _HEAD_WIDTH = 6.0, 4.2
 _MARGIN = 6
 
 
-@style.styled()
 def draw_path_diagram(
     nodes: Sequence[str],
     paths: Mapping[Pair, str],
@@ -60,8 +59,8 @@ def draw_path_diagram(
     _check(nodes, [*paths, *correlations])
     layer = assign_layers(nodes, list(paths))
     shown = _strongest(correlations, layer)
-    names = {node: style.wrap(node, _NAME_WIDTH, max_lines=5) for node in nodes}
-    under = {node: style.wrap(captions.get(node, ""), _NAME_WIDTH, SMALL_SIZE) for node in nodes}
+    names = {node: wrap(node, _NAME_WIDTH, max_lines=5) for node in nodes}
+    under = {node: wrap(captions.get(node, ""), _NAME_WIDTH, SMALL_SIZE) for node in nodes}
     sizes = {}
     for node in nodes:
         name, caption = _text_size(names[node], FONT_SIZE), _text_size(under[node], SMALL_SIZE)
@@ -79,20 +78,23 @@ def draw_path_diagram(
     note = ""
     if len(shown) < len(correlations):
         note = f"Only the {len(shown)} strongest of {len(correlations)} correlations are drawn."
-        note = style.wrap(note, high[0] - low[0] - 2 * _MARGIN, SMALL_SIZE)
+        note = wrap(note, high[0] - low[0] - 2 * _MARGIN, SMALL_SIZE)
         high[1] += _text_size(note, SMALL_SIZE)[1] + _MARGIN
     if ax is None:
         width, height = (high - low) / 72
         ax = style.new_figure(width, height, pyplot).add_axes((0, 0, 1, 1))
     scale = _frame(ax, low, high)
 
-    for edge, text in labels.items():
-        dashed = edge.pair in weak or (edge.mutual and edge.pair[::-1] in weak)
-        _draw_edge(ax, edge, text, dashed, scale)
-    for node, box in boxes.items():
-        _draw_node(ax, box, names[node], under[node], layer[node] > 0, scale)
-    if note:
-        ax.text(low[0] + _MARGIN, high[1] - _MARGIN, note, size=SMALL_SIZE * scale, color=GREY, va="bottom")
+    with style.styled():
+        for edge, text in labels.items():
+            dashed = edge.pair in weak or (edge.mutual and edge.pair[::-1] in weak)
+            _draw_edge(ax, edge, text, dashed, scale)
+        for node, box in boxes.items():
+            _draw_node(ax, box, names[node], under[node], layer[node] > 0, scale)
+        if note:
+            ax.text(
+                low[0] + _MARGIN, high[1] - _MARGIN, note, size=SMALL_SIZE * scale, color=GREY, va="bottom"
+            )
     return style.figure_of(ax)
 
 
@@ -125,12 +127,12 @@ def _strongest(correlations: Mapping[Pair, str], layer: Mapping[str, int]) -> di
 def _text_size(text: str, size: float, pad: float = 0) -> Size:
     if not text:
         return 0, 0
-    return style.text_width(text, size) + 2 * pad, len(text.splitlines()) * size * LINE_HEIGHT + pad
+    return text_width(text, size) + 2 * pad, len(text.splitlines()) * size * LINE_HEIGHT + pad
 
 
 def _frame(ax: Axes, low: np.ndarray, high: np.ndarray) -> float:
-    """Centre the rectangle from `low` to `high` in `ax`, and return the points that one of its units takes."""
-    room = np.array(style.panel_size(ax))
+    """Centre the rectangle from `low` to `high` in `ax`, and return the scale at which it fits."""
+    room = np.array(panel_size(ax))
     scale = min(*(room / (high - low)), 1.25)
     start, end = (low + high - room / scale) / 2, (low + high + room / scale) / 2
     ax.set(xlim=(start[0], end[0]), ylim=(end[1], start[1]), aspect="equal")
@@ -169,8 +171,7 @@ def _draw_edge(ax: Axes, edge: Edge, text: str, dashed: bool, scale: float) -> N
         base, across = tip + _HEAD_LENGTH * back, np.array([-back[1], back[0]]) * _HEAD_WIDTH / 2
         ax.add_patch(Polygon([tip, base + across, base - across], facecolor=colour, linewidth=0, zorder=2))
         curve = np.vstack([curve, base])[::-1]
-    dashes = style.DASHES[1] if dashed else "-"
-    ax.add_line(Line2D(curve[:, 0], curve[:, 1], color=colour, linewidth=0.8 * scale, linestyle=dashes))
+    ax.plot(*curve.T, "--" if dashed else "-", color=colour, linewidth=0.8 * scale)
     if text:
         ax.text(
             edge.label.x,

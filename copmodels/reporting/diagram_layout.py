@@ -16,9 +16,12 @@ Size = tuple[float, float]
 
 _PORT_SPACING = 6.5  # Between the arrows that meet one side of a box.
 _LANE_HEIGHT = 2.0  # Of the room kept for an arrow that passes through a layer.
-_ROW_GAP = 15.0
-_SAMPLES = 121  # Points along each curve.
-_CLEARANCE = 5.0
+_ROW_GAP = 20.0
+_PAGE_WIDTH = 400  # Of the boxes; a narrower diagram may spread out at no cost.
+_SAMPLES = 161  # Points along each curve.
+_CLEARANCE = 6.0
+# The corners of a lane: the side of its layer, and how far outside. Rounding these cuts no box.
+_TURNS = ((-1, 12), (-1, -6), (1, -6), (1, 12))
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,8 @@ def arrange(sizes: Mapping[str, Size], layer: Mapping[str, int], edges: Sequence
         nodes = {node: boxes[node] for node in sizes}
         crossed = _place_labels(edges, list(nodes.values()))
         # A label that other lines run behind is worth a little more room, but not a huge figure.
-        if crossed == 0 or (np.isfinite(crossed) and spread > 1.4):
+        has_room = spread < 2 and max(box.corners[1, 0] for box in nodes.values()) * 1.2 < _PAGE_WIDTH
+        if crossed == 0 or (np.isfinite(crossed) and not has_room):
             return nodes
         spread *= 1.2
 
@@ -158,7 +162,7 @@ def _levels(
     heights: Mapping[Hashable, float],
     gap: float,
 ) -> dict[Hashable, float]:
-    """Move each item towards its neighbours, in order and `gap` apart. Lanes pull hardest, to run straight."""
+    """Move each item towards its neighbours, in order and `gap` apart. Lanes pull hardest."""
     pulls = defaultdict(list)
     for a, b in links:
         weight = 4.0 ** sum(isinstance(item, tuple) for item in (a, b))
@@ -193,7 +197,7 @@ def _route(
     layer: Mapping[str, int],
     spread: float,
 ) -> None:
-    # Each side of a box lists its edges by the direction in which they leave, so that they do not cross there.
+    # Each side of a box lists its edges by the direction in which they leave, so that none cross there.
     sides: dict[tuple[Hashable, int], list[tuple[float, Edge]]] = defaultdict(list)
     for edge, chain in chains.items():
         for node, towards, side in ((chain[0], chain[1], 1), (chain[-1], chain[-2], -1)):
@@ -222,13 +226,9 @@ def _route(
         if len(chain) == 2 and edge.mutual:
             edge.curve = _smooth([start, (start + end) / 2 + [0, 20], end])
         elif len(chain) > 2 and (edge.mutual or any(b.covers(edge.curve, _CLEARANCE).any() for b in others)):
-            # Corners lie a little outside the layer, so that rounding them cuts no box.
             lanes = [boxes[lane] for lane in chain[1:-1]]
             turns = [(lane.x + side * (lane.width / 2 + by), lane.y) for lane in lanes for side, by in _TURNS]
             edge.curve = _smooth([start, *np.array(turns), end])
-
-
-_TURNS = ((-1, 12), (-1, -6), (1, -6), (1, 12))
 
 
 def _smooth(corners: Sequence[np.ndarray]) -> np.ndarray:
@@ -254,7 +254,7 @@ def _place_labels(edges: Sequence[Edge], boxes: list[Box]) -> float:
     curves = np.array([edge.curve for edge in edges])
     # Boxes are widened to keep labels off the arrowheads.
     taken = [(box.x, box.y, box.width + 18, box.height + 2) for box in boxes]
-    spots = np.arange(6, _SAMPLES - 6, 2)
+    spots = np.arange(8, _SAMPLES - 8, 3)
     crossed = 0
     for index in np.argsort(np.hypot(*(curves[:, 1] - curves[:, 0]).T)):
         edge = edges[index]
@@ -262,9 +262,16 @@ def _place_labels(edges: Sequence[Edge], boxes: list[Box]) -> float:
             continue
         centres, size, blocked = edge.curve[spots], np.array(edge.label_size), np.array(taken)
         apart = np.abs(centres[:, None] - blocked[:, :2]) >= (size + blocked[:, 2:]) / 2 + 1
-        near = np.abs(centres[:, None, None] - np.delete(curves, index, axis=0)) < size / 2 + 1
-        passing = near.all(axis=-1).any(axis=-1).sum(axis=-1)
-        cost = np.where(apart.any(axis=-1).all(axis=-1), passing + np.abs(spots / _SAMPLES - 0.49), np.inf)
+        nearby = ((curves > edge.curve.min(axis=0) - size) & (curves < edge.curve.max(axis=0) + size)).all(
+            axis=-1
+        )
+        nearby[index] = False
+        hidden = (np.abs(centres[:, None] - curves[nearby]) < size / 2 + 1).all(axis=-1)
+        owners = np.nonzero(nearby)[0]
+        passing = np.array([len(set(owners[points])) for points in hidden])
+        # The label of an arc is easily misread away from its crown.
+        astray = np.abs(spots / _SAMPLES - 0.49) * (5 if edge.mutual else 1)
+        cost = np.where(apart.any(axis=-1).all(axis=-1), passing + astray, np.inf)
         best = cost.argmin()
         if np.isinf(cost[best]):
             return np.inf

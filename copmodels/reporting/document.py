@@ -39,10 +39,9 @@ class Exportable:
     def to_latex(self) -> str:
         """Return LaTeX: a whole document for a report, and otherwise a fragment.
 
-        A fragment needs T1 font encoding and the packages amssymb, array, booktabs, graphicx and longtable.
-        No file is
-        written, so a frame with its alt text stands in for each figure; `save` includes the figures. A
-        character that pdflatex cannot set, such as Chinese, appears as its code point: ``[U+6C34]``.
+        A fragment's first line names the packages it needs. No file is written, so a frame with its alt text
+        stands in for each figure; `save` includes the figures. A character that pdflatex cannot set, such as
+        Chinese or Cyrillic, appears as its code point: ``[U+6C34]``.
         """
         from copmodels.reporting import latex
 

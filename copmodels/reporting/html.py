@@ -43,7 +43,7 @@ def _environment(templates: Path | None) -> jinja2.Environment:
 def _length_class(text: str) -> str:
     """Name the style that keeps a short label on one line, or lets a long word break anywhere."""
     if len(text) <= LONG_WORD:
-        return "short"
+        return "short" if " " in text else "word"
     return "unbroken" if max(map(len, text.split()), default=0) > LONG_WORD else "long"
 
 

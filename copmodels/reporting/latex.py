@@ -92,12 +92,10 @@ def _bookmark_symbol(character: str) -> str:
 
 def _panels(table: Table, digits: int, limit: float) -> list[Panel]:
     grid = build_grid(table, digits)
-    for size, digit in _DIGIT_WIDTHS.items():  # noqa: B007
-        grids = fit(grid, limit / digit, _GAP, latex_text.width)
-        if len(grids) == 1:
-            break
+    size = 9 if len(fit(grid, limit / _DIGIT_WIDTHS[9], _GAP, latex_text.width)) == 1 else 8
+    digit = _DIGIT_WIDTHS[size]
     panels = []
-    for part in grids:
+    for part in fit(grid, limit / digit, _GAP, latex_text.width):
         # Notes are as wide as the table, so a narrow one is stretched.
         stretch = max(0.6 * limit - part.width(_GAP) * digit, 0) / len(part.columns)
         widths = [column.width * digit + stretch for column in part.columns]
@@ -114,9 +112,9 @@ def _equation_rows(block: Equations) -> list[tuple[Raw, Raw]]:
     for line in map(equations.parse, block.lines):
         relation = latex_text.math([equations.Token("symbol", line.relation)]) if line.relation else ""
         first, *others = map(latex_text.math, equations.terms(line.right))
-        # The empty group gives a leading sign the spacing of an operator.
-        terms = [f"${{}}{relation} {first}$", *(f"${{}}{term}$" for term in others)]
-        rows.append((Raw(f"${latex_text.math(line.left)}{{}}$"), Raw(r"\linebreak[1]".join(terms))))
+        # Empty groups keep the space beside a leading sign or a final comma.
+        terms = [f"${{}}{term}{{}}$" for term in (f"{relation} {first}", *others)]
+        rows.append((Raw(f"${latex_text.math(line.left)}{{}}$"), Raw(r"\allowbreak".join(terms))))
     return rows
 
 

@@ -22,9 +22,10 @@ _OWN = {
     "*": "{*}",
     "−": r"\ensuremath{-}",
     "‑": r"\mbox{-}",
+    **{letter: rf"\textcommabelow{{{base}}}" for letter, base in zip("ȘșȚț", "SsTt")},
 }
-# pylatexenc spells these with macros that a stock TeX Live lacks: Cyrillic, phonetics and a few others.
-_NO_FONT = re.compile("[\u0149\u0195\u019e\u0250-\u02af\u0390\u03d2\u0400-\u052f]")
+# Latin, Greek, punctuation and common mathematics. For much else pylatexenc needs further packages.
+_SETTABLE = re.compile("[ -\u0148\u014a-\u017f\u0391-\u03ceϑϕϖϱϵ\u2000-\u2152←-↙⇐-⇕∀-∞∠-∮∼≃≅≈≠-≥≪≫⊂-⊇⊥⋅⋯]")
 _BREAK = r"\allowbreak{}"
 _PIECE = re.compile(r"[^\W_]{1,12}(?![^\W_])[\W_]?|.{1,6}")
 
@@ -41,11 +42,11 @@ def _character(character: str) -> str:
         unknown_char_warning=False,
         replacement_latex_protection="braces-after-macro",
     )
-    if spelled and not _NO_FONT.match(character):
-        return spelled
+    if spelled and _SETTABLE.match(character):
+        return spelled.replace(r"\mathscr", r"\mathcal")
     # Accents that LaTeX cannot stack, as in Vietnamese, are dropped one by one.
     parts = unicodedata.normalize("NFD", character)
-    if len(parts) > 1 and parts[0].isascii() and parts[0].isalpha():
+    if len(parts) > 1 and _SETTABLE.match(parts[0]) and parts[0].isalpha():
         return _character(unicodedata.normalize("NFC", parts[:-1]))
     return rf"\mbox{{\scriptsize[U+{ord(character):04X}]}}{_BREAK}"
 

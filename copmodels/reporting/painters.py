@@ -14,13 +14,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from copmodels.reporting import style
-from copmodels.reporting.style import COLOURS, DASHES, GREY, INK, MARKERS, PALE, SMALL_SIZE, label, styled
+from copmodels.reporting.lettering import LINE_HEIGHT, SMALL_SIZE, name_stems, panel_size, wrap
+from copmodels.reporting.style import COLOURS, DASHES, GREY, INK, MARKERS, PALE, label, styled
 
-MAX_POINTS = 4000
+_MAX_POINTS = 4000
 _MAX_VECTOR_POINTS = 400
 _MAX_STEMS = 500
-_MAX_TRACE = 400
+_MAX_TRACE = 250
 _MAX_CHAINS = 4
 
 
@@ -119,7 +119,7 @@ def qq(
     band: tuple[ArrayLike, ArrayLike] | None = None,
     **labels: str,
 ) -> None:
-    """Draw a QQ or PP plot: sorted `observed` against `expected`, the diagonal, and a `band` at `expected`."""
+    """Draw a QQ or PP plot: sorted `observed` against `expected`, the diagonal and a reference `band`."""
     x, y = _floats(expected), _floats(observed)
     # Sorted points hide each other in the middle, so only the tails need every one.
     ends = np.r_[: min(40, len(x)), max(len(x) - 40, 0) : len(x)]
@@ -127,8 +127,7 @@ def qq(
     if band is not None:
         lower, upper = (_floats(edge)[keep] for edge in band)
         ax.fill_between(x[keep], lower, upper, color=PALE, alpha=0.7, linewidth=0)
-    span = _finite(x[keep])[0]
-    ax.plot(span[[0, -1]] if len(span) else [], span[[0, -1]] if len(span) else [], color=GREY, linewidth=0.8)
+    ax.plot(x[keep], x[keep], color=GREY, linewidth=0.8)
     ax.plot(x[keep], y[keep], "o", color=COLOURS[0], markersize=2.8, markeredgewidth=0)
     _finish(ax, {"xlabel": "Expected", "ylabel": "Observed"} | labels)
 
@@ -151,7 +150,7 @@ def contours(
         _scatter(ax, *points)
     heights = np.unique(_mass_levels(surfaces[0]) if levels is None else _floats(levels))
     for position, surface in enumerate(surfaces):
-        line = _line_style(position) | {"linewidth": 1.0}
+        line: dict[str, Any] = _line_style(position) | {"linewidth": 1.0}
         ax.contour(
             _floats(surface.x),
             _floats(surface.y),
@@ -188,9 +187,9 @@ def forest(
     ax.hlines(rows, low, high, color=COLOURS[0], linewidth=1.3)
     for chosen, face in ((clear, COLOURS[0]), (~clear, "white")):
         ax.plot(x[chosen], rows[chosen], "o", color=COLOURS[0], markerfacecolor=face, markersize=4.5)
-    width, height = style.panel_size(ax)
-    lines = max(int(height / max(len(names), 1) / (SMALL_SIZE * 1.15)), 1)
-    ticks = [style.wrap(name, 0.45 * width, SMALL_SIZE, min(lines, 3)) for name in names]
+    width, height = panel_size(ax)
+    lines = max(int(height / max(len(names), 1) / (SMALL_SIZE * LINE_HEIGHT)), 1)
+    ticks = [wrap(name, 0.45 * width, SMALL_SIZE, min(lines, 3)) for name in names]
     ax.set_yticks(rows, ticks, parse_math=False, usetex=False)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -224,7 +223,7 @@ def stems(
     named: int = 3,
     **labels: str,
 ) -> None:
-    """Draw a stem for each row, and name the `named` longest. `threshold` is dashed, on each side with stems."""
+    """Draw a stem for each row, and name the `named` longest. A dashed line marks ±`threshold`."""
     y = np.nan_to_num(_floats(values), nan=0, posinf=0, neginf=0)
     longest = np.argsort(-np.abs(y), kind="stable")[:_MAX_STEMS]
     ax.vlines(longest + 1, 0, y[longest], color=COLOURS[0], linewidth=1.2 if len(y) < 100 else 0.6)
@@ -232,21 +231,25 @@ def stems(
     if threshold is not None:
         for side in (1, -1) if (y < 0).any() else (1,):
             ax.axhline(side * threshold, linewidth=0.8, **_line_style(1))
-    ax.margins(y=0.14)
-    ax.set_xlim(1 - 0.03 * len(y), 1.03 * len(y))
-    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    ax.plot(longest[:named] + 1, y[longest[:named]], "o", color=COLOURS[0], markersize=3)
-    _name_points(ax, [(row + 1, y[row], np.asarray(names, dtype=object)[row]) for row in longest[:named]])
+    # Room beyond the longest stem for every name, should they all be neighbours.
+    bottom, top = ax.get_ylim()
+    room = named * SMALL_SIZE * LINE_HEIGHT * (top - bottom) / panel_size(ax)[1]
+    tips = y[longest[:named]]
+    ax.set_ylim(bottom - room * (tips < 0).any(), top + room * (tips >= 0).any())
+    ax.set_xlim(0.5 - 0.02 * len(y), 0.5 + 1.02 * len(y))
+    ax.xaxis.set_major_locator(MaxNLocator(3, integer=True, steps=[1, 2, 5, 10]))
+    ax.plot(longest[:named] + 1, tips, "o", color=COLOURS[0], markersize=3)
+    name_stems(ax, longest + 1, y[longest], dict(enumerate(map(list(names).__getitem__, longest[:named]))))
     _finish(ax, {"xlabel": "Row"} | labels)
 
 
 @styled()
 def traces(ax: Axes, draws: ArrayLike, **labels: str) -> None:
-    """Draw the first four chains of `draws`, which has shape (chains, draws), against the iteration."""
+    """Draw the first four chains of `draws`, which has shape (chains, draws), thinned to 250 each."""
     chains = np.atleast_2d(_floats(draws))
     keep = _evenly(chains.shape[1], _MAX_TRACE)
     for position, chain in enumerate(chains[:_MAX_CHAINS]):
-        ax.plot(keep + 1, chain[keep], linewidth=0.55, alpha=0.85, **_line_style(position))
+        ax.plot(keep + 1, chain[keep], linewidth=0.5, alpha=0.8, **_line_style(position))
     ax.margins(x=0)
     _finish(ax, {"xlabel": "Draw"} | labels)
 
@@ -271,7 +274,7 @@ def _line_style(position: int) -> dict[str, Any]:
 
 def _entry(ax: Axes, text: str) -> str:
     # Matplotlib leaves a label out of the legend if it starts with an underscore.
-    wrapped = style.wrap(text, 0.6 * style.panel_size(ax)[0], SMALL_SIZE, max_lines=2)
+    wrapped = wrap(text, max(0.6 * panel_size(ax)[0], 100), SMALL_SIZE, max_lines=2)
     return " " + wrapped if wrapped.startswith("_") else wrapped
 
 
@@ -293,9 +296,9 @@ def _curve(ax: Axes, series: Series, position: int, **marks: Any) -> None:
 
 def _scatter(ax: Axes, x: ArrayLike, y: ArrayLike) -> None:
     both = _finite(x, y)
-    if both.shape[1] > MAX_POINTS:
+    if both.shape[1] > _MAX_POINTS:
         extremes = np.argsort(both, axis=1)[:, np.r_[:10, -10:0]].ravel()
-        both = both[:, np.union1d(_evenly(both.shape[1], MAX_POINTS - len(extremes)), extremes)]
+        both = both[:, np.union1d(_evenly(both.shape[1], _MAX_POINTS - len(extremes)), extremes)]
     dense = both.shape[1] > _MAX_VECTOR_POINTS
     size, alpha = (1.8, 0.35) if dense else (3.2, 0.7)
     ax.plot(
@@ -315,30 +318,3 @@ def _mass_levels(surface: Surface) -> np.ndarray:
     order = np.argsort(-heights)
     mass = np.cumsum((heights * np.abs(areas))[order])
     return heights[order][np.searchsorted(mass, np.array([0.25, 0.5, 0.75, 0.95]) * mass[-1])]
-
-
-def _name_points(ax: Axes, points: list[tuple[float, float, object]]) -> None:
-    """Write each name beside its point, towards the middle, and below any earlier name that it would touch."""
-    width, height = style.panel_size(ax)
-    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
-    line = SMALL_SIZE * style.LINE_HEIGHT
-    taken: list[tuple[float, float, float]] = []
-    for x, y, name in points:
-        text = style.wrap(name, 0.45 * width, SMALL_SIZE, max_lines=1)
-        across, up = width * (x - left) / (right - left), height * (y - bottom) / (top - bottom)
-        side = 1 if across < width / 2 else -1
-        start, end = sorted((across, across + side * (4 + style.text_width(text, SMALL_SIZE))))
-        level = up
-        while any(start < e and s < end and abs(level - other) < line for s, e, other in taken):
-            level -= 1 if up > height / 2 else -1
-        taken.append((start, end, level))
-        ax.annotate(
-            text,
-            (x, y),
-            (4 * side, level - up),
-            textcoords="offset points",
-            ha="left" if side > 0 else "right",
-            va="center",
-            fontsize=SMALL_SIZE,
-            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.5},
-        )

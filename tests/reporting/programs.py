@@ -34,13 +34,13 @@ def find_program(*names):
 
 
 def compile_latex(path):
-    """Compile `path` in its folder and return the text of the PDF. Errors and overfull boxes fail the test."""
+    """Compile `path` in its folder and return the text of the PDF. Errors and overfull boxes fail."""
     path = Path(path)
     pdflatex, pdftotext = find_program("pdflatex"), find_program("pdftotext")
     command = [pdflatex, "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", path.name]
     for _ in range(2):  # The second run has the contents.
         run = subprocess.run(command, cwd=path.parent, capture_output=True, timeout=120)
-        assert run.returncode == 0, run.stdout.decode(errors="replace")[-3000:]
+        assert run.returncode == 0, run.stdout.decode(errors="replace")[-1200:]
     log = path.with_suffix(".log").read_text(errors="replace")
     boxes = re.finditer(r"(?:Overfull \\[hv]box \(|Float too large for page by )([\d.]+)pt.*\n.*", log)
     overfull = [box.group() for box in boxes if float(box[1]) > TOLERATED_OVERFLOW]

@@ -1,0 +1,111 @@
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.patches import FancyBboxPatch, Polygon
+from reporting.samples import AWKWARD, LONG
+
+from copmodels.errors import InputError
+from copmodels.reporting.diagram import draw_path_diagram
+
+NAMES = ["age", LONG, AWKWARD, "body mass index", *(f"x{i}" for i in range(8))]
+
+
+def labelled(pairs):
+    pairs = list(pairs)
+    return dict(zip(pairs, (f"{value:.3f}" for value in np.linspace(-0.9, 0.5, len(pairs)))))
+
+
+def random_graph(seed):
+    rng = np.random.default_rng(seed)
+    nodes = NAMES[: rng.integers(6, 13)]
+    draws = {pair: rng.random() for pair in combinations(nodes, 2)}
+    return (
+        nodes,
+        [pair for pair in draws if draws[pair] < 0.3],
+        [pair for pair in draws if draws[pair] > 0.85],
+    )
+
+
+GRAPHS = {
+    "alone": (NAMES[:1], [], []),
+    "regression": (NAMES, product(NAMES[:11], NAMES[11:]), combinations(NAMES[:11], 2)),
+    "shared": (
+        NAMES,
+        product(NAMES[:5], NAMES[5:]),
+        [*combinations(NAMES[:5], 2), *combinations(NAMES[5:], 2)],
+    ),
+    "saturated": (NAMES, combinations(NAMES, 2), []),
+    **{f"random {seed}": random_graph(seed) for seed in range(5)},
+}
+
+
+def assert_no_overlaps(figure, node_count):
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    [ax] = figure.axes
+    ax.apply_aspect()
+    boxes = [patch.get_window_extent(renderer) for patch in ax.patches if isinstance(patch, FancyBboxPatch)]
+    heads = [patch.get_window_extent(renderer) for patch in ax.patches if isinstance(patch, Polygon)]
+    labels = [text.get_window_extent(renderer) for text in ax.texts if text.get_bbox_patch()]
+    names = [
+        text for text in ax.texts if not text.get_bbox_patch() and not text.get_text().startswith("Only")
+    ]
+    assert (len(boxes), len(labels)) == (node_count, len(ax.lines))
+    assert not any(a.overlaps(b) for a, b in combinations(boxes + labels, 2))
+    assert not any(a.overlaps(b) for a, b in product(heads, labels))
+    for name in (text.get_window_extent(renderer) for text in names):
+        assert any(box.contains(*name.min) and box.contains(*name.max) for box in boxes)
+    for line in ax.lines:
+        path = line.get_transform().transform_path(line.get_path())
+        assert not any(path.intersects_bbox(box.padded(-0.5), filled=False) for box in boxes)
+        boxes_and_line = [*boxes, *labels, path.get_extents()]
+        assert all(ax.bbox.contains(*box.min) and ax.bbox.contains(*box.max) for box in boxes_and_line)
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_nothing_overlaps(name):
+    nodes, paths, correlations = GRAPHS[name]
+    captions = {nodes[-1]: "R² = 0.72"}
+    figure = draw_path_diagram(
+        nodes, labelled(paths), labelled(correlations), captions=captions, pyplot=False
+    )
+    assert_no_overlaps(figure, len(nodes))
+
+
+def test_a_diagram_shrinks_to_the_callers_axes():
+    nodes, paths, correlations = random_graph(0)
+    ax = Figure((7, 4), dpi=200).subplots()
+    assert draw_path_diagram(nodes, labelled(paths), labelled(correlations), ax=ax) is ax.figure
+    assert_no_overlaps(ax.figure, len(nodes))
+
+
+def test_arrows_point_right_and_weak_ones_are_dashed():
+    paths = {("x", "m"): "0.5", ("m", "y"): "-0.4"}
+    [ax] = draw_path_diagram(
+        ["y", "m", "x", "z"], paths, {("x", "z"): "0.1"}, weak=[("z", "x")], pyplot=False
+    ).axes
+    x = {text.get_text(): text.get_position()[0] for text in ax.texts}
+    assert x["0.1"] < x["x"] == x["z"] < x["0.5"] < x["m"] < x["−0.4"] < x["y"]
+    assert [line.is_dashed() for line in ax.lines] == [False, False, True]
+    heads = [patch.get_xy() for patch in ax.patches if isinstance(patch, Polygon)]
+    assert len(heads) == 4
+    assert all(tip[0] > base[0] for tip, base, *_ in heads)
+
+
+def test_only_the_strongest_of_many_correlations_are_drawn():
+    correlations = labelled(combinations(NAMES[4:10], 2))
+    [ax] = draw_path_diagram(NAMES[4:10], {}, correlations, pyplot=False).axes
+    texts = [text.get_text() for text in ax.texts]
+    assert "10 strongest of 15" in texts[-1].replace("\n", " ")
+    assert {"−0.900", "0.500"} <= set(texts)
+    assert not {"−0.100", "0.100"} & set(texts)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "message"), [(["ab", "ba"], "cycle"), (["ac"], "'c', which is not a node"), (["aa"], "itself")]
+)
+def test_bad_graphs_are_explained(pairs, message):
+    with pytest.raises(InputError, match=message):
+        draw_path_diagram(["a", "b"], labelled(map(tuple, pairs)), {}, pyplot=False)
