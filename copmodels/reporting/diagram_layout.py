@@ -256,7 +256,9 @@ def _place_labels(edges: Sequence[Edge], boxes: list[Box]) -> float:
     taken = [(box.x, box.y, box.width + 18, box.height + 2) for box in boxes]
     spots = np.arange(8, _SAMPLES - 8, 3)
     crossed = 0
-    for index in np.argsort(np.hypot(*(curves[:, 1] - curves[:, 0]).T)):
+    # Arcs and short edges have the least choice, so they choose first.
+    steps = np.hypot(*(curves[:, 1] - curves[:, 0]).T)
+    for index in np.lexsort((steps, [not edge.mutual for edge in edges])):
         edge = edges[index]
         if not edge.label_size[0]:
             continue
