@@ -68,7 +68,8 @@ def typed(raw: Raw, name: str) -> Column:
         raise DataError(f"{shown(name)} holds complex numbers. Take their real part or modulus.")
     try:
         if kind == "M":
-            return pd.DatetimeIndex(np.asarray(raw)).tz_localize(None).to_numpy()
+            dates = raw if isinstance(raw, pd.arrays.DatetimeArray) else np.asarray(raw)
+            return pd.DatetimeIndex(dates).tz_localize(None).to_numpy()
         if kind == "m":
             return pd.TimedeltaIndex(np.asarray(raw)).to_numpy()
         if kind == "b":
@@ -106,7 +107,7 @@ def disguise(column: pd.Categorical) -> str | None:
 
 def level_codes(values: Column, levels: list[Any], name: str) -> np.ndarray:
     """Return the position of each value among `levels`."""
-    codes, found = pd.factorize(values)
+    codes, found = pd.factorize(values, use_na_sentinel=False)
     position = {str(level): j for j, level in enumerate(levels)} | {
         level: j for j, level in enumerate(levels)
     }

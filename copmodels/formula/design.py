@@ -71,7 +71,7 @@ class Design:
                 self.terms[smooth.name] = smooth.columns
                 names += [f"{smooth.name}[{j + 1}]" for j in range(len(smooth.penalty))]
         penalty = np.concatenate([np.zeros(len(self._coding.names)), *(smooth.penalty for smooth in smooths)])
-        self._check_size(names, np.count_nonzero(penalty == 0), where)
+        self._check_size(names, int(np.sum(penalty == 0)), where)
         self._width = len(names)
         matrix, self.offset = self._assemble({code: f.values for code, f in self._factors.items()}, scope.n)
         root = np.ones((1, 1))

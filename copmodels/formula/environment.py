@@ -1,6 +1,5 @@
 """The functions and constants that a formula may take from the code around it."""
 
-import builtins
 import math
 import sys
 from collections import ChainMap
@@ -38,8 +37,8 @@ DEFAULTS: dict[str, Any] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
     **{"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "np": np},
     **{"standardize": _standardize, "scale": _standardize},
-    **{name: getattr(builtins, name) for name in "abs bool float int len list max min pow range".split()},
-    **{name: getattr(builtins, name) for name in "dict round sorted str sum tuple".split()},
+    **{kind.__name__: kind for kind in (bool, dict, float, int, list, range, str, tuple)},
+    **{function.__name__: function for function in (abs, len, max, min, pow, round, sorted, sum)},
 }
 _PLACES = {
     "s": "as a term of a right side",

@@ -1,6 +1,5 @@
 """Evaluating each factor once on the training rows, and again, unchanged, on new ones."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any
@@ -86,7 +85,7 @@ class _Program:
         self.expression = analyse(code)
         self.variables = tuple(name for name in self.expression.names if name in scope.columns)
         self._bindings = scope.bindings
-        self._text = {name: scope.columns[name] for name in self.variables if name in scope.text}
+        self.text = {name: scope.columns[name] for name in self.variables if name in scope.text}
         self._transforms: dict[int, Any] = {}
         for name in self.expression.names:
             is_constant = name in scope.bindings or name in DEFAULTS
@@ -103,7 +102,7 @@ class _Program:
             )
         try:
             # Bad values are reported afterwards, by term and with a count.
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            with np.errstate(all="ignore"):
                 return eval(program, {"value": partial(self._value, columns), "site": self._site})
         except InputError:
             raise
@@ -117,7 +116,7 @@ class _Program:
             raise DataError(f"Cannot evaluate {shown(code)}: {type(error).__name__}: {error}") from error
 
     def refuse_disguised_text(self) -> None:
-        for name, column in self._text.items():
+        for name, column in self.text.items():
             if found := disguise(column):
                 raise DataError(
                     f"The column {shown(name)} holds {found}. Convert it (pd.to_numeric, pd.to_datetime, or "
@@ -178,15 +177,15 @@ class Factor:
         result = self._program.run(scope.columns)
         column = self._as_column(result, scope.n)
         self.time = {"M": "dates", "m": "durations"}.get(column.dtype.kind)
+        self.values: np.ndarray
         if isinstance(result, _MarkedCategorical):
             self.contrast, self.time = result.contrast, None
-            self._learn_levels(column, result.levels)
+            self.values = self._learn_levels(column, result.levels)
         elif column.dtype.kind in "Ob":
-            if column.dtype.kind == "O":
-                self._refuse_if_undeclared(column)
-            self._learn_levels(column, None)
-        is_coded = isinstance(column, pd.Categorical) and getattr(result, "levels", None) is None
-        self.values: np.ndarray = column.codes if is_coded else self._encode(column)
+            self._refuse_if_undeclared(column)
+            self.values = self._learn_levels(column, None)
+        else:
+            self.values = self._encode(column)
 
     @property
     def width(self) -> int:
@@ -239,8 +238,8 @@ class Factor:
                 return False
         return True
 
-    def _refuse_if_undeclared(self, column: pd.Categorical) -> None:
-        if self._program.expression.column is not None or disguise(column):
+    def _refuse_if_undeclared(self, column: Column) -> None:
+        if isinstance(column, pd.Categorical) and self._program.text and disguise(column):
             self._program.refuse_disguised_text()
 
     def _as_column(self, result: Any, n: int) -> Column:
@@ -266,24 +265,29 @@ class Factor:
             raise DataError(f"{shown(self.code)} is undefined in {rows(count)}. Correct or remove them.")
         return typed(raw, self.code)
 
-    def _learn_levels(self, column: Column, declared: Any) -> None:
+    def _learn_levels(self, column: Column, declared: Any) -> np.ndarray:
+        """Set the levels, and return the training rows' codes."""
         self.ordered = bool(getattr(column, "ordered", False))
         if declared is not None:
             try:
                 self.levels = pd.CategoricalDtype(declared).categories.tolist()
             except (TypeError, ValueError) as error:
                 raise FormulaError(f"The levels of {shown(self.code)} must be distinct labels.") from error
-        elif isinstance(column, pd.Categorical):
+            return self._encode(column)
+        if isinstance(column, pd.Categorical):
             self.levels = column.categories.tolist()
-        elif column.dtype == bool:
+            return column.codes
+        if column.dtype == bool:
             self.levels = [False, True]
-        else:
-            self.levels = pd.Index(np.sort(pd.unique(column))).tolist()
+            return column.astype(np.intp)
+        if column.dtype.kind == "f":
+            require_finite(column, self.code)
+        codes, found = pd.factorize(column, sort=True)
+        self.levels = pd.Index(found).tolist()
+        return codes
 
     def _encode(self, column: Column) -> np.ndarray:
         if self.levels is not None:
-            if column.dtype.kind == "f":
-                require_finite(column, self.code)
             return level_codes(column, self.levels, self.code)
         if column.dtype.kind == "O":
             raise DataError(f"{shown(self.code)} gave numbers on the training rows, but now gives text.")

@@ -73,7 +73,7 @@ class Formula:
 
     @cached_property
     def lone_names(self) -> tuple[str, ...]:
-        """The names that stand alone as a response, a factor or a smooth's variable: these must be columns."""
+        """The names that stand alone as a response, factor or smooth's variable, and so must be columns."""
         sides = [parse_right_side(rhs) for rhs in self._sides]
         codes = [code for response in self.responses for code in response.arguments.values()]
         codes += [code for side in sides for term in side.terms for code in term]
@@ -102,7 +102,8 @@ class Formula:
         A bare ``theta`` also replaces the parts of single pairs, such as ``theta(y1,y2)``.
         """
         given, labelled = _read_parts(_checked(text), self.vocabulary, self.responses)
-        sides = {_find(response.name, self.responses).name: response.rhs for response in given}
+        copula = self.vocabulary.copula
+        sides = {_find(new.name, self.responses, also=copula).name: new.rhs for new in given}
         responses = [Response(r.name, sides.get(r.name, r.rhs), r.code, r.arguments) for r in self.responses]
         kept = {
             label: (self.owners[label], rhs)
@@ -114,7 +115,7 @@ class Formula:
     def only(self, name: str) -> "Formula":
         """Return the formula of one response and the parameters of its margin."""
         response = _find(normalise(name), self.responses)
-        own = {
+        own: _Labelled = {
             label: (response.name, rhs)
             for label, rhs in self.parts.items()
             if self.owners[label] == response.name
@@ -134,10 +135,10 @@ def _lookup(code: str, responses: Iterable[Response]) -> Response | None:
     return next((response for response in responses if analyse(response.name).key == key), None)
 
 
-def _find(code: str, responses: Sequence[Response], where: str = "") -> Response:
+def _find(code: str, responses: Sequence[Response], where: str = "", also: Iterable[str] = ()) -> Response:
     response = _lookup(code, responses)
     if response is None:
-        names = [response.name for response in responses]
+        names = [*(response.name for response in responses), *also]
         raise FormulaError(f"{shown(code)}{where} is not a response of the model. {suggest(code, names)}")
     return response
 

@@ -1,6 +1,7 @@
 """The sizes past which input is refused, and helpers that keep messages short."""
 
 from collections.abc import Iterable
+from typing import SupportsInt
 
 MAX_CHARACTERS = 20_000
 MAX_COLUMNS = 2_000
@@ -19,6 +20,6 @@ def listed(items: Iterable[object]) -> str:
     return ", ".join(map(shown, every[:8])) + (f" and {len(every) - 8} more" if len(every) > 8 else "")
 
 
-def rows(count: float) -> str:
+def rows(count: SupportsInt) -> str:
     """Return "1 row" or "12 rows"."""
     return f"{int(count):,} row{'' if count == 1 else 's'}"

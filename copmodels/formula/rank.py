@@ -31,7 +31,9 @@ def refuse_collinear(root: np.ndarray, names: Sequence[str], where: str) -> None
     """Raise if a column is a combination of earlier ones, whatever their scales."""
     lengths = np.hypot.reduce(root, axis=0, initial=0.0)
     if not np.isfinite(lengths).all():
-        raise DataError(f"{shown(names[np.isfinite(lengths).argmin()])}{where} is too large. Rescale it.")
+        raise DataError(
+            f"{shown(names[int(np.isfinite(lengths).argmin())])}{where} is too large. Rescale it."
+        )
     dependent = np.flatnonzero(root.diagonal() <= _TOLERANCE * lengths)
     if not dependent.size:
         return

@@ -108,12 +108,13 @@ class Sample:
         return pd.DataFrame({name: spread(*found) for name, found in recoded.items()}, index=source.index)
 
     def align(self, values: Any, what: str) -> pd.Series:
-        """Return a column of the caller's data, or an array as long as it or as the kept rows, on the kept rows.
+        """Return a column of the caller's data, or an array, on the kept rows.
 
-        The result has a RangeIndex, like `data`. Missing values are left in.
+        An array is as long as the caller's data or as the kept rows. The result has a RangeIndex, like
+        `data`, and missing values are left in.
         """
         name = values if isinstance(values, str) else None
-        if name in self._scope.columns:
+        if name is not None and name in self._scope.columns:
             raw = self._scope.columns[name]
         elif self._origin and (name is not None or self._is_for_all_rows(values, what)):
             raw = self._origin[0].beside(values, what)[self._origin[1]]
@@ -239,7 +240,7 @@ def prepare(
         what: source.beside(values, what) for what, values in (extras or {}).items() if values is not None
     }
     kept = np.arange(len(source.index)) if subset is None else source.select(subset)
-    gaps = missing_rows(formula, raws) | {what: is_missing(raw) for what, raw in beside.items()}
+    gaps = missing_rows(formula, raws) | {f"{what}=": is_missing(raw) for what, raw in beside.items()}
     gaps = {name: among for name, gap in gaps.items() if (among := gap[kept]).any()}
     if gaps and missing == "raise":
         raise DataError(

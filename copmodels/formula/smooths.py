@@ -110,7 +110,7 @@ class SmoothBlock:
         x, size = values[self._x.code], len(self._penalty)
         by = values[self._by.code] if self._by else None
         curves = [out[:, level * size : (level + 1) * size] for level in range(self._count)]
-        weights = [by == level if self._levels else by for level in range(self._count)]
+        weights: list[Any] = [by == level if self._levels else by for level in range(self._count)]
         for start in range(0, len(x), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
             basis = self._uncentred(x[block])
