@@ -5,6 +5,7 @@ A typed column is a NumPy array of float64, int64, bool, datetime64 or timedelta
 """
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -133,11 +134,11 @@ def typed_like(raw: Raw, model: Column, name: str) -> Column:
     if model.dtype == bool:
         return level_codes(values, [False, True], name).astype(bool)
     if isinstance(values, pd.Categorical):
-        labels = np.asarray(values)
-        try:
-            values = typed(pd.to_datetime(labels) if model.dtype.kind == "M" else labels, name)
-        except ValueError as error:
-            raise DataError(f"The new values of {shown(name)} are not dates: {error}") from error
+        values = typed(np.asarray(values), name)
+    if isinstance(values, pd.Categorical) and model.dtype.kind == "M":
+        # Only ISO dates are unambiguous; other text is refused below.
+        with suppress(ValueError):
+            values = typed(pd.to_datetime(np.asarray(values), format="ISO8601"), name)
     if model.dtype.kind in "if" and values.dtype.kind in "bif":
         return values.astype(np.result_type(values, model), copy=False)
     if values.dtype.kind != model.dtype.kind:

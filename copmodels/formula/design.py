@@ -55,6 +55,8 @@ class Design:
         The upper-triangular R with R'R = X'X/n plus the smooths' penalties.
     """
 
+    # Overflow is reported by the checks that follow it, by name.
+    @np.errstate(all="ignore")
     def __init__(self, side: RightSide, scope: Scope, *, intercept: bool, label: str) -> None:
         where = f" in the part for {shown(label)}" if label else f" in {shown(side.text)}"
         self._scope = scope
@@ -126,12 +128,11 @@ class Design:
             if factor.levels is None:
                 require_finite(values[code], code)
         matrix = np.empty((n, self._width), order="F")
-        with np.errstate(over="ignore", invalid="ignore"):
-            self._coding.fill(matrix, values)
-            start = len(self._coding.names)
-            for block in self._blocks:
-                block.fill(matrix[:, start : start + block.width], values)
-                start += block.width
+        self._coding.fill(matrix, values)
+        start = len(self._coding.names)
+        for block in self._blocks:
+            block.fill(matrix[:, start : start + block.width], values)
+            start += block.width
         offset = np.sum([values[code] for code in self._offsets], axis=0) if self._offsets else None
         return matrix, offset
 

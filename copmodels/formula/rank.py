@@ -37,14 +37,14 @@ def refuse_collinear(root: np.ndarray, names: Sequence[str], where: str) -> None
     dependent = np.flatnonzero(root.diagonal() <= _TOLERANCE * lengths)
     if not dependent.size:
         return
-    j = dependent[0]
+    j = int(dependent[0])
     if lengths[j] == 0:
         raise DataError(
             f"The column {shown(names[j])}{where} is zero in every row used. Remove the term, or merge "
             "levels if no row has this combination."
         )
     weights = solve_triangular(root[:j, :j] / lengths[:j], root[:j, j] / lengths[j])
-    partners = [names[i] for i in np.flatnonzero(np.abs(weights) > 1e-7)]
+    partners = [name for name, weight in zip(names, weights) if abs(weight) > 1e-7]
     if partners == ["Intercept"]:
         raise DataError(
             f"The column {shown(names[j])}{where} is constant in the rows used, so it is collinear with "

@@ -19,7 +19,8 @@ from copmodels.formula.source import Source, no_such_column
 def _is_row_long(value: Any, n: int) -> bool:
     if isinstance(value, list | tuple):
         return len(value) == n
-    return getattr(value, "shape", None) in ((n,), (n, 1))
+    shape = getattr(value, "shape", None)
+    return isinstance(shape, tuple) and shape[:1] == (n,)
 
 
 def _unknown_name(name: str, formula: Formula, columns: Collection[str]) -> Exception:
@@ -47,10 +48,15 @@ def resolve(
         for name in expression.names:
             if name in held or name in arrays:
                 continue
-            value = environment.get(name)
+            value: Any = environment.get(name)
             if name in available:
                 in_data.append(name)
             elif source and name not in expression.settings and _is_row_long(value, len(source.index)):
+                if len(getattr(value, "shape", ())) > 1 and value.shape[1:] != (1,):
+                    raise DataError(
+                        f"{shown(name)} is a table outside the data, whose rows cannot follow the data's. "
+                        "Add its columns to the data and name them alone."
+                    )
                 arrays[name] = source.beside(value, f"The array {shown(name)}")
             elif name not in environment and name not in DEFAULTS:
                 raise _unknown_name(name, formula, [*held, *available])

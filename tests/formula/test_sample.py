@@ -176,3 +176,9 @@ def test_errors_name_the_cause(sample_of, data, text, message):
 def test_an_extra_does_not_hide_the_gaps_of_a_column_with_its_name(sample_of, data):
     data["groups"] = data.g.mask(data.index < 2)
     assert sample_of("y ~ groups", data, extras={"groups": "h"}).n_dropped == 2
+
+
+def test_a_second_table_cannot_slip_out_of_line(sample_of, data):
+    shuffled = data.sample(frac=1, random_state=0)
+    with pytest.raises(DataError, match="'other' is a table outside the data"):
+        sample_of("y ~ I(x * other.z)", shuffled, {"other": shuffled})
