@@ -136,10 +136,13 @@ class Design:
         offset = np.sum([values[code] for code in self._offsets], axis=0) if self._offsets else None
         return matrix, offset
 
+    @np.errstate(all="ignore")
     def build(self, frame: Any) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the matrix and the offset on new rows, which are NaN where a variable is missing."""
         columns, complete = self._scope.complete_rows(frame, self.variables)
         n = int(complete.sum())
         matrix, offset = self._assemble({code: f.on(columns, n) for code, f in self._factors.items()}, n)
+        for j in np.flatnonzero(~np.isfinite(matrix).all(axis=0)).tolist():  # A product may overflow.
+            require_finite(matrix[:, j], self.names[j - self._hidden])
         matrix = np.asfortranarray(spread(matrix[:, self._hidden :], complete))
         return matrix, None if offset is None else spread(offset, complete)

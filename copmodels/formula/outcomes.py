@@ -103,7 +103,7 @@ def _outcome(response: Response, scope: Scope, read: _Reader) -> Outcome:
             scope.factor(value.code).require_numbers("a censored response")
         lower, upper = (_censored_ends if "y" in factors else _interval_ends)(response.code, factors, read)
         low, high = np.where(np.isinf(lower), upper, lower), np.where(np.isinf(upper), lower, upper)
-        values = low + (high - low) / 2
+        values = np.where(low == high, low, low / 2 + high / 2)
     return Outcome(
         response.name,
         values,

@@ -141,3 +141,8 @@ def test_code_that_depends_on_other_rows_cannot_predict(design_of, data, rhs):
 def test_bad_new_rows(design_of, data, change, message):
     with pytest.raises(DataError, match=message):
         design_of("bs(x, df=4) + g + C(k)", data).build({"x": 2, "g": "a", "k": 1} | change)
+
+
+def test_overflow_on_new_rows_is_named(design_of, data):
+    with pytest.raises(DataError, match="'x:z' is infinite or undefined in 1 row"):
+        design_of("x:z", data).build({"x": 1e200, "z": 1e200})
