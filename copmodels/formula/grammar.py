@@ -112,6 +112,15 @@ class Formula:
         }
         return _assemble(responses, kept | labelled, self.vocabulary)
 
+    def without(self, parameters: Collection[str]) -> "Formula":
+        """Return the formula without the parts of these parameters of the copula."""
+        kept: _Labelled = {
+            label: (self.owners[label], rhs)
+            for label, rhs in self.parts.items()
+            if self.owners[label] or label.partition("(")[0] not in parameters
+        }
+        return _assemble(self.responses, kept, self.vocabulary)
+
     def only(self, name: str) -> "Formula":
         """Return the formula of one response and the parameters of its margin."""
         response = _find(normalise(name), self.responses)

@@ -60,8 +60,11 @@ class Sample:
         return f"<Sample of {rows(len(self.index))} for {shown(self.formula.text)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = self.to_state()
-        return Sample.from_state, (state, {name: self._scope.bindings[name] for name in state["unsaved"]})
+        return Sample.from_state, (self.to_state(), self.functions())
+
+    def functions(self) -> Environment:
+        """Return what the formula takes from its environment that plain data cannot hold."""
+        return {name: self._scope.bindings[name] for name in plain.encode_bindings(self._scope.bindings)[1]}
 
     @cached_property
     def data(self) -> pd.DataFrame:

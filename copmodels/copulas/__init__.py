@@ -1,0 +1,62 @@
+"""Copulas: one class for each, and `get` to find them by name."""
+
+import re
+
+from copmodels.copulas.archimedean import Clayton, Frank, Gumbel, Joe
+from copmodels.copulas.base import Copula
+from copmodels.copulas.bivariate import AMH, BB1, BB7, FGM, Galambos, Plackett
+from copmodels.copulas.elliptical import (
+    Gaussian,
+    GaussianExchangeable,
+    Independence,
+    StudentT,
+    StudentTExchangeable,
+)
+from copmodels.copulas.rotated import Rotated, Signed
+from copmodels.errors import InputError, choose
+from copmodels.numerics.parameters import Parameter
+
+__all__ = [
+    "AMH", "BB1", "BB7", "FGM", "REGISTRY", "Clayton", "Copula", "Frank", "Galambos", "Gaussian",
+    "GaussianExchangeable", "Gumbel", "Independence", "Joe", "Parameter", "Plackett", "Rotated", "Signed",
+    "StudentT", "StudentTExchangeable", "get", "register",
+]  # fmt: skip
+
+REGISTRY: dict[str, type[Copula]] = {
+    family.name: family
+    for family in (
+        Independence, Gaussian, StudentT, GaussianExchangeable, StudentTExchangeable, Clayton, Gumbel, Frank,
+        Joe, AMH, FGM, Plackett, Galambos, BB1, BB7,
+    )
+}  # fmt: skip
+
+
+def register(family: type[Copula]) -> type[Copula]:
+    """Make a copula class known by its `name`, to formulas and to saved results. Works as a decorator."""
+    REGISTRY[family.name] = family
+    return family
+
+
+def get(name: str | Copula | type[Copula]) -> Copula:
+    """Return a copula.
+
+    Parameters
+    ----------
+    name : str or Copula
+        A family's name, in any letter case. The suffix ``90``, ``180`` or ``270`` rotates it, and
+        ``_signed`` lets Clayton, Gumbel or Joe switch sign.
+
+    Returns
+    -------
+    Copula
+    """
+    if isinstance(name, Copula):
+        return name
+    if isinstance(name, type):
+        if not issubclass(name, Copula):
+            raise InputError(f"{name.__name__} is not a copula. Subclass copmodels.copulas.Copula.")
+        return name()
+    match = re.fullmatch(r"(.+?)(90|180|270|_signed)", str(name).strip().lower())
+    if match is None or name in REGISTRY:
+        return REGISTRY[choose("copula", name, REGISTRY)]()
+    return Signed(get(match[1])) if match[2] == "_signed" else Rotated(get(match[1]), int(match[2]))

@@ -1,0 +1,270 @@
+"""What every copula offers, derived from the few methods that each one states."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy import special
+from scipy.interpolate import CubicSpline
+
+from copmodels.copulas.rectangles import log_pair_probability
+from copmodels.errors import InputError
+from copmodels.numerics.branches import quiet
+from copmodels.numerics.jet import Real
+from copmodels.numerics.parameters import Parameter, checked, checked_log_odds
+from copmodels.numerics.quadrature import blockwise, integrate, tanh_sinh
+from copmodels.numerics.roots import invert
+from copmodels.numerics.span import Span
+
+MAX_DIM = 50
+Box = Sequence[tuple[Any, Any]]
+_TAU_TABLES: dict[tuple[type, str, Parameter], tuple[np.ndarray, np.ndarray]] = {}
+
+
+class Copula:
+    """The dependence between responses.
+
+    A subclass for two exchangeable responses sets `name` and `parameters`, and writes `log_density`,
+    `distribution` and `conditional` as plain NumPy arithmetic. These take `x`, a list with each response's
+    probability as log-odds, which keeps both tails exact. Derivatives, Kendall's tau, sampling and the
+    likelihood of discrete responses follow from them.
+
+    Attributes
+    ----------
+    max_dim : int
+        The most responses that it joins.
+    kinked : bool
+        Whether the log density has a corner as a function of a parameter.
+    """
+
+    name = "copula"
+    parameters: tuple[Parameter, ...] = ()
+    max_dim = 2
+    kinked = False
+
+    def log_density(self, x: Sequence[Real], *params: Any) -> Real:
+        """Return the log density."""
+        raise NotImplementedError
+
+    def distribution(self, x: Sequence[Real], *params: Any) -> Real:
+        """Return the distribution function."""
+        raise NotImplementedError
+
+    def conditional(self, x: Sequence[Real], *params: Any) -> Real:
+        """Return the log-odds of P(V <= v | U = u), for two responses."""
+        raise NotImplementedError
+
+    def conditional_quantile(self, given: Sequence[Any], level: Any, *params: Any) -> Any:
+        """Return the last response's quantile at `level`, given the others, all as log-odds."""
+        return invert(lambda v, u, *params: self.conditional([u, v], *params), level, *given, *params)
+
+    def kendall(self, *params: Any) -> Any:
+        """Return Kendall's tau."""
+        rule = tanh_sinh(1 / 8, 2.6)
+
+        def along_u(u: np.ndarray, *params: np.ndarray) -> np.ndarray:
+            return integrate(
+                lambda w, u, *p: self.distribution([u, self.conditional_quantile([u], w, *p)], *p),
+                rule,
+                u,
+                *params,
+            )
+
+        return self.by_interpolation(lambda *p: 4.0 * integrate(along_u, rule, *p) - 1.0, *params)
+
+    def tails(self, *params: Any) -> tuple[Any, Any]:
+        """Return the coefficients of lower and upper tail dependence."""
+        far = np.array(600.0)
+        lower, upper = (
+            special.expit(-side * self.conditional([side * far] * 2, *params)) for side in (-1, 1)
+        )
+        return 2.0 * lower, 2.0 * upper
+
+    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, *params: Any) -> list[Any]:
+        """Draw each response's probability, as log-odds."""
+        first, level = rng.logistic(size=(2, *shape))
+        return [first, self.conditional_quantile([first], level, *params)]
+
+    def start(self, correlation: np.ndarray) -> list[Any]:
+        """Return starting values from a batch of correlation matrices of normal scores."""
+        pairs = np.triu_indices(correlation.shape[-1], 1)
+        tau = (2 / np.pi * np.arcsin(correlation[:, pairs[0], pairs[1]])).mean(axis=1, keepdims=True)
+        first, *rest = self.parameters
+        others = [parameter.from_predictor(-np.ones(1)) for parameter in rest]
+        key = (type(self), self.name, first)
+        if key not in _TAU_TABLES:
+            grid = (
+                np.sinh(np.linspace(-2.0, 2.0, 16))
+                if first.link != "identity"
+                else np.sinh(np.linspace(-4, 4, 24))
+            )
+            taus = self.kendall(first.from_predictor(grid), *others)
+            _TAU_TABLES[key] = np.sort(taus), grid[np.argsort(taus)]
+        return [first.from_predictor(np.interp(tau, *_TAU_TABLES[key])), *others]
+
+    def for_responses(self, names: Sequence[str]) -> Copula:
+        """Return the copula with the parameters that a model of these responses has."""
+        self.check_dim(len(names))
+        return self
+
+    def among(self, kept: Sequence[int], *params: Any) -> tuple[Copula, Sequence[Any]]:
+        """Return the copula of some responses, in the order given, and its parameters."""
+        return self, params
+
+    def corner(self, given: Sequence[Any], below: Sequence[Any], *params: Any) -> Any:
+        """Return P(the last responses are at most `below` | the first equal `given`), for values only."""
+        raise NotImplementedError
+
+    def box(self, given: Sequence[Any], limits: Box, *params: Any) -> Any:
+        """Return P(the last responses lie within `limits` | the first equal `given`), for values only.
+
+        Each limit is a pair of log-odds, which may be infinite.
+        """
+        if len(given) + len(limits) <= 2:
+            spans = [Span.between(*np.broadcast_arrays(*ends)) for ends in limits]
+            if len(given) + len(limits) == 1:
+                result = np.exp(spans[0].log_probability())
+            else:
+                result = np.exp(log_pair_probability(self, *map(Span.point, given), *spans, params))
+            return np.where(
+                np.any(np.broadcast_arrays(*[low >= high for low, high in limits]), axis=0), 0.0, result
+            )
+        sides = [[(high, 1.0)] + [(low, -1.0)] * bool(np.any(low > -np.inf)) for low, high in limits]
+        if np.prod([len(side) for side in sides], dtype=float) > 4096:
+            raise InputError("An Archimedean probability may have lower limits on at most 12 responses.")
+        terms = (
+            np.prod([sign for _, sign in ends])
+            * self.corner(given, [np.clip(x, -700, 700) for x, _ in ends], *params)
+            for ends in product(*sides)
+        )
+        return np.clip(sum(terms), 0.0, 1.0)
+
+    def by_interpolation(self, function: Any, *params: Any) -> Any:
+        """Return a slow, smooth function of the parameters, from a table where it has many rows."""
+        if len(params) > 1 or np.size(params[0]) <= 64:
+            return function(*params)
+        parameter = self.parameters[0]
+        eta = parameter.to_predictor(params[0])
+        eta = np.arcsinh(np.clip(eta, *((-1e4, 1e4) if parameter.link == "identity" else (-20, 20))))
+        if np.isnan(eta).all():
+            return eta
+        low, high = np.nanmin(eta) - 0.01, np.nanmax(eta) + 0.01
+        grid = np.linspace(low, high, 6 + int(25 * (high - low)))
+        return CubicSpline(grid, function(parameter.from_predictor(np.sinh(grid))))(eta)
+
+    @cached_property
+    def independence_on_boundary(self) -> bool:
+        """Whether the responses are independent only in a limit of the parameters."""
+        return any(
+            parameter.below or parameter.above for parameter in self.parameters if parameter.link != "atanh"
+        )
+
+    def check_dim(self, dim: int) -> None:
+        """Raise an `InputError` unless the copula joins this many responses."""
+        if not 2 <= dim <= self.max_dim:
+            allowed = "exactly 2" if self.max_dim == 2 else f"2 to {self.max_dim}"
+            remedy = " For more, use 'gaussian', 't', 'clayton', 'gumbel', 'frank' or 'joe'."
+            raise InputError(
+                f"The {self.name} copula joins {allowed} responses, not {dim}."
+                + remedy * (2 == self.max_dim < dim)
+            )
+
+    def __repr__(self) -> str:
+        return f"<{self.name} copula>"
+
+    def stated(self, dim: int, params: tuple[Any, ...]) -> tuple[Copula, Sequence[Any]]:
+        """Check the parameters that a user gives for `dim` responses; return a copula and its values."""
+        self.check_dim(dim)
+        return self, checked(self, params)
+
+    def _rows(self, method: Any, u: Any, params: tuple[Any, ...], dim: int | None = None) -> np.ndarray:
+        x = list(np.moveaxis(np.atleast_1d(checked_log_odds(u)), -1, 0))
+        if dim not in (None, len(x)):
+            raise InputError(f"This function is defined for two responses, and u has {len(x)} columns.")
+        copula, values = self.stated(len(x), params)
+        return blockwise(lambda *a: method(copula, a[: len(x)], *a[len(x) :]), *x, *values)[()]
+
+    @quiet
+    def logpdf(self, u: Any, *params: Any) -> np.ndarray:
+        """Return the log density at the rows of `u`, of shape (n, d)."""
+        return self._rows(lambda copula, x, *p: copula.log_density(_finite(x), *p), u, params)
+
+    def pdf(self, u: Any, *params: Any) -> np.ndarray:
+        """Return the density at the rows of `u`, of shape (n, d)."""
+        return np.exp(self.logpdf(u, *params))
+
+    @quiet
+    def cdf(self, u: Any, *params: Any) -> np.ndarray:
+        """Return the distribution function at the rows of `u`, of shape (n, d)."""
+        return self._rows(lambda copula, x, *p: copula.box([], [(-np.inf, end) for end in x], *p), u, params)
+
+    @quiet
+    def hfunc(self, u: Any, *params: Any, given: int = 0) -> np.ndarray:
+        """Return P(V <= v | U = u) = dC/du at rows (u, v); with ``given=1``, P(U <= u | V = v)."""
+
+        def h(copula: Copula, x: Sequence[Any], *params: Any) -> Any:
+            copula, values = copula.among([given, 1 - given], *params)
+            return copula.box(_finite([x[given]]), [(-np.inf, x[1 - given])], *values)
+
+        return self._rows(h, u, params, dim=2)
+
+    @quiet
+    def hinv(self, u: Any, *params: Any, given: int = 0) -> np.ndarray:
+        """Invert `hfunc`: at rows (u, p), return the v where it equals p; with ``given=1``, rows are (p, v)."""
+
+        def inverse(copula: Copula, x: Sequence[Any], *params: Any) -> Any:
+            copula, values = copula.among([given, 1 - given], *params)
+            return special.expit(copula.conditional_quantile(_finite([x[given]]), x[1 - given], *values))
+
+        return self._rows(inverse, u, params, dim=2)
+
+    @quiet
+    def tau(self, *params: Any) -> np.ndarray:
+        """Return Kendall's tau."""
+        return np.asarray(self.kendall(*checked(self, params)))[()]
+
+    @quiet
+    def tau_inverse(self, tau: Any, *others: Any) -> np.ndarray:
+        """Return the theta that has Kendall's `tau`, given the values of any other parameters."""
+        if not self.parameters:
+            raise InputError(f"The {self.name} copula has no parameter.")
+        first = self.parameters[0]
+        rest = checked(self, (first.from_predictor(0.0), *others))[1:]
+        sign = np.sign(
+            np.diff(self.kendall(first.from_predictor(np.array([0.0, 1.0])), *[np.mean(r) for r in rest]))
+        )[0]
+        eta = invert(
+            lambda eta, *rest: sign * self.kendall(first.from_predictor(eta), *rest),
+            sign * np.asarray(tau),
+            *rest,
+        )
+        if np.any(np.isnan(eta) & ~np.isnan(tau)):
+            raise InputError(
+                f"The {self.name} copula cannot reach that Kendall's tau. Try a rotation or 'frank'."
+            )
+        return first.from_predictor(eta)[()]
+
+    @quiet
+    def tail_dependence(self, *params: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the coefficients of lower and upper tail dependence."""
+        values = checked(self, params)
+        lower, upper, *_ = np.broadcast_arrays(*self.tails(*values), *values)
+        return lower[()], upper[()]
+
+    @quiet
+    def rvs(self, *params: Any, size: int | None = None, dim: int = 2, rng: Any = None) -> np.ndarray:
+        """Draw `size` rows of `dim` probabilities. Parameters may differ by row; `rng` is a seed or Generator."""
+        copula, values = self.stated(dim, params)
+        shape = np.broadcast_shapes(*map(np.shape, values), (1,) if size is None else size)
+        return special.expit(
+            np.stack(copula.sample(np.random.default_rng(rng), shape, dim, *values), axis=-1)
+        )
+
+
+def _finite(x: Sequence[Any]) -> list[Any]:
+    """Move probabilities of exactly 0 or 1 to the nearest that a float can tell from them."""
+    return [np.clip(column, -745.0, 745.0) for column in x]

@@ -1,0 +1,170 @@
+"""The Gaussian and t copulas with one correlation, and independence."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from copmodels.copulas.base import MAX_DIM, Box, Copula
+from copmodels.copulas.radial import NORMAL, STUDENT, Radial
+from copmodels.copulas.unstructured import Unstructured, partial_correlations
+from copmodels.errors import InputError
+from copmodels.numerics.jet import Real, chain, total
+from copmodels.numerics.parameters import Parameter
+
+CORRELATION = Parameter("theta", "atanh", ceiling=8.0)
+
+
+class Independence(Copula):
+    """No dependence."""
+
+    name = "independence"
+    max_dim = MAX_DIM
+
+    def log_density(self, x: Sequence[Real]) -> Real:
+        return 0.0 * total(x)
+
+    def distribution(self, x: Sequence[Real]) -> Real:
+        return special.expit(x[0]) * special.expit(x[1])
+
+    def conditional(self, x: Sequence[Real]) -> Real:
+        return x[1] + 0.0 * x[0]
+
+    def conditional_quantile(self, given: Sequence[Any], level: Any) -> Any:
+        return level + 0.0 * sum(given)
+
+    def box(self, given: Sequence[Any], limits: Box) -> Any:
+        single = super().box
+        return np.prod(np.broadcast_arrays(*[single([], [ends]) for ends in limits]), axis=0) + 0.0 * sum(
+            given
+        )
+
+    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], dim: int) -> list[Any]:
+        return list(rng.logistic(size=(dim, *shape)))
+
+    def kendall(self) -> Any:
+        return 0.0
+
+    def start(self, correlation: np.ndarray) -> list[Any]:
+        return []
+
+
+class Elliptical(Copula):
+    """An elliptical copula in which every pair has the correlation theta.
+
+    Its public methods also take a correlation matrix for theta.
+
+    Attributes
+    ----------
+    by_pair : bool
+        Whether a model of three or more responses gives each pair a predictor of its own.
+    """
+
+    max_dim = MAX_DIM
+    radial: Radial
+    by_pair = True
+
+    def for_responses(self, names: Sequence[str]) -> Copula:
+        self.check_dim(len(names))
+        return Unstructured(self, names) if self.by_pair and len(names) > 2 else self
+
+    def stated(self, dim: int, params: tuple[Any, ...]) -> tuple[Copula, Sequence[Any]]:
+        copula, (theta, *shape) = super().stated(dim, params)
+        if theta.shape == (dim, dim) and np.allclose(np.diag(theta), 1):
+            if not np.allclose(theta, theta.T) or np.linalg.eigvalsh(theta)[0] <= 0:
+                raise InputError("A correlation matrix must be symmetric and positive definite.")
+            return Unstructured(self, [str(j) for j in range(dim)]), [*partial_correlations(theta), *shape]
+        if np.any(theta * (dim - 1) < -1):
+            raise InputError(f"A correlation shared by {dim} responses must be above {-1 / (dim - 1):.4g}.")
+        return copula, [theta, *shape]
+
+    def log_density(self, x: Sequence[Real], theta: Real, *shape: Real) -> Real:
+        dim, z = len(x), [self.radial.score(column, *shape) for column in x]
+        squares = [score**2 for score in z]
+
+        def joint(along: Real, length: Real, theta: Real, *shape: Real) -> Real:
+            across, common = 1.0 - theta, 1.0 + (dim - 1) * theta
+            square = length / across - along**2 * (theta / (across * common))
+            return self.radial.log_kernel(square, dim, *shape) - 0.5 * (
+                (dim - 1) * np.log(across) + np.log(common)
+            )
+
+        singles = total(self.radial.log_kernel(square, 1, *shape) for square in squares)
+        return chain(joint, total(z), total(squares), theta, *shape) - singles
+
+    def distribution(self, x: Sequence[Real], theta: Real, *shape: Real) -> Real:
+        return self.radial.pair_distribution(
+            *[self.radial.score(column, *shape) for column in x], theta, *shape
+        )
+
+    def conditional(self, x: Sequence[Real], theta: Real, *shape: Real) -> Real:
+        first, second = (self.radial.score(column, *shape) for column in x)
+        stretch, remaining = self.radial.given(first**2, 1, *shape)
+        residual = (second - theta * first) / (stretch * np.sqrt((1.0 - theta) * (1.0 + theta)))
+        return self.radial.log_odds(residual, *remaining)
+
+    def _factor(self, dim: int, theta: Any) -> np.ndarray:
+        """Return the Cholesky factor of the correlation matrix, in closed form."""
+        theta, k = np.asarray(theta)[..., None], np.arange(dim)
+        diagonal = np.sqrt((1 - theta) * (1 + k * theta) / (1 + (k - 1) * theta))
+        below = theta * (1 - theta) / (1 + (k - 1) * theta) / diagonal
+        return np.tri(dim, k=-1) * below[..., None, :] + np.eye(dim) * diagonal[..., None, :]
+
+    def conditional_quantile(self, given: Sequence[Any], level: Any, theta: Real, *shape: Real) -> Any:
+        return self.radial.conditional_quantile(self._factor(len(given) + 1, theta), given, level, shape)
+
+    def box(self, given: Sequence[Any], limits: Box, theta: Real, *shape: Real) -> Any:
+        dim = len(given) + len(limits)
+        if dim <= 2:
+            return super().box(given, limits, theta, *shape)
+        return self.radial.box(self._factor(dim, theta), given, limits, shape)
+
+    def sample(
+        self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, theta: Real, *radial_shape: Real
+    ) -> list[Any]:
+        noise = rng.standard_normal((dim, *shape))
+        mean = noise.mean(axis=0)
+        normals = np.sqrt(1 - theta) * (noise - mean) + np.sqrt(1 + (dim - 1) * theta) * mean
+        return self.radial.mixed(rng, normals, radial_shape)
+
+    def kendall(self, theta: Real, *shape: Real) -> Any:
+        return 2 / np.pi * np.arcsin(theta) + 0.0 * sum(shape)
+
+    def tails(self, theta: Real, *shape: Real) -> tuple[Any, Any]:
+        return (self.radial.tail(theta, *shape),) * 2
+
+    def start(self, correlation: np.ndarray) -> list[Any]:
+        dim = correlation.shape[-1]
+        mean = (correlation.sum(axis=(1, 2)) - dim) / (dim * (dim - 1))
+        return [mean[:, None], *self.radial.start]
+
+
+class Gaussian(Elliptical):
+    """Gaussian: symmetric, without tail dependence."""
+
+    name = "gaussian"
+    parameters = (CORRELATION,)
+    radial = NORMAL
+
+
+class StudentT(Elliptical):
+    """Student's t, with df degrees of freedom: symmetric, and dependent in both tails."""
+
+    name = "t"
+    parameters = (CORRELATION, Parameter("df", "log", above="a Gaussian copula"))
+    radial = STUDENT
+
+
+class GaussianExchangeable(Gaussian):
+    """The Gaussian copula with one predictor for all pairs."""
+
+    name = "gaussian_exchangeable"
+    by_pair = False
+
+
+class StudentTExchangeable(StudentT):
+    """The t copula with one predictor for all pairs."""
+
+    name = "t_exchangeable"
+    by_pair = False

@@ -1,0 +1,163 @@
+"""The copula's part of the likelihood, where responses may be points or intervals."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from copmodels.numerics.branches import each, scatter, select, where
+from copmodels.numerics.jet import Real, chain, total, value_of
+from copmodels.numerics.quadrature import Rule, legendre, tanh_sinh
+from copmodels.numerics.span import Span
+from copmodels.numerics.special import log_expit, logaddexp, softplus
+
+# A difference of CDFs is exact to about 1e-16, so smaller probabilities are integrated instead.
+SMALL = 1e-6
+
+
+def _log_given(copula: Any, x: Real, span: Span, params: Sequence[Real]) -> Real:
+    """Return log P(the second response is in `span` | the first is at x)."""
+
+    def conditional(end: Real) -> Real:
+        return chain(lambda u, v, *params: copula.conditional([u, v], *params), x, end, *params)
+
+    return span.with_ends(conditional).log_probability()
+
+
+def _log_integral(
+    copula: Any, across: Span, other: Span, params: Sequence[Real], rule: Rule
+) -> tuple[Real, Any]:
+    """Integrate P(other | u) across the first span, in logs. Also return how much its log varies."""
+
+    def column(x: Real) -> Real:
+        return each(lambda a: np.asarray(a)[..., None], x)
+
+    span = across.indexed(column)
+    before, after = log_expit(-rule.nodes), log_expit(rule.nodes)
+    below = logaddexp(
+        where(span.open_below, -1e300, log_expit(span.lower)) + before,
+        where(span.open_above, 0.0, log_expit(span.upper)) + after,
+    )
+    above = logaddexp(
+        where(span.open_below, 0.0, -softplus(span.lower)) + before,
+        where(span.open_above, -1e300, -softplus(span.upper)) + after,
+    )
+    heights = _log_given(copula, below - above, other.indexed(column), [column(p) for p in params])
+    levels = np.nan_to_num(value_of(heights), nan=-np.inf, neginf=-np.inf)
+    top = (levels + rule.log_weights).max(axis=-1)
+    # Nodes that add nothing are dropped, since their derivatives may have overflowed.
+    terms = where(
+        levels + rule.log_weights > top[:, None] - 45,
+        np.exp(heights + (rule.log_weights - top[:, None])),
+        0.0,
+    )
+    area = each(lambda a: a.sum(axis=-1), terms)
+    return np.log(area) + top + across.log_probability(), np.ptp(levels, axis=-1)
+
+
+def _by_rows(
+    cases: Sequence[tuple[Any, Callable[..., Real]]], first: Span, second: Span, params: Sequence[Real]
+) -> Real:
+    """Evaluate ``function(first, second, params)`` of each case on the rows of its mask."""
+    cases = [(mask, function) for mask, function in cases if np.any(mask)]
+    if len(cases) == 1 and np.all(cases[0][0]):
+        return cases[0][1](first, second, params)
+    shape = np.broadcast_shapes(*[np.shape(value_of(a)) for a in (*first, *second, *params)])
+    masks, parts = [np.broadcast_to(mask, shape) for mask, _ in cases], []
+    for mask, (_, function) in zip(masks, cases):
+
+        def pick(x: Real, mask: np.ndarray = mask) -> Real:
+            return select(mask, x)
+
+        parts.append(function(first.indexed(pick), second.indexed(pick), [pick(p) for p in params]))
+    return scatter(shape, masks, parts)
+
+
+def _log_small_rectangle(copula: Any, first: Span, second: Span, params: Sequence[Real]) -> Real:
+    """Integrate across the first span, by a cheap rule where that is enough."""
+    rough, variation = _log_integral(copula, first, second, params, legendre(6))
+    steep = ~(variation < 0.3) | first.open_below | first.open_above
+
+    def fine(first: Span, second: Span, params: Sequence[Real]) -> Real:
+        return _log_integral(copula, first, second, params, tanh_sinh(1 / 20))[0]
+
+    return where(steep, _by_rows([(steep, fine)], first, second, params), rough) if steep.any() else rough
+
+
+def _log_rectangle(copula: Any, first: Span, second: Span, params: Sequence[Real]) -> Real:
+    """Return log P(each response is in its span)."""
+    terms = [1.0 * (first.open_above & second.open_above)]
+    for span, other in ((first, second), (second, first)):
+        if np.any(other.open_above):
+            terms += [special.expit(x) * (sign * other.open_above) for x, sign in span.edges()]
+    for u, u_sign in first.edges():
+        for v, v_sign in second.edges():
+            corner = chain(lambda u, v, *params: copula.distribution([u, v], *params), u, v, *params)
+            terms.append(corner * (u_sign * v_sign))
+    probability = total(terms)
+    small = value_of(probability) < SMALL
+    if not np.any(small):
+        return np.log(probability)
+    swapped, swapped_params = copula.among([1, 0], *params)
+    narrower = value_of(first.log_probability()) <= value_of(second.log_probability())
+    lost = []
+    for mask, *arguments in (
+        (narrower, copula, first, second, params),
+        (~narrower, swapped, second, first, swapped_params),
+    ):
+        if np.any(small & mask):
+            rows = np.atleast_1d(small & mask)
+            oriented, across, other, values = arguments
+            pick = lambda x, rows=rows: select(rows, x)  # noqa: E731
+            part = _log_small_rectangle(
+                oriented, across.indexed(pick), other.indexed(pick), [pick(p) for p in values]
+            )
+            lost.append((rows, part))
+    return where(small, scatter(lost[0][0].shape, *zip(*lost)), np.log(probability))
+
+
+def log_pair_probability(copula: Any, first: Span, second: Span, params: Sequence[Real]) -> Real:
+    """Return the log density of two points, or the log probability of the intervals given any point."""
+
+    def points(a: Span, b: Span, params: Sequence[Real]) -> Real:
+        return chain(lambda u, v, *params: copula.log_density([u, v], *params), a.upper, b.upper, *params)
+
+    def given_second(a: Span, b: Span, params: Sequence[Real]) -> Real:
+        swapped, values = copula.among([1, 0], *params)
+        return _log_given(swapped, b.upper, a, values)
+
+    if first.exact is True and second.exact is True:
+        return points(first, second, params)
+    one, two = np.asarray(first.exact), np.asarray(second.exact)
+    cases = [
+        (one & two, points),
+        (one & ~two, lambda a, b, params: _log_given(copula, a.upper, b, params)),
+        (~one & two, given_second),
+        (~one & ~two, lambda a, b, params: _log_rectangle(copula, a, b, params)),
+    ]
+    return _by_rows(cases, first, second, params)
+
+
+def log_dependence(copula: Any, spans: Sequence[Span], params: Sequence[Real]) -> Real:
+    """Return each row's log-likelihood less that of its margins.
+
+    With three or more responses, some of them intervals, this is the pairwise likelihood: the sum over
+    pairs, divided by the number of pairs that each response is in.
+    """
+    dim = len(spans)
+    if all(span.exact is True for span in spans):
+        if dim == 2:
+            return log_pair_probability(copula, spans[0], spans[1], params)
+        return copula.log_density([span.upper for span in spans], *params)
+    pairs = []
+    for i, j in combinations(range(dim), 2):
+        pair, values = copula.among([i, j], *params)
+        pairs.append(log_pair_probability(pair, spans[i], spans[j], values))
+    intervals = [span for span in spans if span.exact is not True]
+    margins = [
+        where(s.exact, 0.0, s.log_probability()) if np.any(s.exact) else s.log_probability()
+        for s in intervals
+    ]
+    return (pairs[0] if dim == 2 else total(pairs) * (1.0 / (dim - 1))) - total(margins)

@@ -1,0 +1,151 @@
+"""Elliptical copulas with a parameter for each pair of responses."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from copmodels.copulas.base import Box, Copula
+from copmodels.numerics.jet import Jet, Product, Real, chain, compose, order_of, scaled, total, value_of
+
+
+def cholesky_factor(partials: np.ndarray, dim: int) -> np.ndarray:
+    """Return the Cholesky factors of correlation matrices, from partial correlations along the last axis.
+
+    Pairs (j, i) are in the order of ``np.triu_indices``, each given the responses before j.
+    """
+    first, second = np.triu_indices(dim, 1)
+    table = np.zeros((*partials.shape[:-1], dim, dim))
+    table[..., second, first] = partials
+    left = np.ones_like(table)
+    left[..., 1:] = np.cumprod(np.sqrt((1 - table) * (1 + table)), axis=-1)[..., :-1]
+    return (table + np.eye(dim)) * left
+
+
+def partial_correlations(correlation: np.ndarray) -> np.ndarray:
+    """Undo `cholesky_factor` for correlation matrices, returning the pairs along the first axis."""
+    # Rows with missing covariates have no matrix, and must not stop the others.
+    missing = np.isnan(correlation).any(axis=(-2, -1), keepdims=True)
+    factor = np.linalg.cholesky(np.where(missing, np.eye(correlation.shape[-1]), correlation))
+    left = np.sqrt(np.cumsum(factor[..., ::-1] ** 2, axis=-1))[..., ::-1]
+    first, second = np.triu_indices(correlation.shape[-1], 1)
+    partials = factor[..., second, first] / left[..., second, first]
+    return np.moveaxis(np.where(missing[..., 0], np.nan, partials), -1, 0)
+
+
+def _stacked(arrays: Sequence[Any]) -> np.ndarray:
+    return np.stack(np.broadcast_arrays(*map(value_of, arrays)), axis=-1)
+
+
+def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """Multiply each row's matrix by its vector, with vectors' entries along the first axis."""
+    if vector.ndim == matrix.ndim - 1 > 1 and matrix.shape[-3] == 1:
+        return np.moveaxis(matrix[..., 0, :, :] @ np.moveaxis(vector, 0, -2), -2, 0)
+    return np.einsum("...ij,j...->i...", matrix, vector)
+
+
+def squared_distance(z: Sequence[Real], partials: Sequence[Real]) -> Real:
+    """Return z' R⁻¹ z, with its derivatives in closed form, where R has these partial correlations."""
+    dim, rho = len(z), _stacked(partials)
+    factor = cholesky_factor(rho, dim)
+    inverse = np.linalg.inv(factor)
+    white = _times(inverse, np.stack(np.broadcast_arrays(*map(value_of, z))))
+    value, order = (white * white).sum(axis=0), order_of([*z, *partials])
+    if not order:
+        return value
+    # Pair (j, i) moves only row i of the factor. `moves` is that row's slope in the pair's Fisher z.
+    column, row = np.triu_indices(dim, 1)
+    later = factor[..., row, :] * (np.arange(dim) > column[:, None])
+    own = np.sqrt((later**2).sum(axis=-1) * (1 - rho) * (1 + rho))
+    moves = own[..., None] * np.eye(dim)[column] - rho[..., None] * later
+    shift, solved = _times(moves, white), _times(np.swapaxes(inverse, -1, -2), white)
+    args = [*map(np.arctanh, partials), *z]
+    pulls = [2.0 * y for y in solved]
+    slopes = dict(enumerate([*(-pulls[i] * s for i, s in zip(row, shift)), *pulls]))
+    if order == 1:
+        return compose(value, slopes, None, args)
+    curves = {(a, a): pulls[row[a]] * tail for a, tail in enumerate(_times(later, white))}
+    result = compose(value, slopes, curves, args)
+    grads = [x.grad if type(x) is Jet else {} for x in args]
+    owner = np.r_[row, np.arange(dim)]
+    right = [scaled(grad, s) for grad, s in zip(grads, [*shift, *[-1.0] * dim])]
+    coupling = (moves @ inverse)[..., owner]
+    coupling[..., : len(row)] += rho[..., None] * ((row[:, None] == row) & (column[:, None] <= column))
+    precision = np.swapaxes(inverse, -1, -2) @ inverse
+    result.products += (
+        Product(1.0, [scaled(grad, pulls[i]) for grad, i in zip(grads, row)], right, coupling),
+        Product(1.0, right, right, precision[..., owner[:, None], owner]),
+    )
+    return result
+
+
+class Unstructured(Copula):
+    """A Gaussian or t copula whose parameters are partial correlations, so that any values are valid.
+
+    Parameters
+    ----------
+    base : Copula
+        The copula of each pair.
+    names : sequence of str
+        The responses. Pair (j, i) is named ``theta(j,i;those before j)``.
+    """
+
+    def __init__(self, base: Any, names: Sequence[str]) -> None:
+        self.base, self.radial, self.name, self.names = base, base.radial, base.name, list(names)
+        self.max_dim, self.pairs = len(names), list(zip(*np.triu_indices(len(names), 1)))
+        theta, *shape = base.parameters
+        labels = [f"{names[j]},{names[i]}{';' * bool(j)}{','.join(names[:j])}" for j, i in self.pairs]
+        self.parameters = (*(replace(theta, name=f"theta({label})") for label in labels), *shape)
+
+    def _split(self, params: Sequence[Real]) -> tuple[Sequence[Real], Sequence[Real]]:
+        return params[: len(self.pairs)], params[len(self.pairs) :]
+
+    def factor(self, *params: Any) -> np.ndarray:
+        """Return the Cholesky factor of each row's correlation matrix."""
+        return cholesky_factor(_stacked(self._split(params)[0]), self.max_dim)
+
+    def for_responses(self, names: Sequence[str]) -> Copula:
+        return self.base.for_responses(names)
+
+    def log_density(self, x: Sequence[Real], *params: Real) -> Real:
+        partials, shape = self._split(params)
+        z = [self.radial.score(column, *shape) for column in x]
+        square = squared_distance(z, partials)
+        joint = chain(lambda square, *shape: self.radial.log_kernel(square, len(x), *shape), square, *shape)
+        volume = total(-0.5 * np.log((1.0 - rho) * (1.0 + rho)) for rho in partials)
+        return joint + volume - total(self.radial.log_kernel(score**2, 1, *shape) for score in z)
+
+    def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Any]]:
+        partials, shape = self._split(params)
+        if len(kept) > 2:
+            rows = self.factor(*params)[..., list(kept), :]
+            smaller = Unstructured(self.base, [self.names[j] for j in kept])
+            return smaller, [*partial_correlations(rows @ np.swapaxes(rows, -1, -2)), *shape]
+        j, i = min(kept), max(kept)
+        if i == j:
+            return self.base, [0.0, *shape]
+
+        def partial(first: int, second: int) -> Real:
+            return partials[first * (2 * self.max_dim - first - 3) // 2 + second - 1]
+
+        rho = partial(j, i)
+        for k in reversed(range(j)):
+            a, b = partial(k, j), partial(k, i)
+            rho = a * b + rho * np.sqrt((1.0 - a**2) * (1.0 - b**2))
+        return self.base, [rho, *shape]
+
+    def conditional_quantile(self, given: Sequence[Any], level: Any, *params: Real) -> Any:
+        return self.radial.conditional_quantile(self.factor(*params), given, level, self._split(params)[1])
+
+    def box(self, given: Sequence[Any], limits: Box, *params: Real) -> Any:
+        if self.max_dim == 2:
+            return self.base.box(given, limits, *params)
+        return self.radial.box(self.factor(*params), given, limits, self._split(params)[1])
+
+    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, *params: Real) -> list[Any]:
+        normals = _times(self.factor(*params), rng.standard_normal((dim, *shape)))
+        return self.radial.mixed(rng, normals, self._split(params)[1])
+
+    def start(self, correlation: np.ndarray) -> list[Any]:
+        return [*partial_correlations(correlation)[..., None], *self.radial.start]

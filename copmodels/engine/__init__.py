@@ -1,0 +1,1 @@
+"""Likelihood assembly, optimisation, covariance and sampling: arrays in, arrays out."""

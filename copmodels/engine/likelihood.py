@@ -1,0 +1,127 @@
+"""A model's log-likelihood, and the parts of it that the stages of a fit maximise."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from copmodels.copulas import Copula
+from copmodels.copulas.rectangles import log_dependence
+from copmodels.engine.objective import Objective, Pick
+from copmodels.engine.predictor import Predictor, columns_of
+from copmodels.margins import Margin, Observed
+from copmodels.numerics.branches import quiet
+from copmodels.numerics.jet import Real, total
+from copmodels.numerics.span import Span
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """A batch of samples on the same covariates. Every array has shape (batch or 1, rows).
+
+    Replicates differ in their responses, or in weights that count how often each row was drawn.
+    """
+
+    responses: Sequence[Observed]
+    weights: np.ndarray | None = None
+
+    @property
+    def nobs(self) -> int:
+        return self.responses[0].values.shape[1]
+
+    def __len__(self) -> int:
+        return max(1 if self.weights is None else len(self.weights), *(len(y.values) for y in self.responses))
+
+    def average(self, array: np.ndarray) -> np.ndarray:
+        """Return weighted means over rows, of shape (batch or 1, 1)."""
+        if self.weights is None:
+            return array.mean(axis=-1, keepdims=True)
+        return (array * self.weights).sum(axis=-1, keepdims=True) / self.weights.sum(axis=-1, keepdims=True)
+
+
+class Likelihood:
+    """Margins joined by a copula, with a predictor for each of their parameters, in order.
+
+    Attributes
+    ----------
+    parts : list of slice
+        The predictors of each margin, and last those of the copula.
+    blocks : list of slice
+        The coefficients of each part.
+    columns : list of slice
+        The coefficients of each predictor.
+    """
+
+    def __init__(self, margins: Sequence[Margin], copula: Copula, predictors: Sequence[Predictor]) -> None:
+        self.margins, self.copula, self.predictors = margins, copula, predictors
+        counts = [len(margin.parameters) for margin in margins] + [len(copula.parameters)]
+        self.parts = [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
+        sizes = [sum(predictor.size for predictor in predictors[part]) for part in self.parts]
+        self.blocks = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+        self.columns, self.size = columns_of(predictors), sum(sizes)
+
+    @quiet
+    def parameters(self, part: int, coefs: np.ndarray) -> list[np.ndarray]:
+        """Return the parameters of a margin, or of the copula (part -1), in every row."""
+        own = self.parts[part]
+        pairs = zip(self.predictors[own], self.columns[own])
+        return [p.parameter.from_predictor(p.at(coefs[:, columns])) for p, columns in pairs]
+
+    @quiet
+    def span(self, j: int, data: Data, coefs: np.ndarray) -> Span:
+        """Return where each row lies in margin `j`."""
+        return self.margins[j].place(data.responses[j], self.parameters(j, coefs))
+
+    def of_margin(self, j: int, data: Data, margin: Margin | None = None) -> Objective:
+        """Return one margin's own log-likelihood, as a function of its coefficients."""
+        family, observed = margin or self.margins[j], data.responses[j]
+
+        def terms(pick: Pick, params: list[Real]) -> Real:
+            return family.observe(observed.indexed(pick), params, False)[0]
+
+        return Objective(self.predictors[self.parts[j]], terms, data.nobs, data.weights)
+
+    def of_copula(self, spans: Sequence[Span], data: Data) -> Objective:
+        """Return the copula's part of the log-likelihood at fixed margins, as a function of its coefficients."""
+
+        def terms(pick: Pick, params: list[Real]) -> Real:
+            return log_dependence(self.copula, [span.indexed(pick) for span in spans], params)
+
+        return Objective(self.predictors[self.parts[-1]], terms, data.nobs, data.weights)
+
+    def joint(self, data: Data, ranks: Mapping[int, Span] | None = None, margins: bool = True) -> Objective:
+        """Return the log-likelihood, or without `margins` the copula's part, as a function of all coefficients.
+
+        `ranks` holds the spans of the margins that the copula sees only through ranks.
+        """
+        fixed, dependent = ranks or {}, bool(self.copula.parameters)
+
+        def terms(pick: Pick, params: list[Real]) -> Real:
+            pieces: list[Any] = []
+            spans = []
+            for j, (margin, part) in enumerate(zip(self.margins, self.parts)):
+                observed, place = data.responses[j].indexed(pick), dependent and j not in fixed
+                if margins and margin.is_likelihood:
+                    own, span = margin.observe(observed, params[part], place)
+                    pieces.append(own)
+                elif place:
+                    span = margin.place(observed, params[part])
+                if dependent:
+                    spans.append(span if place else fixed[j].indexed(pick))
+            if dependent:
+                pieces.append(log_dependence(self.copula, spans, params[self.parts[-1]]))
+            return total(pieces)
+
+        return Objective(self.predictors, terms, data.nobs, data.weights)
+
+    def penalty(self, smoothing: np.ndarray) -> np.ndarray:
+        """Return the matrix S of the penalty b'Sb / 2, given a multiplier for each smooth."""
+        matrix, multipliers = np.zeros((self.size, self.size)), iter(smoothing)
+        for predictor, columns in zip(self.predictors, self.columns):
+            for penalty in predictor.penalties:
+                matrix[columns, columns] += next(multipliers) * penalty.matrix
+        return matrix

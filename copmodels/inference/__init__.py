@@ -1,0 +1,1 @@
+"""Fits, and what follows from them: tests, resampling, diagnostics, prediction and selection."""

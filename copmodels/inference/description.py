@@ -1,0 +1,62 @@
+"""Describing data before modelling them."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from copmodels.errors import DataError, choose
+
+
+def kendall_test(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """Return Kendall's tau-b and its p-value, with a continuity correction."""
+    tau, pvalue = stats.kendalltau(x, y, method="asymptotic")
+    untied = [
+        (len(v) ** 2 - np.sum(np.unique(v, return_counts=True)[1].astype(float) ** 2)) / 2 for v in (x, y)
+    ]
+    excess = abs(tau) * np.sqrt(untied[0] * untied[1])
+    return tau, 2 * special.ndtr(
+        special.ndtri(pvalue / 2) * max(1 - 1 / excess, 1e-300)
+    ) if excess else pvalue
+
+
+def describe_columns(
+    data: Any, columns: Sequence[str] | None, adf: bool
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a row of moments and tests for each numeric column, and a row of Kendall's tau for each pair."""
+    frame = (
+        data
+        if isinstance(data, pd.DataFrame)
+        else pd.DataFrame({name: np.asarray(data[name]) for name in getattr(data, "columns", data)})
+    )
+    if columns is not None:
+        frame = frame[[choose("column", name, frame.columns) for name in np.atleast_1d(columns).tolist()]]
+    frame = frame.infer_objects().select_dtypes(["number", "bool"], exclude="timedelta").astype(float)
+    if frame.empty:
+        raise DataError("There is no numeric column to describe. Convert text with pd.to_numeric.")
+    for name in frame.columns[np.isinf(frame).any()]:
+        raise DataError(
+            f"The column {name!r} is infinite in {np.isinf(frame[name]).sum()} rows. Replace them with NaN."
+        )
+    skew, kurtosis, count = frame.skew(), frame.kurt(), frame.count()
+    table = pd.DataFrame({"nobs": count, "mean": frame.mean(), "sd": frame.std(), "min": frame.min()})
+    table = table.assign(median=frame.median(), max=frame.max(), skewness=skew, kurtosis=kurtosis + 3)
+    varied = {name: column.dropna().to_numpy() for name, column in frame.items() if column.nunique() > 1}
+    tests = {name: list(stats.jarque_bera(values)) for name, values in varied.items()}
+    if adf:
+        from statsmodels.tsa.stattools import adfuller
+
+        tests = {name: [*row, *adfuller(varied[name])[:2]] for name, row in tests.items()}
+    table = table.join(
+        pd.DataFrame.from_dict(
+            tests,
+            orient="index",
+            columns=["jarque_bera", "jb_pvalue", "adf", "adf_pvalue"][: 4 if adf else 2],
+        )
+    )
+    pairs = {(a, b): kendall_test(*frame[[a, b]].dropna().to_numpy().T) for a, b in combinations(varied, 2)}
+    index = pd.MultiIndex.from_tuples(list(pairs), names=["first", "second"])
+    return table, pd.DataFrame(list(pairs.values()), index, ["tau", "pvalue"])

@@ -1,0 +1,264 @@
+"""What every margin offers, derived from the few methods that each one states."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from copmodels.errors import InputError, UnsupportedError, choose
+from copmodels.margins.support import REAL, Support
+from copmodels.numerics.branches import quiet, where
+from copmodels.numerics.jet import Real
+from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter, checked, checked_log_odds
+from copmodels.numerics.quadrature import integrate, tanh_sinh
+from copmodels.numerics.roots import invert, invert_steps
+from copmodels.numerics.span import Span
+from copmodels.numerics.special import log_expit
+
+Average = Callable[[np.ndarray], np.ndarray]
+
+
+class Observed(NamedTuple):
+    """One response's values and, if it is censored, each row's limits."""
+
+    values: np.ndarray
+    lower: np.ndarray | None = None
+    upper: np.ndarray | None = None
+
+    def indexed(self, function: Callable[[np.ndarray], np.ndarray]) -> Observed:
+        """Return the same record with `function` applied to each array."""
+        return Observed._make(None if array is None else function(array) for array in self)
+
+
+class Margin:
+    """The distribution of one response.
+
+    A subclass sets `name`, `parameters` and `support`, and writes `log_density` and `log_odds` as plain
+    NumPy arithmetic. Derivatives, quantiles, moments and sampling follow from those.
+
+    Parameters
+    ----------
+    link : str, optional
+        The link of the first parameter, in place of the default.
+
+    Attributes
+    ----------
+    q : float or None
+        The level, if the first parameter is a quantile.
+    ordered : bool
+        True if only the order of the values counts, so that cut points replace the intercept.
+    ranked : bool
+        True if the margin only locates the response, and the copula sees the ranks of its residuals.
+        Its log density is then a loss to minimise, and its standard errors are sandwiches.
+    is_likelihood : bool
+        Whether the log density counts towards the model's log-likelihood.
+    """
+
+    name = "margin"
+    parameters: tuple[Parameter, ...] = ()
+    support: Support = REAL
+    q: float | None = None
+    ordered = False
+    ranked = False
+    is_likelihood = True
+
+    def __init__(self, link: str | None = None) -> None:
+        if link is not None:
+            first, *rest = self.parameters
+            self.parameters = (replace(first, link=choose(f"{self.name} link", link, self.links)), *rest)
+
+    def log_density(self, y: np.ndarray, *params: Any) -> Real:
+        """Return the log density, or the log probability, at values inside the support."""
+        raise NotImplementedError
+
+    def log_odds(self, y: np.ndarray, *params: Any) -> Real:
+        """Return log F(y) - log(1 - F(y)) at values inside the support."""
+        raise NotImplementedError
+
+    def quantile(self, x: np.ndarray, *params: Any) -> np.ndarray:
+        """Return the quantile at the probability whose log-odds are `x`."""
+        if self.support.discrete:
+            return invert_steps(self.log_odds_anywhere, x, *params, start=self.rough_quantile(x, *params))
+        spread = self.support.from_line
+        return spread(invert(lambda s, *params: self.log_odds_anywhere(spread(s), *params), x, *params))
+
+    def rough_quantile(self, x: np.ndarray, *params: Any) -> Any:
+        """Return a guess from which to search for a discrete quantile."""
+        return 0.0
+
+    def moments(self, *params: Any) -> tuple[Any, Any]:
+        """Return the mean and the variance."""
+        rule = tanh_sinh(1 / 256 if self.support.discrete else 1 / 8, 3.6)
+        mean = integrate(self.value_at, rule, *params)
+        return mean, integrate(lambda x, mean, *p: (self.value_at(x, *p) - mean) ** 2, rule, mean, *params)
+
+    def rough_location(self, y: np.ndarray) -> np.ndarray:
+        """Return a value of the first parameter for each row. Least squares on these starts a fit."""
+        link = LINKS[self.parameters[0].link]
+        if link.gives_log_odds:
+            return np.log((y + 1e-3) / (1.001 - y))
+        return y if link.range[0] < 0 else np.where(y > 0, y, 0.1 * np.abs(y).mean())
+
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+        """Return starting values of the other parameters, given those of the first."""
+        return [parameter.from_predictor(np.zeros(1)) for parameter in self.parameters[1:]]
+
+    def for_response(self, name: str, observed: Observed, levels: Sequence[Any] | None) -> Margin:
+        """Check a response, whose values are codes if it has `levels`, and return the margin to fit it."""
+        self.support.check(self.name, name, observed.values, levels, observed.lower, observed.upper)
+        return self
+
+    @property
+    def links(self) -> Sequence[str]:
+        """The links that the first parameter may have."""
+        link = self.parameters[0].link
+        return UNIT_LINKS if self.ordered or LINKS[link].gives_log_odds else sorted({link, "identity", "log"})
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments that make this margin again."""
+        return {"link": self.parameters[0].link} | ({} if self.q is None else {"q": self.q})
+
+    def at_level(self, q: float) -> Margin:
+        """Return the same margin, modelling another quantile."""
+        if self.q is None:
+            raise UnsupportedError(
+                f"The {self.name} margin does not model a quantile. Use 'mbur', 'kumaraswamy' or 'ald', or "
+                "read its quantiles from predict(which='quantile', q=...)."
+            )
+        return type(self)(**self.options | {"q": q})
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether no single value has a probability of its own."""
+        return not self.support.discrete
+
+    def allows(self, y: Any) -> Any:
+        """Tell which values can occur."""
+        return self.support.contains(y)
+
+    @property
+    def label(self) -> str:
+        """The name, with the quantile level and the link."""
+        level = "" if self.q is None else f"q = {self.q:g}, "
+        return f"{self.name} ({level}{self.options['link']} link)"
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{key}={value!r}' for key, value in self.options.items())})"
+
+    def log_density_anywhere(self, y: Any, *params: Any) -> Real:
+        """Return `log_density`, or minus infinity outside the support."""
+        inside = self.support.contains(y) | np.isnan(y)
+        return where(inside, self.log_density(np.where(inside, y, self.support.member), *params), -np.inf)
+
+    def log_odds_anywhere(self, y: Any, *params: Any) -> Real:
+        """Return `log_odds`, or an infinity outside the support."""
+        y = np.floor(y) if self.support.discrete else y
+        none, every = self.support.has_none_below(y), y >= self.support.high
+        if not np.any(none | every):
+            return self.log_odds(y, *params)
+        odds = self.log_odds(np.where(none | every, self.support.member, y), *params)
+        return where(none | every, np.where(every, np.inf, -np.inf), odds)
+
+    def value_at(self, x: np.ndarray, *params: Any) -> np.ndarray:
+        """Return `quantile`, kept from rounding onto an end that the support leaves out."""
+        return self.support.clip(self.quantile(x, *params), x)
+
+    def span(self, y: np.ndarray, *params: Any) -> Span:
+        """Return where on the probability scale each value lies."""
+        if self.support.discrete:
+            return Span.between(self.log_odds_anywhere(y - 1, *params), self.log_odds_anywhere(y, *params))
+        return Span.point(self.log_odds(y, *params))
+
+    def place(self, observed: Observed, params: Sequence[Any]) -> Span:
+        """Return `span`, allowing for censoring."""
+        y, lower, upper = observed
+        if lower is None or upper is None:
+            return self.span(y, *params)
+        return Span.between(
+            *(self.log_odds_anywhere(end, *params) for end in (lower, upper)), exact=lower == upper
+        )
+
+    def observe(self, observed: Observed, params: Sequence[Any], place: bool) -> tuple[Real, Any]:
+        """Return each row's log-likelihood and, if `place`, its `Span`."""
+        density = self.log_density(observed.values, *params)
+        if observed.lower is None:
+            return density, self.place(observed, params) if place else None
+        span = self.place(observed, params)
+        return where(span.exact, density, span.log_probability()), span
+
+    @quiet
+    def logpdf(self, y: Any, *params: Any) -> np.ndarray:
+        """Return the log density at `y`, or the log probability for a discrete value."""
+        return self.log_density_anywhere(np.asarray(y, float), *checked(self, params))[()]
+
+    @quiet
+    def logcdf(self, y: Any, *params: Any) -> np.ndarray:
+        """Return log P(Y <= y)."""
+        return log_expit(self.log_odds_anywhere(np.asarray(y, float), *checked(self, params)))
+
+    @quiet
+    def logsf(self, y: Any, *params: Any) -> np.ndarray:
+        """Return log P(Y > y)."""
+        return log_expit(-self.log_odds_anywhere(np.asarray(y, float), *checked(self, params)))
+
+    def pdf(self, y: Any, *params: Any) -> np.ndarray:
+        """Return the density at `y`, or the probability of a discrete value."""
+        return np.exp(self.logpdf(y, *params))
+
+    def cdf(self, y: Any, *params: Any) -> np.ndarray:
+        """Return P(Y <= y)."""
+        return np.exp(self.logcdf(y, *params))
+
+    @quiet
+    def ppf(self, p: Any, *params: Any) -> np.ndarray:
+        """Return the quantile at probability `p`."""
+        x = checked_log_odds(p)
+        # A probability that is a step of a discrete CDF must not round past that step.
+        slack = 1e-12 + 4e-16 * np.exp(np.clip(x, 0, 30)) if self.support.discrete else 0.0
+        return self.value_at(x - slack, *checked(self, params))[()]
+
+    @quiet
+    def mean(self, *params: Any) -> np.ndarray:
+        """Return the mean."""
+        return self.moments(*checked(self, params))[0]
+
+    @quiet
+    def var(self, *params: Any) -> np.ndarray:
+        """Return the variance."""
+        return self.moments(*checked(self, params))[1]
+
+    @quiet
+    def rvs(self, *params: Any, size: Any = None, rng: Any = None) -> np.ndarray:
+        """Draw values. `size` defaults to the shape of the parameters, and `rng` is a seed or Generator."""
+        values = checked(self, params)
+        shape = np.broadcast_shapes(*map(np.shape, values)) if size is None else size
+        return self.value_at(np.random.default_rng(rng).logistic(size=shape), *values)
+
+
+class QuantileMargin(Margin):
+    """A margin whose first parameter is the quantile at level `q`.
+
+    Parameters
+    ----------
+    q : float
+        The level, strictly between 0 and 1.
+    link : str, optional
+        The link of that quantile.
+    """
+
+    q: float
+
+    def __init__(self, q: float = 0.5, link: str | None = None) -> None:
+        super().__init__(link)
+        self.q = checked_level(q)
+
+
+def checked_level(q: Any, what: str = "The quantile level q") -> float:
+    """Return a probability that must lie strictly between 0 and 1."""
+    if not isinstance(q, float | int | np.floating) or not 0 < q < 1:
+        raise InputError(f"{what} must be a number strictly between 0 and 1, such as 0.9; got {q!r}.")
+    return float(q)

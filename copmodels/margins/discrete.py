@@ -1,0 +1,147 @@
+"""Margins for binary, ordered and count responses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from copmodels.errors import DataError, choose
+from copmodels.margins.base import Average, Margin, Observed
+from copmodels.margins.support import COUNTS, Support
+from copmodels.numerics.jet import Real, total
+from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter
+from copmodels.numerics.span import Span
+from copmodels.numerics.special import log1p_ratio, log_rising, softplus
+from copmodels.numerics.tails import beta_log_odds, gamma_log_odds, normal_score
+
+MAX_CATEGORIES = 50
+
+
+class Bernoulli(Margin):
+    """A binary response, equal to 1 (or to the second of two labels) with probability mu."""
+
+    name = "bernoulli"
+    parameters = (Parameter("mu", "logit"),)
+    support = Support(0.0, 1.0, discrete=True)
+
+    def log_density(self, y: np.ndarray, mu: Real) -> Real:
+        return -softplus(mu * (1.0 - 2.0 * y))
+
+    def log_odds(self, y: np.ndarray, mu: Real) -> Real:
+        return 0.0 * y - mu
+
+    def span(self, y: np.ndarray, mu: Real) -> Span:
+        edge = -mu
+        return Span(edge, edge, y == 0, y == 1)
+
+    def quantile(self, x: np.ndarray, mu: Real) -> np.ndarray:
+        return np.where(np.isnan(x + mu), np.nan, x > -mu)
+
+    def moments(self, mu: Real) -> tuple[Any, Any]:
+        return special.expit(mu), special.expit(mu) * special.expit(-mu)
+
+    def rough_location(self, y: np.ndarray) -> np.ndarray:
+        return 2.2 * (2.0 * y - 1.0)
+
+
+class Ordinal(Margin):
+    """Ordered categories, coded 0, 1, ...: P(Y <= k) = F(cut(k+1) - mu), where F is the link's inverse.
+
+    Parameters
+    ----------
+    link : {"logit", "probit", "cloglog", "loglog"}
+    categories : int
+        How many there are. A model takes this from its data.
+    """
+
+    name = "ordinal"
+    ordered = True
+
+    def __init__(self, link: str | None = None, categories: int = 3) -> None:
+        self.link = choose("ordinal link", link or "logit", UNIT_LINKS)
+        self.parameters = (Parameter("mu"), *(Parameter(f"cut{k}") for k in range(1, categories)))
+        self.support = Support(0.0, categories - 1.0, discrete=True)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"link": self.link, "categories": len(self.parameters)}
+
+    def for_response(self, name: str, observed: Observed, levels: Sequence[Any] | None) -> Margin:
+        count = len(levels or ())
+        if count > MAX_CATEGORIES:
+            raise DataError(
+                f"The response {name!r} has {count} distinct values, and the ordinal margin takes at most "
+                f"{MAX_CATEGORIES}. Group them, or use a continuous or count margin."
+            )
+        return Margin.for_response(Ordinal(self.link, count), name, observed, levels)
+
+    def log_odds(self, y: np.ndarray, mu: Real, *cuts: Real) -> Real:
+        cut = total(cut * (y == k) for k, cut in enumerate(cuts))
+        return LINKS[self.link].inverse(cut - mu + 0.0 * y)
+
+    def log_density(self, y: np.ndarray, *params: Real) -> Real:
+        return self.span(y, *params).log_probability()
+
+    def observe(self, observed: Observed, params: Sequence[Any], place: bool) -> tuple[Real, Any]:
+        span = self.span(observed.values, *params)
+        return span.log_probability(), span
+
+    def moments(self, *params: Real) -> tuple[Any, Any]:
+        above = [special.expit(-self.log_odds(np.array(k), *params)) for k in range(len(params) - 1)]
+        mean = sum(above)
+        return mean, sum((2 * k + 1) * p for k, p in enumerate(above)) - mean**2
+
+    def rough_location(self, y: np.ndarray) -> np.ndarray:
+        return np.zeros_like(y)
+
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+        shares = [np.clip(average(y <= k), 1e-4, 0.999) + 1e-5 * k for k in range(len(self.parameters) - 1)]
+        return [LINKS[self.link].forward(special.logit(share)) + average(location) for share in shares]
+
+
+class Poisson(Margin):
+    """Poisson, with mean mu."""
+
+    name = "poisson"
+    parameters: tuple[Parameter, ...] = (Parameter("mu", "log"),)
+    support = COUNTS
+
+    def log_density(self, y: np.ndarray, mu: Real) -> Real:
+        return y * np.log(mu) - mu - special.gammaln(y + 1.0)
+
+    def log_odds(self, y: np.ndarray, mu: Real) -> Real:
+        log_shape = np.log1p(y)
+        return -gamma_log_odds(np.log(mu) - log_shape, log_shape)
+
+    def moments(self, mu: Real) -> tuple[Any, Any]:
+        return mu, mu
+
+    def rough_quantile(self, x: np.ndarray, *params: Real) -> Any:
+        mean, variance = self.moments(*params)
+        return mean + np.sqrt(variance) * normal_score(x)
+
+    def rough_location(self, y: np.ndarray) -> np.ndarray:
+        return y + 0.5 * np.minimum(y.mean(), 1.0)
+
+
+class NegativeBinomial(Poisson):
+    """Negative binomial, with mean mu and variance mu + alpha · mu²."""
+
+    name = "negbin"
+    parameters = (Parameter("mu", "log"), Parameter("alpha", "log", below="a Poisson margin"))
+
+    def log_density(self, y: np.ndarray, mu: Real, alpha: Real) -> Real:
+        excess = alpha * mu
+        kernel = y * (np.log(mu) - np.log1p(excess)) - mu * log1p_ratio(excess)
+        return kernel + log_rising(1.0 / alpha, y) - special.gammaln(y + 1.0)
+
+    def log_odds(self, y: np.ndarray, mu: Real, alpha: Real) -> Real:
+        log_shape = np.log1p(y)
+        return beta_log_odds(log_shape - np.log(mu), -np.log(alpha), log_shape)
+
+    def moments(self, mu: Real, alpha: Real) -> tuple[Any, Any]:
+        return mu, mu + alpha * mu**2
+
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+        return [np.clip(average((y - location) ** 2 - y) / average(location**2), 0.05, 5.0)]

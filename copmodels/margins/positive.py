@@ -1,0 +1,142 @@
+"""Margins for positive amounts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from copmodels.margins.base import Average, Margin
+from copmodels.margins.real import MU, SIGMA, GumbelL, LocationScale, Logistic, Normal
+from copmodels.margins.support import POSITIVE
+from copmodels.numerics.branches import patch
+from copmodels.numerics.jet import Real
+from copmodels.numerics.parameters import Parameter
+from copmodels.numerics.special import HALF_LOG_2PI, log1mexp, log_mills, logaddexp
+from copmodels.numerics.tails import gamma_log_density, gamma_log_odds
+
+MEAN = Parameter("mu", "log")
+
+
+class LogLocationScale(Margin):
+    """A margin whose logarithm follows `on_logs`, with location log(scale) and scale 1 / shape."""
+
+    parameters = (Parameter("scale", "log"), Parameter("shape", "log"))
+    support = POSITIVE
+    on_logs: LocationScale
+
+    def location_scale(self, scale: Real, shape: Real) -> tuple[Real, Real]:
+        """Return the parameters of the logarithm."""
+        return np.log(scale), 1.0 / shape
+
+    def log_density(self, y: np.ndarray, *params: Real) -> Real:
+        log_y = np.log(y)
+        return self.on_logs.log_density(log_y, *self.location_scale(*params)) - log_y
+
+    def log_odds(self, y: np.ndarray, *params: Real) -> Real:
+        return self.on_logs.log_odds(np.log(y), *self.location_scale(*params))
+
+    def quantile(self, x: np.ndarray, *params: Real) -> np.ndarray:
+        return np.exp(self.on_logs.quantile(x, *self.location_scale(*params)))
+
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+        return [1.0 / self.on_logs.rough_shape(np.log(y), np.log(location), average)[0]]
+
+
+class LogNormal(LogLocationScale):
+    """Lognormal: the logarithm has mean mu and standard deviation sigma."""
+
+    name = "lognormal"
+    parameters = (MU, SIGMA)
+    on_logs = Normal()
+
+    def location_scale(self, mu: Real, sigma: Real) -> tuple[Real, Real]:
+        return mu, sigma
+
+    def moments(self, mu: Real, sigma: Real) -> tuple[Any, Any]:
+        mean = np.exp(mu + 0.5 * sigma**2)
+        return mean, mean**2 * np.expm1(sigma**2)
+
+    def rough_location(self, y: np.ndarray) -> np.ndarray:
+        return np.log(y)
+
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+        return self.on_logs.rough_shape(np.log(y), location, average)
+
+
+class Weibull(LogLocationScale):
+    """Weibull, with survival function exp(-(y / scale)^shape)."""
+
+    name = "weibull"
+    on_logs = GumbelL()
+
+    def moments(self, scale: Real, shape: Real) -> tuple[Any, Any]:
+        mean = scale * special.gamma(1 + 1 / shape)
+        return mean, scale**2 * special.gamma(1 + 2 / shape) - mean**2
+
+
+class Fisk(LogLocationScale):
+    """Fisk, or log-logistic, with median `scale` and odds (y / scale)^shape."""
+
+    name = "fisk"
+    on_logs = Logistic()
+
+    def moments(self, scale: Real, shape: Real) -> tuple[Any, Any]:
+        mean = np.where(shape > 1, scale / np.sinc(1 / shape), np.inf)
+        return mean, np.where(shape > 2, scale**2 / np.sinc(2 / shape) - mean**2, np.inf)
+
+
+class Gamma(Margin):
+    """Gamma, with mean mu and variance sigma² mu²."""
+
+    name = "gamma"
+    parameters = (MEAN, SIGMA)
+    support = POSITIVE
+
+    def log_density(self, y: np.ndarray, mu: Real, sigma: Real) -> Real:
+        log_y = np.log(y)
+        return gamma_log_density(log_y - np.log(mu), -2.0 * np.log(sigma)) - log_y
+
+    def log_odds(self, y: np.ndarray, mu: Real, sigma: Real) -> Real:
+        return gamma_log_odds(np.log(y) - np.log(mu), -2.0 * np.log(sigma))
+
+    def quantile(self, x: np.ndarray, mu: Real, sigma: Real) -> np.ndarray:
+        shape, p = sigma**-2.0, special.expit(x)
+        standard = special.gammaincinv(shape, p)
+        far = patch(
+            standard, x > 5, lambda shape, x: special.gammainccinv(shape, special.expit(-x)), shape, x
+        )
+        return mu * far / shape
+
+    def moments(self, mu: Real, sigma: Real) -> tuple[Any, Any]:
+        return mu, (sigma * mu) ** 2
+
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+        return [np.sqrt(2.0 * (np.log(average(y / location)) - average(np.log(y / location))))]
+
+
+class InverseGaussian(Margin):
+    """Inverse Gaussian, with mean mu and variance sigma² mu³."""
+
+    name = "invgauss"
+    parameters = (MEAN, SIGMA)
+    support = POSITIVE
+
+    def log_density(self, y: np.ndarray, mu: Real, sigma: Real) -> Real:
+        return -0.5 * ((y / mu - 1.0) / sigma) ** 2 / y - np.log(sigma) - (1.5 * np.log(y) + HALF_LOG_2PI)
+
+    def log_odds(self, y: np.ndarray, mu: Real, sigma: Real) -> Real:
+        ratio, slope = y / mu, 1.0 / (sigma * np.sqrt(y))
+        near, mirrored = (ratio - 1.0) * slope, log_mills((ratio + 1.0) * slope)
+        above = log_mills(near)
+        return logaddexp(log_mills(-near), mirrored) - above - log1mexp(mirrored - above)
+
+    def quantile(self, x: np.ndarray, mu: Real, sigma: Real) -> np.ndarray:
+        # At mean one the search starts in the right place, whatever the units.
+        return mu * super().quantile(x, 1.0, sigma * np.sqrt(mu))
+
+    def moments(self, mu: Real, sigma: Real) -> tuple[Any, Any]:
+        return mu, sigma**2 * mu**3
+
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+        return [np.sqrt(average((y / location - 1.0) ** 2 / y))]

@@ -1,0 +1,154 @@
+"""Margins that only locate a response, leaving its distribution to the ranks of the residuals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from copmodels.errors import DataError, UnsupportedError
+from copmodels.margins.base import Average, Margin, Observed, QuantileMargin
+from copmodels.margins.real import MU, LocationScale
+from copmodels.numerics.jet import Jet, Real, value_of
+from copmodels.numerics.quantile import quantile_regression
+from copmodels.numerics.special import log_expit
+from copmodels.numerics.tails import log_odds_of
+
+
+class Ranked(Margin):
+    """A margin whose log density is only a loss to minimise."""
+
+    ranked = True
+
+    def for_response(self, name: str, observed: Observed, levels: Sequence[Any] | None) -> Margin:
+        if observed.lower is not None:
+            raise DataError(
+                f"The response {name!r} is censored, but the {self.name} margin works on ranks, which "
+                "censoring hides. Use a parametric margin."
+            )
+        return super().for_response(name, observed, levels)
+
+
+class ALD(Ranked, QuantileMargin, LocationScale):
+    """Asymmetric Laplace, with q-quantile mu and scale sigma. Fitting it is quantile regression."""
+
+    name = "ald"
+    bandwidth = 0.0
+
+    def standard_log_density(self, z: Real) -> Real:
+        at = value_of(z)
+        slope = np.where(np.abs(at) < 1e-9, 0.5, at < 0) - self.q
+        value = np.log(self.q * (1 - self.q)) + at * ((at < 0) - self.q)
+        if type(z) is not Jet:
+            return value
+        if not self.bandwidth:
+            return z.through(value, slope)
+        return z.through(
+            value, slope, -np.exp(-0.5 * (at / self.bandwidth) ** 2) / (self.bandwidth * np.sqrt(2 * np.pi))
+        )
+
+    def standard_log_odds(self, z: Real) -> Real:
+        lower = value_of(z) < 0
+        log_tail = z * (lower - self.q) + np.where(lower, np.log(self.q), np.log1p(-self.q))
+        return log_odds_of(log_tail) * (2.0 * lower - 1.0)
+
+    def standard_quantile(self, x: np.ndarray) -> np.ndarray:
+        below = (log_expit(x) - np.log(self.q)) / (1 - self.q)
+        return np.where(below < 0, below, (np.log1p(-self.q) - log_expit(-x)) / self.q)
+
+    def standard_moments(self) -> tuple[Any, Any]:
+        spread = self.q * (1 - self.q)
+        return (1 - 2 * self.q) / spread, (1 - 2 * spread) / spread**2
+
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+        return [average((y - location) * (self.q - (y < location)))]
+
+    def locate(
+        self, y: np.ndarray, design: np.ndarray, weights: np.ndarray, penalty: np.ndarray
+    ) -> np.ndarray:
+        """Return the coefficients of the location, which Newton's method cannot find."""
+        return quantile_regression(y, design, self.q, weights, penalty)
+
+    def near(self, residuals: np.ndarray, weights: np.ndarray) -> Margin:
+        """Return the margin with the curvature that its loss has, on average, about these residuals.
+
+        That is Powell's kernel estimate of the density at the quantile, in the window of Hall and Sheather.
+        """
+        score = special.ndtri(self.q)
+        density = np.exp(-0.5 * score**2) / np.sqrt(2 * np.pi)
+        reach = (1.96**2 * 1.5 * density**2 / (2 * score**2 + 1) / weights.sum()) ** (1 / 3)
+        levels = [max(self.q - reach, 0.0), min(self.q + reach, 1.0)]
+        low, high = np.quantile(residuals, levels, weights=weights, method="inverted_cdf")
+        smoothed = copy(self)
+        smoothed.bandwidth = max((high - low) / np.sqrt(12), 1e-3 * np.abs(residuals).mean())
+        return smoothed
+
+
+class Empirical(Ranked):
+    """No distribution: average ranks / (n + 1) of the response, or of its least-squares residual."""
+
+    name = "empirical"
+    parameters = (MU,)
+    is_likelihood = False
+    spread = 1.0
+
+    def for_response(self, name: str, observed: Observed, levels: Sequence[Any] | None) -> Margin:
+        scaled = copy(self)
+        scaled.spread = float(observed.values.std())
+        return Ranked.for_response(scaled, name, observed, levels)
+
+    def log_density(self, y: np.ndarray, mu: Real) -> Real:
+        return -0.5 * ((y - mu) / self.spread) ** 2
+
+    def log_odds(self, y: np.ndarray, mu: Real) -> Real:
+        raise UnsupportedError("The empirical margin has no distribution until a model has been fitted.")
+
+    def logpdf(self, y: np.ndarray, *params: Real) -> np.ndarray:
+        raise UnsupportedError("The empirical margin has no density.")
+
+
+class Residuals(LocationScale):
+    """mu + sigma · Z, where Z has the distribution of a sample of residuals.
+
+    The quantile function joins the sample's values, placed at rank / (n + 1), by straight lines on the
+    scale of log-odds, and goes on past the extremes with the slope of the outer tenth.
+
+    Parameters
+    ----------
+    sample, weights : ndarray
+    q : float, optional
+        The level of the quantile that mu models.
+    """
+
+    name = "residuals"
+
+    def __init__(self, sample: np.ndarray, weights: np.ndarray | None = None, q: float | None = None) -> None:
+        values, group = np.unique(sample, return_inverse=True)
+        counts = np.bincount(group, weights).astype(float)
+        values, counts = values[counts > 0], counts[counts > 0]
+        counts /= min(1.0, counts.min())
+        odds = special.logit((np.cumsum(counts) - 0.5 * counts + 0.5) / (counts.sum() + 1))
+        outer = max(1, len(values) // 10)
+        low, high = ((values[a] - values[b]) / (odds[a] - odds[b]) for a, b in ((0, outer), (-1, -1 - outer)))
+        self.values = np.r_[values[0] - 1e6 * low, values, values[-1] + 1e6 * high]
+        self.odds = np.r_[odds[0] - 1e6, odds, odds[-1] + 1e6]
+        self.average = np.average(values, weights=counts)
+        self.variance, self.q = np.average((values - self.average) ** 2, weights=counts), q
+
+    def standard_log_odds(self, z: Real) -> Real:
+        return np.interp(z, self.values, self.odds)
+
+    def standard_quantile(self, x: np.ndarray) -> np.ndarray:
+        return np.interp(x, self.odds, self.values)
+
+    def standard_log_density(self, z: Real) -> Real:
+        # Between neighbouring values the slope is noise, so take it across a window.
+        width = 0.9 * np.sqrt(self.variance) * len(self.values) ** -0.2
+        lower, upper = (special.expit(self.standard_log_odds(z + side * width)) for side in (-1, 1))
+        return np.log((upper - lower) / (2 * width))
+
+    def standard_moments(self) -> tuple[Any, Any]:
+        return self.average, self.variance

@@ -1,0 +1,125 @@
+"""Margins for proportions. Their methods receive mu as log-odds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from copmodels.margins.base import Average, Margin, QuantileMargin
+from copmodels.margins.support import UNIT
+from copmodels.numerics.branches import patch
+from copmodels.numerics.jet import Real
+from copmodels.numerics.parameters import Parameter
+from copmodels.numerics.special import (
+    log1mexp,
+    log_expit,
+    log_softplus,
+    odds_of_hazard,
+    other_hazard,
+    softplus,
+)
+from copmodels.numerics.tails import beta_log_odds
+
+MU = Parameter("mu", "logit")
+
+
+def _log_smoothstep_root(x: Any) -> Any:
+    """Return log r, where 3r² - 2r³ is the probability with log-odds x."""
+    angle = 2 / 3 * np.arcsin(np.exp(0.5 * log_expit(-np.abs(x))))
+    nearer = np.sin(0.5 * angle) ** 2 + np.sqrt(0.75) * np.sin(angle)
+    return np.where(x < 0, np.log(nearer), np.log1p(-nearer))
+
+
+class MBUR(QuantileMargin):
+    """Median-based unit Rayleigh, F = 3r² - 2r³ with r = y^(1/A), and mu its q-quantile."""
+
+    name = "mbur"
+    parameters = (MU,)
+    support = UNIT
+
+    def __init__(self, q: float = 0.5, link: str | None = None) -> None:
+        super().__init__(q, link)
+        self._log_root = float(_log_smoothstep_root(special.logit(self.q)))
+
+    def _power(self, mu: Real) -> Real:
+        return -self._log_root / softplus(-mu)
+
+    def log_density(self, y: np.ndarray, mu: Real) -> Real:
+        power, log_y = self._power(mu), np.log(y)
+        log_r = power * log_y
+        return np.log(6.0 * power) + log1mexp(log_r) + 2.0 * log_r - log_y
+
+    def log_odds(self, y: np.ndarray, mu: Real) -> Real:
+        log_r = self._power(mu) * np.log(y)
+        return 2.0 * (log_r - log1mexp(log_r)) + np.log(2.0 / (0.5 + np.exp(log_r)) - 1.0)
+
+    def quantile(self, x: np.ndarray, mu: Real) -> np.ndarray:
+        return np.exp(_log_smoothstep_root(x) / self._power(mu))
+
+    def moments(self, mu: Real) -> tuple[Any, Any]:
+        a = 1.0 / self._power(mu)
+        mean = 6 / ((2 + a) * (3 + a))
+        return mean, mean**2 * a**2 * (13 + 10 * a + a**2) / (6 * (2 + 2 * a) * (3 + 2 * a))
+
+
+class Kumaraswamy(QuantileMargin):
+    """Kumaraswamy, F = 1 - (1 - y^shape)^b, with b such that mu is its q-quantile."""
+
+    name = "kumaraswamy"
+    parameters = (MU, Parameter("shape", "log"))
+    support = UNIT
+
+    def _log_b(self, mu: Real, shape: Real) -> Real:
+        return np.log(-np.log1p(-self.q)) - other_hazard(np.log(shape) + log_softplus(-mu))
+
+    def log_density(self, y: np.ndarray, mu: Real, shape: Real) -> Real:
+        log_b, log_y = self._log_b(mu, shape), np.log(y)
+        inner = other_hazard(np.log(shape) + np.log(-log_y))
+        return np.log(shape) + log_b + (shape - 1.0) * log_y + np.exp(inner) - np.exp(log_b + inner)
+
+    def log_odds(self, y: np.ndarray, mu: Real, shape: Real) -> Real:
+        return odds_of_hazard(self._log_b(mu, shape) + other_hazard(np.log(shape) + np.log(-np.log(y))))
+
+    def quantile(self, x: np.ndarray, mu: Real, shape: Real) -> np.ndarray:
+        return np.exp(-np.exp(other_hazard(log_softplus(x) - self._log_b(mu, shape))) / shape)
+
+    def moments(self, mu: Real, shape: Real) -> tuple[Any, Any]:
+        b = np.exp(self._log_b(mu, shape))
+        mean, square = (special.gamma(1 + k / shape) / special.poch(1 + b, k / shape) for k in (1, 2))
+        return mean, square - mean**2
+
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+        spread = np.log(y) - log_expit(location)
+        return [np.minimum(1.0 / np.sqrt(average(spread**2)), 10.0 / spread.max(axis=-1, keepdims=True))]
+
+
+class Beta(Margin):
+    """Beta, with mean mu and precision phi: the variance is mu (1 - mu) / (1 + phi)."""
+
+    name = "beta"
+    parameters = (MU, Parameter("phi", "log"))
+    support = UNIT
+
+    def log_density(self, y: np.ndarray, mu: Real, phi: Real) -> Real:
+        a, b = phi * special.expit(mu), phi * special.expit(-mu)
+        log_y, log_rest = np.log(y), np.log1p(-y)
+        kernel = a * log_y + b * log_rest - (log_y + log_rest)
+        return kernel - special.gammaln(a) - special.gammaln(b) + special.gammaln(phi)
+
+    def log_odds(self, y: np.ndarray, mu: Real, phi: Real) -> Real:
+        log_b = np.log(phi) - softplus(mu)
+        return beta_log_odds(special.logit(y) - mu, log_b + mu, log_b)
+
+    def quantile(self, x: np.ndarray, mu: Real, phi: Real) -> np.ndarray:
+        a, b = phi * special.expit(mu), phi * special.expit(-mu)
+        near = special.betaincinv(a, b, special.expit(x))
+        return patch(near, x > 10, lambda a, b, x: special.betainccinv(a, b, special.expit(-x)), a, b, x)
+
+    def moments(self, mu: Real, phi: Real) -> tuple[Any, Any]:
+        mean = special.expit(mu)
+        return mean, mean * special.expit(-mu) / (1 + phi)
+
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+        mean = special.expit(location)
+        return [np.maximum(average(mean * (1 - mean)) / average((y - mean) ** 2) - 1, 0.5)]

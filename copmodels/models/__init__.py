@@ -1,0 +1,1 @@
+"""The three models and their results, which wire the rest of the package together."""

@@ -1,0 +1,39 @@
+"""A DataFrame that carries its title and notes."""
+
+from collections.abc import Sequence
+from textwrap import fill
+from typing import Any, Self
+
+import pandas as pd
+
+from copmodels.reporting.document import Table
+
+
+class ResultFrame(pd.DataFrame):
+    """A table of results. It prints its notes, and `summary` gives it ready to export."""
+
+    _metadata = ["title", "notes"]
+    title: str = ""
+    notes: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, title: str, notes: Sequence[str] = ()) -> Self:
+        """Wrap a frame. Its ``attrs["notes"]`` follow `notes`."""
+        result = cls(frame)
+        result.attrs, result.title, result.notes = frame.attrs, title, (*notes, *frame.attrs.get("notes", ()))
+        return result
+
+    def summary_frame(self) -> pd.DataFrame:
+        """Return the plain DataFrame."""
+        return pd.DataFrame(self)
+
+    def summary(self) -> Table:
+        """Return a formatted table, with ``to_latex``, ``to_html`` and ``save``."""
+        formats = {column: "pvalue" for column in self.columns if str(column).endswith("pvalue")}
+        return Table(self.summary_frame(), self.title, self.notes, formats)
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *(fill(note, 100) for note in self.notes)])
+
+    def _repr_html_(self) -> Any:
+        return self.summary()._repr_html_() if len(self) <= 100 else super()._repr_html_()

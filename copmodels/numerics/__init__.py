@@ -1,0 +1,1 @@
+"""Derivatives, stable special functions, quadrature and root finding."""

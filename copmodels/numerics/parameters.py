@@ -1,0 +1,107 @@
+"""The parameters of families, and the links that map linear predictors to them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from copmodels.errors import InputError, choose
+from copmodels.numerics.jet import Real
+from copmodels.numerics.special import log_softplus, odds_of_hazard
+from copmodels.numerics.tails import normal_log_odds, normal_score
+
+INF = float("inf")
+
+
+@dataclass(frozen=True)
+class Link:
+    """A map from a linear predictor onto the range of a parameter.
+
+    A link onto (0, 1) yields log-odds, so that a probability near one keeps its precision.
+    """
+
+    inverse: Callable[[Real], Real]
+    forward: Callable[[Any], Any]
+    range: tuple[float, float]
+
+    @property
+    def gives_log_odds(self) -> bool:
+        return self.range == (0, 1)
+
+
+LINKS = {
+    "identity": Link(lambda eta: eta, lambda x: x, (-INF, INF)),
+    "log": Link(np.exp, np.log, (0, INF)),
+    "log_minus_one": Link(lambda eta: 1.0 + np.exp(eta), lambda x: np.log(x - 1.0), (1, INF)),
+    "atanh": Link(np.tanh, np.arctanh, (-1, 1)),
+    "logit": Link(lambda eta: eta, lambda x: x, (0, 1)),
+    "probit": Link(normal_log_odds, normal_score, (0, 1)),
+    "cloglog": Link(odds_of_hazard, log_softplus, (0, 1)),
+    "loglog": Link(lambda eta: -odds_of_hazard(-eta), lambda x: -log_softplus(-x), (0, 1)),
+}
+UNIT_LINKS = tuple(name for name, link in LINKS.items() if link.gives_log_odds)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of a margin or copula.
+
+    Parameters
+    ----------
+    name : str
+        Its name in formulas and coefficients.
+    link : str
+        A key of `LINKS`. Under a link onto (0, 1), the family's methods receive log-odds.
+    below, above : str, optional
+        What the family becomes as the predictor falls, or rises, without end, where that is still a
+        proper model. An estimate there is reported as on the boundary; any other has run away.
+    ceiling : float
+        A size of the predictor past which a fit that is still improving has run away.
+    """
+
+    name: str
+    link: str = "identity"
+    below: str = ""
+    above: str = ""
+    ceiling: float = INF
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "link", choose("link", self.link, LINKS))
+
+    def from_predictor(self, eta: Real) -> Real:
+        """Return the parameter as the family's methods take it."""
+        return LINKS[self.link].inverse(eta)
+
+    def to_predictor(self, working: Any) -> Any:
+        """Undo `from_predictor`."""
+        return LINKS[self.link].forward(working)
+
+    def natural(self, working: Any) -> Any:
+        """Return the parameter as users state it."""
+        return special.expit(working) if LINKS[self.link].gives_log_odds else working
+
+    def working(self, natural: Any) -> np.ndarray:
+        """Check a value that a user states, and return it as the family's methods take it."""
+        value, link = np.asarray(natural, dtype=float), LINKS[self.link]
+        low, high = link.range
+        if np.any((value < low) | (value > high)):
+            raise InputError(f"The parameter {self.name!r} must lie between {low:g} and {high:g}.")
+        return special.logit(value) if link.gives_log_odds else value
+
+
+def checked(family: Any, values: tuple[Any, ...]) -> list[np.ndarray]:
+    """Check the parameters that a user gives to a family, and return them as its methods take them."""
+    if len(values) != len(family.parameters):
+        names = ", ".join(parameter.name for parameter in family.parameters) or "none"
+        raise InputError(f"The parameters of {family.name!r} are: {names}. Got {len(values)}.")
+    return [parameter.working(value) for parameter, value in zip(family.parameters, values)]
+
+
+def checked_log_odds(probability: Any) -> np.ndarray:
+    """Return the log-odds of probabilities that a user gives."""
+    value = np.asarray(probability, dtype=float)
+    if np.any((value < 0) | (value > 1)):
+        raise InputError("Probabilities must lie between 0 and 1.")
+    return special.logit(value)

@@ -1,0 +1,46 @@
+"""Inverting increasing functions, for many rows at once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.optimize.elementwise import bracket_root, find_root
+
+
+def invert(function: Callable[..., Any], target: Any, *args: Any, start: Any = 0.0) -> np.ndarray:
+    """Return x such that ``function(x, *args) == target``, for a function increasing on the real line.
+
+    An infinite target gives itself, and a target that the function never reaches gives NaN.
+    """
+
+    def gap(x: np.ndarray, target: np.ndarray, *args: np.ndarray) -> np.ndarray:
+        # The solvers stop at infinite values, but need no more than their sign.
+        return np.clip(function(x, *args) - target, -1e100, 1e100)
+
+    target, start, *columns = np.broadcast_arrays(*[np.asarray(a, float) for a in (target, start, *args)])
+    finite = np.isfinite(target)
+    result = np.array(target)
+    rows = tuple(column[finite] for column in (target, *columns))
+    bracket = bracket_root(gap, start[finite] - 0.5, start[finite] + 0.5, args=rows, maxiter=60)
+    root = find_root(gap, bracket.bracket, args=rows, tolerances={"xatol": 1e-14, "xrtol": 1e-14})
+    result[finite] = np.where(root.success, root.x, np.nan)
+    return result
+
+
+def invert_steps(function: Callable[..., Any], target: Any, *args: Any, start: Any = 0.0) -> np.ndarray:
+    """Return the least whole number k >= 0 with ``function(k, *args) >= target``, searching from `start`."""
+    arrays = np.broadcast_arrays(*[np.asarray(a, float) for a in (target, start, *args)])
+    goal, guess, *columns = (array.ravel() for array in arrays)
+    low, high = np.full(goal.shape, -1.0), np.full(goal.shape, np.inf)
+    trial, stride = np.floor(np.clip(np.nan_to_num(guess), 0, 1e15)), 1.0
+    valid = ~np.isnan(goal + sum(columns, 0.0 * trial))
+    rows = np.flatnonzero(valid & (goal < np.inf))
+    while rows.size and stride < 1e40:
+        reached = function(trial[rows], *[column[rows] for column in columns]) >= goal[rows]
+        high[rows[reached]], low[rows[~reached]] = trial[rows[reached]], trial[rows[~reached]]
+        rows = rows[high[rows] - low[rows] > np.maximum(1.0, 1e-15 * low[rows])]
+        # Gallop away from the guess until the answer is enclosed, then bisect.
+        middle = np.floor(0.5 * (low[rows] + high[rows]))
+        trial[rows] = np.where(np.isinf(middle), low[rows] + stride, np.maximum(middle, high[rows] - stride))
+        stride *= 2
+    return np.where(valid, high, np.nan).reshape(arrays[0].shape)

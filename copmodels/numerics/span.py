@@ -1,0 +1,90 @@
+"""What is known of an observation on the probability scale: a point, or an interval."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from copmodels.numerics.branches import where
+from copmodels.numerics.jet import Real, value_of
+from copmodels.numerics.special import log1mexp, log_expit, softplus
+
+
+class Span(NamedTuple):
+    """Each row's place in its margin, as log-odds.
+
+    Attributes
+    ----------
+    lower, upper : array or Jet
+        The ends. They are one object where no row has two distinct finite ends, and hold a finite
+        stand-in on an open side.
+    open_below, open_above : bool or array
+        Whether the interval reaches probability 0, or 1.
+    exact : bool or array
+        Whether the row is a point, at `upper`.
+    """
+
+    lower: Real
+    upper: Real
+    open_below: Any = False
+    open_above: Any = False
+    exact: Any = False
+
+    @classmethod
+    def point(cls, x: Real) -> Span:
+        """Return the span of continuous observations."""
+        return cls(x, x, exact=True)
+
+    @classmethod
+    def between(cls, lower: Real, upper: Real, exact: Any = False) -> Span:
+        """Return the span between log-odds that may be infinite."""
+        below, above = value_of(lower) == -np.inf, value_of(upper) == np.inf
+        if np.all((below ^ above) | exact):
+            edge = where(above, lower, upper)
+            return cls(edge, edge, below, above, exact)
+        return cls(where(below, 0.0, lower), where(above, 0.0, upper), below, above, exact)
+
+    def with_ends(self, function: Callable[[Real], Real]) -> Span:
+        """Return the span with an increasing function applied to its ends."""
+        lower = function(self.lower)
+        return self._replace(lower=lower, upper=lower if self.upper is self.lower else function(self.upper))
+
+    def indexed(self, function: Callable[[Real], Real]) -> Span:
+        """Return the span with an indexing function applied to all that varies by row."""
+        masks = [mask if np.ndim(mask) == 0 else function(mask) for mask in self[2:]]
+        return Span(*self.with_ends(function)[:2], *masks)
+
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the values of the ends, infinite where open."""
+        lower = np.where(self.exact, value_of(self.upper), value_of(self.lower))
+        return np.where(self.open_below, -np.inf, lower), np.where(
+            self.open_above, np.inf, value_of(self.upper)
+        )
+
+    def edges(self) -> list[tuple[Real, Any]]:
+        """Return the finite ends, each with the sign by which it enters a difference of CDFs."""
+        above, below = 1.0 - self.open_above, self.open_below - 1.0
+        if self.lower is self.upper:
+            return [(self.upper, above + below)]
+        return [(self.upper, above), (self.lower, below)]
+
+    def log_probability(self) -> Real:
+        """Return the log of each interval's length, without cancellation in either tail."""
+        if self.lower is self.upper:
+            return -softplus(self.upper * np.where(self.open_above, 1.0, -1.0))
+        return (
+            where(self.open_above, 0.0, log_expit(self.upper))
+            - where(self.open_below, 0.0, softplus(self.lower))
+            + where(self.open_above | self.open_below, 0.0, log1mexp(self.lower - self.upper))
+        )
+
+    def at(self, share: Any) -> Any:
+        """Return the log-odds of the point a given share, itself as log-odds, along each interval."""
+        if self.exact is True:
+            return self.upper
+        lower, upper = self.limits()
+        before, after = log_expit(-share), log_expit(share)
+        log_p = np.logaddexp(log_expit(lower) + before, log_expit(upper) + after)
+        return log_p - np.logaddexp(log_expit(-lower) + before, log_expit(-upper) + after)

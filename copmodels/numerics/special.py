@@ -1,0 +1,231 @@
+"""Special functions that stay exact in the tails, for arrays and jets alike.
+
+Probabilities travel as log-odds, which hold log p and log(1 - p) at once, so none is ever clipped.
+Importing this module also lets NumPy's and SciPy's common ufuncs take jets.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from math import log, pi, sqrt
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Polynomial
+from scipy import special
+
+from copmodels.numerics.branches import patch
+from copmodels.numerics.jet import UFUNCS, Jet, Real, compose, order_of, total, value_of
+
+HALF_LOG_2PI = 0.5 * log(2 * pi)
+Rule = Callable[[Any, Any], tuple[Any, Any]]
+
+
+def primitive(function: Callable[[Any], Any], rule: Rule) -> Callable[[Real], Real]:
+    """Make `function` take jets. ``rule(x, value)`` gives its first two derivatives."""
+
+    def lifted(x: Real) -> Real:
+        if type(x) is not Jet:
+            return function(x)
+        value = function(x.value)
+        return x.through(value, *rule(x.value, value))
+
+    return lifted
+
+
+def _log_rule(x: Any) -> tuple[Any, Any]:
+    inverse = 1.0 / x
+    return inverse, -inverse * inverse
+
+
+def trigamma(x: Any) -> Any:
+    """Return the trigamma function of x > 0, about ten times quicker than SciPy's polygamma."""
+    r = 1.0 / (x + 8.0)
+    s = r * r
+    series = 1 / 6 + s * (-1 / 30 + s * (1 / 42 + s * (-1 / 30 + s * (5 / 66 - s * 691 / 2730))))
+    return sum(1.0 / np.square(x + k) for k in range(8)) + r + s * (0.5 + r * series)
+
+
+def _softplus(x: Any) -> Any:
+    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def softplus(x: Real) -> Real:
+    """Return log(1 + exp(x)), which is -log(1 - p) at log-odds x."""
+    if type(x) is not Jet:
+        return _softplus(x)
+    small = np.exp(-np.abs(x.value))
+    large = 1.0 / (1.0 + small)
+    rest = small * large
+    value = np.maximum(x.value, 0.0) + np.log1p(small)
+    return x.through(value, np.where(x.value > 0, large, rest), None if x.hess is None else rest * large)
+
+
+def log_expit(x: Real) -> Real:
+    """Return log p at log-odds x."""
+    return -softplus(-x)
+
+
+def _expit_rule(x: Any, p: Any) -> tuple[Any, Any]:
+    rest = special.expit(-x)
+    return p * rest, p * rest * (rest - p)
+
+
+def _log_ndtr_rule(x: Any, value: Any) -> tuple[Any, Any]:
+    hazard = np.exp(-0.5 * x * x - HALF_LOG_2PI - value)
+    return hazard, -hazard * (x + hazard)
+
+
+def _ndtr_rule(x: Any, value: Any) -> tuple[Any, Any]:
+    density = np.exp(-0.5 * x * x - HALF_LOG_2PI)
+    return density, -x * density
+
+
+_RULES: dict[Any, Rule] = {
+    np.exp: lambda x, y: (y, y),
+    np.expm1: lambda x, y: (np.exp(x),) * 2,
+    np.log: lambda x, y: _log_rule(x),
+    np.log1p: lambda x, y: _log_rule(1.0 + x),
+    np.sqrt: lambda x, y: (0.5 / y, -0.25 / (x * y)),
+    np.square: lambda x, y: (2.0 * x, 2.0),
+    np.absolute: lambda x, y: (np.where(x < 0, -1.0, 1.0), None),
+    np.tanh: lambda x, y: (slope := 1.0 / np.cosh(x) ** 2, -2.0 * y * slope),
+    np.arctanh: lambda x, y: (slope := 1.0 / ((1.0 - x) * (1.0 + x)), 2.0 * x * slope * slope),
+    np.arcsinh: lambda x, y: (slope := 1.0 / np.hypot(1.0, x), -(x * slope) * slope * slope),
+    np.arctan: lambda x, y: (slope := 1.0 / (1.0 + x * x), -2.0 * x * slope * slope),
+    np.sin: lambda x, y: (np.cos(x), -y),
+    np.cos: lambda x, y: (-np.sin(x), -y),
+    special.expit: _expit_rule,
+    special.gammaln: lambda x, y: (special.digamma(x), trigamma(x)),
+    special.ndtr: _ndtr_rule,
+    special.log_ndtr: _log_ndtr_rule,
+}
+UFUNCS.update({ufunc: primitive(ufunc, rule) for ufunc, rule in _RULES.items()})
+
+
+def _log1mexp(x: Any) -> Any:
+    return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
+
+
+def _log1mexp_rule(x: Any, value: Any) -> tuple[Any, Any]:
+    odds = np.exp(x - value)
+    return -odds, -odds * (1.0 + odds)
+
+
+log1mexp = primitive(_log1mexp, _log1mexp_rule)
+"""log(1 - exp(x)), for x < 0."""
+
+
+def log_softplus(x: Real) -> Real:
+    """Return log(log(1 + exp(x))): the log cumulative hazard, log(-log(1 - p)), at log-odds x."""
+    # Below the floor the function is x itself, to rounding.
+    floored = np.maximum(value_of(x), -40.0)
+    hazard = _softplus(floored)
+    value = np.log(hazard) + (value_of(x) - floored)
+    if type(x) is not Jet:
+        return value
+    rest = np.exp(-hazard)
+    first = np.exp(floored - hazard) / hazard
+    return x.through(value, first, None if x.hess is None else first * (rest - first))
+
+
+def odds_of_hazard(t: Real) -> Real:
+    """Return log(exp(exp(t)) - 1): the inverse of `log_softplus`."""
+    floored = np.maximum(value_of(t), -40.0)
+    hazard = np.exp(floored)
+    p = -np.expm1(-hazard)
+    value = hazard + np.log(p) + (value_of(t) - floored)
+    if type(t) is not Jet:
+        return value
+    first = hazard / p
+    return t.through(value, first, None if t.hess is None else first * (1.0 + (hazard - first)))
+
+
+def other_hazard(t: Real) -> Real:
+    """Return log(-log(1 - p)), given t = log(-log p)."""
+    return log_softplus(-odds_of_hazard(t))
+
+
+def logsumexp(terms: Sequence[Real]) -> Real:
+    """Return the log of the sum of the exponentials of `terms`."""
+    values = [value_of(term) for term in terms]
+    if len(terms) == 2:
+        gap = values[0] - values[1]
+        small = np.exp(-np.abs(gap))
+        value = np.maximum(*values) + np.log1p(small)
+        if not order_of(terms):
+            return np.where(values[0] == values[1], values[0] + log(2), value)
+        large = 1.0 / (1.0 + small)
+        rest = small * large
+        first = {0: np.where(gap > 0, large, rest), 1: np.where(gap > 0, rest, large)}
+        curve = rest * large
+        return compose(value, first, {(0, 0): curve, (0, 1): -curve, (1, 1): curve}, terms)
+    top = np.nan_to_num(reduce(np.maximum, values), neginf=0.0, posinf=0.0)
+    return np.log(total(np.exp(term - top) for term in terms)) + top
+
+
+def logaddexp(a: Real, b: Real) -> Real:
+    """Return log(exp(a) + exp(b))."""
+    return logsumexp([a, b])
+
+
+UFUNCS[np.logaddexp] = logaddexp
+
+
+def _series(coefficients: Sequence[float]) -> Callable[[Real], Real]:
+    series = Polynomial(coefficients)
+    first, second = series.deriv().coef[::-1], series.deriv(2).coef[::-1]
+    return primitive(
+        lambda x: np.polyval(series.coef[::-1], x), lambda x, y: (np.polyval(first, x), np.polyval(second, x))
+    )
+
+
+def _log_exprel_rule(x: Any, value: Any) -> tuple[Any, Any]:
+    near, square = np.abs(x) < 0.05, x * x
+    tilt = 0.5 / np.tanh(0.5 * x)
+    first = np.where(near, x * (1 / 12 - square * (1 / 720 - square / 30240)), tilt - 1.0 / x)
+    second = np.where(near, 1 / 12 - square * (1 / 240 - square / 6048), 1.0 / square + 0.25 - tilt * tilt)
+    return 0.5 + first, second
+
+
+def _log_exprel(x: Any) -> Any:
+    size = np.maximum(np.abs(x), 1e-300)
+    return np.maximum(x, 0.0) + np.log(-np.expm1(-size) / size)
+
+
+log_exprel = primitive(_log_exprel, _log_exprel_rule)
+"""log((exp(x) - 1) / x), smooth through zero."""
+
+_log1p_series = _series([(-1) ** k / (k + 1) for k in range(10)])
+
+
+def log1p_ratio(x: Real) -> Real:
+    """Return log(1 + x) / x, smooth through zero."""
+    return patch(np.log1p(x) / x, np.abs(value_of(x)) < 0.02, _log1p_series, x)
+
+
+_stirling_series = _series([0, 1 / 12, 0, -1 / 360, 0, 1 / 1260, 0, -1 / 1680, 0, 1 / 1188])
+
+
+def stirling_error(x: Real) -> Real:
+    """Return log Γ(x) less Stirling's approximation."""
+    direct = special.gammaln(x) - (x - 0.5) * np.log(x) + x - HALF_LOG_2PI
+    return patch(direct, value_of(x) > 30, lambda x: _stirling_series(1.0 / x), x)
+
+
+def log_rising(x: Real, steps: Real) -> Real:
+    """Return log(Γ(x + steps) / (Γ(x) · x^steps)), which tends to zero as x grows."""
+    return (x + steps - 0.5) * np.log1p(steps / x) - steps + stirling_error(x + steps) - stirling_error(x)
+
+
+def _log_mills(z: Any) -> Any:
+    ratio = np.log(sqrt(pi / 2) * special.erfcx(z / sqrt(2)))
+    return np.where(z < -10, 0.5 * z * z + HALF_LOG_2PI, ratio)
+
+
+def _log_mills_rule(z: Any, value: Any) -> tuple[Any, Any]:
+    hazard = np.exp(-value)
+    return z - hazard, 1.0 + (z - hazard) * hazard
+
+
+log_mills = primitive(_log_mills, _log_mills_rule)
+"""log(Φ(-z) / φ(z))."""

@@ -1,0 +1,220 @@
+"""Log-odds of the normal, gamma, beta and t distribution functions, and their inverses."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from copmodels.numerics.branches import patch
+from copmodels.numerics.jet import Gradient, Hessian, Jet, Real, compose, order_of, seeded, value_of
+from copmodels.numerics.roots import invert
+from copmodels.numerics.special import HALF_LOG_2PI, log1mexp, log_expit, log_rising, softplus, stirling_error
+
+# Below this a probability has lost digits, and its log is computed directly.
+TINY = 1e-280
+# The step in the log of a shape that balances rounding against truncation.
+STEP = 2e-4
+
+
+def normal_log_odds(z: Real) -> Real:
+    """Return the log-odds of Φ(z)."""
+    at = value_of(z)
+    size = np.abs(at)
+    tail = special.ndtr(-size)
+    log_tail = patch(np.log(tail), tail < TINY, lambda size: special.log_ndtr(-size), size)
+    log_rest = np.log(1.0 - tail)
+    value = np.copysign(log_rest - log_tail, at)
+    if type(z) is not Jet:
+        return value
+    first = np.exp(-0.5 * at * at - HALF_LOG_2PI - log_tail - log_rest)
+    if z.hess is None:
+        return z.through(value, first)
+    return z.through(value, first, first * (np.copysign(1.0 - 2.0 * tail, at) * first - at))
+
+
+def normal_score(x: Real) -> Real:
+    """Return the standard normal quantile at log-odds x."""
+    at = value_of(x)
+    size = np.abs(at)
+    tail = special.expit(-size)
+    z = np.copysign(patch(special.ndtri(tail), tail < TINY, lambda size: special.ndtri_exp(-size), size), at)
+    if type(x) is not Jet:
+        return z
+    first = np.exp(0.5 * z * z + HALF_LOG_2PI - size) * (1.0 - tail) ** 2
+    if x.hess is None:
+        return x.through(z, first)
+    return x.through(z, first, first * (z * first - np.copysign(1.0 - 2.0 * tail, at)))
+
+
+def shape_differences(
+    function: Callable[..., Any], value: Any, args: Sequence[Real], shapes: Sequence[int]
+) -> tuple[Gradient, Hessian]:
+    """Differentiate `function` by the jets among its log-shape arguments, by central differences.
+
+    Incomplete gamma and beta functions have no closed-form derivative by their shapes.
+    """
+    moving = [i for i in shapes if type(args[i]) is Jet]
+
+    def at(step: float, *which: int) -> Any:
+        return function(*[value_of(x) + step if i in which else value_of(x) for i, x in enumerate(args)])
+
+    first, second = {}, {}
+    for i in moving:
+        up, down = at(STEP, i), at(-STEP, i)
+        first[i] = (up - down) / (2 * STEP)
+        second[i, i] = (up + down - 2.0 * value) / STEP**2
+    if order_of(args) == 2:
+        for i, j in combinations(moving, 2):
+            along = (at(STEP, i, j) + at(-STEP, i, j) - 2.0 * value) / STEP**2
+            second[i, j] = 0.5 * (along - second[i, i] - second[j, j])
+    return first, second
+
+
+def _distribution(log_odds: Callable[..., Any], log_density: Callable[..., Real], *args: Real) -> Real:
+    """Give the log-odds of a distribution function of (z, *log shapes) its derivatives."""
+    value = log_odds(*map(value_of, args))
+    order = order_of(args)
+    if not order:
+        return value
+    first, second = shape_differences(log_odds, value, args, range(1, len(args)))
+    if type(args[0]) is Jet:
+        density = log_density(*seeded(args, order - 1))
+        first[0] = slope = np.exp(value_of(density) + 2.0 * softplus(value) - value)
+        if order == 2:
+            lean = np.tanh(0.5 * value)
+            second.update({(0, i): slope * (density.grad[i] + lean * d) for i, d in first.items()})
+    return compose(value, first, second, args)
+
+
+def _log_fraction(term: Callable[[int], Any]) -> Any:
+    """Return log(1 + t1 / (1 + t2 / ...)). Far out in a tail, these fractions converge at once."""
+    value = 1.0
+    for k in range(60, 0, -1):
+        value = 1.0 + term(k) / value
+    return np.log(value)
+
+
+def _from_tail(log_tail: Any, lower: Any) -> Any:
+    odds = log_tail - np.log(-np.expm1(log_tail))
+    return np.where(lower, odds, -odds)
+
+
+def gamma_log_density(z: Real, log_shape: Real) -> Real:
+    """Return the log density of z, the log of a gamma variable of mean one."""
+    shape = np.exp(log_shape)
+    return shape * (z - np.expm1(z)) + (0.5 * log_shape - HALF_LOG_2PI - stirling_error(shape))
+
+
+def _deep_gamma(z: Any, log_shape: Any) -> Any:
+    a, x = np.exp(log_shape), np.exp(z + log_shape)
+    below = _log_fraction(lambda k: (-(a + k // 2) if k % 2 else k // 2) * x / ((a + k - 1) * (a + k)))
+    above = _log_fraction(lambda k: ((k + 1) // 2 - a if k % 2 else k // 2) / x)
+    return gamma_log_density(z, log_shape) - log_shape - np.where(z < 0, below, above + z)
+
+
+def _gamma_log_odds(z: Any, log_shape: Any) -> Any:
+    a, x = np.broadcast_arrays(np.exp(log_shape), np.exp(z + log_shape))
+    lower = x < a
+    tail = np.empty(x.shape)
+    tail[lower] = special.gammainc(a[lower], x[lower])
+    tail[~lower] = special.gammaincc(a[~lower], x[~lower])
+    return _from_tail(patch(np.log(tail), (tail < TINY) & np.isfinite(z), _deep_gamma, z, log_shape), lower)
+
+
+def gamma_log_odds(z: Real, log_shape: Real) -> Real:
+    """Return the log-odds that a gamma variable of mean one is below exp(z)."""
+    return _distribution(_gamma_log_odds, gamma_log_density, z, log_shape)
+
+
+def _beta_log_density(z: Real, log_a: Real, log_b: Real) -> Real:
+    a, b, x = np.exp(log_a), np.exp(log_b), z + log_a - log_b
+    # The larger shape comes first, which keeps the log of the beta function exact when it is huge.
+    swap = value_of(log_a) < value_of(log_b)
+    gap = (log_b - log_a) * swap
+    log_large, small = log_a + gap, np.exp(log_b - gap)
+    log_beta = special.gammaln(small) - log_rising(np.exp(log_large), small) - small * log_large
+    return -a * softplus(-x) - b * softplus(x) - log_beta
+
+
+def _deep_beta(z: Any, log_a: Any, log_b: Any) -> Any:
+    a, b, x = np.exp(log_a), np.exp(log_b), special.expit(z + log_a - log_b)
+
+    def term(k: int) -> Any:
+        m = k // 2
+        return (-(a + m) * (a + b + m) if k % 2 else m * (b - m)) * x / ((a + k - 1) * (a + k))
+
+    return _beta_log_density(z, log_a, log_b) - log_a - _log_fraction(term)
+
+
+def _beta_log_odds(z: Any, log_a: Any, log_b: Any) -> Any:
+    lower = z < 0
+    z, log_a, log_b = -np.abs(z), np.where(lower, log_a, log_b), np.where(lower, log_b, log_a)
+    a, b, x = np.exp(log_a), np.exp(log_b), z + log_a - log_b
+    tail = special.betainc(a, b, special.expit(x))
+    tail = patch(tail, x > 7, lambda a, b, x: special.betaincc(b, a, special.expit(-x)), a, b, x)
+    deep = ((tail < TINY) | (x < -700)) & np.isfinite(z)
+    return _from_tail(patch(np.log(tail), deep, _deep_beta, z, log_a, log_b), lower)
+
+
+def beta_log_odds(z: Real, log_a: Real, log_b: Real) -> Real:
+    """Return the log-odds that the logit of a beta variable is below the logit of its mean plus z."""
+    return _distribution(_beta_log_odds, _beta_log_density, z, log_a, log_b)
+
+
+def t_log_kernel(square: Real, df: Real, dim: int = 1) -> Real:
+    """Return the log density of a standard t vector in `dim` dimensions at a squared length."""
+    return (log_rising(0.5 * df, 0.5 * dim) - dim * HALF_LOG_2PI) - 0.5 * (df + dim) * np.log1p(square / df)
+
+
+def _t_log_odds(z: Any, log_df: Any) -> Any:
+    def deep(z: Any, log_df: Any) -> Any:
+        return _deep_beta(-2.0 * np.log(np.abs(z)), log_df - np.log(2), -np.log(2)) - np.log(2)
+
+    tail = special.stdtr(np.exp(log_df), -np.abs(z))
+    lost = ((tail < TINY) | (np.abs(z) > 1e150)) & np.isfinite(z)
+    return _from_tail(patch(np.log(tail), lost, deep, z, log_df), z < 0)
+
+
+def t_log_odds(z: Real, df: Real) -> Real:
+    """Return the log-odds of Student's distribution function."""
+    return _distribution(_t_log_odds, lambda z, log_df: t_log_kernel(z**2, np.exp(log_df)), z, np.log(df))
+
+
+def _far_t_score(x: Any, df: Any) -> Any:
+    return np.exp(invert(lambda s, df: np.log(t_log_odds(np.exp(s), df)), np.log(x), df, start=4.0))
+
+
+def t_score(x: Real, df: Real) -> Real:
+    """Return Student's quantile at log-odds x."""
+    at, nu = value_of(x), value_of(df)
+    size = np.abs(at)
+    z = patch(
+        -special.stdtrit(nu, special.expit(-size)), (size > 200) & (size < np.inf), _far_t_score, size, nu
+    )
+    z = np.copysign(np.where(size == np.inf, np.inf, z), at)
+    order = order_of([x, df])
+    if not order:
+        return z
+    # Differentiate log_odds(z, df) = x implicitly.
+    forward = t_log_odds(*seeded([Jet(z, {}, None), df], order))
+    slope = 1.0 / forward.grad[0]
+    drift = -forward.grad.get(1, 0.0) * slope
+    second = {}
+    if order == 2:
+        zz, zn, nn = (forward.hess.get(key, 0.0) for key in ((0, 0), (0, 1), (1, 1)))
+        second[0, 0] = -zz * slope * slope * slope
+        second[0, 1] = -(zz * drift + zn) * slope * slope
+        second[1, 1] = -(zz * drift * drift + 2.0 * zn * drift + nn) * slope
+    return compose(z, {0: slope, 1: drift}, second, [x, df])
+
+
+def log_odds_of(log_p: Real) -> Real:
+    """Return the log-odds of a probability, given its log."""
+    return log_p - log1mexp(log_p)
+
+
+def log_between(lower: Real, upper: Real) -> Real:
+    """Return the log of the difference of two probabilities, given their log-odds."""
+    return log_expit(upper) - softplus(lower) + log1mexp(lower - upper)
