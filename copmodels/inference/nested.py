@@ -1,5 +1,6 @@
 """Likelihood-ratio tests between nested models."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -131,6 +132,12 @@ def _asymptotic(full: Fit, null: Fit, nesting: Nesting, statistic: float) -> tup
     weights = np.ones(len(directions))
     # Under independence the margins' errors do not reach the copula's score, so only a sandwich matters.
     plain = not null.spec.copula.parameters and full.choice.kind == "nonrobust" and nesting.changed[0] == -1
+    start = _embedded(full, null)
+    # The law is that under the null, so it is evaluated at the null's estimate where that lies inside.
+    if not plain and not np.isnan(start).any() and not full.estimate.smoothing.size:
+        estimate = replace(full.estimate, coefs=start, hessians={}, flags=0 * full.estimate.flags)
+        full = Fit(full.spec, estimate, full.settings, full.choice)
+        naive = full.equations.naive
     if not plain and not full.estimate.flags.any():
         weights = np.linalg.eigvals(
             np.linalg.solve(directions @ naive @ directions.T, directions @ full.standard_cov @ directions.T)

@@ -69,7 +69,7 @@ def predictions(
             checked_level(q) if q is not None else 0.5 if kind == "median" or own_level is None else own_level
         )
         found[j] = _prediction(law, j, "quantile" if kind == "median" else kind, level, known)
-        coded += [j] * (kind in ("quantile", "median"))
+        coded += [j] * (kind in ("quantile", "median") and spec.levels[j] is not None)
     return law, found, coded
 
 
