@@ -1,0 +1,109 @@
+"""Finding a posterior's modes, and a normal distribution that resembles it, from gradients alone.
+
+The check loss has corners and no curvature, so a Hessian at the mode says little of a posterior's width.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from copmodels.numerics.branches import quiet
+
+Target = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+"""Gives a batch of points' log densities, minus infinity outside the model, and for order 1 their gradients."""
+
+
+class Normal(NamedTuple):
+    """The distribution of ``centre + root @ z``, where z is standard normal."""
+
+    centre: np.ndarray
+    root: np.ndarray
+
+    def at(self, z: np.ndarray) -> np.ndarray:
+        """Return the points whose standard coordinates lie along the last axis of `z`."""
+        return self.centre + z @ self.root.T
+
+    def standard(self, points: np.ndarray) -> np.ndarray:
+        """Undo `at` for a batch of points."""
+        return np.linalg.solve(self.root, (points - self.centre).T).T
+
+    def whitened(self, target: Target) -> Target:
+        """Return a target as a function of the standard coordinates."""
+
+        def standardised(z: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:
+            value, gradient = target(self.at(z), order)
+            return value, gradient @ self.root if order else gradient
+
+        return standardised
+
+
+def matrix_power(matrix: np.ndarray, power: float, floor: float = 1e-12) -> np.ndarray:
+    """Return a power of a symmetric matrix of moderate scale, whose eigenvalues count as at least `floor`."""
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, floor) ** power) @ vectors.T
+
+
+@quiet
+def climb(target: Target, start: np.ndarray, maxiter: int = 300) -> tuple[np.ndarray, np.ndarray]:
+    """Run BFGS from each row of `start` to well within a standard deviation of a mode.
+
+    The target should be roughly standard in scale. Returns the points and their log densities.
+    """
+    points, (value, gradient) = start.copy(), target(start, 1)
+    count, size = start.shape
+    inverse, radius, calm = np.tile(np.eye(size), (count, 1, 1)), np.full(count, 8.0), np.zeros(count)
+    for _ in range(maxiter):
+        active = np.flatnonzero((calm < 2) & (radius > 1e-6) & np.isfinite(value))
+        if not active.size:
+            break
+        step = (inverse[active] @ gradient[active, :, None])[..., 0]
+        promised = (step * gradient[active]).sum(axis=1)
+        step *= np.minimum(1.0, radius[active] / np.linalg.norm(step, axis=1))[:, None]
+        trial, slope = target(points[active] + step, 1)
+        change = gradient[active] - slope
+        curve = (step * change).sum(axis=1)
+        # A failed step teaches the curvature too, unless it went far enough to meet another landscape.
+        taught = (curve > 1e-10) & (trial > value[active] - 20)
+        unit = (step / curve[:, None])[taught, :, None]
+        left = np.eye(size) - unit * change[taught, None, :]
+        inverse[active[taught]] = (
+            left @ inverse[active[taught]] @ left.swapaxes(1, 2) + unit * step[taught, None, :]
+        )
+        better = trial > value[active]
+        inverse[active[better & ~taught]] *= 3.0
+        radius[active] = np.linalg.norm(step, axis=1) * np.where(better, 3.0, 0.4)
+        calm[active] = np.where(promised < 0.1 + 0.02 * size, calm[active] + 1, 0)
+        moved = active[better]
+        points[moved] += step[better]
+        value[moved], gradient[moved] = trial[better], slope[better]
+    return points, value
+
+
+@quiet
+def _improved(target: Target, normal: Normal, count: int, rng: np.random.Generator) -> tuple[Normal, float]:
+    """Take a Newton step with the gradient's average slope over draws. Also return how far it went."""
+    z = rng.standard_normal((count, len(normal.centre)))
+    value, gradient = normal.whitened(target)(z, 1)
+    inside = np.isfinite(value)
+    if inside.mean() < 0.7:
+        return Normal(normal.centre, 0.3 * normal.root), np.inf
+    fitted = np.linalg.lstsq(np.column_stack([np.ones(count), z])[inside], gradient[inside])[0]
+    values, vectors = np.linalg.eigh(-0.5 * (fitted[1:] + fitted[1:].T))
+    values = np.clip(values, 0.25, 100.0)
+    step = np.clip(fitted[0] @ vectors / values, -2.0, 2.0)
+    distance = max(np.abs(np.log(values)).max(), np.abs(step).max())
+    return Normal(normal.at(vectors @ step), normal.root @ vectors / np.sqrt(values)), distance
+
+
+def fit_normal(target: Target, guess: Normal, rng: np.random.Generator) -> Normal:
+    """Return the variational normal approximation, from a guess near a mode.
+
+    Under it the gradient averages zero, and its regression on the points is minus the precision.
+    """
+    size = len(guess.centre)
+    for _ in range(10):
+        guess, distance = _improved(target, guess, 3 * size + 16, rng)
+        if distance < 1.0:
+            break
+    return _improved(target, guess, 8 * size + 64, rng)[0]

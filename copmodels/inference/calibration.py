@@ -1,0 +1,64 @@
+"""Rescaling the draws of working likelihoods, so that their intervals cover whatever the errors' law."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import linalg
+
+from copmodels.engine.approximation import matrix_power
+from copmodels.engine.ranked import rank_correction
+from copmodels.inference.priors import PriorDensity
+from copmodels.inference.specification import Specification
+from copmodels.numerics.span import Span
+
+
+def _score_covariance(spec: Specification, start: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Return the covariance of the margins' scores, whose factors are taken as independent of the rows.
+
+    For two quantiles that is q(1 - q) r X'X / (sigma sigma), r being the correlation of the residuals' signs.
+    """
+    likelihood, factors, bases, sizes = spec.likelihood, [], [], []
+    for j, (margin, part) in enumerate(zip(spec.margins, likelihood.parts)):
+        location, scale = likelihood.predictors[part]
+        centre, sigma = likelihood.parameters(j, start)
+        z, q = ((spec.data.responses[j].values - centre) / sigma)[0], margin.q or 0.5
+        # The quantile regression passes exactly through some rows, which lie on neither side.
+        signs = np.where(np.abs(z) < 1e-7, 0.0, q - (z < 0))
+        drawn_sigma = likelihood.parameters(j, mean[None])[1]
+        loss = z * signs * (sigma / drawn_sigma)[0]
+        factors += [signs * np.sqrt(q * (1 - q) / np.mean(signs**2)), loss - loss.mean()]
+        bases += [location.basis / drawn_sigma.T, scale.basis]
+        sizes += [location.size, scale.size]
+    stacked, basis, owner = np.array(factors), np.hstack(bases), np.repeat(np.arange(len(sizes)), sizes)
+    return (stacked @ stacked.T / spec.data.nobs)[np.ix_(owner, owner)] * (basis.T @ basis)
+
+
+def _roots(centred: np.ndarray, blocks: Sequence[slice]) -> tuple[np.ndarray, np.ndarray]:
+    """Return L and its inverse, where L L' holds the draws' covariance within each block."""
+    spread = centred.std(axis=0) + 1e-300
+    scaled = centred / spread
+    within = [scaled[:, block].T @ scaled[:, block] / len(scaled) for block in blocks]
+    root, inverse = (linalg.block_diag(*(matrix_power(m, power) for m in within)) for power in (0.5, -0.5))
+    return spread[:, None] * root, inverse / spread
+
+
+def calibrated(
+    spec: Specification, start: np.ndarray, ranks: list[Span], prior: PriorDensity, raw: np.ndarray
+) -> np.ndarray:
+    """Return draws with the same mean as `raw`, and the covariance that the mean has over samples.
+
+    With S the covariance of `raw`, that is S (M + P) S for the margins, where M is their scores' covariance
+    and P the prior's precision. For the copula it is S + S W'W S, where W is each row's effect through the
+    ranks of the others. `start` is the exact quantile regression, and `ranks` are those of its residuals.
+    """
+    likelihood, flat = spec.likelihood, raw.reshape(-1, raw.shape[2])
+    mean, last = flat.mean(axis=0), likelihood.blocks[-1]
+    margins, centred = slice(last.start), flat - mean
+    root, inverse = _roots(centred[:, margins], likelihood.columns[: likelihood.parts[-1].start])
+    meat = _score_covariance(spec, start, mean) + prior.precision(mean)[margins, margins]
+    maps = [root @ matrix_power(root.T @ meat @ root, 0.5) @ inverse]
+    if last.stop > last.start:
+        root, inverse = _roots(centred[:, last], [slice(None)])
+        effects = rank_correction(likelihood, spec.data, mean[last], ranks) @ root
+        maps.append(root @ matrix_power(np.eye(len(root)) + effects.T @ effects, 0.5) @ inverse)
+    return (mean + centred @ linalg.block_diag(*maps).T).reshape(raw.shape)
