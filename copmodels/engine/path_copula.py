@@ -1,0 +1,120 @@
+"""The elliptical copula of a recursive system that leaves some paths out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from copmodels.copulas import Copula
+from copmodels.copulas.unstructured import Unstructured, partial_correlations
+from copmodels.numerics.jet import Product, Real, chain, compose, order_of, total, value_of
+from copmodels.numerics.parameters import Parameter
+
+
+class Recursive(Unstructured):
+    """A Gaussian or t copula in which each variable depends on the earlier ones only through its parents.
+
+    It is the copula of y = By + e, with e spherical. Its parameters are the free entries of B, any values
+    of which are valid.
+
+    Parameters
+    ----------
+    base : Copula
+    names : sequence of str
+    parents : sequence of sequence of int
+        For each variable, the earlier ones that it is regressed on.
+    """
+
+    def __init__(self, base: Any, names: Sequence[str], parents: Sequence[Sequence[int]]) -> None:
+        super().__init__(base, names)
+        self.parents = [list(own) for own in parents]
+        self.pairs = [(source, target) for target, own in enumerate(parents) for source in own]
+        self.sources, self.targets = np.transpose(self.pairs)
+        slopes = (Parameter(f"theta({names[j]},{names[i]})", ceiling=1e5) for j, i in self.pairs)
+        self.parameters = (*slopes, *base.parameters[1:])
+
+    def for_responses(self, names: Sequence[str]) -> Copula:
+        return self
+
+    def _reduced_form(self, slopes: Sequence[Real]) -> np.ndarray:
+        """Return (I - B)⁻¹, which is the Cholesky factor of the covariance of y."""
+        values = np.stack(np.broadcast_arrays(*map(value_of, slopes)), axis=-1)
+        form = np.zeros((*values.shape[:-1], 1, 1)) + np.eye(self.max_dim)
+        for a, (source, target) in enumerate(self.pairs):
+            form[..., target, :] += values[..., a, None] * form[..., source, :]
+        return form
+
+    def factor(self, *params: Any) -> np.ndarray:
+        form = self._reduced_form(self._split(params)[0])
+        return form / np.linalg.norm(form, axis=-1, keepdims=True)
+
+    def _variances(self, slopes: Sequence[Real]) -> list[Real]:
+        """Return the variance of each y, with its derivatives in closed form."""
+        form, order = self._reduced_form(slopes), order_of(slopes)
+        covariance, variances = form @ np.swapaxes(form, -1, -2), []
+        upstream = self._reduced_form(np.ones(len(slopes)))[:, self.targets] > 0
+        for v, reaching in enumerate(map(np.flatnonzero, upstream)):
+            source, target, own = (
+                self.sources[reaching],
+                self.targets[reaching],
+                [slopes[a] for a in reaching],
+            )
+            onward, shared = form[..., v, target], covariance[..., v, source]
+            gradient = dict(enumerate(np.moveaxis(2.0 * onward * shared, -1, 0)))
+            variance = compose(covariance[..., v, v], gradient, None, own)
+            if own and order == 2:
+                half = onward[..., :, None] * (
+                    2.0 * form[..., source[:, None], target] * shared[..., None, :]
+                    + covariance[..., source[:, None], source] * onward[..., None, :]
+                )
+                grads = [slope.grad for slope in own]
+                variance.products += (Product(1.0, grads, grads, half),)
+            variances.append(variance)
+        return variances
+
+    def log_density(self, x: Sequence[Real], *params: Real) -> Real:
+        slopes, shape = self._split(params)
+        z, variances = [self.radial.score(column, *shape) for column in x], self._variances(slopes)
+        y = [np.sqrt(variance) * score for variance, score in zip(variances, z)]
+        errors = list(y)
+        for slope, (source, target) in zip(slopes, self.pairs):
+            errors[target] = errors[target] - slope * y[source]
+        square = total(error**2 for error in errors)
+        joint = chain(lambda square, *shape: self.radial.log_kernel(square, len(x), *shape), square, *shape)
+        volume = total(0.5 * np.log(variance) for variance in variances)
+        return joint + volume - total(self.radial.log_kernel(score**2, 1, *shape) for score in z)
+
+    def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Any]]:
+        partials = partial_correlations(correlation_matrix(self, self.max_dim, params))
+        return Unstructured(self.base, self.names).among(kept, *partials, *self._split(params)[1])
+
+    def _regressions(self, correlation: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """Regress each variable on its parents. Return the entries of B, and the residual spreads."""
+        spread, slopes = np.ones(correlation.shape[:2]), []
+        for v, own in enumerate(self.parents):
+            cross = correlation[:, own, v]
+            coefs = np.linalg.solve(correlation[:, own][:, :, own], cross[..., None])[..., 0]
+            spread[:, v] = np.sqrt(1.0 - (coefs * cross).sum(axis=1))
+            slopes += list((coefs * spread[:, own] / spread[:, v, None]).T)
+        return slopes, spread
+
+    def start(self, correlation: np.ndarray) -> list[Any]:
+        return [*(slope[:, None] for slope in self._regressions(correlation)[0]), *self.radial.start]
+
+    def implied_spread(self, correlation: np.ndarray) -> np.ndarray:
+        """Return the standard deviations that least squares implies for standardised variables."""
+        slopes, spread = self._regressions(correlation)
+        return spread * np.linalg.norm(self._reduced_form(slopes), axis=-1)
+
+
+def correlation_matrix(copula: Copula, dim: int, params: Sequence[Any]) -> np.ndarray:
+    """Return the correlation matrices of a copula, along the last two axes.
+
+    A copula without a matrix of its own gets the one whose elliptical copula has its Kendall's tau.
+    """
+    if isinstance(copula, Unstructured):
+        factor = copula.factor(*params)
+        matrix = factor @ np.swapaxes(factor, -1, -2)
+    else:
+        matrix = np.sin(0.5 * np.pi * np.asarray(copula.kendall(*params)))[..., None, None]
+    return np.where(np.eye(dim, dtype=bool), 1.0, matrix)
