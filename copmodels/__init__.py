@@ -3,26 +3,39 @@
 from copmodels import copulas, datasets, margins
 from copmodels.errors import DataError, FitWarning, FormulaError, InputError, UnsupportedError
 from copmodels.models.exploring import describe, select
+from copmodels.models.path import PathModel
+from copmodels.models.presentation import compare, report
 from copmodels.models.regression import CopulaRegression
 from copmodels.models.results import Results
+from copmodels.models.suqr import SUQR, Prior, suqr_table
 from copmodels.version import __version__
 
 copreg = CopulaRegression.from_formula
+suqr = SUQR.from_formula
+pathmodel = PathModel.from_formula
 load = Results.load
 
 __all__ = [
+    "SUQR",
     "CopulaRegression",
     "DataError",
     "FitWarning",
     "FormulaError",
     "InputError",
+    "PathModel",
+    "Prior",
     "UnsupportedError",
     "__version__",
+    "compare",
     "copreg",
     "copulas",
     "datasets",
     "describe",
     "load",
     "margins",
+    "pathmodel",
+    "report",
     "select",
+    "suqr",
+    "suqr_table",
 ]

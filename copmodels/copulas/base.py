@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import make_interp_spline
 
 from copmodels.copulas.rectangles import log_pair_probability
 from copmodels.errors import InputError
@@ -78,7 +78,8 @@ class Copula:
 
     def tails(self, *params: Any) -> tuple[Any, Any]:
         """Return the coefficients of lower and upper tail dependence."""
-        far = np.array(600.0)
+        # Far enough to show the limit, and near enough for plain arithmetic on probabilities.
+        far = np.array(20.0)
         lower, upper = (
             special.expit(-side * self.conditional([side * far] * 2, *params)) for side in (-1, 1)
         )
@@ -154,7 +155,7 @@ class Copula:
             return eta
         low, high = np.nanmin(eta) - 0.01, np.nanmax(eta) + 0.01
         grid = np.linspace(low, high, 6 + int(25 * (high - low)))
-        return CubicSpline(grid, function(parameter.from_predictor(np.sinh(grid))))(eta)
+        return make_interp_spline(grid, function(parameter.from_predictor(np.sinh(grid))), k=5)(eta)
 
     @cached_property
     def independence_on_boundary(self) -> bool:

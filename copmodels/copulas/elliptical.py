@@ -46,6 +46,9 @@ class Independence(Copula):
     def kendall(self) -> Any:
         return 0.0
 
+    def tails(self) -> tuple[Any, Any]:
+        return 0.0, 0.0
+
     def start(self, correlation: np.ndarray) -> list[Any]:
         return []
 

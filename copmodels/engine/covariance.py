@@ -42,6 +42,11 @@ class Covariance:
         return cls("HC0" if sandwich else "nonrobust", sampled=sampled)
 
 
+def group_totals(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return the sum of the rows in each group."""
+    return np.column_stack([np.bincount(groups, column) for column in rows.T])
+
+
 def _root(matrix: np.ndarray, power: float) -> np.ndarray:
     values, vectors = np.linalg.eigh(np.nan_to_num(matrix))
     kept = values > 1e-12 * values.max(initial=0.0)
@@ -147,7 +152,7 @@ class Equations:
         scores *= (np.sqrt(self.weights) if repeated else self.weights)[:, None]
         if choice.groups is not None:
             scores, clusters = (
-                sandwich_covariance.group_sums(scores, choice.groups).T,
+                group_totals(scores, choice.groups),
                 choice.groups.max() + 1,
             )
             factor = clusters / (clusters - 1) * (count - 1) / (count - size) if choice.correction else 1.0

@@ -12,7 +12,7 @@ import numpy as np
 from copmodels.copulas import Copula
 from copmodels.copulas.rectangles import log_dependence
 from copmodels.engine.objective import Objective, Pick
-from copmodels.engine.predictor import Predictor, columns_of
+from copmodels.engine.predictor import Predictor, columns_of, penalised_directions
 from copmodels.margins import Margin, Observed
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Real, total
@@ -119,9 +119,6 @@ class Likelihood:
         return Objective(self.predictors, terms, data.nobs, data.weights)
 
     def penalty(self, smoothing: np.ndarray) -> np.ndarray:
-        """Return the matrix S of the penalty b'Sb / 2, given a multiplier for each smooth."""
-        matrix, multipliers = np.zeros((self.size, self.size)), iter(smoothing)
-        for predictor, columns in zip(self.predictors, self.columns):
-            for penalty in predictor.penalties:
-                matrix[columns, columns] += next(multipliers) * penalty.matrix
-        return matrix
+        """Return the matrix S of the penalty b'Sb / 2, given the precision of each penalised direction."""
+        rows = penalised_directions(self.predictors)
+        return (rows.T * smoothing) @ rows

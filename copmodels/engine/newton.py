@@ -96,11 +96,17 @@ def maximise(
     count, size = start.shape
     tolerance = tolerance or float(np.clip(1e-10 * objective.nobs, 1e-8, 1e-5))
     units = np.repeat([p.unit for p in objective.predictors], [p.size for p in objective.predictors])
+    strict = tolerance < 1e-3 and not kinked
     coefs, point = start.copy(), objective(start)
     value, gradient, hessian = point
     status = np.where(_is_finite(point), Status.UNFINISHED if size else Status.CONVERGED, Status.INVALID)
     step, drift, iterations = np.zeros((count, size)), np.zeros((count, size)), np.zeros(count, int)
-    gain, length, share, strikes = np.full(count, np.inf), np.zeros(count), np.ones(count), np.zeros(count)
+    gain, length, share, strikes = (
+        np.full(count, np.inf),
+        np.full(count, np.inf),
+        np.ones(count),
+        np.zeros(count),
+    )
     radius, boost = np.full(count, 2.0), np.ones(count)
     moved = active = np.flatnonzero(status == Status.UNFINISHED)
 
@@ -117,14 +123,19 @@ def maximise(
             boost[moved] = np.where(
                 alike & (new_gain < 0.6 * gain[moved]), np.minimum(2 * boost[moved], 4), 1
             )
+            # Near a true maximum they shrink at once, so a step that lingers means a flat way out.
+            lingers = (
+                (new_length > 0.6 * length[moved]) & (share[moved] >= 1) & (new_gain < gain[moved]) & strict
+            )
+            endless = lingers | (new_length >= 0.05)
             step[moved], gain[moved], length[moved] = new, new_gain, new_length
             share[moved] = np.minimum(boost[moved], radius[moved] / new_length)
             strikes[moved] = np.where(
                 _past_ceiling(objective, coefs[moved]).any(axis=1), strikes[moved] + 1, 0
             )
-            settled = (new_gain < tolerance) & (new_length < 0.05)
+            settled = (new_gain < tolerance) & ~endless
             interior = settled & (curvature > 1e-12)
-            drifting = (new_length >= 0.05) & (new_gain < np.where(curvature > 0, 1e-7, 1e-11))
+            drifting = endless & (new_gain < np.where(curvature > 0, 1e-7, 1e-11))
             done, flat = moved[interior], settled & ~interior
             coefs[done] += step[done]
             change = (hessian[done] @ step[done][..., None])[..., 0]

@@ -10,10 +10,14 @@ from copmodels.numerics.parameters import Parameter
 
 
 class Penalty(NamedTuple):
-    """The roughness of one smooth, as a quadratic form in its predictor's coefficients."""
+    """One smooth's penalised combinations of its predictor's coefficients, and the roughness of each."""
 
-    matrix: np.ndarray
-    rank: int
+    directions: np.ndarray
+    roughness: np.ndarray
+
+    @property
+    def rank(self) -> int:
+        return len(self.roughness)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,3 +79,14 @@ def columns_of(predictors: Sequence[Predictor]) -> list[slice]:
         columns.append(slice(start, start + predictor.size))
         start += predictor.size
     return columns
+
+
+def penalised_directions(predictors: Sequence[Predictor]) -> np.ndarray:
+    """Return a row for each penalised combination of the coefficients, smooth after smooth."""
+    size = sum(predictor.size for predictor in predictors)
+    rows = [
+        np.pad(penalty.directions, ((0, 0), (columns.start, size - columns.stop)))
+        for predictor, columns in zip(predictors, columns_of(predictors))
+        for penalty in predictor.penalties
+    ]
+    return np.vstack([np.zeros((0, size)), *rows])

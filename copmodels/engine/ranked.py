@@ -85,7 +85,9 @@ def residual_scale(
     objective = Objective(
         [log_scale], lambda pick, eta: -eta[0] - pick(size) * np.exp(-eta[0]), data.nobs, data.weights
     )
-    ridge = 4.0 * (np.eye(len(mean)) - np.outer(mean, mean)) + 4.0 * sum(p.matrix for p in location.penalties)
+    ridge = 4.0 * (np.eye(len(mean)) - np.outer(mean, mean)) + 4.0 * sum(
+        (p.directions.T * p.roughness) @ p.directions for p in location.penalties
+    )
     return part.start, maximise(objective, log_scale.closest(np.log(data.average(size))), ridge).coefs
 
 

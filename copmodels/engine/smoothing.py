@@ -1,51 +1,67 @@
-"""Choosing how smooth each smooth is, by restricted maximum likelihood."""
+"""Choosing how smooth each smooth is.
+
+The multiplier of each penalty is that of restricted maximum likelihood (REML), raised to the AIC's choice
+where that is smoother. REML leaves very smooth curves too wiggly, and the AIC alone sometimes chases noise.
+"""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from copmodels.engine.newton import Optimum, Status, positive_inverse, spectrum
-from copmodels.engine.predictor import Predictor, columns_of
+from copmodels.engine.predictor import Predictor, penalised_directions
 
-# How far a multiplier may move from its start. At the top, the smooth is a straight line.
-RANGE = 1e7
+# Multipliers, relative to the information in the smoothest direction. At the top the curve is a line.
+GRID = np.exp(np.arange(-26, 13, 0.05))[:, None]
 
 
 def starting_smoothing(predictors: Sequence[Predictor], count: float) -> np.ndarray:
-    """Return a moderate multiplier for each smooth, given the number of rows."""
-    return np.array([0.003 * count / p.unit**2 for p in predictors for _ in p.penalties])
+    """Return a moderate precision for each penalised direction, given the number of rows."""
+    return np.concatenate(
+        [[], *(0.003 * count / p.unit**2 * s.roughness for p in predictors for s in p.penalties)]
+    )
 
 
-def _fellner_schall(
+def _best_precision(information: np.ndarray, pull: np.ndarray, roughness: np.ndarray) -> np.ndarray:
+    """Choose the penalty of one smooth, whose log-likelihood is pull'c - c' information c / 2."""
+    spread = roughness**-0.5
+    values, vectors = np.linalg.eigh(information * spread * spread[:, None])
+    values, signal = np.maximum(values, 0.0), (vectors.T @ (pull * spread)) ** 2
+    multipliers = GRID * max(values[-1], 1e-300)
+    kept, fit = values / (values + multipliers), signal / (values + multipliers)
+    reml = (fit - np.log1p(values / multipliers)).sum(axis=1).argmax()
+    aic = (2.0 * kept - (2.0 - kept) * fit).sum(axis=1).argmin()
+    return multipliers[max(reml, aic)] * roughness
+
+
+def _update(
     predictors: Sequence[Predictor], optimum: Optimum, smoothing: np.ndarray, start: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """Iterate on the quadratic model of the log-likelihood, which needs no pass over the data.
+    """Choose each smooth in turn on the quadratic model of the log-likelihood, with no pass over the data.
 
-    Returns the multipliers and the largest change in degrees of freedom.
+    Returns the precisions, and how far the degrees of freedom moved.
     """
     values, vectors = spectrum(-optimum.hessian[0])
     root = np.linalg.inv(vectors)
     information = (root.T * np.abs(values)) @ root
-    pull = information @ optimum.coefs[0] + optimum.gradient[0]
-    smooths = [(columns, s) for p, columns in zip(predictors, columns_of(predictors)) for s in p.penalties]
-    history = []
-    for _ in range(200):
-        total = information.copy()
-        for multiplier, (columns, smooth) in zip(smoothing, smooths):
-            total[columns, columns] += multiplier * smooth.matrix
-        inverse = positive_inverse(total)
-        coefs = inverse @ pull
-        freedom = np.array(
-            [s.rank - m * np.sum(inverse[c, c] * s.matrix) for m, (c, s) in zip(smoothing, smooths)]
-        )
-        history.append(freedom)
-        if len(history) > 1 and np.abs(freedom - history[-2]).max() < 2e-4:
-            break
-        roughness = np.array([coefs[c] @ s.matrix @ coefs[c] for c, s in smooths])
-        smoothing = np.clip(
-            np.maximum(freedom, 1e-9) / np.maximum(roughness, 1e-300), start / RANGE, start * RANGE
-        )
-    return smoothing, float(np.abs(history[-1] - history[0]).max())
+    pull, rows = information @ optimum.coefs[0] + optimum.gradient[0], penalised_directions(predictors)
+
+    def covariance(precision: np.ndarray) -> np.ndarray:
+        return positive_inverse(information + (rows.T * precision) @ rows)
+
+    smooths, chosen = [s for p in predictors for s in p.penalties], smoothing.copy()
+    for _ in range(min(len(smooths), 2)):
+        for smooth, stop in zip(smooths, np.cumsum([s.rank for s in smooths])):
+            # Integrate out all else, under a moderate penalty on this smooth that is then taken off.
+            own = slice(stop - smooth.rank, stop)
+            chosen[own] = start[own]
+            spread = rows[own] @ covariance(chosen)
+            precision = positive_inverse(spread @ rows[own].T)
+            chosen[own] = _best_precision(
+                precision - np.diag(start[own]), precision @ spread @ pull, smooth.roughness
+            )
+    before, after = (((rows @ covariance(p)) * rows).sum(axis=1) * p for p in (smoothing, chosen))
+    return chosen, float(np.abs(after - before).sum() / len(smooths))
 
 
 def smooth(
@@ -57,12 +73,12 @@ def smooth(
 ) -> tuple[Optimum, np.ndarray]:
     """Alternate ``solve(coefs, smoothing, roughly)`` with updates of the smoothing until both settle."""
     start = starting_smoothing(predictors, count)
-    for _ in range(25):
+    for _ in range(10):
         optimum = solve(coefs, smoothing, True)
         coefs = optimum.coefs
         if optimum.status[0] > Status.BOUNDARY:
             break
-        smoothing, change = _fellner_schall(predictors, optimum, smoothing, start)
-        if change < 0.02:
+        smoothing, change = _update(predictors, optimum, smoothing, start)
+        if change < 0.1:
             break
     return solve(coefs, smoothing, False), smoothing

@@ -75,7 +75,7 @@ class Fitter:
     start : ndarray, optional
         Coefficients to start from, NaN where a stage should find its own.
     smoothing : ndarray, optional
-        The smooths' multipliers. By default they are chosen, which needs a batch of one.
+        The precision of each penalised direction. By default they are chosen, which needs a batch of one.
     """
 
     def __init__(
@@ -120,7 +120,7 @@ class Fitter:
             self.estimate.coefs[:, columns] = predictor.closest(predictor.parameter.to_predictor(value))
 
     def _smooths(self, part: slice) -> slice:
-        counts = [len(predictor.penalties) for predictor in self.likelihood.predictors]
+        counts = [sum(s.rank for s in predictor.penalties) for predictor in self.likelihood.predictors]
         return slice(sum(counts[: part.start]), sum(counts[: part.stop]))
 
     def _solve(

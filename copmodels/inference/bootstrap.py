@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
-from statsmodels.stats.sandwich_covariance import group_sums
 
+from copmodels.engine.covariance import group_totals
 from copmodels.engine.likelihood import Data
 from copmodels.engine.newton import Status
 from copmodels.errors import DataError, InputError, choose
@@ -223,7 +223,7 @@ class Replicates:
             pulls = (
                 self._pulls()
                 if self._scheme.units is None
-                else group_sums(self._pulls(), self._scheme.units).T
+                else group_totals(self._pulls(), self._scheme.units)
             )
             if function is not None:
                 steps = 1e-4 * np.minimum(self.bse, 1 + self.params.abs()).to_numpy() + 1e-300

@@ -90,13 +90,14 @@ def average_dependence(fit: Fit, alpha: float = 0.05, keys: Sequence[str] | None
                 shift = critical_value(alpha) * fit.cov @ gradient / (se or 1.0)
                 with np.errstate(all="ignore"):
                     etas = [
-                        np.clip(eta, -1e4, 300)
+                        np.clip(eta, -300, 300)
                         for eta in law.etas(quantity.numbers, fit.params + np.outer([-1, 1], shift))
                     ]
                     ends = (
                         np.broadcast_to(quantity.function(slice(None), quantity.reduce(etas)), (2, law.size))
                         @ weights
                     )
+                ends = np.where(ends > 1e100, np.inf, ends)
                 rows[name, key] = value, se, np.fmin(ends[0], value), np.fmax(ends[1], value)
     index = pd.MultiIndex.from_tuples(rows, names=["pair", "measure"])
     return pd.DataFrame(list(rows.values()), index, ["estimate", "se", "lower", "upper"])

@@ -1,5 +1,6 @@
 """Describing data before modelling them."""
 
+import warnings
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
@@ -49,7 +50,9 @@ def describe_columns(
     if adf:
         from statsmodels.tsa.stattools import adfuller
 
-        tests = {name: [*row, *adfuller(varied[name])[:2]] for name, row in tests.items()}
+        # statsmodels 0.15 announces a change to the type of the result, whose first two entries stay.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            tests = {name: [*row, *adfuller(varied[name])[:2]] for name, row in tests.items()}
     table = table.join(
         pd.DataFrame.from_dict(
             tests,

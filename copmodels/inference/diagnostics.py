@@ -33,6 +33,24 @@ def probabilities(fit: Fit, rng: Any) -> list[np.ndarray]:
 
 
 @quiet
+def pair_probabilities(fit: Fit, pair: tuple[int, int], rng: Any) -> list[np.ndarray]:
+    """Return two responses' probabilities as log-odds, with intervals filled in from the fitted copula.
+
+    Filling them independently would weaken the dependence that is to be compared with the fitted one.
+    """
+    rng, spans = generator(rng), [fit.fitter.spans[j] for j in pair]
+    x, (whole, params) = randomised(spans, rng), Law(fit).part(-1)
+    coarse = [k for k in (0, 1) if spans[k].exact is not True]
+    for k in coarse * (6 if len(coarse) == 2 else 1):
+        copula, values = whole.among((pair[1 - k], pair[k]), *params)
+        given = x[1 - k]
+        levels = spans[k].with_ends(lambda end: copula.conditional([given, end], *values))  # noqa: B023
+        drawn = copula.conditional_quantile([given], levels.at(rng.logistic(size=given.shape)), *values)
+        x[k] = np.where(np.isfinite(drawn), np.clip(drawn, *spans[k].limits()), x[k])
+    return [own[0] for own in x]
+
+
+@quiet
 def residuals(fit: Fit, kind: str, rng: Any) -> pd.DataFrame:
     """Return residuals, a column per response."""
     spec, kind = fit.spec, choose("kind of residual", kind, [*SCALES, "pearson", "response"])
@@ -110,7 +128,7 @@ def read_pair(fit: Fit, pair: Any) -> tuple[int, int]:
 def tail_probabilities(fit: Fit, levels: Any, pair: Any, rng: Any) -> pd.DataFrame:
     """Return the share of rows with both responses in a tail, observed and fitted, with a 95% range."""
     first, second = read_pair(fit, pair)
-    x, weights, rows = probabilities(fit, rng), fit.equations.weights, {}
+    (u, v), weights, rows = pair_probabilities(fit, (first, second), rng), fit.equations.weights, {}
     copula, params = Law(fit).part(-1)
     copula, params = copula.among((first, second), *params)
     for tail, side in (("lower", 1.0), ("upper", -1.0)):
@@ -118,7 +136,7 @@ def tail_probabilities(fit: Fit, levels: Any, pair: Any, rng: Any) -> pd.DataFra
             edge = special.logit(level)
             box = (-np.inf, edge) if side > 0 else (-edge, np.inf)
             fitted = np.average(np.resize(copula.box([], [box, box], *params), len(weights)), weights=weights)
-            empirical = np.average((side * x[first] <= edge) & (side * x[second] <= edge), weights=weights)
+            empirical = np.average((side * u <= edge) & (side * v <= edge), weights=weights)
             count = round(fit.spec.count)
             rows[tail, level] = (
                 empirical,
@@ -132,13 +150,12 @@ def tail_probabilities(fit: Fit, levels: Any, pair: Any, rng: Any) -> pd.DataFra
 def local_tau(fit: Fit, covariate: str, bins: int | None, pair: Any, rng: Any) -> pd.DataFrame:
     """Return Kendall's tau of the residuals within groups of a covariate, beside the mean fitted tau."""
     first, second = read_pair(fit, pair)
-    column, law, x = fit.spec.sample.align(covariate, "the covariate"), Law(fit), probabilities(fit, rng)
+    column, law = fit.spec.sample.align(covariate, "the covariate"), Law(fit)
+    u, v = pair_probabilities(fit, (first, second), rng)
     bins = checked_count(int(np.clip(len(column) // 14, 1, 8)) if bins is None else bins, "bins")
     numeric = pd.api.types.is_numeric_dtype(column) and column.nunique() > bins
     groups = pd.qcut(column, bins, duplicates="drop") if numeric else column
-    table = pd.DataFrame(
-        {"u": x[first], "v": x[second], "fitted": law.evaluate(measures(law, (first, second))["tau"])}
-    )
+    table = pd.DataFrame({"u": u, "v": v, "fitted": law.evaluate(measures(law, (first, second))["tau"])})
     rows = {}
     for label, part in table.groupby(groups, observed=True):
         if len(part) >= 5:

@@ -37,6 +37,16 @@ def information_criteria(llf: float, size: float, count: float) -> dict[str, flo
     return {name: float(charge - 2 * llf) for name, charge in zip(CRITERIA, charges)}
 
 
+def _refuse_exact_fits(spec: Specification) -> None:
+    for j, margin in enumerate(spec.margins):
+        location = spec.likelihood.predictors[spec.likelihood.parts[j].start]
+        y = spec.data.responses[j].values
+        if margin.is_continuous and np.allclose(location.at(location.closest(y)), y, 0, 1e-9 * y.std()):
+            raise DataError(
+                f"The regressors of {spec.responses[j]!r} give it exactly. Remove the term that repeats it."
+            )
+
+
 class Fit:
     """One estimate of a specification.
 
@@ -70,13 +80,12 @@ class Fit:
     ) -> Fit:
         """Fit a specification, from standardised coefficients if `start` is given."""
         estimate = Fitter(spec.likelihood, spec.data, settings, start).run(in_stages=start is None)
+        if estimate.status[0] > Status.BOUNDARY:
+            _refuse_exact_fits(spec)
         if estimate.status[0] == Status.INVALID:
-            cause = (
-                "start_params are outside the model" if start is not None else "a response is fitted exactly"
-            )
             raise DataError(
-                f"The likelihood is not finite where the fit starts. Most often {cause}, or the data span "
-                "more orders of magnitude than the margin allows. Check the terms, or try another margin."
+                "The likelihood is not finite where the fit starts. "
+                + ("Try another margin, or rescale the data." if start is None else "Try other start_params.")
             )
         return cls(spec, estimate, settings, choice)
 

@@ -109,8 +109,9 @@ def by_draws(draws: np.ndarray) -> Uncertainty:
             values = values + np.zeros((len(draws), 1))
             result[0, rows], result[1:, rows] = (
                 values.std(axis=0, ddof=1),
-                np.quantile(values, [tail, 1 - tail], axis=0),
+                np.quantile(values, [tail, 1 - tail], axis=0, method="weibull"),
             )
-        return Interval(law.evaluate(quantity), *result)
+        estimate = law.evaluate(quantity)
+        return Interval(estimate, *np.where(np.isnan(estimate), np.nan, result))
 
     return interval

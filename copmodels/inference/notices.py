@@ -11,7 +11,7 @@ from copmodels.numerics.branches import quiet
 
 
 @quiet
-def _rotation_hint(fit: Fit) -> str:
+def rotation_hint(fit: Fit) -> str:
     """Name the copulas that would serve, if the data lean the way that this one cannot."""
     spec = fit.spec
     matrix = normal_scores_correlation(all_spans(spec.likelihood, spec.data, fit.estimate.coefs), spec.data)[
@@ -32,7 +32,7 @@ def _boundary(fit: Fit, equation: Equation, eta: np.ndarray) -> str:
     upper = eta.max() > -eta.min()
     limit = equation.parameter.above if upper else equation.parameter.below
     rows = "" if np.abs(eta).min() > 5 else " in some rows"
-    hint = _rotation_hint(fit) if equation.response is None and equation.parameter.ceiling < np.inf else ""
+    hint = rotation_hint(fit) if equation.response is None and equation.parameter.ceiling < np.inf else ""
     margins = " The margins remain usable." if equation.response is None else ""
     return (
         f"{equation.label} is on the boundary of its range{rows} (at its {'upper' if upper else 'lower'} bound), "
@@ -84,3 +84,6 @@ def notices(fit: Fit) -> list[str]:
             f"gradient of {np.abs(fit.estimate.gradient).max():.2g}. {cause}."
         )
     return sorted(found, key=lambda notice: "did not converge" not in notice)
+
+
+_rotation_hint = rotation_hint

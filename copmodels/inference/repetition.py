@@ -28,6 +28,13 @@ def generator(rng: Any) -> np.random.Generator:
         raise InputError(f"rng must be a whole number of 0 or more, or a Generator, not {rng!r}.") from error
 
 
+def progress_bar(title: str, progress: bool | None, total: int | None = None) -> Any:
+    """Return a tqdm bar. Unless `progress` says otherwise, it appears once a run has taken two seconds."""
+    from tqdm.auto import tqdm
+
+    return tqdm(total=total, desc=title, disable=progress is False, delay=0 if progress else 2, leave=False)
+
+
 @dataclass(frozen=True)
 class Repetition:
     """How many replicates to run, and how.
@@ -51,22 +58,15 @@ class Repetition:
         self, task: Callable[[np.random.Generator, int], np.ndarray], nobs: int, title: str
     ) -> np.ndarray:
         """Stack the results of ``task(rng, count)``, each with a row per replicate, over all batches."""
-        # These take a tenth of a second to import, which a single fit should not pay.
+        # A single fit should not pay for this import.
         from joblib import Parallel, delayed
-        from tqdm.auto import tqdm
 
         reps, size = checked_count(self.reps, "reps"), int(np.clip(BATCH_VALUES // nobs, 1, 1000))
         counts = [min(size, reps - start) for start in range(0, reps, size)]
         seeds = np.random.SeedSequence(generator(self.rng).integers(2**63, size=2)).spawn(len(counts))
         calls = (delayed(task)(np.random.default_rng(seed), count) for seed, count in zip(seeds, counts))
         results = []
-        with tqdm(
-            total=reps,
-            desc=title,
-            disable=self.progress is False,
-            delay=0 if self.progress else 2,
-            leave=False,
-        ) as bar:
+        with progress_bar(title, self.progress, reps) as bar:
             for result in Parallel(self.n_jobs, return_as="generator")(calls):
                 results.append(result)
                 bar.update(len(result))

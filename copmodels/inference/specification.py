@@ -154,8 +154,7 @@ class Specification:
             self._transforms[id(design)] = transform, basis
         transform, basis = self._transforms[id(design)]
         penalties = tuple(
-            Penalty((transform[s.columns].T * s.penalty) @ transform[s.columns], int(np.sum(s.penalty > 0)))
-            for s in design.smooths
+            Penalty(transform[s.columns][s.penalty > 0], s.penalty[s.penalty > 0]) for s in design.smooths
         )
         unit = 1.0
         if j is not None and equation.label == self.responses[j] and equation.parameter.link == "identity":

@@ -9,7 +9,8 @@ from scipy import special
 from copmodels.errors import DataError, choose
 from copmodels.margins.base import Average, Margin, Observed
 from copmodels.margins.support import COUNTS, Support
-from copmodels.numerics.jet import Real, total
+from copmodels.numerics.branches import where
+from copmodels.numerics.jet import Real, total, value_of
 from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import log1p_ratio, log_rising, softplus
@@ -25,14 +26,19 @@ class Bernoulli(Margin):
     parameters = (Parameter("mu", "logit"),)
     support = Support(0.0, 1.0, discrete=True)
 
+    def _bounded(self, y: np.ndarray, mu: Real) -> Real:
+        """Cap the log-odds of an outcome that is already certain, since larger ones would only overflow."""
+        certain = value_of(mu) * (2.0 * y - 1.0) > 700
+        return where(certain, 1400.0 * y - 700.0, mu) if certain.any() else mu
+
     def log_density(self, y: np.ndarray, mu: Real) -> Real:
-        return -softplus(mu * (1.0 - 2.0 * y))
+        return -softplus(self._bounded(y, mu) * (1.0 - 2.0 * y))
 
     def log_odds(self, y: np.ndarray, mu: Real) -> Real:
         return 0.0 * y - mu
 
     def span(self, y: np.ndarray, mu: Real) -> Span:
-        edge = -mu
+        edge = -self._bounded(y, mu)
         return Span(edge, edge, y == 0, y == 1)
 
     def quantile(self, x: np.ndarray, mu: Real) -> np.ndarray:

@@ -22,6 +22,7 @@ from copmodels.inference.probability import event_probability
 from copmodels.inference.repetition import Repetition, checked_count, generator
 from copmodels.inference.simulation import draw
 from copmodels.models.frames import ResultFrame
+from copmodels.models.presentation import ConditionalPlots
 from copmodels.models.results import Results
 
 
@@ -35,7 +36,7 @@ class Prediction:
         self._uncertainty = uncertainty
 
     def _decoded(self, j: int, values: np.ndarray) -> Any:
-        return self._law.spec.decoded(j, values) if j in self._coded else values
+        return self._law.spec.decoded(j, np.round(values)) if j in self._coded else values
 
     @property
     def predicted(self) -> pd.DataFrame:
@@ -49,7 +50,7 @@ class Prediction:
         columns = {}
         for j, quantity in self._quantities.items():
             for key, values in self._uncertainty(self._law, quantity, alpha)._asdict().items():
-                values = values if key == "se" or j not in self._coded else self._decoded(j, np.round(values))
+                values = values if key == "se" else self._decoded(j, values)
                 columns[self._law.spec.responses[j], key] = values
         return pd.DataFrame(columns, self._law.index)
 
@@ -138,7 +139,7 @@ class Predicting:
         return pd.Series(law.evaluate(quantity), law.index, name="probability")
 
 
-class ConditionalResults(Predicting, Results):
+class ConditionalResults(ConditionalPlots, Predicting, Results):
     """Results of a model of the responses given covariates."""
 
     @property

@@ -11,10 +11,11 @@ from copmodels.errors import InputError, UnsupportedError
 from copmodels.inference.fit import Fit
 from copmodels.inference.specification import Specification
 from copmodels.margins.base import checked_level
+from copmodels.models.presentation import ProcessPlots
 from copmodels.reporting.document import Table
 
 
-class QuantileProcess:
+class QuantileProcess(ProcessPlots):
     """Fits at several quantile levels.
 
     Attributes

@@ -23,6 +23,8 @@ from copmodels.inference.repetition import Repetition, checked_count
 from copmodels.inference.specification import Specification
 from copmodels.models.base import Model, read_sample
 from copmodels.models.conditional import ConditionalResults
+from copmodels.models.path import path_model_of
+from copmodels.models.presentation import RegressionPlots
 from copmodels.models.process import QuantileProcess
 from copmodels.models.resampled import RegressionBootstrap
 from copmodels.reporting.document import Summary
@@ -164,7 +166,7 @@ def _read_covariance(
     return spec, choice
 
 
-class CopulaRegressionResults(ConditionalResults):
+class CopulaRegressionResults(RegressionPlots, ConditionalResults):
     """The results of `CopulaRegression.fit`.
 
     Attributes
@@ -267,6 +269,10 @@ class CopulaRegressionResults(ConditionalResults):
         """
         changes = diagnostics.influence(self._fit)
         return changes / self.bse if standardize else changes
+
+    def path_model(self, **options: Any) -> Any:
+        """Fit the path model of the same variables and rows. `options` are those of `PathModel`."""
+        return path_model_of(self._fit.spec, **options)
 
     def quantile_process(self, qs: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9)) -> QuantileProcess:
         """Refit with every quantile margin at each level, and report where the fitted curves cross."""

@@ -12,10 +12,11 @@ from copmodels.inference.fit import Fit
 from copmodels.inference.intervals import by_draws
 from copmodels.inference.repetition import Repetition
 from copmodels.models.conditional import Predicting
+from copmodels.models.presentation import BootstrapPlots
 from copmodels.reporting.document import Table
 
 
-class Bootstrap(Replicates):
+class Bootstrap(BootstrapPlots, Replicates):
     """Replicates of a model's coefficients, with their table."""
 
     def __init__(self, *args: Any) -> None:

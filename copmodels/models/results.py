@@ -21,6 +21,7 @@ from copmodels.inference.fit import Fit, information_criteria
 from copmodels.inference.marginal_effects import estimate_table
 from copmodels.inference.notices import notices
 from copmodels.models.base import Model
+from copmodels.models.presentation import Presented
 from copmodels.reporting.document import Summary
 from copmodels.storage import read_state, write_state
 from copmodels.version import __version__
@@ -54,9 +55,12 @@ class Estimates:
         """Return intervals, with the lower ends in column 0 and the upper in column 1."""
         return self._table(alpha)[["lower", "upper"]].set_axis([0, 1], axis=1)
 
-    def cov_params(self) -> pd.DataFrame:
-        """Return the covariance of the coefficients."""
-        return pd.DataFrame(self._covariance, self.params.index, self.params.index, copy=True)
+    def cov_params(self, r_matrix: Any = None, column: Any = None) -> pd.DataFrame:
+        """Return the covariance of the coefficients; of those at `column`; or of combinations, `r_matrix`."""
+        if r_matrix is not None:
+            return pd.DataFrame(np.atleast_2d(r_matrix) @ self._covariance @ np.atleast_2d(r_matrix).T)
+        whole = pd.DataFrame(self._covariance, self.params.index, self.params.index, copy=True)
+        return whole if column is None else whole.iloc[np.atleast_1d(column), np.atleast_1d(column)]
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return a row per coefficient, with its estimate, error, test and interval."""
@@ -88,7 +92,7 @@ def _criterion(name: str, doc: str) -> Any:
     )
 
 
-class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper):
+class Results(Presented, Estimates, GenericLikelihoodModelResults, ResultsWrapper):
     """A fitted model.
 
     Attributes

@@ -14,12 +14,13 @@ def invert(function: Callable[..., Any], target: Any, *args: Any, start: Any = 0
     """
 
     def gap(x: np.ndarray, target: np.ndarray, *args: np.ndarray) -> np.ndarray:
-        # The solvers stop at infinite values, but need no more than their sign.
-        return np.clip(function(x, *args) - target, -1e100, 1e100)
+        # The solvers stop at overflow, but need no more than its sign.
+        values = function(x, *args) - target
+        return np.clip(np.where(np.isnan(values), 1e100 * np.sign(x), values), -1e100, 1e100)
 
     target, start, *columns = np.broadcast_arrays(*[np.asarray(a, float) for a in (target, start, *args)])
-    finite = np.isfinite(target)
-    result = np.array(target)
+    result = np.where(np.any([np.isnan(column) for column in (start, *columns)], axis=0), np.nan, target)
+    finite = np.isfinite(result)
     rows = tuple(column[finite] for column in (target, *columns))
     bracket = bracket_root(gap, start[finite] - 0.5, start[finite] + 0.5, args=rows, maxiter=60)
     root = find_root(gap, bracket.bracket, args=rows, tolerances={"xatol": 1e-14, "xrtol": 1e-14})

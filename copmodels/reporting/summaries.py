@@ -137,7 +137,9 @@ def smooth_table(fit: Fit) -> list[Block]:
     """Return the table of the smooths, if there are any."""
     if not fit.estimate.smoothing.size:
         return []
-    note = "Smoothing is by REML. The p-values, that a curve is zero, are approximate."
+    note = (
+        "The p-values, that a curve is zero, are approximate. Raise k where a curve uses nearly all k - 1 df."
+    )
     return [
         Table(smooth_tests(fit), "Smooth terms", [note], name="smooths", headers={"statistic": "Chi-square"})
     ]
@@ -148,10 +150,12 @@ def dependence_table(fit: Fit, alpha: float) -> list[Block]:
     spec = fit.spec
     if not spec.copula.parameters:
         return []
-    by_pair = hasattr(spec.copula, "pairs")
-    table = average_dependence(fit, alpha, ["tau"] if by_pair else None).rename_axis([None, None])
-    table = table[(table["estimate"] != 0) | (table["se"] != 0)].droplevel(int(by_pair)).rename(MEASURES)
     varies = not all(e.design.is_constant for e in spec.equations if e.response is None)
+    by_pair = hasattr(spec.copula, "pairs")
+    table = average_dependence(
+        fit, alpha, ["tau"] if by_pair else list(MEASURES) if varies else None
+    ).rename_axis([None, None])
+    table = table[(table["estimate"] != 0) | (table["se"] != 0)].droplevel(int(by_pair)).rename(MEASURES)
     title = "Kendall's tau by pair" if by_pair else "Dependence"
     return [
         Table(

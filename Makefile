@@ -1,0 +1,38 @@
+# Each target sets up its own environment in .venv, and needs only Python 3.11 or later.
+PYTHON ?= python3
+VENV := .venv
+RUN := $(VENV)/bin/python
+
+.PHONY: demo test lint docs bench study
+
+demo: $(VENV)/has-base
+	mkdir -p build/demo
+	cd build/demo && $(CURDIR)/$(RUN) $(CURDIR)/docs/examples/wellbeing.py
+	@echo "Wrote build/demo/wellbeing.html and build/demo/wellbeing.tex"
+
+test: $(VENV)/has-test
+	OMP_NUM_THREADS=1 $(RUN) -m pytest -n auto --maxprocesses 4 --dist loadfile -rs
+
+lint: $(VENV)/has-lint
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	$(RUN) -m mypy
+
+docs: $(VENV)/has-docs
+	$(RUN) -m sphinx -W --keep-going -q docs build/docs
+
+bench: $(VENV)/has-test
+	for script in tests/benchmarks/bench_*.py; do $(RUN) $$script || exit 1; done
+
+study: $(VENV)/has-test
+	for script in tests/benchmarks/study_*.py; do OMP_NUM_THREADS=1 $(RUN) $$script || exit 1; done
+
+$(VENV)/has-base: setup.cfg
+	$(PYTHON) -m venv $(VENV)
+	$(RUN) -m pip install --quiet --editable .
+	touch $@
+
+.PRECIOUS: $(VENV)/has-%
+$(VENV)/has-%: $(VENV)/has-base
+	$(RUN) -m pip install --quiet --editable ".[$*]"
+	touch $@
