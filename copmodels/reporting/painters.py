@@ -17,11 +17,11 @@ from numpy.typing import ArrayLike
 from copmodels.reporting.lettering import LINE_HEIGHT, SMALL_SIZE, name_stems, panel_size, wrap
 from copmodels.reporting.style import COLOURS, DASHES, GREY, INK, MARKERS, PALE, label, styled
 
-_MAX_POINTS = 4000
+MAX_POINTS = 4000
 _MAX_VECTOR_POINTS = 400
-_MAX_STEMS = 500
-_MAX_TRACE = 250
-_MAX_CHAINS = 4
+MAX_STEMS = 500
+MAX_TRACE = 250
+MAX_CHAINS = 4
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,8 @@ def curves(
     estimates: Series | None = None,
     rug: ArrayLike | None = None,
     reference: float | None = None,
+    band: tuple[float, float] | None = None,
+    joined: bool = True,
     **labels: str,
 ) -> None:
     """Draw `lines` with their bands.
@@ -89,13 +91,19 @@ def curves(
         Where the data lie along x.
     reference : float, optional
         The height of a level line.
+    band : (low, high), optional
+        The heights of a level band.
+    joined : bool
+        If False, as along the levels of a factor, `lines` are markers with error bars.
     """
+    if band is not None:
+        ax.axhspan(*band, color=PALE, alpha=0.45, linewidth=0, zorder=0)
     if points is not None:
         _scatter(ax, *points)
     if reference is not None:
         ax.axhline(reference, color=GREY, linewidth=0.7, zorder=1)
     for position, series in enumerate(lines):
-        _curve(ax, series, position)
+        (_curve if joined else _markers)(ax, series, position)
     if estimates is not None:
         x, y = _floats(estimates.x), _floats(estimates.y)
         if estimates.lower is not None and estimates.upper is not None:
@@ -121,9 +129,7 @@ def qq(
 ) -> None:
     """Draw a QQ or PP plot: sorted `observed` against `expected`, the diagonal and a reference `band`."""
     x, y = _floats(expected), _floats(observed)
-    # Sorted points hide each other in the middle, so only the tails need every one.
-    ends = np.r_[: min(40, len(x)), max(len(x) - 40, 0) : len(x)]
-    keep = np.union1d(_evenly(len(x), _MAX_VECTOR_POINTS - 80), ends)
+    keep = sorted_to_draw(len(x))
     if band is not None:
         lower, upper = (_floats(edge)[keep] for edge in band)
         ax.fill_between(x[keep], lower, upper, color=PALE, alpha=0.7, linewidth=0)
@@ -225,7 +231,7 @@ def stems(
 ) -> None:
     """Draw a stem for each row, and name the `named` longest. A dashed line marks ±`threshold`."""
     y = np.nan_to_num(_floats(values), nan=0, posinf=0, neginf=0)
-    longest = np.argsort(-np.abs(y), kind="stable")[:_MAX_STEMS]
+    longest = np.argsort(-np.abs(y), kind="stable")[:MAX_STEMS]
     ax.vlines(longest + 1, 0, y[longest], color=COLOURS[0], linewidth=1.2 if len(y) < 100 else 0.6)
     ax.axhline(0, color=GREY, linewidth=0.6)
     if threshold is not None:
@@ -247,11 +253,23 @@ def stems(
 def traces(ax: Axes, draws: ArrayLike, **labels: str) -> None:
     """Draw the first four chains of `draws`, which has shape (chains, draws), thinned to 250 each."""
     chains = np.atleast_2d(_floats(draws))
-    keep = _evenly(chains.shape[1], _MAX_TRACE)
-    for position, chain in enumerate(chains[:_MAX_CHAINS]):
+    keep = _evenly(chains.shape[1], MAX_TRACE)
+    for position, chain in enumerate(chains[:MAX_CHAINS]):
         ax.plot(keep + 1, chain[keep], linewidth=0.5, alpha=0.8, **_line_style(position))
     ax.margins(x=0)
     _finish(ax, {"xlabel": "Draw"} | labels)
+
+
+def sorted_to_draw(size: int) -> np.ndarray:
+    """Return which of so many sorted points `qq` draws. They hide each other except in the tails."""
+    if size <= _MAX_VECTOR_POINTS:
+        return np.arange(size)
+    return np.union1d(_evenly(size, _MAX_VECTOR_POINTS - 80), np.r_[:40, size - 40 : size])
+
+
+def bin_edges(data: np.ndarray) -> np.ndarray:
+    """Return the edges of the bins of a histogram."""
+    return np.histogram_bin_edges(data, int(np.clip(2 * len(data) ** (1 / 3), 5, 50)))
 
 
 def _floats(values: ArrayLike) -> np.ndarray:
@@ -294,11 +312,19 @@ def _curve(ax: Axes, series: Series, position: int, **marks: Any) -> None:
     ax.plot(x, _floats(series.y)[order], label=_entry(ax, series.label), **line, **marks)
 
 
+def _markers(ax: Axes, series: Series, position: int) -> None:
+    x, colour = _floats(series.x), _line_style(position)["color"]
+    if series.lower is not None and series.upper is not None:
+        ax.vlines(x, _floats(series.lower), _floats(series.upper), color=colour, linewidth=1.3)
+    marker, entry = MARKERS[position % len(MARKERS)], _entry(ax, series.label)
+    ax.plot(x, _floats(series.y), marker, color=colour, markersize=4.5, label=entry)
+
+
 def _scatter(ax: Axes, x: ArrayLike, y: ArrayLike) -> None:
     both = _finite(x, y)
-    if both.shape[1] > _MAX_POINTS:
+    if both.shape[1] > MAX_POINTS:
         extremes = np.argsort(both, axis=1)[:, np.r_[:10, -10:0]].ravel()
-        both = both[:, np.union1d(_evenly(both.shape[1], _MAX_POINTS - len(extremes)), extremes)]
+        both = both[:, np.union1d(_evenly(both.shape[1], MAX_POINTS - len(extremes)), extremes)]
     dense = both.shape[1] > _MAX_VECTOR_POINTS
     size, alpha = (1.8, 0.35) if dense else (3.2, 0.7)
     ax.plot(
@@ -308,13 +334,15 @@ def _scatter(ax: Axes, x: ArrayLike, y: ArrayLike) -> None:
 
 def _bins(ax: Axes, data: np.ndarray) -> None:
     if len(data):
-        density, edges = np.histogram(data, int(np.clip(2 * len(data) ** (1 / 3), 5, 50)), density=True)
+        density, edges = np.histogram(data, bin_edges(data), density=True)
         ax.stairs(density, edges, fill=True, facecolor=PALE, edgecolor=GREY, linewidth=0.4)
 
 
 def _mass_levels(surface: Surface) -> np.ndarray:
     areas = np.outer(np.gradient(_floats(surface.y)), np.gradient(_floats(surface.x)))
     heights, areas = _finite(surface.z, areas)
+    if not heights.size:
+        return np.ones(1)
     order = np.argsort(-heights)
     mass = np.cumsum((heights * np.abs(areas))[order])
     return heights[order][np.searchsorted(mass, np.array([0.25, 0.5, 0.75, 0.95]) * mass[-1])]

@@ -1,0 +1,35 @@
+"""A report from the chapters of one model or several."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from copmodels.reporting.chapter import Chapter
+from copmodels.reporting.comparison import comparison, model_kind
+from copmodels.reporting.document import Block, Report, Section
+from copmodels.reporting.options import Options
+from copmodels.reporting.path_chapter import PathChapter
+from copmodels.reporting.regression_chapter import RegressionChapter, UnconvergedChapter
+from copmodels.reporting.suqr_chapter import SUQRChapter
+from copmodels.reporting.wording import listed
+
+
+def _chapter(results: Any, options: Options) -> Chapter:
+    regression = RegressionChapter if results.converged else UnconvergedChapter
+    kinds = {"SUQR": SUQRChapter, "Path model": PathChapter}
+    return kinds.get(model_kind(results), regression)(results, options)
+
+
+def single_report(results: Any, options: Options) -> Report:
+    """Return the report of one model."""
+    chapter = _chapter(results, options)
+    title = options.title or f"{chapter.kind} of {listed(map(options.labels, chapter.responses), 4)}"
+    return Report(title, chapter.blocks(), options.digits, options.templates)
+
+
+def joint_report(models: Mapping[str, Any], options: Options) -> Report:
+    """Return the comparison of several models, and then a section for each."""
+    blocks: list[Block] = [Section("Comparison", [comparison(models, options.labels)])]
+    for name, results in models.items():
+        chapter = _chapter(results, options)
+        blocks.append(Section(f"{name}: {chapter.kind}", chapter.blocks()))
+    return Report(options.title or "Comparison of models", blocks, options.digits, options.templates)

@@ -1,0 +1,234 @@
+"""The report of a copula regression."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from copmodels.inference.diagnostics import REFIT_VALUES
+from copmodels.inference.hypotheses import TestResult, smooth_tests, term_tests
+from copmodels.reporting import background, estimate_figures, summaries
+from copmodels.reporting.canvas import first_few
+from copmodels.reporting.chapter import left_out, paragraphs
+from copmodels.reporting.conditional_chapter import ConditionalChapter
+from copmodels.reporting.document import Block, Code, Facts, Paragraph, Table
+from copmodels.reporting.evidence import MAX_MARGIN_TESTS, Evidence, NestedTest, Refusal, attempt
+from copmodels.reporting.options import Options
+from copmodels.reporting.path_chapter import borrowed_paths
+from copmodels.reporting.profiles import variables_of
+from copmodels.reporting.prose import row_name
+from copmodels.reporting.wording import counted, joined, listed
+
+SHOWN_ROWS = 5
+
+
+class RegressionChapter(ConditionalChapter):
+    """The sections of a copula regression that converged."""
+
+    def __init__(self, results: Any, options: Options) -> None:
+        super().__init__(results, options)
+        self.evidence = Evidence(results, options)
+        self.kind = "Copula regression" if len(self.spec.responses) > 1 else "Regression"
+
+    @cached_property
+    def draws(self) -> np.ndarray | None:
+        found = self.evidence.bootstrap
+        return None if found is None or isinstance(found, Refusal) else found.draws.to_numpy()
+
+    def _dependence_findings(self) -> str:
+        evidence, writer = self.evidence, self.writer
+        sentences = [self.tau_sentence()]
+        if isinstance(evidence.independence, NestedTest):
+            sentences.append(writer.independence(evidence.independence))
+        if isinstance(evidence.constancy, NestedTest):
+            sentences.append(
+                writer.constancy(evidence.constancy, variables_of(self.spec, None), evidence.pivot)
+            )
+        return joined(*sentences)
+
+    def summary(self) -> list[Block]:
+        """State the findings in plain words."""
+        smooths = self.writer.smooths(smooth_tests(self.fitted))
+        return paragraphs(
+            self.writer.opening(self.kind.lower()),
+            joined(self.associations(), smooths),
+            self._dependence_findings(),
+            self.goodness_sentence(),
+        )
+
+    def specification(self) -> list[Block]:
+        """State the model, and how it was estimated."""
+        fit = self.fitted
+        facts = {"Estimator": summaries.estimator_text(fit), "Covariance": summaries.covariance_text(fit)}
+        return [
+            Code(self.spec.formula.text),
+            *background.model_equations(self.spec, self.labels),
+            Facts(facts),
+            *paragraphs(joined(*summaries.method_notes(fit))),
+        ]
+
+    def coefficient_table(self) -> Table:
+        """Return the coefficients with their Wald tests."""
+        note = (
+            f"On the link scale, with Wald intervals. Covariance: {summaries.covariance_text(self.fitted)}."
+        )
+        frame = self.results.summary_frame(self.alpha)
+        missing = ["A dash marks a value that this fit does not determine."] * bool(
+            frame.isna().any(axis=None)
+        )
+        return self.labels.table(summaries.coefficient_table(self.spec, frame, self.alpha, [note, *missing]))
+
+    def _bootstrap_blocks(self) -> list[Block]:
+        found = self.evidence.bootstrap
+        if found is None or isinstance(found, Refusal):
+            return [left_out("The bootstrap is", found)] if found else []
+        own = found.summary(self.alpha)
+        frame = self.results.summary_frame(self.alpha)[["equation", "term"]].join(own.frame)
+        table = summaries.coefficient_table(self.spec, frame, self.alpha)
+        notes = [
+            *own.notes,
+            *["With so many failures, intervals may be too narrow."] * (found.n_failed > 0.05 * found.reps),
+        ]
+        # The copula's coefficients come last, and are the furthest from normal.
+        names, cut = first_few(estimate_figures.notable(self.spec, self.spec.names)[::-1], "coefficients", 6)
+        return [
+            self.labels.table(replace(table, title=own.title, notes=notes, name="bootstrap")),
+            estimate_figures.bootstrap_draws(found, self.canvas, names[::-1], cut),
+        ]
+
+    def coefficients(self) -> list[Block]:
+        """Give the estimates, as tables and figures."""
+        blocks: list[Block] = [self.coefficient_table()]
+        for table in self.relabelled(summaries.smooth_table(self.fitted)):
+            blocks += [table, estimate_figures.smooths(self.fitted, self.canvas)]
+        return [*blocks, *self.effects_blocks(), *self.coefficient_figures(), *self._bootstrap_blocks()]
+
+    def _ratio_blocks(self) -> list[Block]:
+        evidence, rows, notes = self.evidence, {}, []
+        tests = {f"No covariates for {self.labels(name)}": test for name, test in evidence.margins.items()}
+        copula = {"Independence": evidence.independence, "Constant dependence": evidence.constancy}
+        laws: dict[str, list[str]] = {}
+        remarks: dict[str, list[str]] = {}
+        for name, test in (tests | copula).items():
+            if isinstance(test, Refusal):
+                remarks.setdefault(f"not tested. {test.reason}", []).append(name)
+            elif test is not None:
+                found, resampled = test.asymptotic, test.bootstrap
+                df = int(found.df) if found.df % 1 == 0 else found.df
+                pvalue = resampled.pvalue if isinstance(resampled, TestResult) else ""
+                rows[name] = found.statistic, df, found.pvalue, pvalue
+                laws.setdefault(f"{found.method}.", []).append(name)
+                if resampled is not None:
+                    remark = resampled.reason if isinstance(resampled, Refusal) else f"{resampled.method}."
+                    remarks.setdefault(remark, []).append(name)
+        for remark, names in (laws | remarks).items():
+            notes.append(f"{listed(names, 3)}: {remark}")
+        if len(tests) == MAX_MARGIN_TESTS < len(self.spec.responses):
+            notes.append(f"Only the first {MAX_MARGIN_TESTS} responses with covariates are tested.")
+        if not rows:
+            return paragraphs(*notes)
+        columns = ["statistic", "df", "pvalue", "bootstrap"]
+        frame = pd.DataFrame(
+            list(rows.values()), pd.Index(list(rows), name="Null hypothesis"), columns, object
+        )
+        frame = frame.loc[:, (frame != "").any()].infer_objects()
+        headers = {"pvalue": "Large-sample p", "bootstrap": "Bootstrap p"}
+        formats = {"bootstrap": "pvalue"}
+        return [Table(frame, "Likelihood-ratio tests", notes, formats, name="lr_tests", headers=headers)]
+
+    def tests(self) -> list[Block]:
+        """Test the terms and the dependence."""
+        terms, blocks = term_tests(self.fitted), []
+        if len(terms):
+            notes = ['Each tests that all of a term\'s coefficients are zero; "all" spans the equations.']
+            table = Table(terms, "Wald tests", notes, name="wald_tests", headers={"statistic": "Chi-square"})
+            blocks.append(self.labels.table(table))
+        return [*blocks, *self._ratio_blocks()]
+
+    def paths(self) -> list[Block]:
+        """Give the path effects of the same variables, where there is a path model."""
+        if not any(variables_of(self.spec, j) for j in range(len(self.spec.responses))):
+            return []
+        found = attempt(borrowed_paths, self.results, self.options)
+        return [left_out("Path effects are", found)] if isinstance(found, Refusal) else found
+
+    def _criteria(self) -> Table:
+        others = {"Constant dependence": self.evidence.constancy, "Independence": self.evidence.independence}
+        fits = {"This model": self.fitted}
+        for name, test in others.items():
+            # A pairwise likelihood is on another scale than that of independence.
+            if isinstance(test, NestedTest) and test.null.spec.is_pairwise == self.spec.is_pairwise:
+                fits[name] = test.null
+        columns = {name: pd.Series(summaries.criteria_facts(fit), dtype=object) for name, fit in fits.items()}
+        notes = ["All on the same rows. A lower criterion is better."] * (len(fits) > 1)
+        if not all(margin.is_likelihood for margin in self.spec.margins):
+            notes.append("An empirical margin adds nothing to the likelihood or the count of parameters.")
+        return Table(pd.DataFrame(columns), "Likelihood and information criteria", notes, name="fit")
+
+    def fit(self) -> list[Block]:
+        """Give the criteria, beside those of simpler dependence, and the tests of fit."""
+        return [self._criteria(), *self.goodness_blocks()]
+
+    def influence(self) -> list[Block]:
+        """Name the rows that move the estimates most."""
+        every, evidence = self.evidence.influence, self.evidence
+        pulls = every[estimate_figures.notable(self.spec, list(every.columns))]
+        sizes = np.nan_to_num(pulls.abs().to_numpy()).round(8)
+        rows = np.argsort(-sizes.max(axis=1), kind="stable")[:SHOWN_ROWS]
+        columns = sizes[rows].argmax(axis=1)
+        frame = pd.DataFrame(
+            {
+                "Row": [row_name(label).removeprefix("row ") for label in pulls.index[rows]],
+                "Coefficient moved most": [self.labels(name) for name in pulls.columns[columns]],
+                "Pull": pulls.to_numpy()[rows, columns],
+            }
+        )
+        refitted = min(REFIT_VALUES // len(pulls), len(pulls))
+        note = joined(
+            "The pull is the estimate less that without the row, in standard errors.",
+            f"The model was refitted without each of {counted(refitted, 'row')}; the pulls of the others are "
+            "first-order approximations."
+            if refitted < len(pulls)
+            else "",
+        )
+        large = int((sizes.max(axis=1) > 1).sum())
+        text = (
+            f"{counted(large, 'row')} move{'s' * (large == 1)} a coefficient shown here by more than its "
+            "standard error."
+            if large
+            else "No single row moves a coefficient shown here by more than its standard error."
+        )
+        if evidence.pivot and isinstance(evidence.constancy, NestedTest):
+            text += (
+                f" The test of constant dependence has a likelihood ratio of "
+                f"{self.writer.number(evidence.constancy.best.statistic)}; {self.writer.without(evidence.pivot)}"
+            )
+        return [
+            Paragraph(text),
+            Table(frame, "The most influential rows", [note], name="influence"),
+            estimate_figures.influence(self.spec, every, self.canvas),
+        ]
+
+
+class UnconvergedChapter(RegressionChapter):
+    """A copula regression that did not converge: where it stopped, and nothing that assumes a maximum."""
+
+    def __init__(self, results: Any, options: Options) -> None:
+        kept = ("summary", "specification", "data", "coefficients", "diagnostics", "provenance")
+        sections = tuple(key for key in options.sections if key in kept) or ("summary",)
+        super().__init__(results, replace(options, sections=sections, reps=0))
+
+    def summary(self) -> list[Block]:
+        return paragraphs(
+            self.writer.opening(self.kind.lower()),
+            "Because the fit did not converge, no conclusion is drawn from it. Tests, measures of dependence, "
+            "path effects, criteria and influence are left out. The coefficients and diagnostics show only "
+            "where the search stopped.",
+        )
+
+    def coefficients(self) -> list[Block]:
+        table = self.coefficient_table()
+        notes = ["On the link scale, where the search stopped. They have no valid standard errors."]
+        return [replace(table, frame=table.frame[["estimate"]], notes=notes)]
