@@ -11,7 +11,7 @@ import numpy as np
 from copmodels.numerics.branches import quiet
 
 Target = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
-"""Gives a batch of points' log densities, minus infinity outside the model, and for order 1 their gradients."""
+"""Gives points' log densities, minus infinity outside the model, and for order 1 their gradients."""
 
 
 class Normal(NamedTuple):

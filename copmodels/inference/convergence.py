@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from copmodels.engine.sampler import Hamiltonian, Mirrored, Sampler
+from copmodels.inference.repetition import progress_bar
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import slices
 
@@ -66,7 +67,9 @@ def _run(
     standard, cap = schedule.standard, max(MOST_DRAWS // schedule.chains, 1000)
     persistence = max(sampler.persistence for sampler in samplers)
     # R-hat falls to 1.01 when each half of a chain holds about a hundred effective draws.
-    wanted = schedule.draws or int(persistence * max(220, 1100 / schedule.chains))
+    # One block of everything varies more, and had the dearer warm-up, so it starts with more to spare.
+    effective = 220 if len(samplers) == 1 else 130
+    wanted = schedule.draws or int(persistence * max(effective, 1000 / schedule.chains))
     method = " and ".join(sorted({sampler.name for sampler in samplers}))
     pieces, done = [], 0
     while True:
@@ -91,12 +94,7 @@ def run_chains(
     samplers: list[Sampler], finish: Callable[[np.ndarray], np.ndarray], schedule: Schedule
 ) -> Run:
     """Run the samplers of independent blocks side by side. `finish` maps their draws to those reported."""
-    from tqdm.auto import tqdm
-
-    shown = schedule.progress
-    with tqdm(
-        desc="Sampling", unit="draw", disable=shown is False, delay=0 if shown else 2, leave=False
-    ) as bar:
+    with progress_bar("Sampling", schedule.progress) as bar:
         run = _run(samplers, finish, schedule, bar)
         if schedule.standard.is_met(run.rhat, run.ess) or not any(isinstance(s, Mirrored) for s in samplers):
             return run

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from copmodels.engine.approximation import Normal, Target
-from copmodels.engine.newton import Status, spectrum
+from copmodels.engine.newton import Status, maximise, spectrum
 from copmodels.engine.objective import Objective
 from copmodels.engine.ranked import all_spans
 from copmodels.engine.sampler import Sampler, warmed_up
@@ -24,7 +24,8 @@ from copmodels.inference.priors import Prior, PriorDensity, prior_densities
 from copmodels.inference.specification import Specification
 
 KINDS = ("calibrated", "joint")
-OPTIMISER_STARTS = 6
+# Where the optimiser also starts the lines, in mean absolute deviations from the median residual.
+HEIGHTS = np.array([-8.0, -4.0, 0.0, 4.0, 8.0])
 
 
 def specification_for(spec: Specification, kind: str) -> Specification:
@@ -95,9 +96,14 @@ class Posterior:
     def from_state(cls, spec: Specification, state: Mapping[str, Any]) -> Posterior:
         """Undo `to_state`, given the model's own specification."""
         return cls(
-            specification_for(spec, state["kind"]), state["kind"], Prior(**state["prior"]), Run(**state["run"]),
-            Standard(*state["standard"]), state["start"], state["smoothing"],
-        )  # fmt: skip
+            specification_for(spec, state["kind"]),
+            state["kind"],
+            Prior(**state["prior"]),
+            Run(**state["run"]),
+            Standard(*state["standard"]),
+            state["start"],
+            state["smoothing"],
+        )
 
 
 def log_posterior(objective: Objective, prior: PriorDensity) -> Target:
@@ -133,8 +139,8 @@ def _two_stages(spec: Specification) -> Fitter:
             likelihood.parameters(j, fitter.estimate.coefs)[1] > 1e-11 * unit
         ):
             raise DataError(
-                f"The terms fit {name!r} exactly, in all rows or in those that share a sigma, which leaves no "
-                "error to model. Remove terms, or merge rare levels."
+                f"The terms fit {name!r} exactly, in all rows or in those that share a sigma, which leaves "
+                "no error to model. Remove terms, or merge rare levels."
             )
     fitter.copula(rough=True)
     last = likelihood.parts[-1]
@@ -148,24 +154,27 @@ def _two_stages(spec: Specification) -> Fitter:
 
 
 def _spread_starts(spec: Specification, start: Estimate, rng: np.random.Generator) -> np.ndarray:
-    """Return the two-stage estimate, and others whose lines run through other parts of the residuals.
+    """Return the two-stage estimate, and others with the lines moved and the rest refitted to suit.
 
-    Where the errors are not ALD, the joint posterior's modes trade the lines' heights against dependence.
+    Where the errors are not ALD, the joint posterior's modes trade the lines' heights against dependence,
+    and the best may put the lines beyond nearly all of the rows.
     """
-    likelihood, starts = spec.likelihood, np.repeat(start.coefs, OPTIMISER_STARTS, axis=0)
-    levels = np.linspace(0.03, 0.97, OPTIMISER_STARTS - 1)
+    likelihood, starts = spec.likelihood, np.repeat(start.coefs, 1 + len(HEIGHTS), axis=0)
+    moved = starts[1:]
     for j, part in enumerate(likelihood.parts[:-1]):
         (location, scale), (own, rest) = likelihood.predictors[part], likelihood.columns[part]
         residuals = spec.data.responses[j].values - likelihood.parameters(j, start.coefs)[0]
-        heights, q = np.quantile(residuals, levels)[:, None], spec.margins[j].q
-        before, after = (
-            (e * (q - (e < 0))).mean(axis=1, keepdims=True) for e in (residuals, residuals - heights)
-        )
-        starts[1:, own] += heights * location.basis.mean(axis=0)
-        starts[1:, own] += (
-            rng.standard_normal((len(levels), location.size)) * residuals.std() / spec.count**0.5
-        )
-        starts[1:, rest] += np.log(after / before) * scale.basis.mean(axis=0)
+        middle, q = np.median(residuals), spec.margins[j].q
+        spread = np.abs(residuals - middle).mean()
+        heights = middle + spread * HEIGHTS[:, None]
+        before, after = ((e * (q - (e < 0))).mean(axis=1) for e in (residuals, residuals - heights))
+        moved[:, own] += heights * location.basis.mean(axis=0)
+        moved[:, own] += rng.standard_normal((len(moved), location.size)) * spread / spec.count**0.5
+        moved[:, rest] += np.log(after / before)[:, None] * scale.basis.mean(axis=0)
+    spans = [likelihood.span(j, spec.data, moved) for j in range(len(spec.responses))]
+    last = likelihood.blocks[-1]
+    ridge = 0.1 * np.eye(last.stop - last.start)
+    moved[:, last] = maximise(likelihood.of_copula(spans, spec.data), moved[:, last], ridge, 6, 1.0).coefs
     return starts
 
 

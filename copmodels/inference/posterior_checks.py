@@ -10,7 +10,7 @@ from scipy import stats
 from copmodels.inference.convergence import diagnose
 from copmodels.inference.dependence import distinct_pairs, measures
 from copmodels.inference.law import Law
-from copmodels.inference.notices import _rotation_hint
+from copmodels.inference.notices import rotation_hint
 from copmodels.inference.posterior import Posterior
 from copmodels.margins.base import checked_level
 from copmodels.numerics.branches import quiet
@@ -129,7 +129,7 @@ def _wrong_sign(posterior: Posterior) -> list[str]:
     spec = posterior.spec
     if not spec.copula.independence_on_boundary or hasattr(spec.copula, "pairs"):
         return []
-    return [hint.strip()] if (hint := _rotation_hint(posterior.fit)) else []
+    return [hint.strip()] if (hint := rotation_hint(posterior.fit)) else []
 
 
 def posterior_notices(posterior: Posterior) -> list[str]:

@@ -56,7 +56,7 @@ def _natural_mean(posterior: Posterior) -> np.ndarray:
 
 @quiet
 def deviance_criteria(posterior: Posterior) -> dict[str, float]:
-    """Return ``dic`` and ``waic``, on the scale of the deviance, and their charges ``p_dic`` and ``p_waic``."""
+    """Return ``dic`` and ``waic``, as deviances, and their charges ``p_dic`` and ``p_waic``."""
     average = predictive = variance = 0.0
     for block in pointwise(posterior):
         flat = block.reshape(-1, block.shape[2])

@@ -41,7 +41,8 @@ def _plain(name: str, given: Any) -> Any:
     positive = name != "coef_mean"
     if values.ndim > 1 or not np.isfinite(values).all() or (positive and np.any(values <= 0)):
         raise InputError(
-            f"{name} must be a finite{', positive' * positive} number, or a list or dict of them; got {given!r}."
+            f"{name} must be a finite{', positive' * positive} number, or a list or dict of them; "
+            f"got {given!r}."
         )
     return dict(zip(given, values.tolist())) if isinstance(given, Mapping) else values.tolist()
 

@@ -21,7 +21,7 @@ from copmodels.inference.fit import Fit
 from copmodels.inference.law import Law
 from copmodels.inference.posterior import KINDS, sample_posterior
 from copmodels.inference.priors import Prior, read_prior
-from copmodels.inference.repetition import checked_count, generator
+from copmodels.inference.repetition import checked_count, generator, progress_bar
 from copmodels.inference.specification import Specification
 from copmodels.models.base import FormulaInput, Model, read_sample
 from copmodels.models.conditional import Predicting, Prediction
@@ -198,7 +198,6 @@ def suqr_table(
         A row per fit, indexed by ``q``, ``prior`` and ``copula``. A fit that fails is listed, with why.
     """
     from joblib import Parallel, delayed
-    from tqdm.auto import tqdm
 
     kind, criterion = choose("posterior", posterior, KINDS), choose("criterion", criterion, ("dic", "waic"))
     families = {family.name: family for family in map(copula_families.get, _several(copulas, "copulas"))}
@@ -219,8 +218,12 @@ def suqr_table(
         return results, _table_row(results)
 
     calls = (delayed(attempt)(*key, own) for key, own in zip(keys, generator(rng).spawn(len(keys))))
-    bar = {"desc": "Fits", "disable": progress is False, "delay": 0 if progress else 2, "leave": False}
-    fits, rows = zip(*tqdm(Parallel(n_jobs, return_as="generator")(calls), total=len(keys), **bar))
+    outcomes = []
+    with progress_bar("Fits", progress, len(keys)) as bar:
+        for outcome in Parallel(n_jobs, return_as="generator")(calls):
+            outcomes.append(outcome)
+            bar.update()
+    fits, rows = zip(*outcomes)
     if all(isinstance(fit, InputError) for fit in fits):
         raise fits[0]
     return SUQRTable.ranked(keys, fits, rows, criterion, kind)

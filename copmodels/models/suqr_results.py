@@ -145,8 +145,7 @@ class SUQRResults(ConditionalResults):
         Returns
         -------
         Series, or with `pointwise` a DataFrame
-            ``elpd_loo`` with its ``se``, ``p_loo``, ``looic`` (on the scale of the deviance) and the largest
-            ``pareto_k``.
+            ``elpd_loo`` with its ``se``, ``p_loo``, ``looic`` (a deviance) and the largest ``pareto_k``.
         """
         rows = self._left_out
         if doubtful := int((rows["pareto_k"] > RELIABLE_K).sum()):
@@ -199,7 +198,7 @@ class SUQRResults(ConditionalResults):
         )
 
     def plot_trace(self, names: str | Sequence[str] | None = None, ax: Any = None) -> Figure:
-        """Draw the chains of some columns of `draws` or `natural_draws`. They should overlap, with no drift."""
+        """Draw the chains of some columns of `draws` or `natural_draws`. They should overlap."""
         from copmodels.reporting.posterior_figures import trace_figure
 
         return trace_figure(self._posterior, names, ax)
@@ -207,7 +206,7 @@ class SUQRResults(ConditionalResults):
     def plot_posterior(
         self, names: str | Sequence[str] | None = None, alpha: float = 0.05, ax: Any = None
     ) -> Figure:
-        """Draw histograms of some columns of `draws` or `natural_draws`, with means and credible intervals."""
+        """Draw histograms of some columns of `draws` or `natural_draws`, with means and intervals."""
         from copmodels.reporting.posterior_figures import posterior_figure
 
         return posterior_figure(self._posterior, names, alpha, ax)
@@ -221,8 +220,8 @@ class SUQRResults(ConditionalResults):
     def _needs_maximum(self, *args: Any, **options: Any) -> NoReturn:
         """Raise: this belongs to a maximum of the likelihood."""
         raise UnsupportedError(
-            "This belongs to a maximum of the likelihood, and these results are a posterior. Use dic, waic or "
-            "loo() to compare fits, and draws for uncertainty."
+            "This belongs to a maximum of the likelihood, and these results are a posterior. Use dic, waic "
+            "or loo() to compare fits, and draws for uncertainty."
         )
 
     bootstrap = _needs_maximum

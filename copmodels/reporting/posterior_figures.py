@@ -1,6 +1,6 @@
 """Figures of a posterior: its chains, its marginal distributions, and the residuals that the copula joins."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from copmodels.reporting.style import panels
 
 MOST_PANELS = 12
 Names = str | Sequence[str] | None
+Rename = Callable[[str], str]
 
 
 def _chosen(posterior: Posterior, names: Names) -> dict[str, np.ndarray]:
@@ -42,30 +43,42 @@ def _chosen(posterior: Posterior, names: Names) -> dict[str, np.ndarray]:
     return {name: every[name] for name in wanted}
 
 
-def trace_figure(posterior: Posterior, names: Names = None, ax: Any = None, *, pyplot: bool = True) -> Figure:
+def trace_figure(
+    posterior: Posterior, names: Names = None, ax: Any = None, *, pyplot: bool = True, rename: Rename = str
+) -> Figure:
     """Draw four chains of each named parameter: those whose means lie furthest apart, and two between."""
     chosen, count = _chosen(posterior, names), len(posterior.run.draws)
     with panels(len(chosen), ax, pyplot=pyplot) as (figure, axes):
         for panel, (name, draws) in zip(axes, chosen.items()):
             chains = draws.reshape(count, -1)
             spaced = np.linspace(0, count - 1, min(count, 4)).round().astype(int)
-            painters.traces(panel, chains[np.argsort(chains.mean(axis=1))[spaced]], title=name)
+            painters.traces(panel, chains[np.argsort(chains.mean(axis=1))[spaced]], title=rename(name))
     return figure
 
 
 def posterior_figure(
-    posterior: Posterior, names: Names = None, alpha: float = 0.05, ax: Any = None, *, pyplot: bool = True
+    posterior: Posterior,
+    names: Names = None,
+    alpha: float = 0.05,
+    ax: Any = None,
+    *,
+    pyplot: bool = True,
+    rename: Rename = str,
 ) -> Figure:
     """Draw a histogram of each named parameter, with its mean and credible interval."""
     chosen = _chosen(posterior, names)
     with panels(len(chosen), ax, pyplot=pyplot) as (figure, axes):
         for panel, (name, draws) in zip(axes, chosen.items()):
             row = draws_table(draws[:, None], [name], alpha).iloc[0]
-            painters.distribution(panel, draws, row["estimate"], (row["lower"], row["upper"]), title=name)
+            painters.distribution(
+                panel, draws, row["estimate"], (row["lower"], row["upper"]), title=rename(name)
+            )
     return figure
 
 
-def residual_scatter_figure(posterior: Posterior, ax: Any = None, *, pyplot: bool = True) -> Figure:
+def residual_scatter_figure(
+    posterior: Posterior, ax: Any = None, *, pyplot: bool = True, rename: Rename = str
+) -> Figure:
     """Draw pairs of responses' residuals as the probabilities that the copula sees."""
     names = posterior.spec.responses
     if len(names) < 2:
@@ -73,6 +86,6 @@ def residual_scatter_figure(posterior: Posterior, ax: Any = None, *, pyplot: boo
     u, pairs = special.expit(probabilities(posterior.fit, 0)), tested_pairs(len(names))[:MOST_PANELS]
     with panels(len(pairs), ax, pyplot=pyplot) as (figure, axes):
         for panel, (i, j) in zip(axes, pairs):
-            painters.curves(panel, points=(u[i], u[j]), xlabel=names[i], ylabel=names[j])
+            painters.curves(panel, points=(u[i], u[j]), xlabel=rename(names[i]), ylabel=rename(names[j]))
             panel.set(xlim=(0, 1), ylim=(0, 1))
     return figure
