@@ -28,7 +28,7 @@ class Recursive(Unstructured):
     def __init__(self, base: Any, names: Sequence[str], parents: Sequence[Sequence[int]]) -> None:
         super().__init__(base, names)
         self.parents = [list(own) for own in parents]
-        self.pairs = [(source, target) for target, own in enumerate(parents) for source in own]
+        self.pairs: list[Any] = [(source, target) for target, own in enumerate(parents) for source in own]
         self.sources, self.targets = np.transpose(self.pairs)
         slopes = (Parameter(f"theta({names[j]},{names[i]})", ceiling=1e5) for j, i in self.pairs)
         self.parameters = (*slopes, *base.parameters[1:])
@@ -52,12 +52,12 @@ class Recursive(Unstructured):
         """Return the variance of each y, with its derivatives in closed form."""
         form, order = self._reduced_form(slopes), order_of(slopes)
         covariance, variances = form @ np.swapaxes(form, -1, -2), []
-        upstream = self._reduced_form(np.ones(len(slopes)))[:, self.targets] > 0
+        upstream = self._reduced_form([1.0] * len(slopes))[:, self.targets] > 0
         for v, reaching in enumerate(map(np.flatnonzero, upstream)):
             source, target, own = (
                 self.sources[reaching],
                 self.targets[reaching],
-                [slopes[a] for a in reaching],
+                [slopes[a] for a in reaching.tolist()],
             )
             onward, shared = form[..., v, target], covariance[..., v, source]
             gradient = dict(enumerate(np.moveaxis(2.0 * onward * shared, -1, 0)))

@@ -16,9 +16,8 @@ MAX_ROUTES = 50_000
 
 
 def sources_of(structure: Structure, response: int) -> list[int]:
-    """Return the variables other than a response and those that it leads to, as the formula orders them."""
-    downstream = structure.reach()[:, response]
-    return [v for v in structure.written if not downstream[v]]
+    """Return the variables other than a response and those that it leads to."""
+    return np.flatnonzero(~structure.reach()[:, response]).tolist()
 
 
 def effect_names(structure: Structure, response: int) -> list[str]:
@@ -82,7 +81,7 @@ class Route(NamedTuple):
 def _walk(structure: Structure, source: int, response: int, directed: bool) -> Iterator[Route]:
     """Yield the routes between two variables that pass through no variable twice."""
     children = [[v for v, own in enumerate(structure.parents) if u in own] for u in range(structure.size)]
-    mates = {v: block for block in structure.blocks for v in block}
+    mates, reach = {v: block for block in structure.blocks for v in block}, structure.reach()
 
     def descend(forth: tuple[int, ...], leads: set[int]) -> Iterator[tuple[int, ...]]:
         if forth[-1] == response:
@@ -99,7 +98,8 @@ def _walk(structure: Structure, source: int, response: int, directed: bool) -> I
         for top in [back[-1], *(() if directed else leads.intersection(mates[back[-1]]))]:
             yield from (Route(back, forth) for forth in descend((top,), leads))
         for parent in () if directed else structure.parents[back[-1]]:
-            yield from climb((*back, parent))
+            if any(leads.intersection(mates[cause]) for cause in np.flatnonzero(reach[parent]).tolist()):
+                yield from climb((*back, parent))
 
     return climb((source,))
 
@@ -113,14 +113,15 @@ def find_routes(
     )
     if kinds == ["direct"]:
         walks = (Route((v,), (v, response)) for v in sources if v in structure.parents[response])
-    routes = list(islice((route for route in walks if route.kind in kinds), limit + 1))
+    routes = list(islice(walks, limit + 1))
     if len(routes) > limit:
         raise UnsupportedError(
             f"More than {limit:,} routes lead to {structure.names[response]!r}. Ask for one source or kind, "
             "or use effects(), which sums them all."
         )
     return sorted(
-        routes, key=lambda r: (sources.index(r.back[0]), KINDS.index(r.kind), len(r.back + r.forth), r)
+        (route for route in routes if route.kind in kinds),
+        key=lambda r: (sources.index(r.back[0]), KINDS.index(r.kind), len(r.back + r.forth), r),
     )
 
 

@@ -77,7 +77,7 @@ class PathFit(JointFit):
             refuse_singular(
                 fitter.score_moments[1][0],
                 spec.responses,
-                "are collinear in their ranks or scores, as a variable is with any monotone function of itself",
+                "are collinear in their ranks or scores, as a variable is with a monotone function of it",
             )
             fitter.copula()
         return cls(
@@ -104,24 +104,24 @@ class PathFit(JointFit):
         """The covariance of the engine's free coefficients."""
         return self.cov[np.ix_(self.spec.free, self.spec.free)]
 
+    def shown_pulls(self, by_row: bool) -> np.ndarray:
+        """Return `resampling_pulls` on the parameters that users see."""
+        return self.resampling_pulls(by_row)[:, self.spec.free] @ self.shown_slopes.T
+
     def delta_table(self, function: Derived, index: pd.Index, alpha: float) -> pd.DataFrame:
-        """Return functions of the correlation matrix, with errors, tests and intervals by the delta method."""
+        """Return functions of the correlation matrix, with tests and intervals by the delta method."""
         slopes = self.spec.slopes(lambda coefs: function(self.spec.correlations(coefs)), self.coefs)
         variance = np.maximum(((slopes @ self.free_cov) * slopes).sum(axis=1), 0.0)
         return estimate_table(function(self.correlation[None])[0], np.sqrt(variance), index, alpha)
 
     def notices(self) -> list[str]:
         """Return the warnings that head a summary or a report."""
-        found = notices(self)
-        for name, y in zip(self.spec.responses, self.spec.data.responses):
-            # A value that a third of the rows share is one of these two quantiles.
+        spec, found = self.spec, notices(self)
+        for name, margin, y in zip(spec.responses, spec.margins, spec.data.responses):
+            # A value that over a third of the rows share is one of these two quantiles.
             levels = np.quantile(y.values, [1 / 3, 2 / 3], method="nearest")
-            share = max(self.spec.data.average(y.values == level).item() for level in levels)
-            if (
-                share > 1 / 3
-                and self.spec.count >= 20
-                and self.spec.margins[self.spec.responses.index(name)].ranked
-            ):
+            share = max(spec.data.average(y.values == level).item() for level in levels)
+            if share > 1 / 3 and spec.count >= 20 and margin.ranked:
                 found.append(
                     f"{name} has one value in {share:.0%} of the rows. Ranks treat it as continuous, and so "
                     "many ties bias its paths."

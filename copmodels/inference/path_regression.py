@@ -100,7 +100,7 @@ class Regression:
         mean = logsumexp([base.generator(sign * x, *self.params)[0] for x in self.given]) - np.log(
             len(self.given)
         )
-        index = log_odds_of(base.log_derivative(mean, *self.params, 0))
+        index = log_odds_of(base.log_derivative(mean, self.params[0], 0))
         return [sign * np.clip(index, -FARTHEST, FARTHEST)], [0.05]
 
     def _quantile_odds(self, level: Any, *indices: Any) -> Any:
@@ -179,8 +179,8 @@ class EllipticalRegression(Regression):
         return self.radial.log_odds(score, *self.shape)
 
     def _conditional_odds(self, x: np.ndarray) -> np.ndarray:
-        centre, log_stretch = [*self.indices, 0.0][:2]
-        error = self.radial.score(x, *self.shape) / (self.spread * np.exp(log_stretch)) - centre
+        scale = self.spread * np.exp(sum(self.indices[1:]))
+        error = self.radial.score(x, *self.shape) / scale - self.indices[0]
         return self.radial.log_odds(error, *self.remaining)
 
 

@@ -1,6 +1,5 @@
 """The diagram that a formula describes, and the algebra between its paths and its correlations."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
 
@@ -25,8 +24,8 @@ def _regressors(response: Response, formula: Formula) -> list[str]:
             )
         if analyse(code).head in ("s", "offset"):
             raise FormulaError(
-                f"A path model has no smooths or offsets, so it cannot take {code!r}. Use the variable itself: "
-                "its margin already allows for a monotone curve."
+                f"A path model has no smooths or offsets, so it cannot take {code!r}. Use the variable "
+                "itself: its margin already allows for a monotone curve."
             )
         if analyse(code).key not in keys and (used := responses_in([code], formula.responses)):
             raise FormulaError(
@@ -104,7 +103,7 @@ class Structure:
         return [self.parents[v] + block[:i] for block in self.blocks for i, v in enumerate(block)]
 
     def reach(self, without: int | None = None) -> np.ndarray:
-        """Return a matrix that is true at (v, u) if u is v or has a directed route to it that avoids `without`."""
+        """Tell, at (v, u), whether u is v or has a directed route to it that avoids `without`."""
         reached = np.eye(self.size, dtype=bool)
         for v, own in enumerate(self.parents):
             reached[v] = v != without and reached[[v, *own]].any(axis=0)
@@ -130,7 +129,7 @@ class Structure:
         values += [residual[:, a, b] / np.sqrt(residual[:, a, a] * residual[:, b, b]) for a, b in self.links]
         return np.column_stack(values)
 
-    def implied(self, coefficients: Sequence[float]) -> np.ndarray:
+    def implied(self, coefficients: np.ndarray) -> np.ndarray:
         """Undo `coefficients` for one model. The matrix has NaN where a response's R² would pass one."""
         paths, linked, matrix = np.zeros((self.size,) * 2), np.eye(self.size), np.zeros((self.size,) * 2)
         for (source, target), value in zip(self.paths, coefficients):

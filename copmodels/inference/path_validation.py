@@ -44,7 +44,7 @@ def _window(y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
 
 
 def _fold_scores(fit: PathFit, response: int, held: pd.DataFrame, held_weights: np.ndarray) -> list[float]:
-    """Return the training and test MSE, the test log-likelihood, the AIC and BIC, and whether the fit failed."""
+    """Return the training and test MSE, the test log-likelihood, the AIC, the BIC, and 1 if unconverged."""
     spec, parents, weights = fit.spec, fit.spec.structure.parents[response], fit.equations.weights
     margin = spec.margins[response]
     window, size = 0.0, float(len(margin.parameters))
@@ -98,7 +98,7 @@ def cross_validate(fit: PathFit, response: int, k: int, folds: Any, repetition: 
     scores = repetition.run(task, BATCH_VALUES, "Cross-validation")
     train, test, loglik, aic, bic, failed = scores.reshape(-1, *scores.shape[2:]).T
     unit = np.cov(spec.sample.outcomes[response].values, aweights=fit.equations.weights, ddof=0)
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, errors in (("train_mse", train / unit), ("test_mse", test / unit)):
         columns |= {name: errors.mean(axis=1), f"{name}_sd": errors.std(axis=1, ddof=1)}
     columns |= {
@@ -108,9 +108,9 @@ def cross_validate(fit: PathFit, response: int, k: int, folds: Any, repetition: 
     }
     table, name = pd.DataFrame(columns, list(METHODS)), spec.responses[response]
     table.attrs["notes"] = [
-        f"Means and standard deviations over {train.shape[1]} folds. The MSE is in units of the variance of {name}, "
-        f"{unit:.4g}. Likelihoods are of {name} given its regressors: summed over the held-out rows, and for "
-        "the AIC and BIC over each training set.",
+        f"Means and standard deviations over {train.shape[1]} folds. The MSE is in units of the variance "
+        f"of {name}, {unit:.4g}. Likelihoods are of {name} given its regressors: summed over the held-out "
+        "rows, and for the AIC and BIC over each training set.",
         *["The empirical margin's density is a kernel estimate, charged its effective number of parameters."]
         * spec.margins[response].ranked,
         *[f"{failed.sum():.0f} of the fits did not converge."] * bool(failed.any()),
@@ -119,7 +119,7 @@ def cross_validate(fit: PathFit, response: int, k: int, folds: Any, repetition: 
 
 
 def normality(spec: Specification) -> pd.DataFrame:
-    """Return each variable's skewness and excess kurtosis, with the tests of Lilliefors and of Jarque and Bera."""
+    """Return each variable's skewness and excess kurtosis, with two tests of normality."""
     # This module of statsmodels is slow to import.
     from statsmodels.stats.diagnostic import lilliefors
 

@@ -17,7 +17,7 @@ from copmodels.errors import FormulaError, InputError, choose
 from copmodels.formula import Environment, Sample, parse_formula
 from copmodels.formula.grammar import GeneratedText
 from copmodels.inference import path_prediction
-from copmodels.inference.families import families_state, one_each, restore_families
+from copmodels.inference.families import families_state, find_name, one_each, restore_families
 from copmodels.inference.path_fit import PathFit
 from copmodels.inference.path_specification import PathSpecification
 from copmodels.inference.path_structure import Structure
@@ -34,7 +34,10 @@ def _specify(sample: Sample, margins: Any, copula: Any) -> PathSpecification:
     )
     diagram = parse_formula(text, (), ())
     structure = Structure(diagram)
-    chosen = one_each(margins, [structure.names[v] for v in structure.written], "margins", "empirical")
+    names = [structure.names[v] for v in structure.written]
+    if isinstance(margins, Mapping):
+        margins = {names[find_name(key, names, "variable")]: value for key, value in margins.items()}
+    chosen = one_each(margins, names, "margins", "empirical")
     in_order = [margin_families.get(chosen[i]) for i in np.argsort(structure.written)]
     return PathSpecification(sample, diagram, in_order, copulas.get(copula))
 
@@ -182,6 +185,6 @@ PathResults.model_class = PathModel
 
 
 def path_model_of(spec: Specification, margins: Any = "empirical", copula: Any = "gaussian") -> PathResults:
-    """Fit the path model of a regression's responses and their regressors, on its rows and with its weights."""
+    """Fit the path model of a regression's responses and their regressors, on its rows and weights."""
     model = PathModel.of(_specify(spec.sample, margins, copula))
     return PathResults(model, PathFit.estimated(model.spec))._warned()

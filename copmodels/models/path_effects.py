@@ -1,5 +1,6 @@
 """The effects and routes of a path model, with intervals by the delta method or by bootstrap."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from copmodels.inference.path_specification import Derived
 from copmodels.inference.repetition import Repetition
 from copmodels.models.frames import ResultFrame
 from copmodels.models.resampled import Bootstrap
-from copmodels.reporting.path_summary import effect_notes, effects_frame
+from copmodels.reporting.path_summary import effect_notes, effects_frame, route_notes
 
 
 class Effects:
@@ -102,20 +103,19 @@ class Effects:
         table = self._derived(path_effects.routes_function(spec.structure, routes), index, alpha)
         table.insert(0, "source", [names[route.back[0]] for route in routes])
         table.insert(1, "kind", [route.kind for route in routes])
-        return ResultFrame.of(table, f"Routes to {names[v]}", [self._method])
+        return ResultFrame.of(
+            table, f"Routes to {names[v]}", [*route_notes(spec.structure, routes), self._method]
+        )
 
 
 class PathBootstrap(Effects, Bootstrap):
-    """A bootstrap of a path model. Its `effect_intervals` and `paths` have percentile intervals and p-values."""
+    """A bootstrap of a path model. Its `effect_intervals` and `paths` are by percentiles."""
 
     def __init__(self, fit: PathFit, params: pd.Series, scheme: Scheme, repetition: Repetition) -> None:
         spec, (coefs, status) = fit.spec, refit_replicates(fit, scheme, repetition)
         kept = status <= Status.BOUNDARY
         coefs[~kept] = fit.coefs
-
-        def pulls() -> np.ndarray:
-            return fit.resampling_pulls(scheme.units is not None)[:, spec.free] @ fit.shown_slopes.T
-
+        pulls = partial(fit.shown_pulls, scheme.units is not None)
         super().__init__(params, spec.shown(coefs), status, scheme, pulls)
         self._fit, self._correlations = fit, spec.correlations(coefs[kept])
         self._method = (

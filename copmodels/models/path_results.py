@@ -21,6 +21,7 @@ from copmodels.models.path_effects import Effects, PathBootstrap
 from copmodels.models.results import Results
 from copmodels.reporting import path_summary
 from copmodels.reporting.document import Summary
+from copmodels.reporting.labels import Labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -204,7 +205,14 @@ class PathResults(Effects, Results):  # type: ignore[misc]
         table = path_validation.cross_validate(fit, v, k, folds, repetition)
         return ResultFrame.of(table, f"Cross-validation of {fit.spec.responses[v]}")
 
-    def plot_diagram(self, ax: Axes | None = None, *, alpha: float = 0.05, digits: int = 2) -> Figure:
+    def plot_diagram(
+        self,
+        ax: Axes | None = None,
+        *,
+        alpha: float = 0.05,
+        digits: int = 2,
+        labels: Mapping[str, str] | None = None,
+    ) -> Figure:
         """Draw the path diagram, with the coefficients on its arrows and each response's R².
 
         Parameters
@@ -214,16 +222,18 @@ class PathResults(Effects, Results):  # type: ignore[misc]
             Arrows whose interval at this level holds zero are dashed.
         digits : int
             Decimal places.
+        labels : dict, optional
+            From a column, or a whole term, to the text of its box.
 
         Returns
         -------
         Figure
         """
-        return path_summary.path_diagram(self._fit, ax, alpha=alpha, digits=digits)
+        return path_summary.path_diagram(self._fit, ax, alpha=alpha, digits=digits, rename=Labels(labels))
 
     def remove_data(self) -> None:
         super().remove_data()
-        vars(self).pop("least_squares", None)
+        self.__dict__.pop("least_squares", None)
 
     @classmethod
     def from_state(

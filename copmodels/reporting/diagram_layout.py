@@ -152,7 +152,10 @@ def _place_boxes(
         drop = max((abs(y[a] - y[b]) for a, b in links if a in column), default=0)
         spans = [abs(y[a] - y[b]) for a, b in (arc.pair for arc in arcs) if 0 < depth == layer[a]]
         bulge = max((_bulge(span, spread) for span in spans), default=0)
-        left += width + max((label_width + 42) * spread, 0.7 * drop, bulge + label_width + 20)
+        # Past an arc and half of its label, the arrows that it crosses need room for labels of their own.
+        left += width + max(
+            (label_width + 42) * spread, 0.7 * drop, bulge + 1.5 * label_width + 18 if bulge else 0
+        )
     return boxes
 
 

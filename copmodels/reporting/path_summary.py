@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from copmodels.engine.newton import Status
+from copmodels.engine.path_fitter import is_least_squares
 from copmodels.errors import UnsupportedError
 from copmodels.inference.hypotheses import TestResult
 from copmodels.inference.path_effects import (
     KINDS,
+    Route,
     effect_names,
     effects_function,
     find_routes,
@@ -21,6 +23,7 @@ from copmodels.inference.path_effects import (
     sources_of,
 )
 from copmodels.inference.path_fit import PathFit
+from copmodels.inference.path_structure import Structure
 from copmodels.reporting.document import Block, Code, Facts, Notice, Paragraph, Summary, Table
 from copmodels.reporting.numbers import check_digits
 from copmodels.reporting.summaries import covariance_text, criteria_facts, interval_headers, row_facts
@@ -31,8 +34,13 @@ if TYPE_CHECKING:
 # A summary lists the routes into a response only up to this many.
 LISTED_ROUTES = 24
 NORMALITY_HEADERS = {
-    "kurtosis": "Excess kurtosis", "ks": "Lilliefors", "ks_pvalue": "p-value", "jb": "Jarque-Bera", "jb_pvalue": "p-value",
-}  # fmt: skip
+    "skewness": "Skewness",
+    "kurtosis": "Excess kurtosis",
+    "ks": "Lilliefors",
+    "ks_pvalue": "p-value",
+    "jb": "Jarque-Bera",
+    "jb_pvalue": "p-value",
+}
 EFFECT_HEADERS = {"directed": "Direct + mediated"}
 
 
@@ -64,11 +72,14 @@ def path_facts(fit: PathFit) -> Facts:
 
 def coefficient_table(fit: PathFit, normal: PathFit, alpha: float) -> Table:
     """Return the paths by equation and then the correlations, beside those of the least-squares fit."""
-    structure, shares = fit.spec.structure, [explained(fit), explained(normal)]
-    rows = [
-        (f"{name} (R² {shares[0][name]:.3f}; least squares {shares[1][name]:.3f})", term)
-        for name, term in structure.terms[: len(structure.paths)]
-    ]
+    structure, frame = fit.spec.structure, coefficient_frame(fit, alpha)
+    shares = {name: f"R² {share:.3f}" for name, share in explained(fit).items()}
+    if not is_least_squares(fit.spec.likelihood):
+        frame["least_squares"] = structure.coefficients(normal.correlation[None])[0]
+        shares = {
+            name: f"{shares[name]}; least squares {share:.3f}" for name, share in explained(normal).items()
+        }
+    rows = [(f"{name} ({shares[name]})", term) for name, term in structure.terms[: len(structure.paths)]]
     rows += [
         (
             "Residual correlations" if structure.parents[a] else "Correlations",
@@ -76,9 +87,6 @@ def coefficient_table(fit: PathFit, normal: PathFit, alpha: float) -> Table:
         )
         for a, b in structure.links
     ]
-    frame = coefficient_frame(fit, alpha).assign(
-        least_squares=structure.coefficients(normal.correlation[None])[0]
-    )
     headers = {"statistic": "z", "least_squares": "Least squares"} | interval_headers(alpha)
     return Table(
         frame.set_axis(pd.MultiIndex.from_tuples(rows)),
@@ -110,6 +118,14 @@ def effect_notes(columns: Sequence[str]) -> list[str]:
     ]
 
 
+def route_notes(structure: Structure, routes: Sequence[Route]) -> list[str]:
+    """Return the note that explains why a route may differ from the product of the printed coefficients."""
+    between_residuals = any(route.is_bridged and structure.parents[route.forth[0]] for route in routes)
+    return [
+        "Between responses, <-> contributes the residuals' covariance, not their correlation."
+    ] * between_residuals
+
+
 def effect_tables(fit: PathFit, response: int, alpha: float) -> list[Block]:
     """Return the effects on a response and, if they are few enough to read, its routes."""
     structure, frame = fit.spec.structure, effects_frame(fit, response)
@@ -129,7 +145,13 @@ def effect_tables(fit: PathFit, response: int, alpha: float) -> list[Block]:
             )
             return [
                 *blocks,
-                Table(table, f"{title} to {name}", name="routes", headers=interval_headers(alpha)),
+                Table(
+                    table,
+                    f"{title} to {name}",
+                    route_notes(structure, routes),
+                    name="routes",
+                    headers=interval_headers(alpha),
+                ),
             ]
     return blocks
 
@@ -139,12 +161,11 @@ def family_table(fit: PathFit, frame: pd.DataFrame) -> list[Block]:
     spec = fit.spec
     if not spec.others:
         return []
-    titles = [
-        f"{spec.chosen.name} copula" if j is None else f"{spec.responses[j]}: {spec.margins[j].name} margin"
+    families = [
+        f"{spec.chosen.name} copula" if j is None else f"{spec.margins[j].name} margin"
         for j in (spec.equations[i].response for i in spec.others)
     ]
-    own = frame.iloc[-len(titles) :]
-    table = own[["estimate", "se"]].set_axis(pd.MultiIndex.from_arrays([titles, list(own["term"])]))
+    table = frame.iloc[-len(families) :].assign(Family=families)[["Family", "estimate", "se"]]
     return [Table(table, "Other parameters", name="families")]
 
 
@@ -164,10 +185,12 @@ def path_notes(fit: PathFit, test: TestResult | None) -> list[str]:
             f"{test.name}: {test.statistic:.3f} on {test.df:g} df, p {pvalue} ({test.method}). A small "
             "p-value says that a path or correlation is missing."
         )
+    if is_least_squares(spec.likelihood):
+        notes.append("With normal margins and a Gaussian copula, the paths are those of least squares.")
     if not spec.by_pair:
         notes.append(
-            f"The {spec.chosen.name} copula joins every pair alike. Its paths follow from the one correlation "
-            "sin(πτ/2), so they cannot tell regressors apart."
+            f"The {spec.chosen.name} copula joins every pair alike. Its paths follow from the one "
+            "correlation sin(πτ/2), so they cannot tell regressors apart."
         )
     if not all(margin.is_likelihood for margin in spec.margins):
         notes.append(
@@ -191,16 +214,22 @@ def path_summary(results: Any, fit: PathFit, normal: PathFit, alpha: float, titl
 
 
 def path_diagram(
-    fit: PathFit, ax: Any = None, *, alpha: float = 0.05, digits: int = 2, pyplot: bool = True
+    fit: PathFit,
+    ax: Any = None,
+    *,
+    alpha: float = 0.05,
+    digits: int = 2,
+    pyplot: bool = True,
+    rename: Callable[[str], str] = str,
 ) -> Figure:
     """Draw a fitted path model. Arrows whose interval at level `alpha` holds zero are dashed."""
     from copmodels.reporting.diagram import draw_path_diagram
 
     check_digits(digits)
     spec, table = fit.spec, coefficient_frame(fit, alpha)
-    # A quoted column reads better under its own name.
-    plain = [outcome.column or outcome.name for outcome in spec.sample.outcomes]
-    names = plain if len(set(plain)) == len(plain) else spec.responses
+    names = list(map(rename, spec.responses))
+    if len(set(names)) < len(names):
+        names = spec.responses
     pairs = [(names[a], names[b]) for a, b in (*spec.structure.paths, *spec.structure.links)]
     labels = [(pair, f"{value:z.{digits}f}") for pair, value in zip(pairs, table["estimate"])]
     count, shares = len(spec.structure.paths), zip(spec.structure.responses, explained(fit))
