@@ -127,7 +127,7 @@ class ConditionalPlots:
         alpha: float = 0.05,
         rng: Any = 0,
     ) -> Figure:
-        """Draw quantile residuals against `covariate` or the linear predictor, with a band and local means."""
+        """Draw quantile residuals against `covariate` or the linear predictor, with local means."""
         from copmodels.reporting.margin_figures import residual_plots
 
         return residual_plots(self._fit, _canvas(ax, labels, alpha), covariate, responses, rng).figure
@@ -166,12 +166,13 @@ class ConditionalPlots:
 
         from copmodels.reporting.dependence_figures import dependence
 
-        source = self if bootstrap is None else bootstrap
-        if getattr(source, "_fit", None) is not self._fit:
+        if bootstrap is not None and id(getattr(bootstrap, "_fit", None)) != id(self._fit):
             raise InputError("bootstrap must be what bootstrap() returned for these results.")
         which = "tau" if which is None and isinstance(ax, Axes) else which
         canvas = _canvas(ax, labels, alpha)
-        return dependence(self._fit, canvas, source._uncertainty, covariate, pair, which, rng).figure
+        return dependence(
+            self._fit, canvas, (bootstrap or self)._uncertainty, covariate, pair, which, rng
+        ).figure
 
     def plot_contours(
         self: Any, at: Any = None, *, pair: Sequence[str] | None = None, ax: Any = None, labels: Given = None

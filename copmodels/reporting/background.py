@@ -14,8 +14,7 @@ from copmodels.inference.specification import Equation, Specification
 from copmodels.reporting.document import Block, Equations, Facts, Paragraph, Table
 from copmodels.reporting.labels import Labels
 from copmodels.reporting.profiles import spelled
-from copmodels.reporting.summaries import row_facts
-from copmodels.reporting.wording import joined, listed
+from copmodels.reporting.wording import centre_name, family_name, joined, listed
 from copmodels.version import __version__
 
 GREEK = {"mu": "μ", "sigma": "σ", "phi": "φ", "alpha": "α", "xi": "ξ", "theta": "θ", "delta": "δ", "df": "ν"}
@@ -51,14 +50,15 @@ def model_equations(spec: Specification, labels: Labels) -> list[Block]:
     count, lines, levels = len(spec.responses), [], []
     for j, (response, margin) in enumerate(zip(spec.responses[:MAX_EQUATIONS], spec.margins)):
         symbols = [_symbol(spec, e, labels) for e in spec.equations if e.response == j]
-        lines.append(f"{name(labels(response))} ~ {name(margin.name)}({', '.join(symbols)})")
+        lines.append(f"{name(labels(response))} ~ {name(family_name(margin.name))}({', '.join(symbols)})")
         if margin.q is not None:
-            levels.append(f"the {margin.q:g} quantile of {labels(response)}")
+            levels.append(f"the {centre_name(margin.q)} of {labels(response)}")
     joint = [e for e in spec.equations if e.response is None]
     if count > 1:
         shared = dict.fromkeys(GREEK.get(base := e.label.partition("(")[0], name(base)) for e in joint)
         inner = "F_1, F_2" if count == 2 else f"F_1, …, F_{{{count}}}"
-        lines.append(f"F = C_{name(spec.copula.name)}({'; '.join(filter(None, [inner, ', '.join(shared)]))})")
+        arguments = "; ".join(filter(None, [inner, ", ".join(shared)]))
+        lines.append(f"F = C_{name(family_name(spec.copula.name))}({arguments})")
     varying = [equation for equation in spec.equations if not equation.design.is_constant]
     lines += [_predictor_line(spec, e, number, labels) for number, e in enumerate(varying[:MAX_EQUATIONS], 1)]
     text = joined(
@@ -77,7 +77,8 @@ def model_equations(spec: Specification, labels: Labels) -> list[Block]:
 
 
 def _level_counts(columns: dict[str, pd.Series], labels: Labels) -> Table:
-    rows, notes = {}, []
+    rows: dict[tuple[str, str], tuple[int, float]] = {}
+    notes = []
     for variable, column in columns.items():
         counts = column.value_counts(sort=False)
         if len(counts) > MAX_LEVELS:
@@ -99,8 +100,8 @@ def _rank_correlations(columns: dict[str, np.ndarray], labels: Labels) -> Table:
     return Table(frame, "Rank correlations", [note], name="correlations")
 
 
-def data_blocks(spec: Specification, labels: Labels) -> list[Block]:
-    """Return the counts of rows, and tables that describe the responses and covariates."""
+def data_blocks(spec: Specification, labels: Labels, rows: str) -> list[Block]:
+    """Return a sentence on the `rows`, and tables that describe the responses and covariates."""
     columns = {
         outcome.name: pd.Series(
             outcome.values
@@ -113,8 +114,10 @@ def data_blocks(spec: Specification, labels: Labels) -> list[Block]:
     factors = {key: own for key, own in columns.items() if isinstance(own.dtype, pd.CategoricalDtype)}
     times = {key: own for key, own in columns.items() if own.dtype.kind in "Mm"}
     numbers = {key: own.to_numpy(float) for key, own in columns.items() if key not in factors | times}
-    spans = {labels(key): f"{spelled(own.min())} to {spelled(own.max())}" for key, own in times.items()}
-    blocks: list[Block] = [Facts(row_facts(spec) | spans)]
+    spans = [
+        f"{labels(key)} runs from {spelled(own.min())} to {spelled(own.max())}." for key, own in times.items()
+    ]
+    blocks: list[Block] = [Paragraph(joined(f"The model uses {rows}.", *spans))]
     if numbers:
         moments = pd.concat([describe_columns({key: own}, None, False)[0] for key, own in numbers.items()])
         notes = ["These describe the rows as they stand, without their weights."] * (spec.weights is not None)

@@ -1,6 +1,7 @@
 """One model's part of a report, and the sections that all models share."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from copmodels.inference.fit import Fit
@@ -10,6 +11,9 @@ from copmodels.reporting.document import Block, Notice, Paragraph, Section, Tabl
 from copmodels.reporting.evidence import Refusal, attempt
 from copmodels.reporting.options import SECTIONS, Options
 from copmodels.reporting.prose import Writer
+
+# How much more a replicate costs where derivatives by a shape parameter need special functions.
+SLOW = 15
 
 
 def paragraphs(*texts: str) -> list[Block]:
@@ -43,15 +47,34 @@ class Chapter:
         self.results, self.options, self.labels, self.alpha = results, options, options.labels, options.alpha
         self.fitted: Fit = results._fit
         self.spec, self.writer = self.fitted.spec, Writer(self.fitted.spec, options)
-        self.responses, self.reps = self.spec.responses, options.replicates(self.fitted)
+        self.responses = self.spec.responses
         self.canvas = Canvas(labels=options.labels, alpha=options.alpha)
+
+    def work(self) -> float:
+        """Return the rough cost of one bootstrap replicate, in the units of `options.MOST_WORK`."""
+        spec = self.spec
+        shapes = {parameter.name.partition("(")[0] for parameter in spec.copula.parameters}
+        shaped = len(shapes) > 1 or any(len(margin.parameters) > 2 for margin in spec.margins)
+        coarse = any(span.exact is not True for span in self.fitted.fitter.spans)
+        work = spec.count * max((len(spec.equations) + len(spec.names) / 3) / 5, 1) ** 1.5
+        work *= (SLOW if shaped else 3 if coarse else 1) * (
+            7 if self.fitted.settings.estimator == "fml" else 1
+        )
+        # These replicates are fitted one by one.
+        return work + 2000 * spec.is_recursive + 200 * sum(margin.ranked for margin in spec.margins)
+
+    @cached_property
+    def reps(self) -> int:
+        """The replicates of each bootstrap."""
+        return self.options.replicates(self.work())
 
     def blocks(self) -> list[Block]:
         """Return the chosen sections that apply. Warnings come first, whichever those are."""
         notices: list[Block] = [Notice(warning) for warning in self.results.warnings]
         found = []
         for key in self.options.sections:
-            if blocks := getattr(self, key, list)():
+            blocks: list[Block] = getattr(self, key, list)()
+            if blocks:
                 found.append(Section(SECTIONS[key], notices + blocks))
                 notices = []
         return [*found, *notices]
@@ -62,7 +85,7 @@ class Chapter:
 
     def data(self) -> list[Block]:
         """Describe the rows."""
-        return background.data_blocks(self.spec, self.labels)
+        return background.data_blocks(self.spec, self.labels, self.writer.rows())
 
     def computation(self) -> dict[str, Any]:
         """Return the facts of how the estimate was found."""

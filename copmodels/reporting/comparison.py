@@ -7,7 +7,6 @@ import pandas as pd
 
 from copmodels.errors import InputError
 from copmodels.inference.hypotheses import likelihood_kind, same_responses
-from copmodels.inference.specification import Specification
 from copmodels.reporting import summaries
 from copmodels.reporting.document import Table
 from copmodels.reporting.labels import Labels
@@ -19,16 +18,6 @@ def model_kind(results: Any) -> str:
     """Name the kind of a fitted model, which this layer knows only by what it offers."""
     kind = type(results)
     return "SUQR" if hasattr(kind, "loo") else "Path model" if hasattr(kind, "paths") else "Regression"
-
-
-def smooth_coefficients(spec: Specification) -> set[str]:
-    """Return the names of the coefficients of smooths, which say nothing one by one."""
-    return {
-        f"{e.label}:{name}"
-        for e in spec.equations
-        for s in e.design.smooths
-        for name in e.design.names[s.columns]
-    }
 
 
 def _criteria(results: Any) -> dict[str, Any]:
@@ -59,7 +48,9 @@ def _comparable_groups(models: Mapping[str, Any]) -> list[list[str]]:
     for name, results in models.items():
         if _criteria(results):
             own = next((group for group in groups if _comparable(models[group[0]], results)), None)
-            groups.append([name]) if own is None else own.append(name)
+            if own is None:
+                groups.append(own := [])
+            own.append(name)
     return groups
 
 
@@ -111,7 +102,7 @@ def _coefficients(results: Any) -> pd.DataFrame:
         estimate=results.params,
         se=results.bse if results.converged or model_kind(results) == "SUQR" else float("nan"),
     )
-    frame = frame.drop(list(smooth_coefficients(spec)), errors="ignore")
+    frame = frame.drop(list(summaries.smooth_coefficients(spec)), errors="ignore")
     # The copulas' parameters have different links and meanings, so each family has its own rows.
     own = {e.label: f"{e.label}, {spec.copula.name} copula" for e in spec.equations if e.response is None}
     if model_kind(results) == "Path model":

@@ -29,6 +29,8 @@ FIT_TESTS = {
     "kendall": "Kendall's process",
 }
 MAX_TRENDS = 24
+# On a boundary, a measure that is zero comes out as a tiny number.
+BOUNDARY_DIGITS = 8
 MAX_AVERAGED_ROWS = 4000
 
 
@@ -137,9 +139,9 @@ class ConditionalChapter(Chapter):
     def dependence_table(self) -> Table:
         """The measures of dependence, averaged over the rows."""
         (table,) = summaries.dependence_table(self.fitted, self.alpha)
-        assert isinstance(table, Table)
         if self.draws is None:
-            return replace(table, notes=["Errors and intervals are by the delta method."])
+            note = "Errors and intervals are by the delta method."
+            return replace(table, frame=table.frame.round(BOUNDARY_DIGITS), notes=[note])
         frame = self._averages_over_draws().loc[table.frame.index]
         if self.draws_kind == "bootstrap":  # A posterior's estimate is its mean.
             frame["estimate"] = table.frame["estimate"]
@@ -149,7 +151,7 @@ class ConditionalChapter(Chapter):
             note,
             *[f"Each draw is averaged over a sample of {MAX_AVERAGED_ROWS:,} rows."] * bool(sampled),
         ]
-        return replace(table, frame=frame, notes=notes)
+        return replace(table, frame=frame.round(BOUNDARY_DIGITS), notes=notes)
 
     def tau_sentence(self) -> str:
         """State Kendall's tau."""
@@ -169,7 +171,7 @@ class ConditionalChapter(Chapter):
             if found.any():
                 for value, column in zip(profile.landmarks, found.T):
                     setting = f"{self.labels(profile.name)} = {spelled(value)}"
-                    rows[summaries.MEASURES.get(key, key), setting] = column[[0, 2, 3]]
+                    rows[summaries.MEASURES.get(key, key), setting] = column[[0, 2, 3]].round(BOUNDARY_DIGITS)
         index = pd.MultiIndex.from_tuples(list(rows))
         note = joined(
             "At the 10th, 50th and 90th percentiles." * (profile.levels is None),
@@ -211,11 +213,17 @@ class ConditionalChapter(Chapter):
         why = ", as it is slow for a model of this size; reps= asks for one" * (self.options.reps is None)
         return Refusal(f"No bootstrap was run{why}.")
 
-    def goodness_sentence(self) -> str:
-        """Say what the tests of fit found."""
-        if not isinstance(self.goodness, Refusal):
-            return self.writer.goodness(self.goodness, self.reps)
-        return joined(self.goodness.reason * (not self.reps), "The fit was not tested formally.")
+    def checks_found(self) -> str:
+        """Say what the tests of fit, and those of the residuals, found."""
+        if isinstance(self.goodness, Refusal):
+            tests = joined(self.goodness.reason * (not self.reps), "The tests of fit are left out.")
+        else:
+            tests = self.writer.goodness(self.goodness, self.reps)
+        # The residuals' tests take the rows as independent, and a quantile margin says nothing of spread.
+        valid = self.fitted.choice.kind not in ("cluster", "HAC") and not self.spec.is_ranked
+        return joined(
+            tests, self.writer.trends(self._trend_tests[0]) if valid and self.spec.covariates else ""
+        )
 
     def goodness_blocks(self) -> list[Block]:
         """Return the tests of fit, and each response's histogram."""
@@ -233,9 +241,16 @@ class ConditionalChapter(Chapter):
             histograms,
         ]
 
-    def _trends(self) -> Table:
+    @cached_property
+    def _trend_tests(self) -> tuple[pd.DataFrame, str]:
         rows, sampled = equally_weighted(self.fitted)
         frame = residual_trends(rows, self.options.seed).rename_axis([None, None])
+        # Residuals go with a response even where the model is right.
+        observed = [name for outcome in self.spec.sample.outcomes for name in outcome.variables]
+        return frame[~frame.index.isin(observed, level=1)], sampled
+
+    def _trends(self) -> Table:
+        frame, sampled = self._trend_tests
         smallest = frame.filter(like="pvalue").min(axis=1).to_numpy().round(8)
         shown = frame.iloc[np.sort(np.argsort(smallest, kind="stable")[:MAX_TRENDS])].rename(
             index=self.labels
@@ -257,8 +272,8 @@ class ConditionalChapter(Chapter):
             or_reason("QQ plots are", margin_figures.qq, *arguments, rng=seed),
             or_reason("Residual plots are", margin_figures.residual_plots, *arguments, rng=seed),
         ]
-        if self.spec.covariates:
-            blocks.append(or_reason("Tests of the residuals are", self._trends))
+        if self.spec.covariates and len(self._trend_tests[0]):
+            blocks.append(self._trends())
         if len(self.spec.responses) > 1:
             blocks += [
                 or_reason(

@@ -37,10 +37,7 @@ def leading_covariate(fit: Fit) -> Profile | None:
 
 def _filled_in(fit: Fit) -> str:
     coarse = any(span.exact is not True for span in fit.fitter.spans)
-    return (
-        "Discrete and censored rows are placed within their intervals by the fitted copula, which flatters it."
-        * coarse
-    )
+    return "Discrete and censored rows are filled in from the fitted copula, which flatters it." * coarse
 
 
 def _by_pair(fit: Fit, canvas: Canvas, uncertainty: Uncertainty, pair: Any, key: str) -> Figure:
@@ -115,7 +112,7 @@ def dependence(
         "The circles take no account of weights." * ("tau" in keys and spec.weights is not None),
         _filled_in(fit) * ("tau" in keys),
         "Ticks mark the data." * (profile.levels is None),
-        "A band runs off its panel." * cropped,
+        "A band is cut off where it would dwarf its curve." * cropped,
         HELD * (len(variables_of(spec, None)) > 1),
         left_out,
     )
@@ -242,8 +239,9 @@ def copula_check(fit: Fit, canvas: Canvas, pair: Any = None, rng: Any = 0) -> Fi
     caption = joined(
         "The empirical copula of the residuals against the fitted one"
         + ", averaged over the rows" * bool(variables_of(fit.spec, None))
-        + f". If the copula fits, the points on the left follow the line, within a rough {percent(canvas.alpha)} "
-        "band, and the contours on the right (at 0.1, 0.3, 0.5, 0.7 and 0.9) nearly coincide.",
+        + ". If the copula fits, the points on the left follow the line, within a rough "
+        f"{percent(canvas.alpha)} band, and the contours on the right (at 0.1, 0.3, 0.5, 0.7 and 0.9) nearly "
+        "coincide.",
         f"The left compares them at {len(some)} of the rows." * (len(some) < n),
         _filled_in(rows),
         left_out,
@@ -259,7 +257,7 @@ def tails(fit: Fit, canvas: Canvas, pair: Any = None, rng: Any = 0) -> Figure:
     table = diagnostics.tail_probabilities(rows, TAIL_LEVELS, [fit.spec.responses[j] for j in own], rng)
     with canvas.panels(2) as (figure, axes):
         for ax, side in zip(axes, ("lower", "upper")):
-            shares = table.loc[side].div(TAIL_LEVELS, axis=0)
+            shares = table.loc[side].div(np.array(TAIL_LEVELS), axis=0)
             painters.curves(
                 ax,
                 [

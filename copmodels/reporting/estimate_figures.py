@@ -12,10 +12,10 @@ from copmodels.inference.intervals import critical_value
 from copmodels.inference.specification import Specification
 from copmodels.reporting import framing, painters
 from copmodels.reporting.canvas import MAX_PANELS, Canvas, first_few
-from copmodels.reporting.comparison import smooth_coefficients
 from copmodels.reporting.document import Figure
 from copmodels.reporting.painters import Series
 from copmodels.reporting.profiles import as_positions, mark_dates
+from copmodels.reporting.summaries import smooth_coefficients
 from copmodels.reporting.wording import joined, listed, percent
 
 MAX_TERMS = 20

@@ -17,7 +17,6 @@ from copmodels.inference.fit import Fit
 from copmodels.inference.hypotheses import TestResult
 from copmodels.inference.repetition import Repetition
 from copmodels.inference.specification import Equation
-from copmodels.reporting.options import Options
 
 MAX_MARGIN_TESTS = 9
 # Rows times coefficients, beyond which one row can hardly matter and refits are slow.
@@ -77,9 +76,9 @@ def _has_terms(equation: Equation) -> bool:
 class Evidence:
     """What is known of a copula regression beyond its coefficients."""
 
-    def __init__(self, results: Any, options: Options) -> None:
-        self.results, self.fit, self.seed = results, results._fit, options.seed
-        self.reps = options.replicates(self.fit)
+    def __init__(self, results: Any, reps: int, seed: int) -> None:
+        self.results, self.fit, self.seed = results, results._fit, seed
+        self.reps = reps
 
     def _test(self, fit: Fit, formula: str | None, copula: str | None, reps: int) -> NestedTest:
         null = fit.on(nested.restricted_spec(fit.spec, formula, copula))

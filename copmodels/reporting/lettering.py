@@ -96,4 +96,5 @@ def name_stems(ax: Axes, x: np.ndarray, y: np.ndarray, names: Mapping[int, objec
             ha="left" if side > 0 else "right",
             va="center",
             fontsize=SMALL_SIZE,
+            bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.3, "alpha": 0.85},
         )

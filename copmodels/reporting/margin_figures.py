@@ -21,7 +21,7 @@ from copmodels.reporting.canvas import Canvas, chosen_responses, equally_weighte
 from copmodels.reporting.document import Figure
 from copmodels.reporting.painters import Series
 from copmodels.reporting.profiles import HELD, Profile, variables_of
-from copmodels.reporting.wording import joined, listed, percent
+from copmodels.reporting.wording import centre_name, joined, listed, percent
 
 # Sorting and counting are cheap, so these figures keep far more rows than a scatter plot does.
 MAX_SORTED = 200_000
@@ -103,7 +103,7 @@ def _fitted_lines(
         for q in (qs if level else ())
         if q != level
     ]
-    name = "Mean" if level is None else "Median" if level == 0.5 else f"{level:g} quantile"
+    name = centre_name(level).capitalize()
     return Series(x, estimate, lower, upper, name), others
 
 
@@ -144,7 +144,8 @@ def fitted_curves(
             _mark_levels(fit, j, ax, "y")
     censored = any(spec.data.responses[j].lower is not None for j in shown)
     caption = joined(
-        f"The data and the fitted values, with a pointwise {percent(canvas.alpha)} interval for the first.",
+        f"The data and the fitted values, with pointwise {percent(canvas.alpha)} intervals for the "
+        f"{listed(dict.fromkeys(centre.label.lower() for centre, _ in lines))}.",
         f"{HELD} The points are not adjusted for them." * any(len(variables_of(spec, j)) > 1 for j in shown),
         "Censored rows are drawn at their limit, or the middle of their interval." * censored,
         left_out,

@@ -7,7 +7,6 @@ from typing import Any
 
 from copmodels.errors import InputError, choose
 from copmodels.files import PathLike
-from copmodels.inference.fit import Fit
 from copmodels.inference.repetition import checked_count, generator
 from copmodels.margins.base import checked_level
 from copmodels.reporting.labels import Labels
@@ -28,8 +27,8 @@ SECTIONS = {
     "validation": "Cross-validation",
     "provenance": "Provenance",
 }
-# Replicates times rows for each bootstrap, where a row is one of a two-stage fit with three equations.
-WORK_BUDGET = 600_000
+# The most work for which each number of replicates is the default. A row of a small two-stage fit is 1.
+MOST_WORK = {999: 200, 499: 400, 199: 2500}
 
 
 @dataclass(frozen=True)
@@ -84,14 +83,8 @@ class Options:
             templates,
         )
 
-    def replicates(self, fit: Fit) -> int:
-        """Return the user's number of replicates, or the most of 999, 499 and 199 that stays quick, or 0."""
+    def replicates(self, work: float) -> int:
+        """Return the user's number of replicates, or else the most that stays quick, which may be 0."""
         if self.reps is not None:
             return self.reps
-        spec = fit.spec
-        work = spec.count * max(len(spec.equations) + len(spec.names) / 3, 5) ** 1.5 / 5**1.5
-        if fit.settings.estimator == "fml":
-            work *= 7
-        if spec.is_recursive or spec.is_ranked:
-            work += 2500  # Their replicates are fitted one by one.
-        return next((reps for reps in (999, 499, 199) if reps * work <= WORK_BUDGET), 0)
+        return next((reps for reps, most in MOST_WORK.items() if work <= most), 0)

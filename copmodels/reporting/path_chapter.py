@@ -8,7 +8,7 @@ import pandas as pd
 
 from copmodels.errors import UnsupportedError
 from copmodels.reporting import estimate_figures, margin_figures, path_summary, summaries
-from copmodels.reporting.chapter import Chapter, left_out, or_reason, paragraphs
+from copmodels.reporting.chapter import SLOW, Chapter, left_out, or_reason, paragraphs
 from copmodels.reporting.document import Block, Code, Equations, Figure, Notice, Paragraph, Table
 from copmodels.reporting.evidence import Refusal, attempt
 from copmodels.reporting.grid import HEADERS
@@ -38,6 +38,10 @@ class PathChapter(Chapter):
         self.responses = [self.structure.names[v] for v in self.structure.responses]
         self.outcome = self.structure.names[self.structure.outcome]
 
+    def work(self) -> float:
+        # A replicate costs little more than its ranks, unless the copula has a shape to search for.
+        return self.spec.count * self.structure.size / 3 * (SLOW if self.spec.others else 1)
+
     @cached_property
     def _validation(self) -> pd.DataFrame | Refusal:
         if self.spec.data.nobs > MAX_VALIDATED_ROWS:
@@ -54,13 +58,14 @@ class PathChapter(Chapter):
         return (self._bootstrap if resampled else self.results).effect_intervals(alpha=self.alpha)
 
     def _clear(self, effect: str) -> tuple[list[str], int]:
-        """Describe the largest effects of one kind whose interval excludes zero, and count all of that kind."""
+        """Describe the effects of one kind whose interval excludes zero, and count all of that kind."""
         rows = pd.DataFrame(self._intervals).xs(effect, level="effect").dropna()
         clear = rows[(rows["lower"] > 0) | (rows["upper"] < 0)].sort_values(
             "estimate", key=abs, ascending=False
         )
         return [
-            f"{self.labels(source)} ({self.writer.number(row['estimate'])}; {self.writer.interval(row['lower'], row['upper'])})"
+            f"{self.labels(source)} ({self.writer.number(row['estimate'])}; "
+            f"{self.writer.interval(row['lower'], row['upper'])})"
             for source, row in clear.iterrows()
         ], len(rows)
 
@@ -68,18 +73,19 @@ class PathChapter(Chapter):
         outcome, (direct, count) = self.labels(self.outcome), self._clear("direct")
         share = self.results.rsquared[self.outcome]
         sentences = [
-            f"The regressors of {outcome} account for {share:.0%} of its variance, on the scale of the copula's scores."
+            f"The regressors of {outcome} account for {share:.0%} of its variance, on the scale of the "
+            "copula's scores."
         ]
         if direct:
-            sentences.append(f"Its standardised direct path is clearly not zero from {listed(direct, 4)}.")
-        if len(direct) < count:
+            sentences.append(f"The standardised direct paths are clearest from {listed(direct[:4])}.")
+        if len(direct) < count or count > 4:
             sentences.append(
-                f"The interval includes zero for {count - len(direct)} of its {count} direct paths."
+                f"The interval excludes zero for {len(direct) or 'none'} of the {count} direct paths."
             )
         mediated, count = self._clear("mediated")
         if mediated:
             sentences.append(
-                f"Routes through the diagram's mediators carry a clear association from {listed(mediated, 4)}."
+                f"Routes through mediators carry a clear association from {listed(mediated, 4)}."
             )
         elif count:
             sentences.append("No association through the diagram's mediators is clearly different from zero.")
@@ -92,9 +98,9 @@ class PathChapter(Chapter):
         sentences, digits = [], self.options.digits
         if not self.results.is_saturated:
             pvalue = self.results.saturated_test().pvalue
-            verdict = "reject" if pvalue <= self.alpha else "do not reject"
+            verdict = "rejects" if pvalue <= self.alpha else "does not reject"
             sentences.append(
-                f"The data {verdict} leaving out the paths that the diagram omits ({p_equals(pvalue, digits)})."
+                f"A test {verdict} the omission of the other paths ({p_equals(pvalue, digits)})."
             )
         if not isinstance(self._validation, Refusal):
             copula, squares = map(self.writer.number, self._validation["test_mse"])
@@ -110,7 +116,7 @@ class PathChapter(Chapter):
         if not self.results.converged:
             return paragraphs(
                 opening,
-                "Because the fit did not converge, no conclusion is drawn, and every figure below is provisional.",
+                "The fit did not converge, so no conclusion is drawn, and all that follows is provisional.",
             )
         return paragraphs(opening, self._effects_findings(), self._checks())
 
@@ -149,7 +155,7 @@ class PathChapter(Chapter):
         """Test the paths that the diagram leaves out."""
         if self.results.is_saturated:
             return paragraphs(
-                "A path or a correlation joins every pair of variables, so the diagram has no restriction to test."
+                "A path or a correlation joins every pair of variables, so there is nothing to test."
             )
         test = self.results.saturated_test()
         note = f"The law is {test.method}. A small p-value says that a path or correlation is missing."

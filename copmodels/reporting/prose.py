@@ -11,7 +11,17 @@ from copmodels.inference.hypotheses import TestResult
 from copmodels.inference.specification import Specification
 from copmodels.reporting.evidence import NestedTest, Pivot
 from copmodels.reporting.options import Options
-from copmodels.reporting.wording import counted, joined, listed, number, p_equals, percent, strength
+from copmodels.reporting.wording import (
+    centre_name,
+    counted,
+    family_name,
+    joined,
+    listed,
+    number,
+    p_equals,
+    percent,
+    strength,
+)
 
 MAX_FINDINGS = 4
 
@@ -34,19 +44,24 @@ class Writer:
         """Say how many rows were used and dropped."""
         spec = self.spec
         stand = f", which stand for {spec.count:,.10g} observations" * (spec.count != spec.data.nobs)
+        stand += ", with sampling weights" * spec.sampled
         dropped = spec.sample.n_dropped
         lost = f" ({counted(dropped, 'more row')} had missing values)" * bool(dropped)
         return f"{counted(spec.data.nobs, 'row')}{lost}{stand}"
 
     def opening(self, model: str, responses: Sequence[str] = (), copula: str = "") -> str:
         """Say what was fitted, and to what."""
-        spec, families = self.spec, list(dict.fromkeys(margin.name for margin in self.spec.margins))
+        spec, families = (
+            self.spec,
+            list(dict.fromkeys(family_name(margin.name) for margin in self.spec.margins)),
+        )
         subject = (
             f"This {model} of {listed(map(self.labels, responses or spec.responses))} uses {self.rows()}."
         )
         if len(spec.responses) == 1:
             return f"{subject} The margin is {families[0]}."
-        return f"{subject} The margins are {listed(families)}, joined by the {copula or spec.copula.name} copula."
+        joining = family_name(copula or spec.copula.name)
+        return f"{subject} The margins are {listed(families)}, joined by the {joining} copula."
 
     def _outcome(self, response: str) -> str:
         j = self.spec.responses.index(response)
@@ -55,7 +70,8 @@ class Writer:
             return f"the probability that {name} is {levels[-1]}"
         if levels is not None and isinstance(levels[0], str):
             return f"the mean level of {name}, counted in steps,"
-        return f"the {'mean' if level is None else 'median' if level == 0.5 else f'{level:g} quantile'} of {name}"
+        censored = self.spec.sample.outcomes[j].lower is not None
+        return f"the {centre_name(level)} of {name}" + " before censoring" * censored
 
     def _change(self, variable: str) -> str:
         for column in self.spec.covariates:
@@ -81,9 +97,8 @@ class Writer:
                 f"{'higher' if row['estimate'] > 0 else 'lower'} {self._change(variable)} "
                 f"({self.interval(ends[0], ends[1])})."
             )
-        lead = "Averaged over the rows" + ", with the other covariates fixed" * (
-            len(self.spec.covariates) > 1
-        )
+        several = effects.index.get_level_values(1).nunique() > 1
+        lead = "Averaged over the rows" + ", with any other covariates fixed" * several
         sentences = [f"{lead}, {s}" if i == 0 else "T" + s[1:] for i, s in enumerate(sentences)]
         if len(clear) > MAX_FINDINGS:
             sentences.append(
@@ -100,9 +115,9 @@ class Writer:
         bent = [self.labels(name) for name in clear.index[clear["edf"] > 1.5]]
         if not len(table):
             return ""
-        verb = "is" if len(clear) == 1 else "are"
+        verb = "differs" if len(clear) <= 1 else "differ"
         return joined(
-            f"Of {counted(len(table), 'smooth term')}, {len(clear) or 'none'} {verb} clearly not flat.",
+            f"Of {counted(len(table), 'smooth term')}, {len(clear) or 'none'} {verb} clearly from zero.",
             f"A single slope describes {listed(bent)} poorly: see the curves." if bent else "",
         )
 
@@ -121,7 +136,8 @@ class Writer:
                 f"interval excludes zero for {clear} of the {len(taus):,} pairs."
             )
         row, each = taus.iloc[0], " for every pair of responses" * (len(self.spec.responses) > 2)
-        return f"{tau} is {self.number(row['estimate'])}{each} ({self.interval(row['lower'], row['upper'], kind)})."
+        interval = self.interval(row["lower"], row["upper"], kind)
+        return f"{tau} is {self.number(row['estimate'])}{each} ({interval})."
 
     def _test(self, test: TestResult) -> str:
         source = "bootstrap" if test.draws.size else "large-sample"
@@ -144,12 +160,12 @@ class Writer:
     def constancy(self, test: NestedTest, covariates: list[str], pivot: Pivot | None) -> str:
         """Weigh the evidence that dependence varies, and say if one row supplies most of it."""
         text = self._evidence(f"dependence varies with {listed(map(self.labels, covariates))}", test)
-        if pivot is None or not self.rests_on(test, pivot):
+        if pivot is None or not self._rests_on(test, pivot):
             return text
         return f"{text} It rests on one row: {self.without(pivot)}"
 
-    def rests_on(self, test: NestedTest, pivot: Pivot) -> bool:
-        """Tell whether there is evidence, and one row's removal halves its statistic and leaves none clear."""
+    def _rests_on(self, test: NestedTest, pivot: Pivot) -> bool:
+        """Tell whether there is evidence, which one row's removal halves and leaves unclear."""
         halved = pivot.test.statistic < 0.5 * test.best.statistic
         return bool(strength(test.best.pvalue, self.alpha)) and halved and pivot.test.pvalue > self.alpha
 
@@ -170,8 +186,20 @@ class Writer:
             return f"None of the {len(table)} tests of fit rejects the model {level}."
         parts = listed(dict.fromkeys(self._tested(rejected)))
         return (
-            f"Of {len(table)} tests of fit, {len(rejected)} reject{'s' * (len(rejected) == 1)} {level}, which "
-            f"casts doubt on {parts} (smallest {p_equals(table['pvalue'].min(), self.digits)})."
+            f"Of {len(table)} tests of fit, {len(rejected)} reject{'s' * (len(rejected) == 1)} {level}, "
+            f"which casts doubt on {parts} (smallest {p_equals(table['pvalue'].min(), self.digits)})."
+        )
+
+    def trends(self, table: pd.DataFrame) -> str:
+        """Name the clearest pattern in the residuals, if it stands out among so many tests (Bonferroni)."""
+        pvalues = table[["trend_pvalue", "spread_pvalue"]].stack().dropna()
+        if pvalues.empty or pvalues.min() > self.alpha / len(pvalues):
+            return ""
+        response, covariate, kind = pvalues.idxmin()
+        what = "level" if kind == "trend_pvalue" else "spread"
+        return (
+            f"The {what} of the residuals of {self.labels(response)} changes with {self.labels(covariate)} "
+            f"({p_equals(pvalues.min(), self.digits)}), which the model does not capture."
         )
 
     def _tested(self, tests: pd.Index) -> Iterator[str]:

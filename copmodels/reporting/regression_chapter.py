@@ -29,7 +29,7 @@ class RegressionChapter(ConditionalChapter):
 
     def __init__(self, results: Any, options: Options) -> None:
         super().__init__(results, options)
-        self.evidence = Evidence(results, options)
+        self.evidence = Evidence(results, self.reps, options.seed)
         self.kind = "Copula regression" if len(self.spec.responses) > 1 else "Regression"
 
     @cached_property
@@ -39,6 +39,12 @@ class RegressionChapter(ConditionalChapter):
 
     def _dependence_findings(self) -> str:
         evidence, writer = self.evidence, self.writer
+        at_edge = isinstance(evidence.independence, NestedTest) and evidence.independence.best.statistic == 0
+        if at_edge and self.spec.copula.independence_on_boundary:
+            return (
+                "The fit ends at independence, the edge of what this copula can express. It says nothing about "
+                "dependence of the other sign."
+            )
         sentences = [self.tau_sentence()]
         if isinstance(evidence.independence, NestedTest):
             sentences.append(writer.independence(evidence.independence))
@@ -55,7 +61,7 @@ class RegressionChapter(ConditionalChapter):
             self.writer.opening(self.kind.lower()),
             joined(self.associations(), smooths),
             self._dependence_findings(),
-            self.goodness_sentence(),
+            self.checks_found(),
         )
 
     def specification(self) -> list[Block]:
@@ -91,6 +97,12 @@ class RegressionChapter(ConditionalChapter):
             *own.notes,
             *["With so many failures, intervals may be too narrow."] * (found.n_failed > 0.05 * found.reps),
         ]
+        ratios = (own.frame["se"] / self.results.bse).drop(list(summaries.smooth_coefficients(self.spec)))
+        if apart := [self.labels(name) for name in ratios.index[(ratios > 2) | (ratios < 0.5)]]:
+            notes.append(
+                f"The bootstrap and Wald errors of {listed(apart, 4)} differ more than twofold, so the "
+                "estimates are far from normal and neither interval is exact. Prefer a likelihood ratio."
+            )
         # The copula's coefficients come last, and are the furthest from normal.
         names, cut = first_few(estimate_figures.notable(self.spec, self.spec.names)[::-1], "coefficients", 6)
         return [
@@ -108,27 +120,33 @@ class RegressionChapter(ConditionalChapter):
     def _ratio_blocks(self) -> list[Block]:
         evidence, rows, notes = self.evidence, {}, []
         tests = {f"No covariates for {self.labels(name)}": test for name, test in evidence.margins.items()}
+        subjects = dict(zip(tests, map(self.labels, evidence.margins)))
         copula = {"Independence": evidence.independence, "Constant dependence": evidence.constancy}
         laws: dict[str, list[str]] = {}
         remarks: dict[str, list[str]] = {}
         for name, test in (tests | copula).items():
+            subject = subjects.get(name, name.lower())
             if isinstance(test, Refusal):
-                remarks.setdefault(f"not tested. {test.reason}", []).append(name)
+                remarks.setdefault(f"no test. {test.reason}", []).append(subject)
             elif test is not None:
                 found, resampled = test.asymptotic, test.bootstrap
                 df = int(found.df) if found.df % 1 == 0 else found.df
                 pvalue = resampled.pvalue if isinstance(resampled, TestResult) else ""
                 rows[name] = found.statistic, df, found.pvalue, pvalue
-                laws.setdefault(f"{found.method}.", []).append(name)
+                laws.setdefault(f"{found.method}.", []).append(subject)
                 if resampled is not None:
-                    remark = resampled.reason if isinstance(resampled, Refusal) else f"{resampled.method}."
-                    remarks.setdefault(remark, []).append(name)
-        for remark, names in (laws | remarks).items():
-            notes.append(f"{listed(names, 3)}: {remark}")
+                    remark = (
+                        f"no bootstrap. {resampled.reason}"
+                        if isinstance(resampled, Refusal)
+                        else f"{resampled.method}."
+                    )
+                    remarks.setdefault(remark, []).append(subject)
+        notes += [f"Large-sample law for {listed(names, 3)}: {law}" for law, names in laws.items()]
+        notes += [f"For {listed(names, 3)}: {remark}" for remark, names in remarks.items()]
         if len(tests) == MAX_MARGIN_TESTS < len(self.spec.responses):
             notes.append(f"Only the first {MAX_MARGIN_TESTS} responses with covariates are tested.")
         if not rows:
-            return paragraphs(*notes)
+            return paragraphs(joined(*notes))
         columns = ["statistic", "df", "pvalue", "bootstrap"]
         frame = pd.DataFrame(
             list(rows.values()), pd.Index(list(rows), name="Null hypothesis"), columns, object
@@ -136,7 +154,11 @@ class RegressionChapter(ConditionalChapter):
         frame = frame.loc[:, (frame != "").any()].infer_objects()
         headers = {"pvalue": "Large-sample p", "bootstrap": "Bootstrap p"}
         formats = {"bootstrap": "pvalue"}
-        return [Table(frame, "Likelihood-ratio tests", notes, formats, name="lr_tests", headers=headers)]
+        return [
+            Table(
+                frame, "Likelihood-ratio tests", [joined(*notes)], formats, name="lr_tests", headers=headers
+            )
+        ]
 
     def tests(self) -> list[Block]:
         """Test the terms and the dependence."""
@@ -193,17 +215,18 @@ class RegressionChapter(ConditionalChapter):
             if refitted < len(pulls)
             else "",
         )
+        what = "slope, or a parameter of the copula," if self.spec.covariates else "coefficient"
         large = int((sizes.max(axis=1) > 1).sum())
         text = (
-            f"{counted(large, 'row')} move{'s' * (large == 1)} a coefficient shown here by more than its "
-            "standard error."
+            f"{counted(large, 'row')} move{'s' * (large == 1)} a {what} by more than its standard error."
             if large
-            else "No single row moves a coefficient shown here by more than its standard error."
+            else f"No single row moves a {what} by more than its standard error."
         )
         if evidence.pivot and isinstance(evidence.constancy, NestedTest):
             text += (
-                f" The test of constant dependence has a likelihood ratio of "
-                f"{self.writer.number(evidence.constancy.best.statistic)}; {self.writer.without(evidence.pivot)}"
+                " The test of constant dependence has a likelihood ratio of "
+                f"{self.writer.number(evidence.constancy.best.statistic)}; "
+                + self.writer.without(evidence.pivot)
             )
         return [
             Paragraph(text),
@@ -223,7 +246,7 @@ class UnconvergedChapter(RegressionChapter):
     def summary(self) -> list[Block]:
         return paragraphs(
             self.writer.opening(self.kind.lower()),
-            "Because the fit did not converge, no conclusion is drawn from it. Tests, measures of dependence, "
+            "Because the fit did not converge, no conclusion is drawn. Tests, measures of dependence, "
             "path effects, criteria and influence are left out. The coefficients and diagnostics show only "
             "where the search stopped.",
         )

@@ -37,11 +37,9 @@ class SUQRChapter(ConditionalChapter):
         if slopes.empty:
             return ""
         if len(clear):
-            return (
-                f"Dependence varies in that the interval of {listed(map(self.labels, clear))} excludes zero."
-            )
+            return f"Dependence varies: the interval of {listed(map(self.labels, clear))} excludes zero."
         covariates = listed(map(self.labels, variables_of(self.spec, None)))
-        return f"There is no clear evidence that dependence varies with {covariates}: each slope's interval holds zero."
+        return f"There is no clear evidence that dependence varies with {covariates}."
 
     def summary(self) -> list[Block]:
         """State the findings in plain words."""
@@ -49,7 +47,9 @@ class SUQRChapter(ConditionalChapter):
             self.writer.opening(self.kind), f"The posterior is the {self.results.posterior} one."
         )
         if not self.results.converged:
-            caution = "Because the chains have not converged, no conclusion is drawn, and every figure below is provisional."
+            caution = (
+                "The chains have not converged, so no conclusion is drawn, and all below is provisional."
+            )
             return paragraphs(opening, caution)
         worst = self.results.diagnostics()
         chains = (
@@ -57,7 +57,7 @@ class SUQRChapter(ConditionalChapter):
             f"sample size is {worst['ess_bulk'].min():,.0f}."
         )
         dependence = joined(self.tau_sentence(), self._variation())
-        return paragraphs(opening, self.associations(), dependence, joined(chains, self.goodness_sentence()))
+        return paragraphs(opening, self.associations(), dependence, joined(chains, self.checks_found()))
 
     def specification(self) -> list[Block]:
         """State the model, the prior and the posterior."""
@@ -94,7 +94,10 @@ class SUQRChapter(ConditionalChapter):
             f"Each is thinned to {painters.MAX_TRACE} draws." * (length > painters.MAX_TRACE),
             some,
         )
-        densities = f"Posterior distributions, with the mean (solid) and the {percent(self.alpha)} credible interval (dashed)."
+        densities = (
+            f"Posterior distributions, with the mean (solid) and the {percent(self.alpha)} credible "
+            "interval (dashed)."
+        )
         options: dict[str, Any] = {"pyplot": False, "rename": self.labels}
         return [
             self.labels.table(table),
@@ -126,9 +129,9 @@ class SUQRChapter(ConditionalChapter):
         titles |= {"looic": "LOOIC", "pareto_k": "Largest Pareto k"}
         shapes = self.results._left_out["pareto_k"]
         text = (
-            "Leave-one-out cross-validation, by Pareto-smoothed importance sampling. It is unreliable for rows "
-            f"with k over 0.7, of which there are {(shapes > 0.7).sum() or 'none'}. The most influential by "
-            f"this measure is {row_name(shapes.idxmax())}."
+            "Leave-one-out cross-validation, by Pareto-smoothed importance sampling. It is unreliable "
+            f"for rows with k over 0.7, of which there are {(shapes > 0.7).sum() or 'none'}. "
+            f"The most influential by this measure is {row_name(shapes.idxmax())}."
         )
         return [Paragraph(text), Facts({title: found[key] for key, title in titles.items()})]
 

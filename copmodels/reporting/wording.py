@@ -1,8 +1,31 @@
 """Numbers, lists and strengths of evidence, as they read in a sentence."""
 
+import re
 from collections.abc import Iterable
 
 from copmodels.reporting.numbers import format_value
+
+_CAPITALISED = (
+    "clayton fisk frank galambos gaussian gumbel joe kumaraswamy plackett poisson weibull bernoulli"
+)
+_SPELLINGS = (
+    {name: name.capitalize() for name in _CAPITALISED.split()}
+    | {name: name.upper() for name in ("amh", "bb1", "bb7", "fgm", "gev", "mbur")}
+    | {"ald": "asymmetric Laplace", "invgauss": "inverse Gaussian", "negbin": "negative binomial"}
+    | {"r": "(maxima)", "l": "(minima)"}
+)
+
+
+def family_name(name: str) -> str:
+    """Return the name of a margin or copula as it is written in prose."""
+    plain, turn = re.fullmatch(r"(.*?)(90|180|270|)", name).groups()  # type: ignore[union-attr]
+    words = " ".join(_SPELLINGS.get(word, word) for word in plain.split("_"))
+    return re.sub(r"(zero|one) ", r"\1-", words) + f" (rotated {turn}°)" * bool(turn)
+
+
+def centre_name(level: float | None) -> str:
+    """Return "mean" for no level, and otherwise "median" or "0.9 quantile"."""
+    return "mean" if level is None else "median" if level == 0.5 else f"{level:g} quantile"
 
 
 def listed(items: Iterable[object], most: int = 6) -> str:
