@@ -94,10 +94,11 @@ def residual_scale(
 def scaled_residuals(likelihood: Likelihood, j: int, data: Data, coefs: np.ndarray) -> np.ndarray:
     """Return the residuals of margin `j`, each divided by its fitted scale."""
     residuals = data.responses[j].values - likelihood.parameters(j, coefs)[0]
-    residuals[np.abs(residuals) < 1e-9 * likelihood.predictors[likelihood.parts[j].start].unit] = 0.0
     fitted = residual_scale(likelihood, j, data, coefs)
     if fitted is None:
         return residuals
+    # A quantile regression passes exactly through some rows, which tie whatever their rounding.
+    residuals[np.abs(residuals) < 1e-9 * np.median(np.abs(residuals), axis=1, keepdims=True)] = 0.0
     number, scale_coefs = fitted
     predictor = likelihood.predictors[number]
     if number == likelihood.parts[j].start:

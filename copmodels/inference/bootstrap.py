@@ -123,7 +123,7 @@ def refit_replicates(fit: Fit, scheme: Scheme, repetition: Repetition) -> tuple[
         estimates = [source.refit(*batch).run() for batch in scheme.batches(source, rng, count)]
         return np.vstack([np.column_stack([e.status, source.spec.to_user(e.coefs)]) for e in estimates])
 
-    table = repetition.run(task, source.spec.data.nobs, "Bootstrap")
+    table = repetition.run(task, source.spec.footprint, "Bootstrap")
     return table[:, 1:], table[:, 0]
 
 

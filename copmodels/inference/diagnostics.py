@@ -83,7 +83,7 @@ def influence(fit: Fit) -> pd.DataFrame:
     pull = np.abs(changes / np.sqrt(np.diag(fit.cov))).max(axis=1)
     leverage = np.max([np.einsum("ij,ij->i", p.basis, p.basis) for p in spec.likelihood.predictors], axis=0)
     ranks = np.minimum(stats.rankdata(-pull, "ordinal"), stats.rankdata(-leverage, "ordinal"))
-    chosen = np.argsort(ranks, kind="stable")[: REFIT_VALUES // len(pull)]
+    chosen = np.argsort(ranks, kind="stable")[: REFIT_VALUES // spec.footprint]
     for part in slices(len(chosen), 100) if len(chosen) else ():
         rows = chosen[part]
         kept = np.tile(weights, (len(rows), 1))
@@ -147,7 +147,7 @@ def tail_probabilities(fit: Fit, levels: Any, pair: Any, rng: Any) -> pd.DataFra
     return pd.DataFrame(list(rows.values()), index, ["empirical", "fitted", "lower", "upper"])
 
 
-def local_tau(fit: Fit, covariate: str, bins: int | None, pair: Any, rng: Any) -> pd.DataFrame:
+def local_tau(fit: Fit, covariate: Any, bins: int | None, pair: Any, rng: Any) -> pd.DataFrame:
     """Return Kendall's tau of the residuals within groups of a covariate, beside the mean fitted tau."""
     first, second = read_pair(fit, pair)
     column, law = fit.spec.sample.align(covariate, "the covariate"), Law(fit)
@@ -174,4 +174,4 @@ def local_tau(fit: Fit, covariate: str, bins: int | None, pair: Any, rng: Any) -
             )
     return pd.DataFrame(
         list(rows.values()), list(rows), ["centre", "nobs", "tau", "lower", "upper", "fitted"]
-    ).rename_axis(covariate)
+    ).rename_axis(column.name)

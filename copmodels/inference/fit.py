@@ -116,6 +116,8 @@ class Fit:
     def cov(self) -> np.ndarray:
         """The covariance of the named coefficients."""
         matrix = self.spec.transform @ self.standard_cov @ self.spec.transform.T
+        # Beside a flat direction's huge variance, rounding can turn another's sign.
+        np.fill_diagonal(matrix, np.abs(np.diag(matrix)))
         return 0.5 * (matrix + matrix.T)
 
     @property
@@ -124,7 +126,7 @@ class Fit:
 
     @property
     def llf(self) -> float:
-        return float(self.estimate.loglik[0].sum())
+        return sum(self.estimate.loglik[0].tolist())
 
     @cached_property
     def edf(self) -> np.ndarray:

@@ -111,7 +111,7 @@ def goodness_of_fit(fit: Fit, repetition: Repetition) -> pd.DataFrame:
     failed = boundary = 0
     if repetition.reps:
         table = Repetition(repetition.reps, rng, repetition.n_jobs, repetition.progress).run(
-            task, spec.data.nobs, "Goodness of fit"
+            task, spec.footprint, "Goodness of fit"
         )
         lost = table[:, :1] > Status.BOUNDARY
         failed, boundary = int(lost.sum()), int(np.sum(table[:, 0] == Status.BOUNDARY))

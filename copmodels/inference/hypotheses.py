@@ -84,7 +84,9 @@ def smooth_tests(fit: Fit) -> pd.DataFrame:
             )
             root = np.linalg.qr(equation.design.matrix[:, smooth.columns], mode="r")
             values, vectors = np.linalg.eigh(root @ fit.cov[np.ix_(columns, columns)] @ root.T)
-            statistic = np.sum((vectors[:, -rank:].T @ root @ fit.params[columns]) ** 2 / values[-rank:])
+            statistic = np.sum(
+                (vectors[:, -rank:].T @ root @ fit.params[columns]) ** 2 / np.maximum(values[-rank:], 1e-200)
+            )
             rows[f"{equation.label}:{smooth.name}"] = (
                 fit.edf[columns].sum(),
                 statistic,

@@ -193,7 +193,7 @@ def lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> TestResu
             rows.append(np.column_stack([gain, np.maximum(fitted.status, restricted.status)]))
         return np.vstack(rows)
 
-    gains, status = repetition.run(task, full.spec.data.nobs, "Likelihood-ratio test").T
+    gains, status = repetition.run(task, full.spec.footprint, "Likelihood-ratio test").T
     failed, boundary = status > Status.BOUNDARY, int(np.sum(status == Status.BOUNDARY))
     draws = np.where(failed, np.inf, np.maximum(gains, 0.0))
     method = (

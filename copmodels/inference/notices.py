@@ -84,6 +84,3 @@ def notices(fit: Fit) -> list[str]:
             f"gradient of {np.abs(fit.estimate.gradient).max():.2g}. {cause}."
         )
     return sorted(found, key=lambda notice: "did not converge" not in notice)
-
-
-_rotation_hint = rotation_hint

@@ -239,6 +239,11 @@ class Specification:
         return len(self.margins) > 2 and bool(self.copula.parameters) and not all(points)
 
     @property
+    def footprint(self) -> int:
+        """The rows of one replicate or, if its Hessian takes more memory than they do, their equal."""
+        return max(self.data.nobs, len(self.names) ** 2 // 10)
+
+    @property
     def needs_sandwich(self) -> bool:
         """Whether the objective is not a true likelihood, so that its curvature alone gives wrong errors."""
         return self.sampled or self.is_ranked or self.is_pairwise

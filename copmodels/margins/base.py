@@ -99,7 +99,7 @@ class Margin:
         """Return a value of the first parameter for each row. Least squares on these starts a fit."""
         link = LINKS[self.parameters[0].link]
         if link.gives_log_odds:
-            return np.log((y + 1e-3) / (1.001 - y))
+            return checked_log_odds(np.clip(y, 1e-9, 1 - 1e-9))
         return y if link.range[0] < 0 else np.where(y > 0, y, 0.1 * np.abs(y).mean())
 
     def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:

@@ -91,7 +91,9 @@ class Kumaraswamy(QuantileMargin):
 
     def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
         spread = np.log(y) - log_expit(location)
-        return [np.minimum(1.0 / np.sqrt(average(spread**2)), 10.0 / spread.max(axis=-1, keepdims=True))]
+        return [
+            np.minimum(1.0 / np.sqrt(average(spread**2)), 10.0 / np.abs(spread.max(axis=-1, keepdims=True)))
+        ]
 
 
 class Beta(Margin):

@@ -121,14 +121,18 @@ class Results(Presented, Estimates, GenericLikelihoodModelResults, ResultsWrappe
 
     def __init__(self, model: Model, fit: Fit) -> None:
         self.model, self._fitted, self.endog, self.exog = model, fit, model.endog, model.exog
-        self.params = pd.Series(fit.params, model.exog_names, copy=True)
-        self._covariance = fit.cov
+        params, self._covariance = self._shown(fit)
+        self.params = pd.Series(params, model.exog_names, copy=True)
         self.nobs, self.wnobs, self.n_dropped = fit.spec.data.nobs, fit.spec.count, fit.spec.sample.n_dropped
         self.llf_copula, self.converged = float(fit.estimate.loglik[0, -1]), fit.status <= Status.BOUNDARY
         self.cov_type, self.k_constant = fit.choice.kind, 1
         gradient, iterations = float(np.abs(fit.estimate.gradient).max()), int(fit.estimate.iterations[0])
         self.mle_retvals = {"converged": self.converged, "iterations": iterations, "gradient": gradient}
         self.mle_settings = {"optimizer": fit.settings.method, "maxiter": fit.settings.maxiter}
+
+    def _shown(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+        """Return the coefficients that users see, and their covariance."""
+        return fit.params, fit.cov
 
     @property
     def _fit(self) -> Fit:

@@ -103,18 +103,24 @@ def equation_title(spec: Specification, equation: Equation) -> str:
     return f"{equation.label}: {family}({LINK_WORDS.get(link, link).replace('(x', '(' + equation.parameter.name)} link)"
 
 
-def coefficient_table(
-    spec: Specification, frame: pd.DataFrame, alpha: float, notes: Sequence[str] = (), **headers: str
-) -> Table:
-    """Return a results' ``summary_frame`` with a block per equation. Smooths' coefficients are left out."""
-    titles = {equation.label: equation_title(spec, equation) for equation in spec.equations}
-    hidden = {
+def smooth_coefficients(spec: Specification) -> set[str]:
+    """Return the names of the smooths' coefficients, which mean nothing one at a time."""
+    return {
         f"{e.label}:{name}"
         for e in spec.equations
         for s in e.design.smooths
         for name in e.design.names[s.columns]
     }
-    shown = frame[~frame.index.isin(hidden)].assign(equation=lambda table: table["equation"].map(titles))
+
+
+def coefficient_table(
+    spec: Specification, frame: pd.DataFrame, alpha: float, notes: Sequence[str] = (), **headers: str
+) -> Table:
+    """Return a results' ``summary_frame`` with a block per equation. Smooths' coefficients are left out."""
+    titles = {equation.label: equation_title(spec, equation) for equation in spec.equations}
+    shown = frame[~frame.index.isin(smooth_coefficients(spec))].assign(
+        equation=lambda table: table["equation"].map(titles)
+    )
     references = {factor: level for e in spec.equations for factor, level in e.design.references.items()}
     if references:
         notes = [
@@ -133,7 +139,7 @@ def coefficient_table(
     )
 
 
-def smooth_table(fit: Fit) -> list[Block]:
+def smooth_table(fit: Fit) -> list[Table]:
     """Return the table of the smooths, if there are any."""
     if not fit.estimate.smoothing.size:
         return []
@@ -145,7 +151,7 @@ def smooth_table(fit: Fit) -> list[Block]:
     ]
 
 
-def dependence_table(fit: Fit, alpha: float) -> list[Block]:
+def dependence_table(fit: Fit, alpha: float) -> list[Table]:
     """Return the table of average dependence, if the copula has parameters."""
     spec = fit.spec
     if not spec.copula.parameters:

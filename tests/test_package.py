@@ -1,0 +1,68 @@
+"""The package's layering, and its use once installed outside the checkout."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+
+LAYERS = ["models", "reporting", "inference", "engine", "formula", "copulas", "margins", "numerics"]
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_down(layer):
+    forbidden = [f"copmodels.{above}" for above in LAYERS[: LAYERS.index(layer)]] + ["patsy"] * (
+        layer != "formula"
+    )
+    names = {name for path in (ROOT / "copmodels" / layer).glob("*.py") for name in imported(path)}
+    assert names
+    assert [name for name in names if name.startswith(tuple(forbidden))] == []
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_importing_leaves_out_what_a_fit_does_not_need():
+    loaded = run(sys.executable, "-c", "import sys, copmodels; print(*sys.modules)").split()
+    assert not {"matplotlib", "jinja2", "joblib", "tqdm", "arviz_stats"} & set(loaded)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_main_job_runs_once_installed(source, tmp_path):
+    copy, site = tmp_path / "source", tmp_path / "site"
+    for folder in ("copmodels", "templates"):
+        shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, copy)
+    if source == "wheel":
+        run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, copy)
+        (requirement,) = tmp_path.glob("*.whl")
+    else:
+        if not shutil.which("git"):
+            pytest.skip("git is not installed")
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
+        for arguments in (["init"], ["add", "."], [*identity, "commit", "-m", "Test"]):
+            run("git", *arguments, cwd=copy)
+        requirement = f"git+{copy.as_uri()}"
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, requirement)
+    script = (ROOT / "docs" / "examples" / "wellbeing.py").read_text() + "print(cm.__file__)"
+    printed = run(sys.executable, "-c", script, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})
+    assert str(site) in printed
+    assert (site / "copmodels" / "py.typed").exists()
+    assert (site / "copmodels" / "templates").is_dir()
+    assert "Kendall" in (tmp_path / "wellbeing.html").read_text(encoding="utf-8")
+    assert r"\toprule" in (tmp_path / "wellbeing.tex").read_text(encoding="utf-8")
