@@ -42,6 +42,22 @@ def _roots(centred: np.ndarray, blocks: Sequence[slice]) -> tuple[np.ndarray, np
     return spread[:, None] * root, inverse / spread
 
 
+def _widening(spec: Specification, mean: np.ndarray, root: np.ndarray) -> np.ndarray:
+    """Return a factor on the spread along each column of `root`, for the noise in the spread itself.
+
+    A quantile's posterior learns the errors' density from the few rows within its reach, like a kernel
+    estimate with a relative variance v. Errors divided by so noisy a spread have a variance of 1 + 3v.
+    """
+    likelihood, factors = spec.likelihood, np.ones(len(root))
+    for j, part in enumerate(likelihood.parts[:-1]):
+        own, sigma = likelihood.columns[part.start], likelihood.parameters(j, mean[None])[1]
+        squares = (likelihood.predictors[part.start].basis @ root[own, own] / sigma.T) ** 2
+        reach = np.sqrt(squares.sum(axis=1, keepdims=True)) + 1e-100
+        noise = (squares**2 / reach).sum(axis=0) / (2 * np.sqrt(np.pi) * squares.sum(axis=0))
+        factors[own] = np.sqrt(1 + 3 * noise)
+    return factors
+
+
 def calibrated(
     spec: Specification, start: np.ndarray, ranks: list[Span], prior: PriorDensity, raw: np.ndarray
 ) -> np.ndarray:
@@ -56,7 +72,7 @@ def calibrated(
     margins, centred = slice(last.start), flat - mean
     root, inverse = _roots(centred[:, margins], likelihood.columns[: likelihood.parts[-1].start])
     meat = _score_covariance(spec, start, mean) + prior.precision(mean)[margins, margins]
-    maps = [root @ matrix_power(root.T @ meat @ root, 0.5) @ inverse]
+    maps = [root * _widening(spec, mean, root) @ matrix_power(root.T @ meat @ root, 0.5) @ inverse]
     if last.stop > last.start:
         root, inverse = _roots(centred[:, last], [slice(None)])
         effects = rank_correction(likelihood, spec.data, mean[last], ranks) @ root
