@@ -73,6 +73,14 @@ class PathFitter(Fitter):
         fitter.estimate = self.estimate
         return fitter
 
+    def _regular(self, spread: np.ndarray, correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Mark collinear samples as failed, and give them moments that let the rest of the batch go on."""
+        singular = np.linalg.eigvalsh(correlation)[:, :1] < SINGULAR
+        self.estimate.status[singular[:, 0]] = Status.INVALID
+        return np.where(singular, 1.0, spread), np.where(
+            singular[..., None], np.eye(spread.shape[1]), correlation
+        )
+
     @cached_property
     def score_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The root mean squares of the normal scores, and their correlations about zero."""
@@ -89,7 +97,7 @@ class PathFitter(Fitter):
     def copula(self, spans: Sequence[Span] | None = None, rough: bool = False) -> None:
         if spans is not None or not is_gaussian(self.likelihood):
             return super().copula(spans, rough)
-        rows = _matching_rows(*self.score_moments)
+        rows = _matching_rows(*self._regular(*self.score_moments))
         self._on_rows(rows).copula([Span.point(normal_log_odds(z)) for z in rows], rough)
 
     @quiet
@@ -97,13 +105,12 @@ class PathFitter(Fitter):
         """Set the maximum of the normal likelihood and, for a single sample, its value and Hessian."""
         likelihood, estimate, copula = self.likelihood, self.estimate, self.likelihood.copula
         mean, spread, correlation = moments(self.data)
-        singular = np.linalg.eigvalsh(correlation)[:, 0] < SINGULAR
-        correlation[singular], estimate.status[singular] = np.eye(mean.shape[1]), Status.INVALID
+        spread, correlation = self._regular(spread, correlation)
         implied = spread * copula.implied_spread(correlation) if isinstance(copula, Recursive) else spread
         values = [part[:, j, None] for j in range(mean.shape[1]) for part in (mean, implied)]
         pairs = zip(likelihood.predictors, [*values, *copula.start(correlation)])
         estimate.coefs[:] = np.hstack([p.parameter.to_predictor(value) for p, value in pairs])
-        if len(mean) == 1 and not singular[0]:
+        if len(mean) == 1:
             rows = _matching_rows(spread, correlation)
             fitter = self._on_rows(mean.T[..., None] + np.concatenate([rows, -rows], axis=2))
             fitter.evaluate()

@@ -19,8 +19,9 @@ def values_of(fit: PathFit, variables: Sequence[int], new: Any = None) -> dict[i
     return {j: (sample.outcomes[j] if new is None else sample.outcome(j, new)).values for j in variables}
 
 
-def _listed(names: Any) -> list[Any]:
-    return [names] if isinstance(names, str) else list(names)
+def as_list(names: Any) -> list[Any]:
+    """Return one name, or several, as a list."""
+    return list(names) if pd.api.types.is_list_like(names) else [names]
 
 
 def predict(
@@ -33,10 +34,10 @@ def predict(
     if q is not None and which != "quantile":
         raise InputError(f"q is the level of a quantile, so it does not go with which={which!r}.")
     level = 0.5 if q is None else checked_level(q)
-    if given is not None and (isinstance(given, dict) or not len(given)):
+    if given is not None and (isinstance(given, dict) or not as_list(given)):
         raise InputError("given lists the variables to predict from. Their values belong in the new rows.")
-    known = [] if given is None else list(dict.fromkeys(map(spec.variable, _listed(given))))
-    wanted = spec.structure.responses if response is None else list(map(spec.response, _listed(response)))
+    known = [] if given is None else list(dict.fromkeys(map(spec.variable, as_list(given))))
+    wanted = spec.structure.responses if response is None else list(map(spec.response, as_list(response)))
     if not (wanted := [v for v in wanted if v not in known]):
         raise InputError("Every response is given, so none is left to predict.")
     index = spec.index if new is None else spec.sample.clean(new, []).index

@@ -76,7 +76,7 @@ class Regression:
     def __init__(self, fit: PathFit, response: int, given: dict[int, np.ndarray]) -> None:
         self.fit, self.response, self.known = fit, response, list(given)
         self.margin, self.margin_params = distribution_of(fit, response)
-        self.given = [self._log_odds(j, values) for j, values in given.items()]
+        self.given = [self._regressor_odds(j, values) for j, values in given.items()]
         params = [value.item() for value in fit.spec.likelihood.parameters(-1, fit.estimate.coefs)]
         self.copula, self.params = fit.spec.copula.among([*given, response], *params)
         self.indices, self.steps = self._condense()
@@ -89,6 +89,19 @@ class Regression:
                 "the rows. Correct them, or fit with another margin."
             )
         return margin.log_odds(values, *params)
+
+    def _regressor_odds(self, j: int, values: np.ndarray) -> np.ndarray:
+        """Return `_log_odds`, which past the range of a ranked variable grow only as under a Pareto tail.
+
+        The margin's own exponential tail would make a skewed regressor's next extreme look far too rare,
+        and a few such rows then dominate the error of prediction.
+        """
+        odds, spec = self._log_odds(j, values), self.fit.spec
+        if not spec.margins[j].ranked:
+            return odds
+        seen = spec.data.responses[j].values
+        inside = np.clip(odds, *self._log_odds(j, np.array([seen.min(), seen.max()])))
+        return inside + np.sign(odds - inside) * np.log1p(np.abs(odds - inside))
 
     def _condense(self) -> tuple[list[np.ndarray], list[float] | None]:
         if len(self.given) == 1:

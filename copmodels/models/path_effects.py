@@ -11,6 +11,7 @@ from copmodels.errors import InputError, choose
 from copmodels.inference import path_effects
 from copmodels.inference.bootstrap import Scheme, percentile_ends, percentile_pvalues, refit_replicates
 from copmodels.inference.path_fit import PathFit
+from copmodels.inference.path_prediction import as_list
 from copmodels.inference.path_specification import Derived
 from copmodels.inference.repetition import Repetition
 from copmodels.models.frames import ResultFrame
@@ -96,7 +97,7 @@ class Effects:
                     f"{source!r} is no source of {names[v]!r}: it is that response, or follows it."
                 )
             sources = [spec.variable(source)]
-        asked = path_effects.KINDS if kind is None else [kind] if isinstance(kind, str) else kind
+        asked = path_effects.KINDS if kind is None else as_list(kind)
         kinds = [choose("kind of route", name, path_effects.KINDS) for name in asked]
         routes = path_effects.find_routes(spec.structure, sources, v, kinds)
         index = pd.Index([route.label(names) for route in routes], name="route")

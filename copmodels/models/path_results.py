@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 
 from copmodels.formula import Environment
@@ -49,13 +49,15 @@ class PathResults(Effects, Results):  # type: ignore[misc]
     _fit: PathFit  # type: ignore[assignment]
 
     def __init__(self, model: Model, fit: PathFit) -> None:
-        spec, shown = fit.spec, copy(fit)
-        covariance = fit.shown_slopes @ fit.free_cov @ fit.shown_slopes.T
-        shown.params, shown.cov = spec.shown(fit.estimate.coefs)[0], 0.5 * (covariance + covariance.T)
-        super().__init__(model, shown)
-        self._fitted, self._terms, self.warnings = fit, spec.terms, fit.notices()
+        super().__init__(model, fit)
+        spec = fit.spec
+        self._terms, self.warnings = spec.terms, fit.notices()
         self.correlations = pd.DataFrame(fit.correlation, spec.responses, spec.responses, copy=True)
         self.rsquared, self.is_saturated = path_summary.explained(fit), not spec.structure.restrictions
+
+    def _shown(self, fit: Any) -> tuple[np.ndarray, np.ndarray]:
+        covariance = fit.shown_slopes @ fit.free_cov @ fit.shown_slopes.T
+        return fit.spec.shown(fit.estimate.coefs)[0], 0.5 * (covariance + covariance.T)
 
     @cached_property
     def least_squares(self) -> PathResults:

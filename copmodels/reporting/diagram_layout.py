@@ -20,6 +20,7 @@ _ROW_GAP = 20.0
 _PAGE_WIDTH = 400  # Of the boxes; a narrower diagram may spread out at no cost.
 _SAMPLES = 161  # Points along each curve.
 _CLEARANCE = 6.0
+_TOUCHING, _LONGEST_TOUCH = 2.5, 25.0  # How near two lines may be, and over what length.
 # The corners of a lane: the side of its layer, and how far outside. Rounding these cuts no box.
 _TURNS = ((-1, 12), (-1, -6), (1, -6), (1, 12))
 
@@ -229,9 +230,23 @@ def _route(
         if len(chain) == 2 and edge.mutual:
             edge.curve = _smooth([start, (start + end) / 2 + [0, 20], end])
         elif len(chain) > 2 and (edge.mutual or any(b.covers(edge.curve, _CLEARANCE).any() for b in others)):
-            lanes = [boxes[lane] for lane in chain[1:-1]]
-            turns = [(lane.x + side * (lane.width / 2 + by), lane.y) for lane in lanes for side, by in _TURNS]
-            edge.curve = _smooth([start, *np.array(turns), end])
+            _take_lanes(edge, [boxes[lane] for lane in chain[1:-1]])
+    # A straight line may stray onto another edge's lane, where the two could not be told apart.
+    for edge, chain in chains.items():
+        if len(chain) > 2 and any(_runs_along(edge, other) for other in chains if other is not edge):
+            _take_lanes(edge, [boxes[lane] for lane in chain[1:-1]])
+
+
+def _take_lanes(edge: Edge, lanes: Sequence[Box]) -> None:
+    turns = [(lane.x + side * (lane.width / 2 + by), lane.y) for lane in lanes for side, by in _TURNS]
+    edge.curve = _smooth([edge.curve[0], *np.array(turns), edge.curve[-1]])
+
+
+def _runs_along(edge: Edge, other: Edge) -> bool:
+    """Tell whether two edges, each from left to right, touch for longer than it takes to cross."""
+    x, y = edge.curve.T
+    gap = np.abs(y - np.interp(x, other.curve[:, 0], other.curve[:, 1], left=np.inf, right=np.inf))
+    return bool(np.diff(x)[gap[1:] < _TOUCHING].sum() > _LONGEST_TOUCH)
 
 
 def _smooth(corners: Sequence[np.ndarray]) -> np.ndarray:

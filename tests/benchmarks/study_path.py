@@ -1,6 +1,6 @@
 """Coverage of mediated effects, the size of the saturated test, and the gain over least squares.
 
-Usage: python tests/benchmarks/study_path.py [samples]
+Usage: python tests/benchmarks/study_path.py [samples] [coverage] [restricted] [gain]
 """
 
 import sys
@@ -71,6 +71,8 @@ def restricted(samples):
 
 
 def gain(samples):
+    # Each sample takes ten fits.
+    samples = max(2, samples // 4)
     rng, correlation = np.random.default_rng(3), [[1, 0.6, 0.7], [0.6, 1, 0.5], [0.7, 0.5, 1]]
     laws = {"y": stats.expon(), "x1": stats.lognorm(1), "x2": stats.lognorm(1)}
     fits = (cm.pathmodel("y ~ x1 + x2", draw(rng, correlation, laws)).fit() for _ in range(samples))
@@ -84,12 +86,12 @@ def gain(samples):
     show(
         "Five-fold MSE, copula over least squares",
         errors.mean().iloc[0] / errors.mean().iloc[1],
-        at_most=0.87,
+        at_most=0.85,
     )
 
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-    coverage(count)
-    restricted(count)
-    gain(max(2, count // 5))
+    studies = {"coverage": coverage, "restricted": restricted, "gain": gain}
+    for name in sys.argv[2:] or studies:
+        studies[name](count)

@@ -88,10 +88,18 @@ def test_predictions_go_on_past_the_data_and_do_not_depend_on_other_rows(copula)
     far = [-1e6, -8, -4, 0, 4, 8, 1e6]
     new = pd.DataFrame({"c": [*far, np.nan], "a": [*far, 0]}, list("abcdefgh"))
     found = res.predict(new)["y"]
-    assert np.all(np.diff(found.iloc[:-1]) > 0) and np.isnan(found["h"]) and found["f"] > data["y"].max()
+    assert np.all(np.diff(found.iloc[:-1]) > 0) and np.isnan(found["h"]) and found["g"] > data["y"].max()
     assert res.predict(new.loc[["e"]]).iloc[0, 0] == pytest.approx(found["e"], rel=1e-12)
     assert_allclose(res.residuals("pit")["y"].lt(0.3), data["y"] < res.predict(q=0.3)["y"])
     assert res.predict(new.tail(1)).isna().all(axis=None) and res.predict(new.head(0)).shape == (0, 1)
+
+
+def test_a_new_extreme_of_a_skewed_regressor_does_not_overshoot():
+    data = system(200)
+    ols = smf.ols("c ~ a", data).fit()
+    res = cm.pathmodel("c ~ a", data.assign(a=np.exp(data["a"])), margins={"c": "normal"}).fit()
+    new = pd.DataFrame({"a": [data["a"].max() + 2]})
+    assert res.predict(np.exp(new)).iloc[0, 0] == pytest.approx(ols.predict(new)[0], rel=0.25)
 
 
 @pytest.mark.parametrize(

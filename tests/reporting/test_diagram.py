@@ -74,6 +74,19 @@ def test_nothing_overlaps(name):
     assert_no_overlaps(figure, len(nodes))
 
 
+def test_long_arrows_do_not_run_along_each_other():
+    sides = {"c": "wah", "p": "wah", "n": "wah", "b": "cpa", "t": "ph", "k": "ph", "r": "n", "s": "bwrte"}
+    paths = [(source, target) for target, side in sides.items() for source in side]
+    correlations = [*combinations("wahe", 2), *combinations("cpn", 2), ("t", "k")]
+    captions = dict.fromkeys(sides, "R² = 0.50")
+    figure = draw_path_diagram(
+        list("wahecpnbtkrs"), labelled(paths), labelled(correlations), captions=captions, pyplot=False
+    )
+    for one, two in combinations((line.get_xydata() for line in figure.axes[0].lines), 2):
+        near = np.linalg.norm(one[1:, None] - two, axis=-1).min(axis=1) < 2.5
+        assert np.linalg.norm(np.diff(one, axis=0), axis=1)[near].sum() < 40
+
+
 def test_a_diagram_shrinks_to_the_callers_axes():
     nodes, paths, correlations = random_graph(0)
     ax = Figure((7, 4), dpi=200).subplots()
