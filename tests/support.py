@@ -12,7 +12,18 @@ from copmodels.numerics.jet import variable
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "tests" / "reference"
 OUTSIDE_DATA = ROOT.parent / "shared" / "data"
-SHAPES = dict(sigma=0.6, shape=2.5, phi=9, df=5, xi=0.1, alpha=0.5, cut1=-0.4, cut2=0.9, zero=0.25, one=0.15)
+SHAPES = {
+    "sigma": 0.6,
+    "shape": 2.5,
+    "phi": 9,
+    "df": 5,
+    "xi": 0.1,
+    "alpha": 0.5,
+    "cut1": -0.4,
+    "cut2": 0.9,
+    "zero": 0.25,
+    "one": 0.15,
+}
 
 
 def outside_csv(name):
@@ -49,7 +60,7 @@ def assert_derivatives(function, *points, tolerance=2e-6):
 
 
 def simulate(margins, copula, n, seed, theta=None, slope=0.4):
-    """Return responses y1, y2, ... whose first predictors are 0.2 + slope * x, with shapes at their centre."""
+    """Return responses y1, y2, ... whose first predictors are 0.2 + slope * x, with the usual shapes."""
     rng = np.random.default_rng(seed)
     data = pd.DataFrame({"x": rng.normal(size=n), "z": rng.uniform(-1, 1, n)})
     family = cm.copulas.get(copula)

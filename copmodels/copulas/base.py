@@ -130,7 +130,8 @@ class Copula:
             if len(given) + len(limits) == 1:
                 result = np.exp(spans[0].log_probability())
             else:
-                result = np.exp(log_pair_probability(self, *map(Span.point, given), *spans, params))
+                first, second = [*map(Span.point, given), *spans]
+                result = np.exp(log_pair_probability(self, first, second, params))
             return np.where(
                 np.any(np.broadcast_arrays(*[low >= high for low, high in limits]), axis=0), 0.0, result
             )
@@ -215,7 +216,7 @@ class Copula:
 
     @quiet
     def hinv(self, u: Any, *params: Any, given: int = 0) -> np.ndarray:
-        """Invert `hfunc`: at rows (u, p), return the v where it equals p; with ``given=1``, rows are (p, v)."""
+        """Invert `hfunc`: return v at rows (u, p); with ``given=1``, u at rows (p, v)."""
 
         def inverse(copula: Copula, x: Sequence[Any], *params: Any) -> Any:
             copula, values = copula.among([given, 1 - given], *params)
@@ -258,7 +259,7 @@ class Copula:
 
     @quiet
     def rvs(self, *params: Any, size: int | None = None, dim: int = 2, rng: Any = None) -> np.ndarray:
-        """Draw `size` rows of `dim` probabilities. Parameters may differ by row; `rng` is a seed or Generator."""
+        """Draw `size` rows of `dim` probabilities. Parameters may differ by row."""
         copula, values = self.stated(dim, params)
         shape = np.broadcast_shapes(*map(np.shape, values), (1,) if size is None else size)
         return special.expit(

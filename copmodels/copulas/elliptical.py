@@ -97,9 +97,8 @@ class Elliptical(Copula):
         return chain(joint, total(z), total(squares), theta, *shape) - singles
 
     def distribution(self, x: Sequence[Real], theta: Real, *shape: Real) -> Real:
-        return self.radial.pair_distribution(
-            *[self.radial.score(column, *shape) for column in x], theta, *shape
-        )
+        first, second = (self.radial.score(column, *shape) for column in x)
+        return self.radial.pair_distribution(first, second, theta, *shape)
 
     def conditional(self, x: Sequence[Real], theta: Real, *shape: Real) -> Real:
         first, second = (self.radial.score(column, *shape) for column in x)

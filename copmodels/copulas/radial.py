@@ -31,57 +31,37 @@ def _points(dim: int) -> np.ndarray:
 
 
 class Radial:
-    """A spherical distribution, which may have shape parameters. This class is the normal one."""
+    """A spherical distribution. Its methods take its shape parameters last."""
 
     start: tuple[Any, ...] = ()
 
-    def score(self, x: Real) -> Real:
+    def score(self, x: Real, *shape: Real) -> Real:
         """Return one coordinate's quantile at log-odds x."""
-        return normal_score(x)
+        raise NotImplementedError
 
-    def log_odds(self, z: Real) -> Real:
+    def log_odds(self, z: Real, *shape: Real) -> Real:
         """Return the log-odds of one coordinate's distribution function."""
-        return normal_log_odds(z)
+        raise NotImplementedError
 
-    def log_kernel(self, square: Real, dim: int) -> Real:
+    def log_kernel(self, square: Real, dim: int, *shape: Real) -> Real:
         """Return the log density at a squared length."""
-        return -0.5 * square - dim * HALF_LOG_2PI
+        raise NotImplementedError
 
-    def given(self, square: Real, count: int) -> tuple[Real, Sequence[Real]]:
+    def given(self, square: Real, count: int, *shape: Real) -> tuple[Real, Sequence[Real]]:
         """Return the scale and shape of the other coordinates, given `count` with this squared length."""
-        return 1.0, ()
+        raise NotImplementedError
 
-    def tail(self, rho: Any) -> Any:
+    def tail(self, rho: Any, *shape: Real) -> Any:
         """Return the coefficient of tail dependence."""
-        return 0.0
+        raise NotImplementedError
 
     def mixed(self, rng: np.random.Generator, normals: np.ndarray, shape: Sequence[Any]) -> list[Any]:
         """Turn correlated normal draws into draws of the copula, as log-odds."""
-        return list(normal_log_odds(normals))
+        raise NotImplementedError
 
-    def pair_distribution(self, first: Real, second: Real, rho: Real) -> Real:
+    def pair_distribution(self, first: Real, second: Real, rho: Real, *shape: Real) -> Real:
         """Return the distribution function of two correlated coordinates."""
-        # Owen's formula divides by each score.
-        h, k = (np.where(value_of(z) == 0, 1e-100, value_of(z)) for z in (first, second))
-        r = value_of(rho)
-        rest = (1.0 - r) * (1.0 + r)
-        root = np.sqrt(rest)
-        k_given_h, h_given_k = (k - r * h) / root, (h - r * k) / root
-        owen = special.owens_t(h, k_given_h / h) + special.owens_t(k, h_given_k / k)
-        value = 0.5 * (special.ndtr(h) + special.ndtr(k) - ((h < 0) != (k < 0))) - owen
-        if not order_of([first, second, rho]):
-            return value
-        square = h * h + k_given_h**2
-        density = np.exp(-0.5 * square) / (2 * np.pi * root)
-        slopes, curves = {2: density}, {(2, 2): density * (r + h * k - r * square) / rest, (0, 1): density}
-        for i, z, at, other, own in (
-            (0, first, h, k_given_h, h_given_k),
-            (1, second, k, h_given_k, k_given_h),
-        ):
-            if type(z) is Jet:
-                slopes[i] = np.exp(-0.5 * at * at - HALF_LOG_2PI) * special.ndtr(other)
-                curves[i, i], curves[i, 2] = -at * slopes[i] - r * density, -density * own / root
-        return compose(value, slopes, curves, [first, second, rho])
+        raise NotImplementedError
 
     def _whitened(self, factor: np.ndarray, given: Sequence[Any], shape: Sequence[Any]) -> list[Any]:
         """Return the spherical coordinates of the first responses."""
@@ -134,6 +114,51 @@ class Radial:
 
 def _centre(factor: np.ndarray, known: Sequence[Any]) -> Any:
     return sum(factor[..., len(known), j] * w for j, w in enumerate(known))
+
+
+class NormalRadial(Radial):
+    """The spherical normal distribution."""
+
+    def score(self, x: Real) -> Real:
+        return normal_score(x)
+
+    def log_odds(self, z: Real) -> Real:
+        return normal_log_odds(z)
+
+    def log_kernel(self, square: Real, dim: int) -> Real:
+        return -0.5 * square - dim * HALF_LOG_2PI
+
+    def given(self, square: Real, count: int) -> tuple[Real, Sequence[Real]]:
+        return 1.0, ()
+
+    def tail(self, rho: Any) -> Any:
+        return 0.0
+
+    def mixed(self, rng: np.random.Generator, normals: np.ndarray, shape: Sequence[Any]) -> list[Any]:
+        return list(normal_log_odds(normals))
+
+    def pair_distribution(self, first: Real, second: Real, rho: Real) -> Real:
+        # Owen's formula divides by each score.
+        h, k = (np.where(value_of(z) == 0, 1e-100, value_of(z)) for z in (first, second))
+        r = value_of(rho)
+        rest = (1.0 - r) * (1.0 + r)
+        root = np.sqrt(rest)
+        k_given_h, h_given_k = (k - r * h) / root, (h - r * k) / root
+        owen = special.owens_t(h, k_given_h / h) + special.owens_t(k, h_given_k / k)
+        value = 0.5 * (special.ndtr(h) + special.ndtr(k) - ((h < 0) != (k < 0))) - owen
+        if not order_of([first, second, rho]):
+            return value
+        square = h * h + k_given_h**2
+        density = np.exp(-0.5 * square) / (2 * np.pi * root)
+        slopes, curves = {2: density}, {(2, 2): density * (r + h * k - r * square) / rest, (0, 1): density}
+        for i, z, at, other, own in (
+            (0, first, h, k_given_h, h_given_k),
+            (1, second, k, h_given_k, k_given_h),
+        ):
+            if type(z) is Jet:
+                slopes[i] = np.exp(-0.5 * at * at - HALF_LOG_2PI) * special.ndtr(other)
+                curves[i, i], curves[i, 2] = -at * slopes[i] - r * density, -density * own / root
+        return compose(value, slopes, curves, [first, second, rho])
 
 
 def _t_pair_distribution(h: Any, k: Any, rho: Any, log_df: Any) -> Any:
@@ -195,4 +220,4 @@ class StudentRadial(Radial):
         return compose(value, slopes, curves, args)
 
 
-NORMAL, STUDENT = Radial(), StudentRadial()
+NORMAL, STUDENT = NormalRadial(), StudentRadial()

@@ -1,6 +1,7 @@
 """The copula's part of the likelihood, where responses may be points or intervals."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -49,8 +50,8 @@ def _log_integral(
     top = (levels + rule.log_weights).max(axis=-1)
     # Nodes that add nothing are dropped, since their derivatives may have overflowed.
     terms = where(
-        levels + rule.log_weights > top[:, None] - 45,
-        np.exp(heights + (rule.log_weights - top[:, None])),
+        levels + rule.log_weights > top[..., None] - 45,
+        np.exp(heights + (rule.log_weights - top[..., None])),
         0.0,
     )
     area = each(lambda a: a.sum(axis=-1), terms)
@@ -100,22 +101,20 @@ def _log_rectangle(copula: Any, first: Span, second: Span, params: Sequence[Real
     small = value_of(probability) < SMALL
     if not np.any(small):
         return np.log(probability)
-    swapped, swapped_params = copula.among([1, 0], *params)
     narrower = value_of(first.log_probability()) <= value_of(second.log_probability())
-    lost = []
-    for mask, *arguments in (
-        (narrower, copula, first, second, params),
-        (~narrower, swapped, second, first, swapped_params),
-    ):
-        if np.any(small & mask):
-            rows = np.atleast_1d(small & mask)
-            oriented, across, other, values = arguments
-            pick = lambda x, rows=rows: select(rows, x)  # noqa: E731
-            part = _log_small_rectangle(
-                oriented, across.indexed(pick), other.indexed(pick), [pick(p) for p in values]
-            )
-            lost.append((rows, part))
-    return where(small, scatter(lost[0][0].shape, *zip(*lost)), np.log(probability))
+    cases = [
+        (small & narrower, partial(_log_small_rectangle, copula)),
+        (small & ~narrower, partial(_swapped, _log_small_rectangle, copula)),
+    ]
+    return where(small, _by_rows(cases, first, second, params), np.log(probability))
+
+
+def _swapped(
+    function: Callable[..., Real], copula: Any, first: Span, second: Span, params: Sequence[Real]
+) -> Real:
+    """Call `function` with the two responses in the other order."""
+    other, values = copula.among([1, 0], *params)
+    return function(other, second, first, values)
 
 
 def log_pair_probability(copula: Any, first: Span, second: Span, params: Sequence[Real]) -> Real:
@@ -124,18 +123,17 @@ def log_pair_probability(copula: Any, first: Span, second: Span, params: Sequenc
     def points(a: Span, b: Span, params: Sequence[Real]) -> Real:
         return chain(lambda u, v, *params: copula.log_density([u, v], *params), a.upper, b.upper, *params)
 
-    def given_second(a: Span, b: Span, params: Sequence[Real]) -> Real:
-        swapped, values = copula.among([1, 0], *params)
-        return _log_given(swapped, b.upper, a, values)
+    def given_first(copula: Any, a: Span, b: Span, params: Sequence[Real]) -> Real:
+        return _log_given(copula, a.upper, b, params)
 
     if first.exact is True and second.exact is True:
         return points(first, second, params)
     one, two = np.asarray(first.exact), np.asarray(second.exact)
-    cases = [
+    cases: list[tuple[Any, Callable[..., Real]]] = [
         (one & two, points),
-        (one & ~two, lambda a, b, params: _log_given(copula, a.upper, b, params)),
-        (~one & two, given_second),
-        (~one & ~two, lambda a, b, params: _log_rectangle(copula, a, b, params)),
+        (one & ~two, partial(given_first, copula)),
+        (~one & two, partial(_swapped, given_first, copula)),
+        (~one & ~two, partial(_log_rectangle, copula)),
     ]
     return _by_rows(cases, first, second, params)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,9 @@ def squared_distance(z: Sequence[Real], partials: Sequence[Real]) -> Real:
     """Return z' R⁻¹ z, with its derivatives in closed form, where R has these partial correlations."""
     dim, rho = len(z), _stacked(partials)
     factor = cholesky_factor(rho, dim)
-    inverse = np.linalg.inv(factor)
+    # A correlation that has rounded to one makes its own rows NaN, and must not stop the others.
+    singular = ~(factor[..., np.arange(dim), np.arange(dim)] > 1e-150).all(axis=-1)[..., None, None]
+    inverse = np.where(singular, np.nan, np.linalg.inv(np.where(singular, np.eye(dim), factor)))
     white = _times(inverse, np.stack(np.broadcast_arrays(*map(value_of, z))))
     value, order = (white * white).sum(axis=0), order_of([*z, *partials])
     if not order:
@@ -93,7 +96,7 @@ class Unstructured(Copula):
 
     def __init__(self, base: Any, names: Sequence[str]) -> None:
         self.base, self.radial, self.name, self.names = base, base.radial, base.name, list(names)
-        self.max_dim, self.pairs = len(names), list(zip(*np.triu_indices(len(names), 1)))
+        self.max_dim, self.pairs = len(names), list(combinations(range(len(names)), 2))
         theta, *shape = base.parameters
         labels = [f"{names[j]},{names[i]}{';' * bool(j)}{','.join(names[:j])}" for j, i in self.pairs]
         self.parameters = (*(replace(theta, name=f"theta({label})") for label in labels), *shape)

@@ -63,8 +63,9 @@ def climb(target: Target, start: np.ndarray, maxiter: int = 300) -> tuple[np.nda
         trial, slope = target(points[active] + step, 1)
         change = gradient[active] - slope
         curve = (step * change).sum(axis=1)
-        # A failed step teaches the curvature too, unless it went far enough to meet another landscape.
-        taught = (curve > 1e-10) & (trial > value[active] - 20)
+        # A failed step teaches the curvature too, but a cliff's would stunt every later step.
+        gentle = np.linalg.norm(change, axis=1) < 1e6 * np.linalg.norm(step, axis=1)
+        taught = (curve > 1e-10) & (trial > value[active] - 20) & gentle
         unit = (step / curve[:, None])[taught, :, None]
         left = np.eye(size) - unit * change[taught, None, :]
         inverse[active[taught]] = (

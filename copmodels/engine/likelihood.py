@@ -86,7 +86,7 @@ class Likelihood:
         return Objective(self.predictors[self.parts[j]], terms, data.nobs, data.weights)
 
     def of_copula(self, spans: Sequence[Span], data: Data) -> Objective:
-        """Return the copula's part of the log-likelihood at fixed margins, as a function of its coefficients."""
+        """Return the copula's part at fixed margins, as a function of its coefficients."""
 
         def terms(pick: Pick, params: list[Real]) -> Real:
             return log_dependence(self.copula, [span.indexed(pick) for span in spans], params)
@@ -94,7 +94,7 @@ class Likelihood:
         return Objective(self.predictors[self.parts[-1]], terms, data.nobs, data.weights)
 
     def joint(self, data: Data, ranks: Mapping[int, Span] | None = None, margins: bool = True) -> Objective:
-        """Return the log-likelihood, or without `margins` the copula's part, as a function of all coefficients.
+        """Return the whole, or without `margins` the copula's part, as a function of all coefficients.
 
         `ranks` holds the spans of the margins that the copula sees only through ranks.
         """

@@ -46,7 +46,7 @@ class Predictor:
         return self.basis.shape[1]
 
     def at(self, coefs: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
-        """Return the predictor for a batch of coefficients, of shape (batch, rows), or (batch, 1) if constant."""
+        """Return the predictor for a batch of coefficients, of shape (batch, rows or 1)."""
         if self.constant:
             return coefs
         eta = coefs @ self.basis[rows].T

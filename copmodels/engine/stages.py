@@ -54,7 +54,7 @@ class Estimate:
 
 
 def normal_scores_correlation(spans: Sequence[Span], data: Data) -> np.ndarray:
-    """Return a batch of correlation matrices of the responses' normal scores, safely inside the valid ones."""
+    """Return a batch of correlation matrices of the normal scores, safely inside the valid ones."""
     rows = slice(None, None, -(-data.nobs // 20_000))
     scores = [
         np.clip(np.nan_to_num(normal_score(span.indexed(lambda a: a[:, rows]).at(0.0))), -5, 5)

@@ -215,8 +215,6 @@ class Replicates:
         DataFrame
             The lower ends in column 0, and the upper in column 1.
         """
-        if callable(alpha):
-            alpha, function = 0.05, alpha
         estimate = self.params if function is None else pd.Series(function(self.params))
         draws, pulls = self.draws if function is None else self.apply(function), None
         if choose("method", method, ("percentile", "bca")) == "bca":

@@ -71,11 +71,11 @@ def residuals(fit: Fit, kind: str, rng: Any) -> pd.DataFrame:
 
 
 @quiet
-def influence(fit: Fit) -> pd.DataFrame:
+def influence(fit: Fit, refits: int | None = None) -> pd.DataFrame:
     """Return how much each coefficient falls when each row is left out.
 
     Small samples are refitted without each row. In large ones a first-order formula serves, except for
-    the rows of greatest pull or leverage, where it can be far off.
+    the rows of greatest pull or leverage, where it can be far off. `refits` is how many rows to refit.
     """
     spec, weights = fit.spec, fit.equations.weights
     one_copy = weights if spec.sampled else np.minimum(weights, 1.0)
@@ -83,7 +83,7 @@ def influence(fit: Fit) -> pd.DataFrame:
     pull = np.abs(changes / np.sqrt(np.diag(fit.cov))).max(axis=1)
     leverage = np.max([np.einsum("ij,ij->i", p.basis, p.basis) for p in spec.likelihood.predictors], axis=0)
     ranks = np.minimum(stats.rankdata(-pull, "ordinal"), stats.rankdata(-leverage, "ordinal"))
-    chosen = np.argsort(ranks, kind="stable")[: REFIT_VALUES // spec.footprint]
+    chosen = np.argsort(ranks, kind="stable")[: REFIT_VALUES // spec.footprint if refits is None else refits]
     for part in slices(len(chosen), 100) if len(chosen) else ():
         rows = chosen[part]
         kept = np.tile(weights, (len(rows), 1))
@@ -97,8 +97,11 @@ def influence(fit: Fit) -> pd.DataFrame:
 def residual_trends(fit: Fit, rng: Any) -> pd.DataFrame:
     """Test whether the level, or the spread, of each response's quantile residuals moves with a covariate."""
     rows, frame = {}, fit.spec.frame
+    # A response is tied to the other residuals by the copula, and to its own by definition.
+    responses = {outcome.column for outcome in fit.spec.sample.outcomes}
+    covariates = [name for name in fit.spec.covariates if name not in responses]
     for name, x in zip(fit.spec.responses, probabilities(fit, rng)):
-        for covariate in fit.spec.covariates:
+        for covariate in covariates:
             column, found = frame[covariate], []
             for values in (x, np.abs(x - np.median(x))):
                 if isinstance(column.dtype, pd.CategoricalDtype):

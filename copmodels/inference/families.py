@@ -20,8 +20,8 @@ def _listed(given: Any) -> list[Any]:
 
 def parameter_names(margin_choices: Any, copula_choices: Any) -> tuple[set[str], set[str]]:
     """Return the names that may head a part of a formula, for margins and for copulas."""
-    own_margins = [*margins.REGISTRY.values(), *map(margins.get, _listed(margin_choices))]
-    own_copulas = [*copulas.REGISTRY.values(), *map(copulas.get, _listed(copula_choices))]
+    own_margins: list[Any] = [*margins.REGISTRY.values(), *map(margins.get, _listed(margin_choices))]
+    own_copulas: list[Any] = [*copulas.REGISTRY.values(), *map(copulas.get, _listed(copula_choices))]
     of_margins = {p.name for family in own_margins for p in family.parameters[1:]}
     of_margins |= {"zero", "one", *(f"cut{k}" for k in range(1, MAX_CATEGORIES))}
     return of_margins, {p.name.partition("(")[0] for family in own_copulas for p in family.parameters}

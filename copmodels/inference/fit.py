@@ -226,7 +226,9 @@ class Fit:
     @classmethod
     def from_state(cls, spec: Specification, state: Mapping[str, Any]) -> Fit:
         """Undo `to_state`."""
-        stored = {name: np.asarray(state[name])[None if name != "smoothing" else ...] for name in _STORED}
+        stored: dict[str, Any] = {
+            name: np.asarray(state[name])[None if name != "smoothing" else ...] for name in _STORED
+        }
         estimate = Estimate(coefs=spec.from_user(state["params"]), **stored)
         fit = cls(
             spec, estimate, Settings(**state["settings"]), Covariance(**state["covariance"]), state["cov"]

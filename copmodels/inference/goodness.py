@@ -117,19 +117,17 @@ def goodness_of_fit(fit: Fit, repetition: Repetition) -> pd.DataFrame:
         failed, boundary = int(lost.sum()), int(np.sum(table[:, 0] == Status.BOUNDARY))
         pvalues = (1 + np.sum(lost | ~(table[:, 1:] < observed), axis=0)) / (1 + len(table))
         notes.append(
-            f"P-values are from {len(table)} parametric bootstrap replicates, each refitted; {boundary} ended "
+            f"P-values are from {len(table)} refitted parametric replicates; {boundary} ended "
             f"on a boundary, and {failed} did not converge and count as exceedances."
         )
         for name, margin, y in zip(spec.responses, spec.margins, spec.data.responses):
             if step := rounding_step(margin, y):
                 notes.append(f"{name} is rounded to {step:g}, so its simulated values were rounded alike.")
     if any(span.exact is not True for span in fit.fitter.spans):
-        notes.append(
-            "Discrete and censored rows are spread at random over their intervals, so the statistics vary with rng."
-        )
+        notes.append("Discrete and censored rows are randomised, so the statistics vary with rng.")
     if len(spec.responses) > 2:
         notes.append(
-            f"The copula's statistics are means over {len(tested_pairs(len(spec.responses)))} pairs of responses."
+            f"The copula's statistics are means over {len(tested_pairs(len(spec.responses)))} pairs."
         )
     frame = pd.DataFrame({"statistic": observed, "pvalue": pvalues}, pd.Index(names, name="test"))
     frame.attrs = {"notes": notes, "n_failed": failed, "n_boundary": boundary}

@@ -82,7 +82,8 @@ def smooth_tests(fit: Fit) -> pd.DataFrame:
                     np.ceil(np.diag(2 * freedom - freedom @ freedom)[columns].sum() - 0.05), 1, len(columns)
                 )
             )
-            root = np.linalg.qr(equation.design.matrix[:, smooth.columns], mode="r")
+            basis = equation.design.matrix[:, smooth.columns]
+            root = np.linalg.cholesky(basis.T @ basis + 1e-9 * np.eye(len(columns))).T
             values, vectors = np.linalg.eigh(root @ fit.cov[np.ix_(columns, columns)] @ root.T)
             statistic = np.sum(
                 (vectors[:, -rank:].T @ root @ fit.params[columns]) ** 2 / np.maximum(values[-rank:], 1e-200)
@@ -118,7 +119,7 @@ def term_tests(fit: Fit) -> pd.DataFrame:
 
 
 def same_responses(first: Fit, second: Fit) -> list[int]:
-    """Return where the second fit has each response of the first; or raise, unless their data are the same."""
+    """Return where the second fit has each response of the first, or raise if their data differ."""
     one, two = first.spec, second.spec
     if set(one.responses) != set(two.responses):
         raise InputError(f"The models have different responses: {one.responses} and {two.responses}.")
@@ -128,7 +129,7 @@ def same_responses(first: Fit, second: Fit) -> list[int]:
         np.array_equal(a, b) for a, b in [*pairs, (first.equations.weights, second.equations.weights)]
     ):
         raise InputError(
-            f"The models were fitted to different rows or weights ({one.data.nobs} and {two.data.nobs} rows). "
+            f"The models have different rows or weights ({one.data.nobs} and {two.data.nobs} rows). "
             "Drop the rows that either lacks, and fit both again."
         )
     return order

@@ -35,7 +35,7 @@ def critical_value(alpha: float) -> float:
 def _linearised(
     law: Law, quantity: Quantity
 ) -> Iterator[tuple[slice, list[Any], list[np.ndarray], np.ndarray, np.ndarray]]:
-    """Yield, by block: the rows, the reduced predictors, their designs, those designs' columns, and slopes."""
+    """Yield, by block: the rows, the reduced predictors, their designs and columns, and slopes."""
     likelihood, every = law.spec.likelihood, np.arange(len(law.spec.names))
     for rows in slices(law.size, BLOCK):
         seeds = [

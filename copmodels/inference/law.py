@@ -71,6 +71,7 @@ class Law:
         """Return an equation's matrix, which has one row if it is constant, and its offset."""
         design = self.spec.equations[number].design
         if id(design) not in self._designs:
+            built: tuple[np.ndarray, np.ndarray | None]
             if design.is_constant:
                 built = design.matrix[:1], None
             elif self.overrides.keys() & set(design.variables):
@@ -139,7 +140,7 @@ class Law:
 
     @quiet
     def part(self, part: int) -> tuple[Any, list[Any]]:
-        """Return a margin, or for part -1 the copula, with its estimated parameters of shape (1, rows or 1)."""
+        """Return a margin, or for part -1 the copula, with its parameters of shape (1, rows or 1)."""
         return self.unpack([part], ALL, self.etas(self.numbers(part)))[0]
 
     @quiet

@@ -1,6 +1,7 @@
 """Average marginal effects of the data's columns, on the responses and on Kendall's tau."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,15 +63,20 @@ def _contrasts(law: Law, name: str) -> Iterator[tuple[str, Any, Any, Any]]:
             )
 
 
+def _predicted(j: int, which: str | None, q: float | None, law: Law) -> Quantity:
+    return predictions(law, which, q, None)[1][j]
+
+
+def _tau(pair: tuple[int, int], law: Law) -> Quantity:
+    return measures(law, pair)["tau"]
+
+
 def marginal_effects(fit: Fit, which: str | None, q: float | None, alpha: float) -> pd.DataFrame:
     """Return the mean slope of each prediction in each numeric column, and its mean change across levels."""
     spec, law = fit.spec, Law(fit)
-    targets: dict[str, Callable[[Law], Quantity]] = {
-        name: lambda law, j=j: predictions(law, which, q, None)[1][j]
-        for j, name in enumerate(spec.responses)  # type: ignore[misc]
-    }
+    targets = {name: partial(_predicted, j, which, q) for j, name in enumerate(spec.responses)}
     for name, pair in distinct_pairs(spec).items() if spec.copula.parameters else ():
-        targets[f"tau({name})" if name else "tau"] = lambda law, pair=pair: measures(law, pair)["tau"]  # type: ignore[misc]
+        targets[f"tau({name})" if name else "tau"] = partial(_tau, pair)
     weights, rows = fit.equations.weights / fit.equations.weights.sum(), {}
     for name in spec.covariates:
         for label, high, low, distance in _contrasts(law, name):
@@ -84,4 +90,5 @@ def marginal_effects(fit: Fit, which: str | None, q: float | None, alpha: float)
                     rows[target, label] = up - down, np.sqrt(gradient @ fit.cov @ gradient)
     order = sorted(rows, key=lambda key: list(targets).index(key[0]))
     index = pd.MultiIndex.from_tuples(order, names=["outcome", "variable"])
-    return estimate_table(*np.reshape([rows[key] for key in order], (-1, 2)).T, index, alpha)
+    estimate, se = np.reshape([rows[key] for key in order], (-1, 2)).T
+    return estimate_table(estimate, se, index, alpha)

@@ -197,8 +197,8 @@ def lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> TestResu
     failed, boundary = status > Status.BOUNDARY, int(np.sum(status == Status.BOUNDARY))
     draws = np.where(failed, np.inf, np.maximum(gains, 0.0))
     method = (
-        f"parametric bootstrap of {len(draws)} replicates; {boundary} ended on a boundary, and {failed.sum()} "
-        "did not converge and count as exceedances"
+        f"parametric bootstrap of {len(draws)} replicates; {boundary} ended on a boundary, and "
+        f"{failed.sum()} did not converge and count as exceedances"
     )
     pvalue = (1 + np.sum(draws >= statistic)) / (1 + len(draws))
     return TestResult(name, statistic, float(pvalue), df, method, draws, int(failed.sum()), boundary)
@@ -207,16 +207,17 @@ def lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> TestResu
 def _embedded(full: Fit, null: Fit) -> np.ndarray:
     """Return the null's estimate in the full model's coordinates; NaN where it has no place inside."""
     start = np.full_like(full.estimate.coefs, np.nan)
-    known = {e.label: (p, columns, flag) for e, p, columns, flag in zip(
-        null.spec.equations, null.spec.likelihood.predictors, null.spec.likelihood.columns, null.estimate.flags[0]
-    )}  # fmt: skip
+    known = {
+        equation.label: i for i, equation in enumerate(null.spec.equations) if not null.estimate.flags[0, i]
+    }
     for equation, own, columns in zip(
         full.spec.equations, full.spec.likelihood.predictors, full.spec.likelihood.columns
     ):
         if equation.label in known and (
             equation.response is not None or full.spec.copula.name == null.spec.copula.name
         ):
-            predictor, theirs, flag = known[equation.label]
-            if not flag:
-                start[:, columns] = own.closest(predictor.at(null.estimate.coefs[:, theirs]))
+            i, theirs = known[equation.label], null.spec.likelihood
+            start[:, columns] = own.closest(
+                theirs.predictors[i].at(null.estimate.coefs[:, theirs.columns[i]])
+            )
     return start

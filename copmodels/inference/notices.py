@@ -25,7 +25,7 @@ def rotation_hint(fit: Fit) -> str:
     turns = ("90", "270") if lean < 0 else ("", "180")
     options = " or ".join(f"'{base}{turn}'" for turn in turns) if len(matrix) == 2 else "'gaussian' or 't'"
     sign = "negative" if lean < 0 else "positive"
-    return f" The residual dependence is {sign}, which the {spec.copula.name} copula cannot express: try {options}."
+    return f" The residual dependence is {sign}, which {spec.copula.name} cannot express: try {options}."
 
 
 def _boundary(fit: Fit, equation: Equation, eta: np.ndarray) -> str:
@@ -35,8 +35,8 @@ def _boundary(fit: Fit, equation: Equation, eta: np.ndarray) -> str:
     hint = rotation_hint(fit) if equation.response is None and equation.parameter.ceiling < np.inf else ""
     margins = " The margins remain usable." if equation.response is None else ""
     return (
-        f"{equation.label} is on the boundary of its range{rows} (at its {'upper' if upper else 'lower'} bound), "
-        f"where the model reaches {limit}. Its coefficients and their standard errors mean little.{hint}{margins}"
+        f"{equation.label} is on the boundary{rows}: at its {'upper' if upper else 'lower'} bound, where "
+        f"the model reaches {limit}. Its coefficients and their errors mean little.{hint}{margins}"
     )
 
 

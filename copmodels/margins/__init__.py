@@ -12,10 +12,10 @@ from copmodels.margins.unit import MBUR, Beta, Kumaraswamy
 from copmodels.numerics.parameters import LINKS, Parameter
 
 __all__ = [
-    "ALD", "COUNTS", "GEV", "LINKS", "MBUR", "POSITIVE", "REAL", "REGISTRY", "UNIT", "Bernoulli", "Beta", "Empirical",
-    "Fisk", "Gamma", "GumbelL", "GumbelR", "Inflated", "InverseGaussian", "Kumaraswamy", "LogNormal",
-    "Logistic", "Margin", "NegativeBinomial", "Normal", "Observed", "Ordinal", "Parameter", "Poisson",
-    "QuantileMargin", "StudentT", "Support", "Weibull", "ZeroTruncated", "get", "register",
+    "ALD", "COUNTS", "GEV", "LINKS", "MBUR", "POSITIVE", "REAL", "REGISTRY", "UNIT", "Bernoulli", "Beta",
+    "Empirical", "Fisk", "Gamma", "GumbelL", "GumbelR", "Inflated", "InverseGaussian", "Kumaraswamy",
+    "LogNormal", "Logistic", "Margin", "NegativeBinomial", "Normal", "Observed", "Ordinal", "Parameter",
+    "Poisson", "QuantileMargin", "StudentT", "Support", "Weibull", "ZeroTruncated", "get", "register",
 ]  # fmt: skip
 
 REGISTRY: dict[str, type[Margin]] = {

@@ -129,7 +129,8 @@ class Margin:
                 f"The {self.name} margin does not model a quantile. Use 'mbur', 'kumaraswamy' or 'ald', or "
                 "read its quantiles from predict(which='quantile', q=...)."
             )
-        return type(self)(**self.options | {"q": q})
+        options: dict[str, Any] = self.options | {"q": q}
+        return type(self)(**options)
 
     @property
     def is_continuous(self) -> bool:
@@ -178,9 +179,8 @@ class Margin:
         y, lower, upper = observed
         if lower is None or upper is None:
             return self.span(y, *params)
-        return Span.between(
-            *(self.log_odds_anywhere(end, *params) for end in (lower, upper)), exact=lower == upper
-        )
+        low, high = (self.log_odds_anywhere(end, *params) for end in (lower, upper))
+        return Span.between(low, high, exact=lower == upper)
 
     def observe(self, observed: Observed, params: Sequence[Any], place: bool) -> tuple[Real, Any]:
         """Return each row's log-likelihood and, if `place`, its `Span`."""

@@ -15,7 +15,6 @@ from copmodels.margins.real import MU, LocationScale
 from copmodels.numerics.jet import Jet, Real, value_of
 from copmodels.numerics.quantile import quantile_regression
 from copmodels.numerics.special import log_expit
-from copmodels.numerics.tails import log_odds_of
 
 
 class Ranked(Margin):
@@ -53,7 +52,7 @@ class ALD(Ranked, QuantileMargin, LocationScale):
     def standard_log_odds(self, z: Real) -> Real:
         lower = value_of(z) < 0
         log_tail = z * (lower - self.q) + np.where(lower, np.log(self.q), np.log1p(-self.q))
-        return log_odds_of(log_tail) * (2.0 * lower - 1.0)
+        return (log_tail - np.log1p(-np.exp(log_tail))) * (2.0 * lower - 1.0)
 
     def standard_quantile(self, x: np.ndarray) -> np.ndarray:
         below = (log_expit(x) - np.log(self.q)) / (1 - self.q)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -102,6 +103,14 @@ class Model(GenericLikelihoodModel):
         Model.__init__(model, spec)
         return model
 
+    def without_data(self) -> Self:
+        """Return a copy that keeps only the names."""
+        model, data = object.__new__(type(self)), copy(self.data)
+        data.xnames, data.ynames, data._cache = self.data.xnames, self.data.ynames, {}
+        data.endog = data.exog = data.orig_endog = data.orig_exog = None
+        model.__dict__ = vars(self) | {"spec": None, "endog": None, "exog": None, "data": data}
+        return model
+
     def to_state(self) -> dict[str, Any]:
         """Return the model as plain data."""
         return {"sample": self.spec.sample.to_state()} | families_state(self.spec.margins, self.spec.family)
@@ -115,7 +124,7 @@ class Model(GenericLikelihoodModel):
         return cls.of(Specification(sample, *(families or restore_families(state))))
 
     def own_code(self) -> tuple[Environment, Any]:
-        """Return the arguments of `from_state` that plain data cannot hold: the user's functions and families."""
+        """Return what `from_state` needs beside plain data: the user's own functions and families."""
         families = [*self.spec.margins, self.spec.family]
         packaged = all(type(getattr(f, "base", f)).__module__.startswith("copmodels.") for f in families)
         return self.spec.sample.functions(), None if packaged else (self.spec.margins, self.spec.family)

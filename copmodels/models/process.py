@@ -34,7 +34,7 @@ class QuantileProcess(ProcessPlots):
         moved = [name for name, margin in zip(spec.responses, spec.margins) if margin.q is not None]
         if not moved:
             raise UnsupportedError(
-                "No margin models a quantile. Use 'mbur', 'kumaraswamy' or 'ald', or read quantiles from predict(q=...)."
+                "No margin models a quantile. Use 'mbur', 'kumaraswamy' or 'ald', or call predict(q=...)."
             )
         if not levels:
             raise InputError("Give at least one level in qs.")

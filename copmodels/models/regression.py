@@ -223,7 +223,7 @@ class CopulaRegressionResults(RegressionPlots, ConditionalResults):
         return nested.lr_test(self._fit, restricted._fit, name, Repetition(reps, **options))
 
     def vuong_test(self, other: CopulaRegressionResults) -> TestResult:
-        """Test whether this model and another, not nested, fit equally well. A positive z favours this one."""
+        """Test whether two models that are not nested fit equally well. A positive z favours this one."""
         return hypotheses.vuong_test(self._fit, other._fit)
 
     def clarke_test(self, other: CopulaRegressionResults) -> TestResult:
@@ -271,7 +271,7 @@ class CopulaRegressionResults(RegressionPlots, ConditionalResults):
         return changes / self.bse if standardize else changes
 
     def path_model(self, **options: Any) -> Any:
-        """Fit the path model of the same variables and rows. `options` are those of `PathModel`."""
+        """Fit the path model of the same variables and rows. `options` are its margins and copula."""
         return path_model_of(self._fit.spec, **options)
 
     def quantile_process(self, qs: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9)) -> QuantileProcess:

@@ -34,9 +34,10 @@ class Bootstrap(BootstrapPlots, Replicates):
 
     def summary(self, alpha: float = 0.05, method: str = "percentile") -> Table:
         """Return `summary_frame` as a formatted table, with the counts of replicates."""
+        name = "BCa" if method.lower() == "bca" else "percentile"
         note = (
-            f"{1 - alpha:.0%} {'BCa' if method.lower() == 'bca' else 'percentile'} intervals from {self.reps} replicates. "
-            f"{self.n_boundary} ended on a boundary and were kept; {self.n_failed} did not converge and were left out."
+            f"{100 - 100 * alpha:g}% {name} intervals from {self.reps} replicates. {self.n_boundary} ended "
+            f"on a boundary and were kept; {self.n_failed} did not converge and were left out."
         )
         return Table(self.summary_frame(alpha, method), f"{self.kind.capitalize()} bootstrap", [note])
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from copy import copy
 from functools import cached_property
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -248,12 +247,7 @@ class Results(Presented, Estimates, GenericLikelihoodModelResults, ResultsWrappe
     def remove_data(self) -> None:
         """Drop the data from memory. Estimates, Wald tests and information criteria remain."""
         _ = self.llf, self.k_params, self.warnings, self._terms
-        model = self.model.__class__.__new__(self.model.__class__)
-        vars(model).update(vars(self.model), spec=None, endog=None, exog=None, data=copy(self.model.data))
-        vars(model.data).update(
-            dict.fromkeys(["endog", "exog", "orig_endog", "orig_exog"]), _cache={}, row_labels=None
-        )
-        model.data.xnames, model.data.ynames = self.model.data.xnames, self.model.data.ynames
+        model = self.model.without_data()
         self.model, self._fitted, self.endog, self.exog = model, None, None, None  # type: ignore[assignment]
 
     def to_state(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def rank_log_odds(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """Return the log-odds of average rank / (n + 1) along the last axis, counting each row `weights` times."""
+    """Return the log-odds of average rank / (n + 1) along the last axis, with `weights` as counts."""
     values, counts = np.broadcast_arrays(values, 1.0 if weights is None else weights.astype(float))
     order = np.argsort(values, axis=-1)
     ordered, counts = np.take_along_axis(values, order, -1), np.take_along_axis(counts, order, -1)

@@ -10,7 +10,6 @@ from math import log, pi, sqrt
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import Polynomial
 from scipy import special
 
 from copmodels.numerics.branches import patch
@@ -172,10 +171,10 @@ UFUNCS[np.logaddexp] = logaddexp
 
 
 def _series(coefficients: Sequence[float]) -> Callable[[Real], Real]:
-    series = Polynomial(coefficients)
-    first, second = series.deriv().coef[::-1], series.deriv(2).coef[::-1]
+    series = np.array(coefficients[::-1], dtype=float)
+    first, second = np.polyder(series), np.polyder(series, 2)
     return primitive(
-        lambda x: np.polyval(series.coef[::-1], x), lambda x, y: (np.polyval(first, x), np.polyval(second, x))
+        lambda x: np.polyval(series, x), lambda x, y: (np.polyval(first, x), np.polyval(second, x))
     )
 
 

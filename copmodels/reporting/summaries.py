@@ -178,7 +178,7 @@ def regression_summary(
 ) -> Summary:
     """Return the summary of a copula regression, whose ``summary_frame`` is `frame`."""
     spec, several = fit.spec, len(fit.spec.responses) > 1
-    facts = ({"Copula": spec.copula.name} if several else {}) | {
+    facts: dict[str, Any] = ({"Copula": spec.copula.name} if several else {}) | {
         "Estimator": estimator_text(fit),
         "Covariance": covariance_text(fit),
     }

@@ -149,7 +149,11 @@ def in_a_new_process(code):
 
 
 def start_and_memory():
-    code = "import time, statsmodels.base.model; t = time.process_time(); import copmodels; print(time.process_time() - t)"
+    code = """
+import time, statsmodels.base.model
+start = time.process_time()
+import copmodels
+print(time.process_time() - start)"""
     show(
         "import copmodels, after statsmodels' base model",
         min(in_a_new_process(code) for _ in range(5)),

@@ -5,9 +5,18 @@ import pandas as pd
 
 import copmodels as cm
 
-SHAPES = dict(
-    sigma=0.5, shape=2.5, phi=12, df=5, xi=0.1, alpha=0.5, cut1=-0.4, cut2=0.9, delta=1.5, zero=0.25
-)
+SHAPES = {
+    "sigma": 0.5,
+    "shape": 2.5,
+    "phi": 12,
+    "df": 5,
+    "xi": 0.1,
+    "alpha": 0.5,
+    "cut1": -0.4,
+    "cut2": 0.9,
+    "delta": 1.5,
+    "zero": 0.25,
+}
 
 
 def sample(margins, copula, rows, covariates=5, seed=0, curved=False, theta_slope=0.3):

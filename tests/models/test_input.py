@@ -183,7 +183,7 @@ data = {f"y{j}": np.arange(n) * (j + 1.0) % 97 for j in range(51)} | {"id": np.a
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**29,) * 2)
 for model in (cm.copreg, cm.suqr, cm.pathmodel):
-    for formula in ("y0 + y1 ~ C(id)", " + ".join(f"y{j}" for j in range(51)) + " ~ id", "y0 ~ " + "id+" * 9000 + "id"):
+    for formula in ("y0 + y1 ~ C(id)", "+".join(list(data)[:51]) + " ~ id", "y0 ~ id" + "+id" * 9000):
         try:
             model(formula, data)
         except cm.InputError as error:
