@@ -11,7 +11,7 @@ from copmodels.numerics.branches import quiet
 # A mode this far below the best, in log density, holds too little mass to be given a chain.
 NEGLIGIBLE = 10.0
 # Below this acceptance rate, gradients buy effective draws more cheaply than independent proposals do.
-LEAST_ACCEPTANCE = 0.35
+LEAST_ACCEPTANCE = 0.6
 PATH_LENGTH, WANTED_ACCEPTANCE, MOST_STEPS = 1.8, 0.75, 24
 
 

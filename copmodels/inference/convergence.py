@@ -70,6 +70,9 @@ def _run(
     # One block of everything varies more, and had the dearer warm-up, so it starts with more to spare.
     effective = 220 if len(samplers) == 1 else 130
     wanted = schedule.draws or int(persistence * max(effective, 1000 / schedule.chains))
+    if any(isinstance(sampler, Mirrored) for sampler in samplers):
+        # Independent proposals that need much more than this are stalling, and should give way.
+        cap = min(cap, 3 * wanted)
     method = " and ".join(sorted({sampler.name for sampler in samplers}))
     pieces, done = [], 0
     while True:
@@ -78,7 +81,7 @@ def _run(
             count = piece.stop - piece.start
             pieces.append(np.concatenate([sampler.run(count) for sampler in samplers], axis=2))
             bar.update(count)
-        raw, done = np.concatenate(pieces, axis=1), wanted
+        raw, done = np.ascontiguousarray(np.concatenate(pieces, axis=1)), wanted
         draws = finish(raw)
         rhat, ess = diagnose("rhat", draws), diagnose("ess", draws)
         growth = np.nan_to_num(

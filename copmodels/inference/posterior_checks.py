@@ -40,7 +40,8 @@ def natural_draws(posterior: Posterior) -> dict[str, np.ndarray]:
 
     Coefficients of anything else are as they were. A correlation matrix gives ordinary correlations.
     """
-    spec, flat, found = posterior.spec, posterior.flat, {}
+    spec, flat = posterior.spec, posterior.flat
+    found: dict[str, np.ndarray] = {}
     for equation, columns in zip(spec.equations, spec.likelihood.columns):
         if equation.label in spec.responses or not equation.design.is_constant:
             found |= dict(zip(spec.names[columns], flat[:, columns].T))

@@ -150,8 +150,8 @@ class SUQRResults(ConditionalResults):
         rows = self._left_out
         if doubtful := int((rows["pareto_k"] > RELIABLE_K).sum()):
             warnings.warn(
-                f"Pareto k is over {RELIABLE_K} in {doubtful} of {len(rows)} rows, whose influence makes this "
-                "estimate unreliable. loo(pointwise=True) shows which.",
+                f"Pareto k is over {RELIABLE_K} in {doubtful} of {len(rows)} rows, whose influence makes "
+                "this estimate unreliable. loo(pointwise=True) shows which.",
                 FitWarning,
                 stacklevel=2,
             )
@@ -174,7 +174,7 @@ class SUQRResults(ConditionalResults):
         except ImportError as error:
             raise UnsupportedError("to_arviz needs ArviZ. Install it with: pip install arviz") from error
         drawn = self._posterior
-        groups = {
+        groups: dict[str, Any] = {
             "posterior": dict(zip(self.params.index, np.moveaxis(drawn.run.draws.copy(), 2, 0))),
             "observed_data": dict(zip(drawn.spec.responses, self.endog.T)),
         }

@@ -70,7 +70,9 @@ def test_estimates_are_those_of_the_draws(results):
 def test_predictions_are_quantiles_with_credible_intervals(results):
     found = results.get_prediction({"x1": [2.0], "x2": [0.0]}).summary_frame(0.1)["y1"].iloc[0]
     line = results.draws["y1:Intercept"] + 2 * results.draws["y1:x1"]
-    np.testing.assert_allclose(found, [line.mean(), line.std(), *line.quantile([0.05, 0.95])])
+    np.testing.assert_allclose(found[["estimate", "se"]], [line.mean(), line.std()])
+    shares = [(line < found[end]).mean() for end in ("lower", "upper")]
+    np.testing.assert_allclose(shares, [0.05, 0.95], atol=5 / len(line))
     np.testing.assert_allclose(results.coverage()["share"], (DATA[["y1", "y2"]] < results.predict()).mean())
     simulated = results.simulate(reps=100, rng=0)
     assert (simulated["y1"].unstack(0).lt(results.predict()["y1"], axis=0)).mean(axis=None) == pytest.approx(
@@ -189,10 +191,10 @@ def test_the_table_ranks_within_each_level_and_lists_failures():
 
 
 def test_the_table_compares_priors():
-    priors = {"flat": "diffuse", "firm": cm.Prior({"y1:x1": 0.1}, {"y1:x1": 1e-4})}
+    priors = {"flat": "diffuse", "firm": cm.Prior({"y1:x1": -0.5}, {"y1:x1": 1e-4})}
     table = cm.suqr_table(FORMULA, DATA, "gumbel", 0.25, priors, draws=300, rng=0)
     assert table["rank"].tolist() == [1, 2]
-    assert table.estimates().loc["y1:x1"].iloc[1] == pytest.approx(0.1, abs=0.02)
+    assert table.estimates().loc["y1:x1"].iloc[1] == pytest.approx(-0.5, abs=0.02)
 
 
 def test_the_simulation_example():

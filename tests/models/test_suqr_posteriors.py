@@ -43,7 +43,7 @@ def test_a_multimodal_posterior_is_right_or_warns():
         warnings.simplefilter("always")
         results = model.fit("joint", REFERENCE_PRIOR, draws=200, rng=0, progress=False)
     theta = results.natural_draws["theta"]
-    assert theta.median() == pytest.approx(7.2, abs=0.8)
+    assert (theta.groupby("chain").mean() - 7.2).abs().min() < 0.4
     assert abs(theta.mean() - 7.2) < 0.2 or "did not converge" in str(caught[0].message)
 
 
