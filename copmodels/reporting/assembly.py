@@ -10,7 +10,9 @@ from copmodels.reporting.options import Options
 from copmodels.reporting.path_chapter import PathChapter
 from copmodels.reporting.regression_chapter import RegressionChapter, UnconvergedChapter
 from copmodels.reporting.suqr_chapter import SUQRChapter
-from copmodels.reporting.wording import listed
+from copmodels.reporting.wording import counted, listed
+
+LONGEST_SUBJECT = 60
 
 
 def _chapter(results: Any, options: Options) -> Chapter:
@@ -22,7 +24,9 @@ def _chapter(results: Any, options: Options) -> Chapter:
 def single_report(results: Any, options: Options) -> Report:
     """Return the report of one model."""
     chapter = _chapter(results, options)
-    title = options.title or f"{chapter.kind} of {listed(map(options.labels, chapter.responses), 4)}"
+    names = listed(map(options.labels, chapter.responses))
+    subject = names if len(names) <= LONGEST_SUBJECT else counted(len(chapter.responses), "response")
+    title = options.title or f"{chapter.kind} of {subject}"
     return Report(title, chapter.blocks(), options.digits, options.templates)
 
 

@@ -1,6 +1,7 @@
 """The sections that describe any model before and after its results: specification, data and provenance."""
 
 import platform
+from collections.abc import Sequence
 from importlib.metadata import version
 from itertools import combinations
 from typing import Any
@@ -20,7 +21,7 @@ from copmodels.version import __version__
 GREEK = {"mu": "μ", "sigma": "σ", "phi": "φ", "alpha": "α", "xi": "ξ", "theta": "θ", "delta": "δ", "df": "ν"}
 MAX_EQUATIONS = 20
 MAX_LEVELS = 12
-MAX_CORRELATED = 7
+MAX_PAIRS = 28
 name = Equations.name
 
 
@@ -47,12 +48,14 @@ def _predictor_line(spec: Specification, equation: Equation, number: int, labels
 
 def model_equations(spec: Specification, labels: Labels) -> list[Block]:
     """Return each response's distribution, the copula, and the predictors that have covariates."""
-    count, lines, levels = len(spec.responses), [], []
+    count, lines = len(spec.responses), []
+    by_level: dict[float, list[str]] = {}
     for j, (response, margin) in enumerate(zip(spec.responses[:MAX_EQUATIONS], spec.margins)):
         symbols = [_symbol(spec, e, labels) for e in spec.equations if e.response == j]
         lines.append(f"{name(labels(response))} ~ {name(family_name(margin.name))}({', '.join(symbols)})")
         if margin.q is not None:
-            levels.append(f"the {centre_name(margin.q)} of {labels(response)}")
+            by_level.setdefault(margin.q, []).append(labels(response))
+    levels = [f"the {centre_name(q)} of {listed(names)}" for q, names in by_level.items()]
     joint = [e for e in spec.equations if e.response is None]
     if count > 1:
         shared = dict.fromkeys(GREEK.get(base := e.label.partition("(")[0], name(base)) for e in joint)
@@ -65,7 +68,7 @@ def model_equations(spec: Specification, labels: Labels) -> list[Block]:
         "F is the joint distribution function, C the copula, and each numbered F that of one response."
         * (count > 1),
         f"The location μ is {listed(levels)}." if levels else "",
-        "Each θ is the partial correlation of a pair, given the responses after the semicolon."
+        "Each θ is the partial correlation of a pair, given the responses before the first of the two."
         * hasattr(spec.copula, "pairs"),
         "A factor has a coefficient for each of its contrasts."
         * any(equation.design.references for equation in varying),
@@ -89,18 +92,23 @@ def _level_counts(columns: dict[str, pd.Series], labels: Labels) -> Table:
     return Table(frame, "Levels of the factors", notes, {"Share": "percent"}, name="levels")
 
 
-def _rank_correlations(columns: dict[str, np.ndarray], labels: Labels) -> Table:
-    names = list(columns)[:MAX_CORRELATED]
-    rows = [(labels(a), labels(b), *kendall_test(columns[a], columns[b])) for a, b in combinations(names, 2)]
-    frame = pd.DataFrame(rows, columns=["Variable", "With", "tau", "pvalue"])
+def _rank_correlations(
+    columns: dict[str, np.ndarray], responses: Sequence[str], labels: Labels
+) -> list[Block]:
+    names = sorted(columns, key=lambda name: name not in responses)
+    pairs = [(a, b) for a, b in combinations(names, 2) if a in responses]
+    rows = {(labels(a), labels(b)): kendall_test(columns[a], columns[b]) for a, b in pairs[:MAX_PAIRS]}
+    if not rows:
+        return []
+    frame = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows)), ["tau", "pvalue"])
     note = joined(
         "Kendall's tau-b of the raw values, with no allowance for covariates, clusters or serial order.",
-        f"The first {len(names)} of the {len(columns)} numeric variables." * (len(names) < len(columns)),
+        f"The first {MAX_PAIRS} of {len(pairs):,} pairs." * (len(pairs) > MAX_PAIRS),
     )
-    return Table(frame, "Rank correlations", [note], name="correlations")
+    return [Table(frame, "Rank correlations with the responses", [note], name="correlations")]
 
 
-def data_blocks(spec: Specification, labels: Labels, rows: str) -> list[Block]:
+def data_blocks(spec: Specification, responses: Sequence[str], labels: Labels, rows: str) -> list[Block]:
     """Return a sentence on the `rows`, and tables that describe the responses and covariates."""
     columns = {
         outcome.name: pd.Series(
@@ -129,7 +137,7 @@ def data_blocks(spec: Specification, labels: Labels, rows: str) -> list[Block]:
     if factors:
         blocks.append(_level_counts(factors, labels))
     varied = {key: own for key, own in numbers.items() if np.ptp(own) > 0}
-    return blocks + ([_rank_correlations(varied, labels)] if len(varied) > 1 else [])
+    return blocks + _rank_correlations(varied, responses, labels)
 
 
 def provenance(facts: dict[str, Any]) -> list[Block]:

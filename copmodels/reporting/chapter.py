@@ -85,7 +85,7 @@ class Chapter:
 
     def data(self) -> list[Block]:
         """Describe the rows."""
-        return background.data_blocks(self.spec, self.labels, self.writer.rows())
+        return background.data_blocks(self.spec, self.responses, self.labels, self.writer.rows())
 
     def computation(self) -> dict[str, Any]:
         """Return the facts of how the estimate was found."""

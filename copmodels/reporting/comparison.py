@@ -11,7 +11,7 @@ from copmodels.reporting import summaries
 from copmodels.reporting.document import Table
 from copmodels.reporting.labels import Labels
 from copmodels.reporting.path_summary import path_facts
-from copmodels.reporting.wording import listed
+from copmodels.reporting.wording import family_name, listed
 
 
 def model_kind(results: Any) -> str:
@@ -57,14 +57,14 @@ def _comparable_groups(models: Mapping[str, Any]) -> list[list[str]]:
 def _description(results: Any) -> dict[str, Any]:
     fit, kind = results._fit, model_kind(results)
     spec, bayesian = fit.spec, kind == "SUQR"
-    margins = (m.name + ("" if m.q is None else f" ({m.q:g})") for m in spec.margins)
-    path = dict(path_facts(fit).pairs) if kind == "Path model" else {}
+    margins = (family_name(m.name) + ("" if m.q is None else f" ({m.q:g})") for m in spec.margins)
+    path: dict[str, Any] = dict(path_facts(fit).pairs) if kind == "Path model" else {}
     links = (margin.parameters[0].link for margin in spec.margins)
     return {
         "Model": kind,
         "Margins": ", ".join(dict.fromkeys(margins)),
         "Links": "" if path else ", ".join(dict.fromkeys(links)),
-        "Copula": path.get("Copula", spec.copula.name) if len(spec.responses) > 1 else "",
+        "Copula": family_name(path.get("Copula", spec.copula.name)) if len(spec.responses) > 1 else "",
         "Estimator": f"{results.posterior} posterior"
         if bayesian
         else path.get("Estimator", summaries.estimator_text(fit)),
@@ -104,7 +104,11 @@ def _coefficients(results: Any) -> pd.DataFrame:
     )
     frame = frame.drop(list(summaries.smooth_coefficients(spec)), errors="ignore")
     # The copulas' parameters have different links and meanings, so each family has its own rows.
-    own = {e.label: f"{e.label}, {spec.copula.name} copula" for e in spec.equations if e.response is None}
+    own = {
+        e.label: f"{e.label}, {family_name(spec.copula.name)} copula"
+        for e in spec.equations
+        if e.response is None
+    }
     if model_kind(results) == "Path model":
         own = {name: f"{name}, standardised paths" for name in spec.responses}
     frame["equation"] = [own.get(label, label) for label in frame["equation"]]

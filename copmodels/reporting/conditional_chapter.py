@@ -75,9 +75,8 @@ class ConditionalChapter(Chapter):
         if not self.spec.covariates:
             return "The model has no covariates."
         if not isinstance(self.effects, Refusal):
-            return self.writer.associations(
-                self.effects if self._as_coefficients is None else self._as_coefficients
-            )
+            plain = self._as_coefficients
+            return self.writer.associations(self.effects if plain is None else plain, plain is None)
         frame = self.results.summary_frame(self.alpha)
         slopes = frame[frame["equation"].isin(self.spec.responses) & (frame["term"] != "Intercept")]
         clear = ((slopes["lower"] > 0) | (slopes["upper"] < 0)).sum()
@@ -91,10 +90,25 @@ class ConditionalChapter(Chapter):
         """The coefficients' rows, if every marginal effect is simply a coefficient."""
         if isinstance(self.effects, Refusal):
             return None
-        frame = (
-            self.results.summary_frame(self.alpha).set_index(["equation", "term"]).reindex(self.effects.index)
+        frame, rows = self.results.summary_frame(self.alpha), []
+        for (outcome, _), effect in self.effects["estimate"].items():
+            same = (frame["equation"] == outcome) & np.isclose(frame["estimate"], effect, 1e-7, 0)
+            rows += list(frame.index[same][:1])
+        return frame.loc[rows].set_axis(self.effects.index) if len(rows) == len(self.effects) else None
+
+    def readable(self, table: Table) -> Table:
+        """Return a table of coefficients relabelled, with the constant parameters of pairs in one block."""
+        spec, rows = self.spec, {}
+        title = "Partial correlations, each given the responses before its first (atanh link)"
+        equations = [equation for equation in spec.equations if equation.response is None]
+        for equation, pair in zip(equations, getattr(spec.copula, "pairs", ())):
+            if equation.design.is_constant:
+                key = summaries.equation_title(spec, equation), "Intercept"
+                rows[key] = title, self.canvas.pair_name(spec, pair)
+        index = [rows.get(key) or tuple(map(self.labels.title, key)) for key in table.frame.index]
+        return (
+            replace(table, frame=table.frame.set_axis(pd.MultiIndex.from_tuples(index))) if index else table
         )
-        return frame if np.allclose(frame["estimate"], self.effects["estimate"], 1e-6, 0) else None
 
     def effects_blocks(self) -> list[Block]:
         """Return the table of marginal effects, unless it would repeat the coefficients."""

@@ -50,6 +50,8 @@ def coefficients(
 ) -> Figure:
     """Draw the intervals of a ``summary_frame``, in a panel for each equation."""
     frame = frame.loc[notable(spec, list(frame.index), params)]
+    if params is None and (frame["term"] != "Intercept").any():
+        frame = frame[frame["term"] != "Intercept"]
     groups = [(label, part) for label, part in frame.groupby("equation", sort=False)]
     groups, left_out = first_few(groups, "equations", MAX_PANELS if params is None else len(groups))
     most = MAX_TERMS if params is None else len(frame)
@@ -90,7 +92,12 @@ def smooths(fit: Fit, canvas: Canvas, terms: Any = None) -> Figure:
             equation, smooth, block = found[name]
             (grid, basis), columns = smooth.curve(), block[smooth.columns]
             curve = basis @ fit.params[columns]
-            variances = np.einsum("ij,jk,ik->i", basis, fit.cov[np.ix_(columns, columns)], basis)
+            # A centred curve's own error pinches to zero, and so its band takes in that of the mean level
+            # (Marra and Wood 2012). A varying coefficient is not centred.
+            means = equation.design.matrix.mean(axis=0)
+            rows = np.tile(means * np.allclose(means[smooth.columns], 0), (len(grid), 1))
+            rows[:, smooth.columns] = basis
+            variances = ((rows @ fit.cov[np.ix_(block, block)]) * rows).sum(axis=1)
             half = critical_value(canvas.alpha) * np.sqrt(np.maximum(variances, 0))
             dated = grid.dtype.kind == "M"
             values = spec.frame[smooth.variables[0]]
@@ -107,7 +114,8 @@ def smooths(fit: Fit, canvas: Canvas, terms: Any = None) -> Figure:
                 mark_dates(ax)
     caption = joined(
         f"Smooth terms on the link scale, with pointwise {percent(canvas.alpha)} bands and effective "
-        "degrees of freedom. Ticks mark the data.",
+        "degrees of freedom. The band of a centred curve includes the error of its level. Ticks mark "
+        "the data.",
         left_out,
     )
     return Figure(figure, caption, f"Curves of {listed(map(canvas.labels, names))}, with bands.", "smooths")
@@ -120,6 +128,8 @@ def influence(spec: Specification, pulls: pd.DataFrame, canvas: Canvas, params: 
         most = pulls[names].abs().max().round(8).nlargest(6).index
         left_out = f"The figure shows the 6 of {len(names):,} coefficients that move most." * (len(names) > 6)
         names = [name for name in names if name in most]
+    # The last digits of a refit are noise, which would differ after saving and loading.
+    pulls = pulls[names].round(4)
     threshold = 2 / np.sqrt(len(pulls))
     with canvas.panels(len(names)) as (figure, axes):
         for ax, name in zip(axes, names):

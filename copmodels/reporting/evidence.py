@@ -74,11 +74,11 @@ def _has_terms(equation: Equation) -> bool:
 
 
 class Evidence:
-    """What is known of a copula regression beyond its coefficients."""
+    """What is known of a copula regression, from `reps` replicates and, if `refit`, fits without one row."""
 
-    def __init__(self, results: Any, reps: int, seed: int) -> None:
+    def __init__(self, results: Any, reps: int, refit: bool, seed: int) -> None:
         self.results, self.fit, self.seed = results, results._fit, seed
-        self.reps = reps
+        self.reps, self.refit = reps, refit
 
     def _test(self, fit: Fit, formula: str | None, copula: str | None, reps: int) -> NestedTest:
         null = fit.on(nested.restricted_spec(fit.spec, formula, copula))
@@ -127,7 +127,10 @@ class Evidence:
     @cached_property
     def influence(self) -> pd.DataFrame:
         """Each row's pull on each coefficient, in standard errors."""
-        return self.results.influence()
+        if self.refit:
+            return self.results.influence()
+        first_order = self.fit.resampling_pulls(by_row=True)
+        return pd.DataFrame(first_order, self.fit.spec.index, self.fit.spec.names) / self.results.bse
 
     @cached_property
     def pivot(self) -> Pivot | None:

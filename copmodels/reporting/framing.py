@@ -14,7 +14,7 @@ MAX_TICKS = 8
 def name_ticks(ax: Axes, axis: str, names: Sequence[object]) -> None:
     """Label positions 0, 1, 2, ... of the "x" or "y" axis with `names`; with only some, if they are many."""
     ticks, width = range(0, len(names), -(-len(names) // MAX_TICKS)), panel_size(ax)[0]
-    room = width / len(ticks) - 2 if axis == "x" else 0.3 * width
+    room = width / len(ticks) - 6 if axis == "x" else 0.3 * width
     texts = [wrap(names[i], room, SMALL_SIZE, max_lines=2) for i in ticks]
     (ax.set_xticks if axis == "x" else ax.set_yticks)(ticks, texts, parse_math=False)
 

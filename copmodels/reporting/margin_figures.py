@@ -14,13 +14,13 @@ from copmodels.inference.law import Law
 from copmodels.inference.prediction import predictions
 from copmodels.inference.repetition import generator
 from copmodels.inference.simulation import simulated
-from copmodels.margins.base import checked_level
+from copmodels.margins.base import Observed, checked_level
 from copmodels.numerics.branches import quiet
 from copmodels.reporting import framing, painters
 from copmodels.reporting.canvas import Canvas, chosen_responses, equally_weighted, representative
 from copmodels.reporting.document import Figure
 from copmodels.reporting.painters import Series
-from copmodels.reporting.profiles import HELD, Profile, variables_of
+from copmodels.reporting.profiles import HELD, Profile, spelled, variables_of
 from copmodels.reporting.wording import centre_name, joined, listed, percent
 
 # Sorting and counting are cheap, so these figures keep far more rows than a scatter plot does.
@@ -39,14 +39,21 @@ def _observed(fit: Fit, j: int) -> np.ndarray:
 
 def _mark_levels(fit: Fit, j: int, ax: Any, axis: str) -> None:
     if (levels := fit.spec.levels[j]) is not None:
-        framing.name_ticks(ax, axis, levels)
+        framing.name_ticks(ax, axis, list(map(spelled, levels)))
+
+
+def _as_recorded(y: Observed) -> np.ndarray:
+    """Return simulated values with each censored one at its limit, or the middle of its interval."""
+    if y.lower is None or y.upper is None:
+        return y.values
+    return np.where(np.isinf(y.lower), y.upper, np.where(np.isinf(y.upper), y.lower, (y.lower + y.upper) / 2))
 
 
 def _recorded_density(fit: Fit, j: int, rng: Any) -> Series:
     """Return the histogram of values simulated and censored like the data, which no density describes."""
     edges = painters.bin_edges(_observed(fit, j))
     batches = simulated(fit, generator(rng), int(np.clip(SIMULATED_VALUES // fit.spec.data.nobs, 1, 100)))
-    values = np.concatenate([data.responses[j].values.ravel() for data, _ in batches])
+    values = np.concatenate([_as_recorded(data.responses[j]).ravel() for data, _ in batches])
     heights = np.histogram(values, edges)[0] / len(values) / np.diff(edges)
     return Series(np.repeat(edges, 2)[1:-1], np.repeat(heights, 2))
 
@@ -78,6 +85,8 @@ def distributions(fit: Fit, canvas: Canvas, responses: Any = None, rng: Any = 0)
     caption = joined(
         "Observed values (bars) and the fitted distribution averaged over the rows (line).",
         steps if stepped else "",
+        "A margin that works on ranks takes its shape from its own residuals."
+        * any(spec.margins[j].ranked for j in shown),
         left_out,
         sampled,
     )
@@ -130,7 +139,9 @@ def fitted_curves(
     ]
     lines = [_fitted_lines(profile, j, qs, uncertainty, canvas.alpha) for profile, j in zip(profiles, shown)]
     rows, sampled = equally_weighted(fit)
-    with canvas.panels(len(shown)) as (figure, axes):
+    # Long names of responses or levels need wider panels, and read better above them.
+    wordy = max(len(canvas.labels(spec.responses[j])) for j in shown) > 30
+    with canvas.panels(len(shown), columns=min(len(shown), 2) if wordy else None) as (figure, axes):
         for ax, j, profile, (centre, others) in zip(axes, shown, profiles, lines):
             painters.curves(
                 ax,
@@ -138,7 +149,7 @@ def fitted_curves(
                 points=(profile.scattered(rows.spec.frame[profile.name]), _observed(rows, j)),
                 joined=profile.levels is None,
                 xlabel=canvas.labels(profile.name),
-                ylabel=canvas.labels(spec.responses[j]),
+                **{"title" if wordy else "ylabel": canvas.labels(spec.responses[j])},
             )
             profile.mark(ax)
             _mark_levels(fit, j, ax, "y")

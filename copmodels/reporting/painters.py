@@ -326,7 +326,7 @@ def _scatter(ax: Axes, x: ArrayLike, y: ArrayLike) -> None:
         extremes = np.argsort(both, axis=1)[:, np.r_[:10, -10:0]].ravel()
         both = both[:, np.union1d(_evenly(both.shape[1], MAX_POINTS - len(extremes)), extremes)]
     dense = both.shape[1] > _MAX_VECTOR_POINTS
-    size, alpha = (1.8, 0.35) if dense else (3.2, 0.7)
+    size, alpha = (1.8, 0.35) if dense else (2.4, 0.5) if both.shape[1] > 100 else (3.2, 0.7)
     ax.plot(
         *both, "o", color=GREY, markersize=size, alpha=alpha, markeredgewidth=0, zorder=1, rasterized=dense
     )

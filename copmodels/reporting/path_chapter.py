@@ -13,7 +13,7 @@ from copmodels.reporting.document import Block, Code, Equations, Figure, Notice,
 from copmodels.reporting.evidence import Refusal, attempt
 from copmodels.reporting.grid import HEADERS
 from copmodels.reporting.options import Options
-from copmodels.reporting.wording import joined, listed, p_equals, percent
+from copmodels.reporting.wording import family_name, joined, listed, p_equals, percent
 
 MAX_DRAWN = 20
 MAX_OUTCOMES = 4
@@ -52,20 +52,24 @@ class PathChapter(Chapter):
     def _bootstrap(self) -> Any:
         return attempt(self.results.bootstrap, self.reps, rng=self.options.seed) if self.reps else None
 
+    @property
+    def _resampled(self) -> bool:
+        return self._bootstrap is not None and not isinstance(self._bootstrap, Refusal)
+
     @cached_property
     def _intervals(self) -> pd.DataFrame:
-        resampled = self._bootstrap is not None and not isinstance(self._bootstrap, Refusal)
-        return (self._bootstrap if resampled else self.results).effect_intervals(alpha=self.alpha)
+        return (self._bootstrap if self._resampled else self.results).effect_intervals(alpha=self.alpha)
 
     def _clear(self, effect: str) -> tuple[list[str], int]:
         """Describe the effects of one kind whose interval excludes zero, and count all of that kind."""
+        kind = "bootstrap" * self._resampled
         rows = pd.DataFrame(self._intervals).xs(effect, level="effect").dropna()
         clear = rows[(rows["lower"] > 0) | (rows["upper"] < 0)].sort_values(
             "estimate", key=abs, ascending=False
         )
         return [
             f"{self.labels(source)} ({self.writer.number(row['estimate'])}; "
-            f"{self.writer.interval(row['lower'], row['upper'])})"
+            f"{self.writer.interval(row['lower'], row['upper'], kind)})"
             for source, row in clear.iterrows()
         ], len(rows)
 
@@ -129,9 +133,10 @@ class PathChapter(Chapter):
             lines.append(f"{scores[v]} = {' + '.join(terms)} + ε_{{{i}}}")
         families = {name: margin.name for name, margin in zip(self.spec.responses, self.spec.margins)}
         margins = [
-            f"{family} for {listed(self.labels(name) for name, own in families.items() if own == family)}"
+            f"{family_name(family)} for {listed(self.labels(n) for n in families if families[n] == family)}"
             for family in dict.fromkeys(families.values())
         ]
+        margins = [f"all {family_name(families[self.outcome])}"] if len(margins) == 1 else margins
         text = (
             "z is a variable's standardised score under the copula, P a path and ε a residual. The margins "
             f"are {'; '.join(margins)}."
@@ -204,10 +209,17 @@ class PathChapter(Chapter):
         frame = (
             frame.rename(index=self.labels, level=0).rename(index=titles, level=1).rename_axis([None, None])
         )
+        floor = f"No p-value can be below {2 / (1 + self.reps):.3g}."
         intervals = Table(
             frame,
             f"Effects on {self.labels(self.outcome)}, with intervals",
-            [self._intervals.notes[-1], "Effects that the diagram fixes at zero are not listed."],
+            [
+                joined(
+                    self._intervals.notes[-1],
+                    floor * self._resampled,
+                    "Effects fixed at zero are not listed.",
+                )
+            ],
             name="effect_intervals",
             headers=summaries.interval_headers(self.alpha),
         )

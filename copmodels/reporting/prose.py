@@ -81,7 +81,7 @@ class Writer:
                 return f"where {self.labels(column)} is {match[1].replace(' - ', ' rather than ')}"
         return f"for each unit more of {self.labels(variable)}"
 
-    def associations(self, effects: pd.DataFrame) -> str:
+    def associations(self, effects: pd.DataFrame, averaged: bool) -> str:
         """Describe the clearest of the average marginal effects on the responses, and count the rest."""
         effects = effects[effects.index.get_level_values(0).isin(self.spec.responses)].dropna()
         if effects.empty:
@@ -98,15 +98,18 @@ class Writer:
                 f"({self.interval(ends[0], ends[1])})."
             )
         several = effects.index.get_level_values(1).nunique() > 1
-        lead = "Averaged over the rows" + ", with any other covariates fixed" * several
-        sentences = [f"{lead}, {s}" if i == 0 else "T" + s[1:] for i, s in enumerate(sentences)]
+        lead = "averaged over the rows, " * averaged + "with the other covariates fixed, " * several
+        sentences = [lead + text for text in sentences[:1]] + sentences[1:]
+        sentences = [text[0].upper() + text[1:] for text in sentences]
         if len(clear) > MAX_FINDINGS:
             sentences.append(
                 f"These are the clearest of {len(clear)} associations whose interval excludes zero."
             )
         if len(unclear):
             pairs = listed((f"{self.labels(y)} with {self.labels(x)}" for y, x in unclear.index), 4)
-            sentences.append(f"The interval includes zero for the average association of {pairs}.")
+            sentences.append(
+                f"The interval includes zero for the {'average ' * averaged}association of {pairs}."
+            )
         return joined(*sentences)
 
     def smooths(self, table: pd.DataFrame) -> str:
@@ -178,7 +181,7 @@ class Writer:
 
     def goodness(self, table: pd.DataFrame, reps: int) -> str:
         """Name the margins, and the copula, that a test of fit rejects."""
-        if table.attrs["n_failed"] > 0.05 * reps or 1 / (1 + reps) > self.alpha:
+        if (1 + table.attrs["n_failed"]) / (1 + reps) > self.alpha:
             return "Too few replicates converged for the tests of fit to reject anything."
         rejected = table.index[table["pvalue"] <= self.alpha]
         level = f"at the {percent(1 - self.alpha)} level"

@@ -22,6 +22,7 @@ from copmodels.reporting.prose import row_name
 from copmodels.reporting.wording import counted, joined, listed
 
 SHOWN_ROWS = 5
+REFIT_WORK = 400_000
 
 
 class RegressionChapter(ConditionalChapter):
@@ -29,7 +30,9 @@ class RegressionChapter(ConditionalChapter):
 
     def __init__(self, results: Any, options: Options) -> None:
         super().__init__(results, options)
-        self.evidence = Evidence(results, self.reps, options.seed)
+        refits = min(REFIT_VALUES // self.spec.data.nobs, self.spec.data.nobs)
+        self.refits = refits if refits * self.work() <= REFIT_WORK else 0
+        self.evidence = Evidence(results, self.reps, self.refits > 0, options.seed)
         self.kind = "Copula regression" if len(self.spec.responses) > 1 else "Regression"
 
     @cached_property
@@ -42,8 +45,8 @@ class RegressionChapter(ConditionalChapter):
         at_edge = isinstance(evidence.independence, NestedTest) and evidence.independence.best.statistic == 0
         if at_edge and self.spec.copula.independence_on_boundary:
             return (
-                "The fit ends at independence, the edge of what this copula can express. It says nothing about "
-                "dependence of the other sign."
+                "The fit ends at independence, the edge of what this copula can express. It says nothing "
+                "about dependence of the other sign."
             )
         sentences = [self.tau_sentence()]
         if isinstance(evidence.independence, NestedTest):
@@ -84,7 +87,7 @@ class RegressionChapter(ConditionalChapter):
         missing = ["A dash marks a value that this fit does not determine."] * bool(
             frame.isna().any(axis=None)
         )
-        return self.labels.table(summaries.coefficient_table(self.spec, frame, self.alpha, [note, *missing]))
+        return self.readable(summaries.coefficient_table(self.spec, frame, self.alpha, [note, *missing]))
 
     def _bootstrap_blocks(self) -> list[Block]:
         found = self.evidence.bootstrap
@@ -106,7 +109,7 @@ class RegressionChapter(ConditionalChapter):
         # The copula's coefficients come last, and are the furthest from normal.
         names, cut = first_few(estimate_figures.notable(self.spec, self.spec.names)[::-1], "coefficients", 6)
         return [
-            self.labels.table(replace(table, title=own.title, notes=notes, name="bootstrap")),
+            self.readable(replace(table, title=own.title, notes=notes, name="bootstrap")),
             estimate_figures.bootstrap_draws(found, self.canvas, names[::-1], cut),
         ]
 
@@ -174,7 +177,10 @@ class RegressionChapter(ConditionalChapter):
         if not any(variables_of(self.spec, j) for j in range(len(self.spec.responses))):
             return []
         found = attempt(borrowed_paths, self.results, self.options)
-        return [left_out("Path effects are", found)] if isinstance(found, Refusal) else found
+        if not isinstance(found, Refusal):
+            return found
+        # The remedy that ends the message is for someone who asked for a path model.
+        return paragraphs(f"Path effects are left out. {found.reason.rsplit('. ', 1)[0].removesuffix('.')}.")
 
     def _criteria(self) -> Table:
         others = {"Constant dependence": self.evidence.constancy, "Independence": self.evidence.independence}
@@ -207,20 +213,19 @@ class RegressionChapter(ConditionalChapter):
                 "Pull": pulls.to_numpy()[rows, columns],
             }
         )
-        refitted = min(REFIT_VALUES // len(pulls), len(pulls))
+        refitted = self.refits
         note = joined(
             "The pull is the estimate less that without the row, in standard errors.",
             f"The model was refitted without each of {counted(refitted, 'row')}; the pulls of the others are "
-            "first-order approximations."
-            if refitted < len(pulls)
-            else "",
+            "first-order approximations." * (0 < refitted < len(pulls)),
+            "All are first-order approximations." * (refitted == 0),
         )
-        what = "slope, or a parameter of the copula," if self.spec.covariates else "coefficient"
-        large = int((sizes.max(axis=1) > 1).sum())
+        plain = every.drop(columns=list(summaries.smooth_coefficients(self.spec)))
+        large = int((plain.abs().max(axis=1) > 1).sum())
         text = (
-            f"{counted(large, 'row')} move{'s' * (large == 1)} a {what} by more than its standard error."
+            f"{counted(large, 'row')} move{'s' * (large == 1)} a coefficient by more than its standard error."
             if large
-            else f"No single row moves a {what} by more than its standard error."
+            else "No single row moves a coefficient by more than its standard error."
         )
         if evidence.pivot and isinstance(evidence.constancy, NestedTest):
             text += (

@@ -11,6 +11,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from copmodels.errors import InputError
 from copmodels.reporting.lettering import FONT_SIZE, LINE_HEIGHT, SMALL_SIZE, panel_size, text_width, wrap
@@ -187,6 +188,20 @@ def _fit_margins(figure: Figure, axes: list[Axes], rows: int, columns: int, head
     extra = rows * max(top + bottom - _TOP - _BOTTOM, 0) + header
     figure.set_figheight(figure.get_figheight() + extra / 72)
     _set_margins(figure, rows, columns, left, top, bottom, header)
+    for ax in axes:
+        _thin_ticks(ax)
+
+
+def _thin_ticks(ax: Axes) -> None:
+    """Ask for fewer numbers along the bottom, while they would touch."""
+    for nbins in (3, 2, 1) if isinstance(ax.xaxis.get_major_locator(), MaxNLocator) else ():
+        ticks = list(ax.xaxis.get_majorticklocs())
+        widest = max(
+            text_width(text, SMALL_SIZE) for text in ax.xaxis.get_major_formatter().format_ticks(ticks)
+        )
+        if (ticks[1] - ticks[0]) / np.ptp(ax.get_xlim()) * panel_size(ax)[0] > widest + 4:
+            return
+        ax.locator_params("x", nbins=nbins, min_n_ticks=2)
 
 
 def _set_margins(

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from copmodels.reporting import background, painters, posterior_figures, posterior_summary
 from copmodels.reporting.chapter import left_out, paragraphs
@@ -67,9 +68,9 @@ class SUQRChapter(ConditionalChapter):
     def coefficients(self) -> list[Block]:
         """Give the posterior of the coefficients."""
         drawn, frame = self.results._posterior, self.results.summary_frame(self.alpha)
-        tables: list[Block] = [posterior_summary.posterior_coefficients(drawn, frame, self.alpha)]
-        tables += posterior_summary.natural_table(drawn, self.results.natural_frame(self.alpha), self.alpha)
-        return [*self.relabelled(tables), *self.effects_blocks(), *self.coefficient_figures()]
+        table = self.readable(posterior_summary.posterior_coefficients(drawn, frame, self.alpha))
+        natural = posterior_summary.natural_table(drawn, self.results.natural_frame(self.alpha), self.alpha)
+        return [table, *self.relabelled(natural), *self.effects_blocks(), *self.coefficient_figures()]
 
     def fit(self) -> list[Block]:
         """Give the criteria and the tests of fit."""
@@ -85,7 +86,9 @@ class SUQRChapter(ConditionalChapter):
         chains, length, size = drawn.run.draws.shape
         note = "R-hat should be under 1.01, and effective sample sizes over 400. MCSE is the error of a mean."
         formats = dict.fromkeys(["ess_bulk", "ess_tail"], "integer")
-        table = replace(self.results.diagnostics().summary(), notes=[note], formats=formats, name="mcmc")
+        table = self.results.diagnostics().summary()
+        frame = table.frame.set_axis(pd.MultiIndex.from_tuples(self.results._terms))
+        table = replace(table, frame=frame, notes=[note], formats=formats, name="mcmc")
         some = f"At most {most} parameters are drawn." * (size > most)
         traces = joined(
             "Traces of the chains, which should overlap and show no drift.",
