@@ -6,10 +6,14 @@ import numpy as np
 from scipy import linalg
 
 from copmodels.engine.approximation import matrix_power
-from copmodels.engine.ranked import rank_correction
+from copmodels.engine.ranked import rank_correction, scaled_residuals
 from copmodels.inference.priors import PriorDensity
 from copmodels.inference.specification import Specification
+from copmodels.numerics.ranks import rank_log_odds
 from copmodels.numerics.span import Span
+
+# Draws of the margins from which their effect on the copula is averaged.
+REDRAWS = 48
 
 
 def _score_covariance(spec: Specification, start: np.ndarray, mean: np.ndarray) -> np.ndarray:
@@ -58,23 +62,55 @@ def _widening(spec: Specification, mean: np.ndarray, root: np.ndarray) -> np.nda
     return factors
 
 
+def _scrambling(
+    spec: Specification, ranks: list[Span], coefs: np.ndarray, mean: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Return how the copula's score at `mean` changes when the residuals are those of the draws `coefs`.
+
+    In large samples the margins' error leaves the ranks alone. But where the errors pile up against a
+    limit, as exponential ones do, it scrambles a whole tail.
+    """
+    likelihood, data, redrawn = spec.likelihood, spec.data, []
+    for j, part in enumerate(likelihood.parts[:-1]):
+        location, scale = likelihood.predictors[part]
+        residuals = scaled_residuals(likelihood, j, data, coefs)
+        if scale.constant:
+            # The scale that divides these residuals is no parameter of the model, so draw its error here.
+            sizes = np.abs(residuals[0])
+            error = sizes.std() / sizes.mean() / np.sqrt(data.nobs)
+            residuals *= np.exp(location.basis @ rng.normal(0, error, (location.size, len(coefs)))).T
+        redrawn.append(Span.point(rank_log_odds(residuals)))
+    moved = likelihood.of_copula(redrawn, data)(np.tile(mean, (len(coefs), 1)), order=1).gradient
+    return moved - likelihood.of_copula(ranks, data)(mean[None], order=1).gradient
+
+
 def calibrated(
-    spec: Specification, start: np.ndarray, ranks: list[Span], prior: PriorDensity, raw: np.ndarray
+    spec: Specification,
+    start: np.ndarray,
+    ranks: list[Span],
+    prior: PriorDensity,
+    raw: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Return draws with the same mean as `raw`, and the covariance that the mean has over samples.
 
     With S the covariance of `raw`, that is S (M + P) S for the margins, where M is their scores' covariance
-    and P the prior's precision. For the copula it is S + S W'W S, where W is each row's effect through the
-    ranks of the others. `start` is the exact quantile regression, and `ranks` are those of its residuals.
+    and P the prior's precision. For the copula it is S + S (W'W + E) S, where W is each row's effect through
+    the ranks of the others, and E the mean square effect of the margins' error. `start` is the exact
+    quantile regression, and `ranks` are those of its residuals.
     """
     likelihood, flat = spec.likelihood, raw.reshape(-1, raw.shape[2])
     mean, last = flat.mean(axis=0), likelihood.blocks[-1]
     margins, centred = slice(last.start), flat - mean
     root, inverse = _roots(centred[:, margins], likelihood.columns[: likelihood.parts[-1].start])
     meat = _score_covariance(spec, start, mean) + prior.precision(mean)[margins, margins]
-    maps = [root * _widening(spec, mean, root) @ matrix_power(root.T @ meat @ root, 0.5) @ inverse]
+    stretch = root * _widening(spec, mean, root) @ matrix_power(root.T @ meat @ root, 0.5) @ inverse
+    centred[:, margins] = centred[:, margins] @ stretch.T
     if last.stop > last.start:
         root, inverse = _roots(centred[:, last], [slice(None)])
-        effects = rank_correction(likelihood, spec.data, mean[last], ranks) @ root
-        maps.append(root @ matrix_power(np.eye(len(root)) + effects.T @ effects, 0.5) @ inverse)
-    return (mean + centred @ linalg.block_diag(*maps).T).reshape(raw.shape)
+        redrawn = start + centred[rng.integers(len(flat), size=REDRAWS)]
+        by_margins = _scrambling(spec, ranks, redrawn, mean[last], rng) / np.sqrt(REDRAWS)
+        effects = np.vstack([rank_correction(likelihood, spec.data, mean[last], ranks), by_margins]) @ root
+        stretch = root @ matrix_power(np.eye(len(root)) + effects.T @ effects, 0.5) @ inverse
+        centred[:, last] = centred[:, last] @ stretch.T
+    return (mean + centred).reshape(raw.shape)

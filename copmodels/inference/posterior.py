@@ -208,7 +208,7 @@ def sample_posterior(
         ]
 
     def finish(raw: np.ndarray) -> np.ndarray:
-        return spec.to_user(raw if kind == "joint" else calibrated(spec, start.coefs, ranks, whole, raw))
+        return spec.to_user(raw if kind == "joint" else calibrated(spec, start.coefs, ranks, whole, raw, rng))
 
     run = run_chains(samplers, finish, schedule)
     return Posterior(

@@ -1,6 +1,6 @@
 """Coverage of the default SUQR posterior's 95% intervals, under errors that are not asymmetric Laplace.
 
-    python tests/benchmarks/study_suqr.py SAMPLES [--rows 500] [--seed 0]
+    python tests/benchmarks/study_suqr.py SAMPLES [--rows 500] [--seed 0] [--errors skewed ...]
 
 Each sample has two equations of one regressor, joined by a Clayton copula, and is fitted with the defaults.
 A cell's share for coefficients pools the four of them; intercepts and slopes are also shown apart.
@@ -46,11 +46,12 @@ def covered(errors, q, rows, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("samples", type=int, help="samples in each of the twelve cells")
+    parser.add_argument("samples", type=int, help="samples in each cell")
     parser.add_argument("--rows", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--errors", nargs="+", choices=LAWS, default=list(LAWS))
     options = parser.parse_args()
-    cells = list(product(LAWS, LEVELS))
+    cells = list(product(options.errors, LEVELS))
     shares = {}
     for (errors, q), rng in zip(cells, np.random.default_rng(options.seed).spawn(len(cells))):
         hits = np.array([covered(errors, q, options.rows, rng) for _ in range(options.samples)])

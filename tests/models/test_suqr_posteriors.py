@@ -160,9 +160,11 @@ def test_dependence_of_the_wrong_sign_names_the_rotation():
 
 def test_a_hundred_parameters_converge():
     rng = np.random.default_rng(0)
-    x, truth = rng.normal(size=(300, 24)), rng.normal(size=(24, 4))
-    y = x @ truth + cm.margins.ALD().ppf(cm.copulas.get("clayton").rvs(1.0, size=300, dim=4, rng=rng), 0, 1)
-    results = cm.SUQR(y, x, copula="clayton").fit("joint", rng=0, progress=False)
+    x, truth = rng.normal(size=(300, 9)), rng.normal(size=(9, 10))
+    y = x @ truth + cm.margins.ALD().ppf(cm.copulas.get("clayton").rvs(1.0, size=300, dim=10, rng=rng), 0, 1)
+    results = cm.SUQR(y, x, copula="clayton").fit(rng=0, progress=False)
     assert len(results.params) == 101 and results.converged
-    errors = ((results.params - np.r_[np.vstack([truth, np.zeros(4)]).T.ravel(), 0]) / results.bse).to_numpy()
+    errors = (
+        (results.params - np.r_[np.vstack([truth, np.zeros(10)]).T.ravel(), 0]) / results.bse
+    ).to_numpy()
     assert 0.75 < errors.std() < 1.3
