@@ -99,7 +99,9 @@ def run_chains(
     """Run the samplers of independent blocks side by side. `finish` maps their draws to those reported."""
     with progress_bar("Sampling", schedule.progress) as bar:
         run = _run(samplers, finish, schedule, bar)
-        if schedule.standard.is_met(run.rhat, run.ess) or not any(isinstance(s, Mirrored) for s in samplers):
+        # A run that the user cut short would fail under any sampler.
+        stalled = run.raw[..., 0].size >= 2000 and not schedule.standard.is_met(run.rhat, run.ess)
+        if not stalled or not any(isinstance(s, Mirrored) for s in samplers):
             return run
         # Independent proposals stall where the posterior's tails outweigh theirs. Gradients do not.
         sturdy: list[Sampler] = [
