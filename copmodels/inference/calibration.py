@@ -55,8 +55,8 @@ def _widening(spec: Specification, mean: np.ndarray, root: np.ndarray) -> np.nda
     likelihood, factors = spec.likelihood, np.ones(len(root))
     for j, part in enumerate(likelihood.parts[:-1]):
         own, sigma = likelihood.columns[part.start], likelihood.parameters(j, mean[None])[1]
-        squares = (likelihood.predictors[part.start].basis @ root[own, own] / sigma.T) ** 2
-        reach = np.sqrt(squares.sum(axis=1, keepdims=True)) + 1e-100
+        squares = (likelihood.predictors[part.start].basis @ root[own, own] / sigma.T) ** 2 + 1e-100
+        reach = np.sqrt(squares.sum(axis=1, keepdims=True))
         noise = (squares**2 / reach).sum(axis=0) / (2 * np.sqrt(np.pi) * squares.sum(axis=0))
         factors[own] = np.sqrt(1 + 3 * noise)
     return factors
@@ -95,7 +95,7 @@ def calibrated(
     """Return draws with the same mean as `raw`, and the covariance that the mean has over samples.
 
     With S the covariance of `raw`, that is S (M + P) S for the margins, where M is their scores' covariance
-    and P the prior's precision. For the copula it is S + S (W'W + E) S, where W is each row's effect through
+    and P the prior's precision. For the copula it is S + S (W'W + 2E) S, where W is each row's effect through
     the ranks of the others, and E the mean square effect of the margins' error. `start` is the exact
     quantile regression, and `ranks` are those of its residuals.
     """
@@ -109,7 +109,8 @@ def calibrated(
     if last.stop > last.start:
         root, inverse = _roots(centred[:, last], [slice(None)])
         redrawn = start + centred[rng.integers(len(flat), size=REDRAWS)]
-        by_margins = _scrambling(spec, ranks, redrawn, mean[last], rng) / np.sqrt(REDRAWS)
+        # Ranks that are scrambled already change less the second time, so the effect counts double.
+        by_margins = _scrambling(spec, ranks, redrawn, mean[last], rng) * np.sqrt(2 / REDRAWS)
         effects = np.vstack([rank_correction(likelihood, spec.data, mean[last], ranks), by_margins]) @ root
         stretch = root @ matrix_power(np.eye(len(root)) + effects.T @ effects, 0.5) @ inverse
         centred[:, last] = centred[:, last] @ stretch.T
