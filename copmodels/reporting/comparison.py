@@ -110,7 +110,7 @@ def _coefficients(results: Any) -> pd.DataFrame:
         if e.response is None
     }
     if model_kind(results) == "Path model":
-        own = {name: f"{name}, standardised paths" for name in spec.responses}
+        own = {name: f"{name}, standardised paths" for name in spec.responses} | {"corr": "Correlations"}
     frame["equation"] = [own.get(label, label) for label in frame["equation"]]
     return frame.set_index(["equation", "term"])[["estimate", "se"]]
 

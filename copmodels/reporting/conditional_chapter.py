@@ -258,10 +258,7 @@ class ConditionalChapter(Chapter):
     @cached_property
     def _trend_tests(self) -> tuple[pd.DataFrame, str]:
         rows, sampled = equally_weighted(self.fitted)
-        frame = residual_trends(rows, self.options.seed).rename_axis([None, None])
-        # Residuals go with a response even where the model is right.
-        observed = [name for outcome in self.spec.sample.outcomes for name in outcome.variables]
-        return frame[~frame.index.isin(observed, level=1)], sampled
+        return residual_trends(rows, self.options.seed).rename_axis([None, None]), sampled
 
     def _trends(self) -> Table:
         frame, sampled = self._trend_tests

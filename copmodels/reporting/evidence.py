@@ -12,13 +12,14 @@ import pandas as pd
 from copmodels.engine.newton import Status
 from copmodels.errors import FitWarning, InputError
 from copmodels.formula.terms import parse_right_side
-from copmodels.inference import nested
+from copmodels.inference import diagnostics, nested
 from copmodels.inference.fit import Fit
 from copmodels.inference.hypotheses import TestResult
 from copmodels.inference.repetition import Repetition
 from copmodels.inference.specification import Equation
 
-MAX_MARGIN_TESTS = 9
+# Tests, times rows, times coefficients squared: each test of a margin refits the whole model.
+MAX_MARGIN_WORK = 200_000_000
 # Rows times coefficients, beyond which one row can hardly matter and refits are slow.
 MAX_REFIT_SIZE = 50_000
 Value = TypeVar("Value")
@@ -74,11 +75,11 @@ def _has_terms(equation: Equation) -> bool:
 
 
 class Evidence:
-    """What is known of a copula regression, from `reps` replicates and, if `refit`, fits without one row."""
+    """What is known of a copula regression, from `reps` replicates and `refits` fits without one row."""
 
-    def __init__(self, results: Any, reps: int, refit: bool, seed: int) -> None:
+    def __init__(self, results: Any, reps: int, refits: int, seed: int) -> None:
         self.results, self.fit, self.seed = results, results._fit, seed
-        self.reps, self.refit = reps, refit
+        self.reps, self.refits = reps, refits
 
     def _test(self, fit: Fit, formula: str | None, copula: str | None, reps: int) -> NestedTest:
         null = fit.on(nested.restricted_spec(fit.spec, formula, copula))
@@ -114,9 +115,11 @@ class Evidence:
 
     @cached_property
     def margins(self) -> dict[str, NestedTest | Refusal]:
-        """For the first few responses, the test that the location has no covariates."""
+        """For each response, the test that the location has no covariates."""
         spec = self.fit.spec
-        own = [e for e in spec.equations if e.label in spec.responses and _has_terms(e)][:MAX_MARGIN_TESTS]
+        own = [e for e in spec.equations if e.label in spec.responses and _has_terms(e)]
+        if len(own) * spec.data.nobs * len(spec.names) ** 2 > MAX_MARGIN_WORK:
+            return {e.label: Refusal("It is slow for a model of this size; lr_test() gives it.") for e in own}
         return {e.label: attempt(self._test, self.fit, _constant(e), None, 0) for e in own}
 
     @cached_property
@@ -127,10 +130,7 @@ class Evidence:
     @cached_property
     def influence(self) -> pd.DataFrame:
         """Each row's pull on each coefficient, in standard errors."""
-        if self.refit:
-            return self.results.influence()
-        first_order = self.fit.resampling_pulls(by_row=True)
-        return pd.DataFrame(first_order, self.fit.spec.index, self.fit.spec.names) / self.results.bse
+        return diagnostics.influence(self.fit, self.refits) / self.results.bse
 
     @cached_property
     def pivot(self) -> Pivot | None:

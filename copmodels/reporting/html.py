@@ -36,6 +36,7 @@ def _environment(templates: Path | None) -> jinja2.Environment:
     environment.filters.update(
         equation=equations.parse, terms=equations.terms, math=_math, image=_image, length_class=_length_class
     )
+    environment.filters["breakable"] = _breakable
     environment.filters["number"] = lambda text: text.replace("-", "−")
     return environment
 
@@ -45,6 +46,12 @@ def _length_class(text: str) -> str:
     if len(text) <= LONG_WORD:
         return "short" if " " in text else "word"
     return "unbroken" if max(map(len, text.split()), default=0) > LONG_WORD else "long"
+
+
+def _breakable(text: str) -> Markup:
+    """Offer a long name places to break, after its underscores and colons."""
+    parts = re.split(r"(?<=\w[_:])(?=\w)", text) if _length_class(text) == "unbroken" else [text]
+    return Markup("<wbr>").join(parts)
 
 
 def _math(tokens: Sequence[equations.Token]) -> Markup:

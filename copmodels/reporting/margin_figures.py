@@ -149,7 +149,8 @@ def fitted_curves(
                 points=(profile.scattered(rows.spec.frame[profile.name]), _observed(rows, j)),
                 joined=profile.levels is None,
                 xlabel=canvas.labels(profile.name),
-                **{"title" if wordy else "ylabel": canvas.labels(spec.responses[j])},
+                title=canvas.labels(spec.responses[j]) if wordy else "",
+                ylabel="" if wordy else canvas.labels(spec.responses[j]),
             )
             profile.mark(ax)
             _mark_levels(fit, j, ax, "y")

@@ -20,6 +20,7 @@ from copmodels.reporting.style import COLOURS, DASHES, GREY, INK, MARKERS, PALE,
 MAX_POINTS = 4000
 _MAX_VECTOR_POINTS = 400
 MAX_STEMS = 500
+_NAMED_STEMS = 3
 MAX_TRACE = 250
 MAX_CHAINS = 4
 
@@ -177,19 +178,16 @@ def forest(
     estimates: ArrayLike,
     lower: ArrayLike,
     upper: ArrayLike,
-    *,
-    reference: float | None = 0.0,
     **labels: str,
 ) -> None:
     """Draw named estimates with intervals, from the top down. Allow a quarter of an inch for each.
 
-    A marker is hollow where the interval holds `reference`.
+    A marker is hollow where the interval holds zero.
     """
     x, low, high = _floats(estimates), _floats(lower), _floats(upper)
     rows = np.arange(len(names))
-    clear = np.full(len(x), True) if reference is None else (low > reference) | (high < reference)
-    if reference is not None:
-        ax.axvline(reference, color=GREY, linewidth=0.7)
+    clear = (low > 0) | (high < 0)
+    ax.axvline(0, color=GREY, linewidth=0.7)
     ax.hlines(rows, low, high, color=COLOURS[0], linewidth=1.3)
     for chosen, face in ((clear, COLOURS[0]), (~clear, "white")):
         ax.plot(x[chosen], rows[chosen], "o", color=COLOURS[0], markerfacecolor=face, markersize=4.5)
@@ -226,10 +224,9 @@ def stems(
     names: Sequence[object],
     *,
     threshold: float | None = None,
-    named: int = 3,
     **labels: str,
 ) -> None:
-    """Draw a stem for each row, and name the `named` longest. A dashed line marks ±`threshold`."""
+    """Draw a stem for each row, and name the longest few. A dashed line marks ±`threshold`."""
     y = np.nan_to_num(_floats(values), nan=0, posinf=0, neginf=0)
     longest = np.argsort(-np.abs(y), kind="stable")[:MAX_STEMS]
     ax.vlines(longest + 1, 0, y[longest], color=COLOURS[0], linewidth=1.2 if len(y) < 100 else 0.6)
@@ -239,13 +236,15 @@ def stems(
             ax.axhline(side * threshold, linewidth=0.8, **_line_style(1))
     # Room beyond the longest stem for every name, should they all be neighbours.
     bottom, top = ax.get_ylim()
-    room = named * SMALL_SIZE * LINE_HEIGHT * (top - bottom) / panel_size(ax)[1]
-    tips = y[longest[:named]]
+    room = _NAMED_STEMS * SMALL_SIZE * LINE_HEIGHT * (top - bottom) / panel_size(ax)[1]
+    tips = y[longest[:_NAMED_STEMS]]
     ax.set_ylim(bottom - room * (tips < 0).any(), top + room * (tips >= 0).any())
     ax.set_xlim(0.5 - 0.02 * len(y), 0.5 + 1.02 * len(y))
     ax.xaxis.set_major_locator(MaxNLocator(3, integer=True, steps=[1, 2, 5, 10]))
-    ax.plot(longest[:named] + 1, tips, "o", color=COLOURS[0], markersize=3)
-    name_stems(ax, longest + 1, y[longest], dict(enumerate(map(list(names).__getitem__, longest[:named]))))
+    ax.plot(longest[:_NAMED_STEMS] + 1, tips, "o", color=COLOURS[0], markersize=3)
+    name_stems(
+        ax, longest + 1, y[longest], dict(enumerate(map(list(names).__getitem__, longest[:_NAMED_STEMS])))
+    )
     _finish(ax, {"xlabel": "Row"} | labels)
 
 

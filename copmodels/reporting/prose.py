@@ -136,7 +136,7 @@ class Writer:
             return (
                 f"{tau} runs from {self.number(low['estimate'])} ({self.labels(low.name)}) to "
                 f"{self.number(high['estimate'])} ({self.labels(high.name)}). Its {percent(self.alpha)} "
-                f"interval excludes zero for {clear} of the {len(taus):,} pairs."
+                f"interval excludes zero for {clear:,} of the {len(taus):,} pairs."
             )
         row, each = taus.iloc[0], " for every pair of responses" * (len(self.spec.responses) > 2)
         interval = self.interval(row["lower"], row["upper"], kind)
@@ -202,7 +202,7 @@ class Writer:
         what = "level" if kind == "trend_pvalue" else "spread"
         return (
             f"The {what} of the residuals of {self.labels(response)} changes with {self.labels(covariate)} "
-            f"({p_equals(pvalues.min(), self.digits)}), which the model does not capture."
+            f"({p_equals(pvalues.min(), self.digits)}), which suggests a missing term."
         )
 
     def _tested(self, tests: pd.Index) -> Iterator[str]:

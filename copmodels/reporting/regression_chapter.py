@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from copmodels.inference.diagnostics import REFIT_VALUES
 from copmodels.inference.hypotheses import TestResult, smooth_tests, term_tests
 from copmodels.reporting import background, estimate_figures, summaries
 from copmodels.reporting.canvas import first_few
 from copmodels.reporting.chapter import left_out, paragraphs
 from copmodels.reporting.conditional_chapter import ConditionalChapter
 from copmodels.reporting.document import Block, Code, Facts, Paragraph, Table
-from copmodels.reporting.evidence import MAX_MARGIN_TESTS, Evidence, NestedTest, Refusal, attempt
+from copmodels.reporting.evidence import Evidence, NestedTest, Refusal, attempt
 from copmodels.reporting.options import Options
 from copmodels.reporting.path_chapter import borrowed_paths
 from copmodels.reporting.profiles import variables_of
@@ -22,7 +21,7 @@ from copmodels.reporting.prose import row_name
 from copmodels.reporting.wording import counted, joined, listed
 
 SHOWN_ROWS = 5
-REFIT_WORK = 400_000
+REFIT_WORK = 100_000
 
 
 class RegressionChapter(ConditionalChapter):
@@ -30,9 +29,8 @@ class RegressionChapter(ConditionalChapter):
 
     def __init__(self, results: Any, options: Options) -> None:
         super().__init__(results, options)
-        refits = min(REFIT_VALUES // self.spec.data.nobs, self.spec.data.nobs)
-        self.refits = refits if refits * self.work() <= REFIT_WORK else 0
-        self.evidence = Evidence(results, self.reps, self.refits > 0, options.seed)
+        refits = min(int(REFIT_WORK // max(self.work(), self.spec.data.nobs)), self.spec.data.nobs)
+        self.evidence = Evidence(results, self.reps, refits, options.seed)
         self.kind = "Copula regression" if len(self.spec.responses) > 1 else "Regression"
 
     @cached_property
@@ -146,8 +144,6 @@ class RegressionChapter(ConditionalChapter):
                     remarks.setdefault(remark, []).append(subject)
         notes += [f"Large-sample law for {listed(names, 3)}: {law}" for law, names in laws.items()]
         notes += [f"For {listed(names, 3)}: {remark}" for remark, names in remarks.items()]
-        if len(tests) == MAX_MARGIN_TESTS < len(self.spec.responses):
-            notes.append(f"Only the first {MAX_MARGIN_TESTS} responses with covariates are tested.")
         if not rows:
             return paragraphs(joined(*notes))
         columns = ["statistic", "df", "pvalue", "bootstrap"]
@@ -213,7 +209,7 @@ class RegressionChapter(ConditionalChapter):
                 "Pull": pulls.to_numpy()[rows, columns],
             }
         )
-        refitted = self.refits
+        refitted = evidence.refits
         note = joined(
             "The pull is the estimate less that without the row, in standard errors.",
             f"The model was refitted without each of {counted(refitted, 'row')}; the pulls of the others are "
