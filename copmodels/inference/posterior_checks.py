@@ -21,6 +21,7 @@ AVERAGED_ROWS = 200
 FALSE_ALARM = 0.002
 
 
+@quiet
 def draws_table(draws: np.ndarray, index: Sequence[Any] | pd.Index, alpha: float) -> pd.DataFrame:
     """Return the mean, standard deviation and equal-tailed interval of each column of `draws`."""
     tail = checked_level(alpha, "alpha") / 2
