@@ -12,6 +12,7 @@ from copmodels.inference.fit import Fit
 from copmodels.inference.intervals import Uncertainty, critical_value, weighted_total
 from copmodels.inference.law import Law, Quantity
 from copmodels.inference.specification import Specification
+from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Real
 
 
@@ -28,6 +29,7 @@ def distinct_pairs(spec: Specification) -> dict[str, tuple[int, int]]:
 def measures(law: Law, pair: tuple[int, int]) -> dict[str, Quantity]:
     """Return the parameters of one pair's copula, its tau and its tail dependence."""
     copula, numbers = law.spec.copula, law.numbers(-1)
+    every = numbers
     family = copula.among(pair, *[0.0] * len(numbers))[0]
     if hasattr(copula, "pairs"):
         # A pair's correlation involves only the partial correlations of its two responses.
@@ -38,7 +40,7 @@ def measures(law: Law, pair: tuple[int, int]) -> dict[str, Quantity]:
         if not hasattr(copula, "pairs"):
             return etas
         known = {n: law.spec.equations[n].parameter.from_predictor(eta) for n, eta in zip(numbers, etas)}
-        values = copula.among(pair, *[known.get(number, 0.0) for number in law.numbers(-1)])[1]
+        values = copula.among(pair, *[known.get(number, 0.0) for number in every])[1]
         return [parameter.to_predictor(value) for parameter, value in zip(family.parameters, values)]
 
     def quantity(function: Any) -> Quantity:
@@ -77,27 +79,30 @@ def dependence(law: Law, uncertainty: Uncertainty, alpha: float) -> pd.DataFrame
     return stacked.iloc[by_row].reorder_levels([*range(1, stacked.index.nlevels), 0])
 
 
+@quiet
+def _average(law: Law, quantity: Quantity, weights: np.ndarray, alpha: float) -> tuple[float, ...]:
+    """Return the mean of a quantity over the rows, its standard error, and the ends of its interval."""
+    value, gradient = weighted_total(law, quantity, weights)
+    used = np.flatnonzero(gradient)
+    moved = gradient[used] @ law.fit.cov[used]
+    se = float(np.sqrt(max(moved @ gradient, 0.0)))
+    # Move the coefficients the way that changes the mean most, so that its ends stay in range.
+    params = law.fit.params + np.outer([-1, 1], critical_value(alpha) * moved / (se or 1.0))
+    etas = [np.clip(eta, -300, 300) for eta in law.etas(quantity.numbers, params)]
+    ends = np.broadcast_to(quantity.function(slice(None), quantity.reduce(etas)), (2, len(weights))) @ weights
+    return value, se, np.fmin(ends[0], value), np.inf if ends[1] > 1e100 else np.fmax(ends[1], value)
+
+
 def average_dependence(fit: Fit, alpha: float = 0.05, keys: Sequence[str] | None = None) -> pd.DataFrame:
     """Return each measure's mean over the rows, with a delta-method interval, by pair and measure."""
-    law, rows = Law(fit), {}
-    weights = fit.equations.weights / fit.equations.weights.sum()
-    for name, pair in distinct_pairs(fit.spec).items():
-        for key, quantity in measures(law, pair).items():
-            if keys is None or key in keys:
-                value, gradient = weighted_total(law, quantity, weights)
-                se = float(np.sqrt(max(gradient @ fit.cov @ gradient, 0.0)))
-                # Move the coefficients the way that changes the mean most, so that its ends stay in range.
-                shift = critical_value(alpha) * fit.cov @ gradient / (se or 1.0)
-                with np.errstate(all="ignore"):
-                    etas = [
-                        np.clip(eta, -300, 300)
-                        for eta in law.etas(quantity.numbers, fit.params + np.outer([-1, 1], shift))
-                    ]
-                    ends = (
-                        np.broadcast_to(quantity.function(slice(None), quantity.reduce(etas)), (2, law.size))
-                        @ weights
-                    )
-                ends = np.where(ends > 1e100, np.inf, ends)
-                rows[name, key] = value, se, np.fmin(ends[0], value), np.fmax(ends[1], value)
+    law, weights = Law(fit), fit.equations.weights / fit.equations.weights.sum()
+    if all(equation.design.is_constant for equation in fit.spec.equations if equation.response is None):
+        law, weights = Law(fit, fit.spec.frame.iloc[:1]), np.ones(1)
+    rows = {
+        (name, key): _average(law, quantity, weights, alpha)
+        for name, pair in distinct_pairs(fit.spec).items()
+        for key, quantity in measures(law, pair).items()
+        if keys is None or key in keys
+    }
     index = pd.MultiIndex.from_tuples(rows, names=["pair", "measure"])
     return pd.DataFrame(list(rows.values()), index, ["estimate", "se", "lower", "upper"])

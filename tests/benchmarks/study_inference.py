@@ -72,8 +72,10 @@ def independence_size(seed):
     }
 
 
-def power(seed):
-    results = model(["mbur", "mbur"], "clayton", seed, 0, "gumbel", "1").fit()
+def power(margin, tau, seed):
+    u = cm.copulas.Clayton().rvs(2 * tau / (1 - tau), size=ROWS, rng=seed)
+    y = cm.margins.get(margin).ppf(u, *{"normal": (0, 1), "mbur": (0.6,)}[margin])
+    results = cm.CopulaRegression(y, None, margin, "gumbel").fit()
     return (results.gof(99, rng=seed)["pvalue"][["cvm", "ad", "kendall"]] <= 0.05).to_dict()
 
 
@@ -98,5 +100,7 @@ if __name__ == "__main__":
     rates("Size, independence within Gumbel", independence_size, 3, 7)
     rates("Bootstrap coverage", bootstrap_coverage, 92, 98, SAMPLES // 2)
     rates("Bootstrap size", bootstrap_size, 3, 7, SAMPLES // 2)
-    rates("Power against Clayton data (tau 0.38)", power, 85, samples=SAMPLES // 4)
+    for case in (("normal", 0.5), ("mbur", 0.5), ("mbur", 0.35)):
+        title = "Power against Clayton data, {} margins, tau {}".format(*case)
+        rates(title, lambda seed, case=case: power(*case, seed), 85, samples=SAMPLES // 5)
     rates("Coverage of smooths' bands", smooth_bands, 92, 98, SAMPLES // 5)

@@ -100,6 +100,7 @@ WRONG = [
     ("water ~ log(rank)", {}, r"log\(rank\).*6 rows"),
     (FORMULA, {"water": CLEAN.water.where(CLEAN.index != 3, np.inf)}, "water.*1 row"),
     ("water ~ lifexp", {}, "Did you mean 'lifeexp'"),
+    ("water ~ life.exp", {"life.exp": CLEAN.lifeexp}, r'Q\("life.exp"\)'),
     ("water ~ age", {" age ": CLEAN.lifeexp}, "' age '"),
     ("water ~ lifeexp + twice", {"twice": 2 * CLEAN.lifeexp}, "twice.*lifeexp|lifeexp.*twice"),
     (FORMULA, {"water": 0.5}, "water.*constant"),
@@ -157,7 +158,7 @@ SAVED = {
     "quoted numbers": (TABLE.to_csv(index=False, quoting=1), None),
     "semicolons": (TABLE.to_csv(index=False, sep=";"), "sep"),
     "tabs": (TABLE.to_csv(index=False, sep="\t"), "sep"),
-    "decimal commas": (TABLE.to_csv(index=False, decimal=","), "0,92"),
+    "decimal commas": (TABLE.to_csv(index=False, decimal=","), "decimal="),
     "spaces after commas": (TABLE.to_csv(index=False).replace(",", ", "), "' water'"),
     "a title": ("Better life,,,,\n" + TABLE.to_csv(index=False), "skiprows|header"),
 }
