@@ -10,7 +10,7 @@ from scipy import special
 
 from copmodels.copulas.base import MAX_DIM, Copula
 from copmodels.errors import InputError
-from copmodels.numerics.branches import where
+from copmodels.numerics.branches import patch, where
 from copmodels.numerics.jet import Real, chain, total, value_of
 from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.roots import invert
@@ -126,6 +126,18 @@ class Clayton(Archimedean):
 
     def log_derivative(self, log_s: Real, theta: Real, order: int) -> Real:
         return total(np.log1p(k * theta) for k in range(1, order)) - (order + 1.0 / theta) * softplus(log_s)
+
+    def log_density(self, x: Sequence[Real], theta: Real) -> Real:
+        # Unless a power overflows, the generators can be summed as they are, at half the cost.
+        w, dim = [softplus(-column) for column in x], len(x)
+        log_sum = np.log1p(total(np.expm1(theta * each) for each in w))
+        plain = (
+            (1.0 + theta) * total(w)
+            - (dim + 1.0 / theta) * log_sum
+            + total(np.log1p(k * theta) for k in range(1, dim))
+        )
+        in_logs = super().log_density
+        return patch(plain, value_of(log_sum) > 200, lambda theta, *x: in_logs(x, theta), theta, *x)
 
     def log_gain(self, x: Sequence[Real], theta: Real) -> Real:
         """Return the log of theta · log(u / C(u, v))."""

@@ -94,7 +94,7 @@ def maximise(
     is then taken without another evaluation. If `kinked`, a corner also counts as a maximum.
     """
     count, size = start.shape
-    tolerance = tolerance or float(np.clip(1e-10 * objective.nobs, 1e-8, 1e-5))
+    tolerance = tolerance or float(np.clip(1e-9 * objective.nobs, 1e-8, 9e-4))
     units = np.repeat([p.unit for p in objective.predictors], [p.size for p in objective.predictors])
     strict = tolerance < 1e-3 and not kinked
     coefs, point = start.copy(), objective(start)

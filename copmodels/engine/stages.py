@@ -55,7 +55,7 @@ class Estimate:
 
 def normal_scores_correlation(spans: Sequence[Span], data: Data) -> np.ndarray:
     """Return a batch of correlation matrices of the normal scores, safely inside the valid ones."""
-    rows = slice(None, None, -(-data.nobs // 20_000))
+    rows = slice(None, None, -(-data.nobs // 4000))
     scores = [
         np.clip(np.nan_to_num(normal_score(span.indexed(lambda a: a[:, rows]).at(0.0))), -5, 5)
         for span in spans
@@ -139,7 +139,12 @@ class Fitter:
                 start = _search(objective, start, penalty, self.settings.method)
             kinked = margin is None and likelihood.copula.kinked
             optimum = maximise(
-                objective, start, penalty, self.settings.maxiter, 0.5 if rough or roughly else None, kinked
+                objective,
+                start,
+                penalty,
+                self.settings.maxiter,
+                max(0.5, 0.002 * self.count) if rough else 0.5 if roughly else None,
+                kinked,
             )
             estimate.iterations += optimum.iterations
             return optimum

@@ -143,8 +143,7 @@ class NegativeBinomial(Poisson):
         return kernel + log_rising(1.0 / alpha, y) - special.gammaln(y + 1.0)
 
     def log_odds(self, y: np.ndarray, mu: Real, alpha: Real) -> Real:
-        log_shape = np.log1p(y)
-        return beta_log_odds(log_shape - np.log(mu), -np.log(alpha), log_shape)
+        return beta_log_odds(-np.log(alpha * mu), 1.0 / alpha, y + 1.0)
 
     def moments(self, mu: Real, alpha: Real) -> tuple[Any, Any]:
         return mu, mu + alpha * mu**2

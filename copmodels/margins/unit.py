@@ -110,8 +110,7 @@ class Beta(Margin):
         return kernel - special.gammaln(a) - special.gammaln(b) + special.gammaln(phi)
 
     def log_odds(self, y: np.ndarray, mu: Real, phi: Real) -> Real:
-        log_b = np.log(phi) - softplus(mu)
-        return beta_log_odds(special.logit(y) - mu, log_b + mu, log_b)
+        return beta_log_odds(special.logit(y), phi * special.expit(mu), phi * special.expit(-mu))
 
     def quantile(self, x: np.ndarray, mu: Real, phi: Real) -> np.ndarray:
         a, b = phi * special.expit(mu), phi * special.expit(-mu)

@@ -37,7 +37,9 @@ def _log_rule(x: Any) -> tuple[Any, Any]:
 
 
 def trigamma(x: Any) -> Any:
-    """Return the trigamma function of x > 0, about ten times quicker than SciPy's polygamma."""
+    """Return the trigamma function of x > 0, on many rows ten times quicker than SciPy."""
+    if np.size(x) < 100:
+        return special.zeta(2.0, x)
     r = 1.0 / (x + 8.0)
     s = r * r
     series = 1 / 6 + s * (-1 / 30 + s * (1 / 42 + s * (-1 / 30 + s * (5 / 66 - s * 691 / 2730))))
@@ -54,9 +56,11 @@ def softplus(x: Real) -> Real:
         return _softplus(x)
     small = np.exp(-np.abs(x.value))
     large = 1.0 / (1.0 + small)
-    rest = small * large
     value = np.maximum(x.value, 0.0) + np.log1p(small)
-    return x.through(value, np.where(x.value > 0, large, rest), None if x.hess is None else rest * large)
+    # The maximum chooses between 1 and `small`, several times quicker than np.where.
+    return x.through(
+        value, np.maximum(small, x.value > 0) * large, None if x.hess is None else small * large * large
+    )
 
 
 def log_expit(x: Real) -> Real:
@@ -91,6 +95,7 @@ _RULES: dict[Any, Rule] = {
     np.arctanh: lambda x, y: (slope := 1.0 / ((1.0 - x) * (1.0 + x)), 2.0 * x * slope * slope),
     np.arcsinh: lambda x, y: (slope := 1.0 / np.hypot(1.0, x), -(x * slope) * slope * slope),
     np.arctan: lambda x, y: (slope := 1.0 / (1.0 + x * x), -2.0 * x * slope * slope),
+    np.sinh: lambda x, y: (np.hypot(1.0, y), y),
     np.sin: lambda x, y: (np.cos(x), -y),
     np.cos: lambda x, y: (-np.sin(x), -y),
     special.expit: _expit_rule,
@@ -118,13 +123,14 @@ def log_softplus(x: Real) -> Real:
     """Return log(log(1 + exp(x))): the log cumulative hazard, log(-log(1 - p)), at log-odds x."""
     # Below the floor the function is x itself, to rounding.
     floored = np.maximum(value_of(x), -40.0)
-    hazard = _softplus(floored)
+    small = np.exp(-np.abs(floored))
+    hazard = np.maximum(floored, 0.0) + np.log1p(small)
     value = np.log(hazard) + (value_of(x) - floored)
     if type(x) is not Jet:
         return value
-    rest = np.exp(-hazard)
-    first = np.exp(floored - hazard) / hazard
-    return x.through(value, first, None if x.hess is None else first * (rest - first))
+    p = np.maximum(small, floored > 0) / (1.0 + small)
+    first = p / hazard
+    return x.through(value, first, None if x.hess is None else first * (1.0 - p - first))
 
 
 def odds_of_hazard(t: Real) -> Real:
@@ -154,9 +160,8 @@ def logsumexp(terms: Sequence[Real]) -> Real:
         if not order_of(terms):
             return np.where(values[0] == values[1], values[0] + log(2), value)
         large = 1.0 / (1.0 + small)
-        rest = small * large
-        first = {0: np.where(gap > 0, large, rest), 1: np.where(gap > 0, rest, large)}
-        curve = rest * large
+        first = {0: np.maximum(small, gap > 0) * large, 1: np.maximum(small, gap <= 0) * large}
+        curve = small * large * large
         return compose(value, first, {(0, 0): curve, (0, 1): -curve, (1, 1): curve}, terms)
     top = np.nan_to_num(reduce(np.maximum, values), neginf=0.0, posinf=0.0)
     return np.log(total(np.exp(term - top) for term in terms)) + top
@@ -202,13 +207,22 @@ def log1p_ratio(x: Real) -> Real:
     return patch(np.log1p(x) / x, np.abs(value_of(x)) < 0.02, _log1p_series, x)
 
 
-_stirling_series = _series([0, 1 / 12, 0, -1 / 360, 0, 1 / 1260, 0, -1 / 1680, 0, 1 / 1188])
+def _stirling_error(x: Any) -> Any:
+    r = 1.0 / x
+    series = r * (1 / 12 - r * r * (1 / 360 - r * r * (1 / 1260 - r * r / 1680)))
+    return np.where(x > 30, series, special.gammaln(x) - (x - 0.5) * np.log(x) + x - HALF_LOG_2PI)
 
 
-def stirling_error(x: Real) -> Real:
-    """Return log Γ(x) less Stirling's approximation."""
-    direct = special.gammaln(x) - (x - 0.5) * np.log(x) + x - HALF_LOG_2PI
-    return patch(direct, value_of(x) > 30, lambda x: _stirling_series(1.0 / x), x)
+def _stirling_rule(x: Any, value: Any) -> tuple[Any, Any]:
+    r, s = 1.0 / x, 1.0 / (x * x)
+    first = np.where(
+        x > 30, -s * (1 / 12 - s * (1 / 120 - s / 252)), special.digamma(x) - np.log(x) + 0.5 * r
+    )
+    return first, np.where(x > 30, r * s * (1 / 6 - s * (1 / 30 - s / 42)), trigamma(x) - r - 0.5 * s)
+
+
+stirling_error = primitive(_stirling_error, _stirling_rule)
+"""log Γ(x) less Stirling's approximation."""
 
 
 def log_rising(x: Real, steps: Real) -> Real:

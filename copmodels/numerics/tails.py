@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from copmodels.numerics.branches import patch
+from copmodels.numerics.beta import fraction_log_odds
+from copmodels.numerics.branches import patch, where
 from copmodels.numerics.jet import Gradient, Hessian, Jet, Real, compose, order_of, seeded, value_of
 from copmodels.numerics.roots import invert
 from copmodels.numerics.special import HALF_LOG_2PI, log1mexp, log_expit, log_rising, softplus, stirling_error
+from copmodels.numerics.tabulation import tabulated
 
 # Below this a probability has lost digits, and its log is computed directly.
 TINY = 1e-280
 # The step in the log of a shape that balances rounding against truncation.
 STEP = 2e-4
+# Past this sum of a beta's shapes, SciPy's expansions beat the continued fraction.
+LARGE_SHAPES = 2000.0
 
 
 def normal_log_odds(z: Real) -> Real:
@@ -53,7 +57,7 @@ def shape_differences(
 ) -> tuple[Gradient, Hessian]:
     """Differentiate `function` by the jets among its log-shape arguments, by central differences.
 
-    Incomplete gamma and beta functions have no closed-form derivative by their shapes.
+    SciPy has no derivative of the incomplete gamma and beta functions by their shapes.
     """
     moving = [i for i in shapes if type(args[i]) is Jet]
 
@@ -123,6 +127,7 @@ def _gamma_log_odds(z: Any, log_shape: Any) -> Any:
     return _from_tail(patch(np.log(tail), (tail < TINY) & np.isfinite(z), _deep_gamma, z, log_shape), lower)
 
 
+@tabulated
 def gamma_log_odds(z: Real, log_shape: Real) -> Real:
     """Return the log-odds that a gamma variable of mean one is below exp(z)."""
     return _distribution(_gamma_log_odds, gamma_log_density, z, log_shape)
@@ -138,16 +143,6 @@ def _beta_log_density(z: Real, log_a: Real, log_b: Real) -> Real:
     return -a * softplus(-x) - b * softplus(x) - log_beta
 
 
-def _deep_beta(z: Any, log_a: Any, log_b: Any) -> Any:
-    a, b, x = np.exp(log_a), np.exp(log_b), special.expit(z + log_a - log_b)
-
-    def term(k: int) -> Any:
-        m = k // 2
-        return (-(a + m) * (a + b + m) if k % 2 else m * (b - m)) * x / ((a + k - 1) * (a + k))
-
-    return _beta_log_density(z, log_a, log_b) - log_a - _log_fraction(term)
-
-
 def _beta_log_odds(z: Any, log_a: Any, log_b: Any) -> Any:
     lower = z < 0
     z, log_a, log_b = -np.abs(z), np.where(lower, log_a, log_b), np.where(lower, log_b, log_a)
@@ -155,12 +150,22 @@ def _beta_log_odds(z: Any, log_a: Any, log_b: Any) -> Any:
     tail = special.betainc(a, b, special.expit(x))
     tail = patch(tail, x > 7, lambda a, b, x: special.betaincc(b, a, special.expit(-x)), a, b, x)
     deep = ((tail < TINY) | (x < -700)) & np.isfinite(z)
-    return _from_tail(patch(np.log(tail), deep, _deep_beta, z, log_a, log_b), lower)
+    return _from_tail(patch(np.log(tail), deep, fraction_log_odds, x, a, b), lower)
 
 
-def beta_log_odds(z: Real, log_a: Real, log_b: Real) -> Real:
-    """Return the log-odds that the logit of a beta variable is below the logit of its mean plus z."""
-    return _distribution(_beta_log_odds, _beta_log_density, z, log_a, log_b)
+def _large_beta_log_odds(odds: Real, a: Real, b: Real) -> Real:
+    log_a, log_b = np.log(a), np.log(b)
+    # Differences by the shapes are smooth only if the distance from the mean is held.
+    return _distribution(_beta_log_odds, _beta_log_density, odds - log_a + log_b, log_a, log_b)
+
+
+def beta_log_odds(odds: Real, a: Real, b: Real) -> Real:
+    """Return the log-odds of the beta distribution function, at the value whose own log-odds are `odds`."""
+    large = value_of(a) + value_of(b) > LARGE_SHAPES
+    if np.all(large):
+        return _large_beta_log_odds(odds, a, b)
+    moderate = [where(large, 1.0, shape) for shape in (a, b)] if np.any(large) else (a, b)
+    return patch(fraction_log_odds(odds, *moderate), large, _large_beta_log_odds, odds, a, b)
 
 
 def t_log_kernel(square: Real, df: Real, dim: int = 1) -> Real:
@@ -170,13 +175,14 @@ def t_log_kernel(square: Real, df: Real, dim: int = 1) -> Real:
 
 def _t_log_odds(z: Any, log_df: Any) -> Any:
     def deep(z: Any, log_df: Any) -> Any:
-        return _deep_beta(-2.0 * np.log(np.abs(z)), log_df - np.log(2), -np.log(2)) - np.log(2)
+        return fraction_log_odds(log_df - 2.0 * np.log(np.abs(z)), 0.5 * np.exp(log_df), 0.5) - np.log(2)
 
     tail = special.stdtr(np.exp(log_df), -np.abs(z))
     lost = ((tail < TINY) | (np.abs(z) > 1e150)) & np.isfinite(z)
     return _from_tail(patch(np.log(tail), lost, deep, z, log_df), z < 0)
 
 
+@tabulated
 def t_log_odds(z: Real, df: Real) -> Real:
     """Return the log-odds of Student's distribution function."""
     return _distribution(_t_log_odds, lambda z, log_df: t_log_kernel(z**2, np.exp(log_df)), z, np.log(df))
@@ -186,8 +192,7 @@ def _far_t_score(x: Any, df: Any) -> Any:
     return np.exp(invert(lambda s, df: np.log(t_log_odds(np.exp(s), df)), np.log(x), df, start=4.0))
 
 
-def t_score(x: Real, df: Real) -> Real:
-    """Return Student's quantile at log-odds x."""
+def _t_score(x: Real, df: Real) -> Real:
     at, nu = value_of(x), value_of(df)
     size = np.abs(at)
     z = patch(
@@ -208,6 +213,16 @@ def t_score(x: Real, df: Real) -> Real:
         second[0, 1] = -(zz * drift + zn) * slope * slope
         second[1, 1] = -(zz * drift * drift + 2.0 * zn * drift + nn) * slope
     return compose(z, {0: slope, 1: drift}, second, [x, df])
+
+
+@tabulated
+def _compressed_t_score(x: Real, df: Real) -> Real:
+    return np.arcsinh(_t_score(x, df))
+
+
+def t_score(x: Real, df: Real) -> Real:
+    """Return Student's quantile at log-odds x."""
+    return np.sinh(_compressed_t_score(x, df))
 
 
 def log_odds_of(log_p: Real) -> Real:

@@ -6,11 +6,13 @@ from scipy import optimize, special, stats
 from support import assert_derivatives
 
 from copmodels.numerics import special as stable
+from copmodels.numerics import tails
+from copmodels.numerics.jet import variable
 from copmodels.numerics.quantile import quantile_regression
 from copmodels.numerics.ranks import dominance_counts, rank_log_odds
 
 UFUNCS = [np.exp, np.expm1, np.log, np.log1p, np.sqrt, np.square, np.abs, np.tanh, np.arctanh, np.arcsinh]
-UFUNCS += [np.arctan, np.sin, np.cos, special.expit, special.gammaln, special.ndtr, special.log_ndtr]
+UFUNCS += [np.sinh, np.arctan, np.sin, np.cos, special.expit, special.gammaln, special.ndtr, special.log_ndtr]
 OWN = [stable.softplus, stable.log_softplus, stable.odds_of_hazard, stable.log_exprel, stable.log_mills]
 
 
@@ -53,3 +55,30 @@ def test_quantile_regression_solves_the_linear_programme(q):
             bounds=bounds,
         )
         np.testing.assert_allclose(found, exact.x[:4], atol=1e-8)
+
+
+@pytest.mark.parametrize(("a", "b"), [(0.05, 0.3), (5, 5), (3, 1), (2, 1900), (900, 1000), (40, 3000)])
+def test_the_beta_distribution_function(a, b):
+    levels = np.array([1e-9, 0.01, 0.3, 0.45, 0.5, 0.55, 0.7, 0.99])
+    odds = special.logit(stats.beta.ppf(levels, a, b))
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(tails.beta_log_odds(odds, a, b), special.logit(levels), atol=1e-10)
+    spread = np.sqrt(1 / a + 1 / b)
+
+    def shifted(z, log_a, log_b):
+        return tails.beta_log_odds(
+            odds + spread * (z + log_a - log_b), a * np.exp(spread * log_a), b * np.exp(spread * log_b)
+        )
+
+    assert_derivatives(shifted, 0.0, 0.0, 0.0)
+
+
+@pytest.mark.parametrize("function", [tails.gamma_log_odds, tails.t_log_odds, tails.t_score])
+@pytest.mark.parametrize("far", [3.0, 300.0])
+def test_many_rows_at_once_equal_a_few_at_a_time(function, far):
+    x, shape = np.r_[-far, np.linspace(-3, 2, 999)][None], np.array([[1.5], [4.0]])
+    with np.errstate(all="ignore"):
+        whole, some = (function(variable(x[:, ::step], 0, 2), variable(shape, 1, 2)) for step in (1, 37))
+    np.testing.assert_allclose(whole.value[:, ::37], some.value, rtol=1e-11, atol=1e-11)
+    for key in some.hess:
+        np.testing.assert_allclose(whole.hess[key][:, ::37], some.hess[key], rtol=1e-5, atol=1e-5)

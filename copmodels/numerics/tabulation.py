@@ -1,0 +1,50 @@
+"""Replacing a costly smooth function of many rows by its Chebyshev series, where that is exact."""
+
+from collections.abc import Callable
+from functools import wraps
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from copmodels.numerics.jet import Jet, Real, compose, order_of, seeded, value_of
+
+TERMS = 56
+NODES = chebyshev.chebpts1(TERMS)
+TO_SERIES = np.linalg.inv(chebyshev.chebvander(NODES, TERMS - 1)).T
+# Below this many rows, the function itself is as quick.
+LEAST_ROWS = 8 * TERMS
+
+
+def tabulated(function: Callable[[Real, Real], Real]) -> Callable[[Real, Real], Real]:
+    """Speed up ``function(x, shape)`` where x has shape (batch, rows) and `shape` is constant across rows.
+
+    The series runs over the range of arcsinh(x), and is used only if it has converged to rounding error.
+    """
+
+    @wraps(function)
+    def quick(x: Real, shape: Real) -> Real:
+        at, order = value_of(x), order_of([x, shape])
+        if np.ndim(at) != 2 or at.shape[1] < LEAST_ROWS or np.shape(value_of(shape))[-1:] not in ((), (1,)):
+            return function(x, shape)
+        place = np.arcsinh(at)
+        low, high = place.min(axis=1, keepdims=True), place.max(axis=1, keepdims=True)
+        centre, reach = 0.5 * (high + low), 0.5 * (high - low) + 1e-3
+        nodes = np.sinh(centre + reach * NODES)
+        local = function(*seeded([Jet(nodes, {}, None) if type(x) is Jet else nodes, shape], order))
+        first, second = (local.grad, local.hess or {}) if order else ({}, {})
+        series = (
+            np.stack(np.broadcast_arrays(value_of(local), *first.values(), *second.values()), 1) @ TO_SERIES
+        )
+        sizes = np.abs(series[:, 0]) / np.abs(series[:, 0]).max(axis=1, keepdims=True)
+        if not np.all(sizes[:, -4:] < 2e-14):
+            return function(x, shape)
+        basis = np.empty((len(at), TERMS, at.shape[1]))
+        basis[:, 0], basis[:, 1] = 1.0, (place - centre) / reach
+        twice = 2.0 * basis[:, 1]
+        for k in range(2, TERMS):
+            np.multiply(twice, basis[:, k - 1], out=basis[:, k])
+            basis[:, k] -= basis[:, k - 2]
+        value, *slopes = (series @ basis).swapaxes(0, 1)
+        return compose(value, dict(zip(first, slopes)), dict(zip(second, slopes[len(first) :])), [x, shape])
+
+    return quick
