@@ -63,6 +63,7 @@ class Likelihood:
         sizes = [sum(predictor.size for predictor in predictors[part]) for part in self.parts]
         self.blocks = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
         self.columns, self.size = columns_of(predictors), sum(sizes)
+        self._coupled = counts[-1] * any(not predictor.constant for predictor in predictors[self.parts[-1]])
 
     @quiet
     def parameters(self, part: int, coefs: np.ndarray) -> list[np.ndarray]:
@@ -91,7 +92,7 @@ class Likelihood:
         def terms(pick: Pick, params: list[Real]) -> Real:
             return log_dependence(self.copula, [span.indexed(pick) for span in spans], params)
 
-        return Objective(self.predictors[self.parts[-1]], terms, data.nobs, data.weights)
+        return Objective(self.predictors[self.parts[-1]], terms, data.nobs, data.weights, self._coupled)
 
     def joint(self, data: Data, ranks: Mapping[int, Span] | None = None, margins: bool = True) -> Objective:
         """Return the whole, or without `margins` the copula's part, as a function of all coefficients.
@@ -116,7 +117,7 @@ class Likelihood:
                 pieces.append(log_dependence(self.copula, spans, params[self.parts[-1]]))
             return total(pieces)
 
-        return Objective(self.predictors, terms, data.nobs, data.weights)
+        return Objective(self.predictors, terms, data.nobs, data.weights, self._coupled)
 
     def penalty(self, smoothing: np.ndarray) -> np.ndarray:
         """Return the matrix S of the penalty b'Sb / 2, given the precision of each penalised direction."""

@@ -36,17 +36,22 @@ class Objective:
     terms : callable
     nobs : int
     weights : ndarray of shape (batch or 1, nobs), optional
+    coupled : int
+        How many predictors have a dense Hessian of their own in each row, which makes blocks shorter.
     """
 
     def __init__(
-        self, predictors: Sequence[Predictor], terms: Terms, nobs: int, weights: np.ndarray | None = None
+        self,
+        predictors: Sequence[Predictor],
+        terms: Terms,
+        nobs: int,
+        weights: np.ndarray | None = None,
+        coupled: int = 0,
     ) -> None:
         self.predictors, self.terms, self.nobs, self.weights = predictors, terms, nobs, weights
         self.columns = columns_of(predictors)
         self.size = sum(predictor.size for predictor in predictors)
-        # Many varying predictors mean a dense Hessian in each row.
-        varying = sum(not predictor.constant for predictor in predictors) * len(predictors)
-        self.block = int(np.clip(2e7 / (1 + 4 * varying + 8 * self.size), 50, BLOCK))
+        self.block = int(np.clip(3e7 / (1 + 8 * self.size + 4 * coupled**2), 50, BLOCK))
 
     def _blocks(
         self, coefs: np.ndarray, members: np.ndarray, order: int

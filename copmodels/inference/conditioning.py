@@ -111,7 +111,7 @@ class Conditioning:
                 return function(x, *flat[counts[2] :])
 
             flat = [*points, *(end for box in boxes for end in box), *params, *extra]
-            return integrate(at, tanh_sinh(1 / 6, 2.7), *flat) if level is None else at(level, *flat)
+            return integrate(at, tanh_sinh(1 / 4, 2.75), *flat) if level is None else at(level, *flat)
 
         return self._cases(case)
 

@@ -60,6 +60,9 @@ def describe_columns(
             columns=["jarque_bera", "jb_pvalue", "adf", "adf_pvalue"][: 4 if adf else 2],
         )
     )
-    pairs = {(a, b): kendall_test(*frame[[a, b]].dropna().to_numpy().T) for a, b in combinations(varied, 2)}
+    arrays, pairs = {name: frame[name].to_numpy() for name in varied}, {}
+    for (a, x), (b, y) in combinations(arrays.items(), 2):
+        known = ~np.isnan(x + y)
+        pairs[a, b] = kendall_test(x[known], y[known])
     index = pd.MultiIndex.from_tuples(list(pairs), names=["first", "second"])
     return table, pd.DataFrame(list(pairs.values()), index, ["tau", "pvalue"])

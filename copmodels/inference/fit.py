@@ -217,6 +217,8 @@ class Fit:
         """Return all but the specification as plain data."""
         stored = {name: getattr(self.estimate, name)[0 if name != "smoothing" else ...] for name in _STORED}
         return {
+            "standard": self.estimate.coefs,
+            "information": self.spec.root.T @ self.equations.information @ self.spec.root,
             "params": self.params,
             "cov": self.cov,
             "settings": asdict(self.settings),
@@ -229,9 +231,12 @@ class Fit:
         stored: dict[str, Any] = {
             name: np.asarray(state[name])[None if name != "smoothing" else ...] for name in _STORED
         }
-        estimate = Estimate(coefs=spec.from_user(state["params"]), **stored)
+        # The engine's own coefficients keep the last bits, but serve only while its coordinates are the same.
+        same = np.array_equal(spec.to_user(state["standard"][0]), state["params"])
+        estimate = Estimate(coefs=state["standard"] if same else spec.from_user(state["params"]), **stored)
         fit = cls(
             spec, estimate, Settings(**state["settings"]), Covariance(**state["covariance"]), state["cov"]
         )
         fit.params = state["params"]
+        fit.equations.information = spec.transform.T @ state["information"] @ spec.transform
         return fit

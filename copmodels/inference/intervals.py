@@ -9,7 +9,7 @@ from scipy import special
 from copmodels.inference.law import BLOCK, Law, Quantity, cut
 from copmodels.margins.base import checked_level
 from copmodels.numerics.branches import quiet
-from copmodels.numerics.jet import value_of, variable
+from copmodels.numerics.jet import ONE, value_of, variable
 from copmodels.numerics.quadrature import slices
 
 STEP = 1e-5
@@ -32,33 +32,34 @@ def critical_value(alpha: float) -> float:
     return float(-special.ndtri(checked_level(alpha, "alpha") / 2))
 
 
-def _linearised(
-    law: Law, quantity: Quantity
-) -> Iterator[tuple[slice, list[Any], list[np.ndarray], np.ndarray, np.ndarray]]:
-    """Yield, by block: the rows, the reduced predictors, their designs and columns, and slopes."""
+class _Linear(NamedTuple):
+    """A quantity's slope in one predictor, with that predictor's design and the design's coefficients."""
+
+    slope: np.ndarray
+    design: np.ndarray
+    columns: np.ndarray
+
+
+def _linearised(law: Law, quantity: Quantity) -> Iterator[tuple[slice, list[Any], list[_Linear]]]:
+    """Yield each block of rows, with the reduced predictors there and the quantity's slope in each."""
     likelihood, every = law.spec.likelihood, np.arange(len(law.spec.names))
     for rows in slices(law.size, BLOCK):
-        seeds = [
-            variable(eta, number, 1)
-            for eta, number in zip(law.etas(quantity.numbers, rows=rows), quantity.numbers)
-        ]
-        reduced, designs, columns, slopes = quantity.reduce(seeds), [], [every[:0]], []
+        seeds = zip(law.etas(quantity.numbers, rows=rows), quantity.numbers)
+        reduced, parts = quantity.reduce([variable(eta, number, 1) for eta, number in seeds]), []
         etas, function = [value_of(eta) for eta in reduced], quantity.guide or quantity.function
         for i, eta in enumerate(reduced):
-            pieces = [
-                np.reshape(d, (-1, 1)) * cut(law.design(number)[0], rows) for number, d in eta.grad.items()
-            ]
-            designs.append(_side_by_side(pieces))
-            columns += [every[likelihood.columns[law.own(number)]] for number in eta.grad]
+            designs = [(cut(law.design(number)[0], rows), d) for number, d in eta.grad.items()]
+            design = _side_by_side([x if d is ONE else np.reshape(d, (-1, 1)) * x for x, d in designs])
+            columns = np.concatenate([every[likelihood.columns[law.own(number)]] for number in eta.grad])
             step = STEP * min(likelihood.predictors[law.own(number)].unit for number in eta.grad)
-            up, down = (
-                function(rows, [*etas[:i], etas[i] + shift, *etas[i + 1 :]]) for shift in (step, -step)
-            )
-            slopes.append(np.reshape((up - down) / (2 * step), (-1, 1)) * designs[-1])
-        yield rows, etas, designs, np.concatenate(columns), _side_by_side(slopes)
+            up, down = (function(rows, [*etas[:i], etas[i] + by, *etas[i + 1 :]]) for by in (step, -step))
+            parts.append(_Linear(np.reshape((up - down) / (2 * step), -1), design, columns))
+        yield rows, etas, parts
 
 
 def _side_by_side(matrices: Sequence[np.ndarray]) -> np.ndarray:
+    if len(matrices) == 1:
+        return matrices[0]
     height = max((len(matrix) for matrix in matrices), default=1)
     return np.hstack([np.empty((height, 0)), *(np.broadcast_to(m, (height, m.shape[1])) for m in matrices)])
 
@@ -67,7 +68,9 @@ def _side_by_side(matrices: Sequence[np.ndarray]) -> np.ndarray:
 def by_delta(law: Law, quantity: Quantity, alpha: float) -> Interval:
     """Return delta-method errors, with ends found on the link scale so that they stay within range."""
     result, reach = np.empty((4, law.size)), critical_value(alpha)
-    for rows, etas, designs, columns, slopes in _linearised(law, quantity):
+    for rows, etas, parts in _linearised(law, quantity):
+        designs, columns = [part.design for part in parts], [c for part in parts for c in part.columns]
+        slopes = _side_by_side([part.slope[:, None] * part.design for part in parts])
         moved = slopes @ law.fit.cov[np.ix_(columns, columns)]
         se = np.sqrt((moved * slopes).sum(axis=1))
         stops = np.cumsum([design.shape[1] for design in designs], dtype=int)
@@ -92,9 +95,11 @@ def by_delta(law: Law, quantity: Quantity, alpha: float) -> Interval:
 def weighted_total(law: Law, quantity: Quantity, weights: np.ndarray) -> tuple[float, np.ndarray]:
     """Return a weighted sum of a quantity over rows, and its gradient by the named coefficients."""
     value, gradient = 0.0, np.zeros(len(law.spec.names))
-    for rows, etas, _, columns, slopes in _linearised(law, quantity):
+    for rows, etas, parts in _linearised(law, quantity):
         value += np.sum(weights[rows] * quantity.function(rows, etas))
-        np.add.at(gradient, columns, (weights[rows, None] * slopes).sum(axis=0))
+        for slope, design, columns in parts:
+            shares = weights[rows] * slope
+            gradient[columns] += shares @ design if len(design) > 1 else shares.sum() * design[0]
     return value, gradient
 
 

@@ -75,7 +75,8 @@ class Law:
             if design.is_constant:
                 built = design.matrix[:1], None
             elif self.overrides.keys() & set(design.variables):
-                built = design.build(self.columns(design.variables))
+                rows = self.spec.columns if self.new is None else self.columns(design.variables)
+                built = design.build(dict(rows) | self.overrides)
             elif self.new is None:
                 built = (
                     self.spec.used(design.matrix),

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from copmodels.copulas import Copula
+from copmodels.copulas.base import MAX_DIM
 from copmodels.engine.path_copula import Recursive, correlation_matrix
 from copmodels.engine.path_fitter import SINGULAR, moments
-from copmodels.errors import DataError, InputError, UnsupportedError
+from copmodels.errors import DataError, FormulaError, InputError, UnsupportedError
 from copmodels.formula import Formula, Outcome, Sample, parse_formula
 from copmodels.formula.grammar import GeneratedText
 from copmodels.inference.families import find_name
@@ -88,6 +89,10 @@ class PathSpecification(Specification):
         self.diagram, self.structure = diagram, Structure(diagram)
         self.chosen = copula.base if isinstance(copula, Recursive) else copula
         self.by_pair = getattr(self.chosen, "by_pair", False)
+        if len(self.structure.names) > MAX_DIM:
+            raise FormulaError(
+                f"The model has {len(self.structure.names)} variables, and the limit is {MAX_DIM}."
+            )
         # No name is reserved here, so a regressor may be called theta or df.
         joint = parse_formula(GeneratedText(" + ".join(self.structure.names) + " ~ 1"), (), ())
         sample = sample if sample.formula == joint else sample.with_formula(joint)

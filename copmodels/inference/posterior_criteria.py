@@ -18,11 +18,20 @@ from copmodels.numerics.quadrature import slices
 
 # Log-likelihoods held at once, which bounds memory whatever the rows and draws.
 HELD_VALUES = 2_000_000
+# Large samples use only as many draws as make this many log-likelihoods, but no fewer than the second.
+ALL_VALUES, LEAST_DRAWS = 10_000_000, 1000
+
+
+def _thinned(posterior: Posterior) -> np.ndarray:
+    raw = posterior.run.raw
+    stride = raw[..., 0].size // max(LEAST_DRAWS, ALL_VALUES // posterior.spec.data.nobs)
+    # Draws come in mirrored pairs, so an odd stride takes both sides.
+    return raw[:, :: max(1, stride - 1 + stride % 2)]
 
 
 def _by_rows(posterior: Posterior) -> Iterator[Objective]:
     """Yield the log-likelihood of successive blocks of rows."""
-    spec, raw = posterior.spec, posterior.run.raw
+    spec, raw = posterior.spec, _thinned(posterior)
     ranks = rank_spans(spec.likelihood, spec.data, posterior.start)
     for rows in slices(spec.data.nobs, HELD_VALUES // raw[..., 0].size):
 
@@ -36,7 +45,7 @@ def _by_rows(posterior: Posterior) -> Iterator[Objective]:
 
 def pointwise(posterior: Posterior) -> Iterator[np.ndarray]:
     """Yield the rows' log-likelihoods in blocks, each of shape (chains, draws, rows)."""
-    raw = posterior.run.raw
+    raw = _thinned(posterior)
     # A chain that stays where it is needs no second evaluation.
     distinct, copies = np.unique(raw.reshape(-1, raw.shape[2]), axis=0, return_inverse=True)
     for objective in _by_rows(posterior):

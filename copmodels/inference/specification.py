@@ -215,6 +215,14 @@ class Specification:
             self.sample.data if self.rows is None else self.sample.data.iloc[self.rows].reset_index(drop=True)
         )
 
+    @cached_property
+    def columns(self) -> dict[str, Any]:
+        """The columns of `frame` as arrays, which are quicker to read again."""
+        return {
+            name: column.array if column.dtype == "category" else column.to_numpy()
+            for name, column in self.frame.items()
+        }
+
     @property
     def covariates(self) -> list[str]:
         """The columns that any right side reads."""

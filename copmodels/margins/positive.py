@@ -9,11 +9,10 @@ from scipy import special
 from copmodels.margins.base import Average, Margin
 from copmodels.margins.real import MU, SIGMA, GumbelL, LocationScale, Logistic, Normal
 from copmodels.margins.support import POSITIVE
-from copmodels.numerics.branches import patch
 from copmodels.numerics.jet import Real
 from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.special import HALF_LOG_2PI, log1mexp, log_mills, logaddexp
-from copmodels.numerics.tails import gamma_log_density, gamma_log_odds
+from copmodels.numerics.tails import gamma_log_density, gamma_log_odds, gamma_score
 
 MEAN = Parameter("mu", "log")
 
@@ -101,12 +100,7 @@ class Gamma(Margin):
         return gamma_log_odds(np.log(y) - np.log(mu), -2.0 * np.log(sigma))
 
     def quantile(self, x: np.ndarray, mu: Real, sigma: Real) -> np.ndarray:
-        shape, p = sigma**-2.0, special.expit(x)
-        standard = special.gammaincinv(shape, p)
-        far = patch(
-            standard, x > 5, lambda shape, x: special.gammainccinv(shape, special.expit(-x)), shape, x
-        )
-        return mu * far / shape
+        return mu * np.exp(gamma_score(x, -2.0 * np.log(sigma)))
 
     def moments(self, mu: Real, sigma: Real) -> tuple[Any, Any]:
         return mu, (sigma * mu) ** 2

@@ -286,7 +286,10 @@ class Results(Presented, Estimates, GenericLikelihoodModelResults, ResultsWrappe
         state = read_state(path)
         if not isinstance(state, dict) or state.get("kind") not in Results.kinds:
             raise InputError(f"{str(path)!r} does not hold the results of a model.")
-        return Results.kinds[state["kind"]].from_state(state, capture_environment(1))
+        try:
+            return Results.kinds[state["kind"]].from_state(state, capture_environment(1))
+        except (LookupError, TypeError) as error:
+            raise InputError(f"The results in {str(path)!r} are damaged: {error!r}.") from error
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_state, (self.to_state(), *self.model.own_code())

@@ -37,9 +37,11 @@ def _fraction(x: Any, a: Any, b: Any) -> tuple[Any, list[Any]]:
 
 def _slopes(x: Any, a: Any, b: Any, numerators: list[Any], order: int) -> tuple[Any, ...]:
     """Return the derivatives of g by a, b, aa, ab and bb, working back from its last numerator."""
-    g, ga, gb, gaa, gab, gbb = a + len(numerators), 1.0, 0.0, 0.0, 0.0, 0.0
+    # Derivatives need fewer digits than the value, so the deepest quarter of the terms is left out.
+    depth = len(numerators) - len(numerators) // 4
+    g, ga, gb, gaa, gab, gbb = a + depth, 1.0, 0.0, 0.0, 0.0, 0.0
     ax, both_x = a * x, (2.0 * a + b) * x
-    for k in range(len(numerators), 0, -1):
+    for k in range(depth, 0, -1):
         mx, minus = (k // 2) * x, -1.0 / g
         r = numerators[k - 1] / g
         ra = (r * ga + both_x + 2.0 * mx) * minus if k % 2 else r * ga * minus

@@ -6,6 +6,27 @@ from typing import Any
 import numpy as np
 from scipy.optimize.elementwise import bracket_root, find_root
 
+from copmodels.numerics.branches import quiet
+
+
+@quiet
+def _secant(gap: Callable[..., np.ndarray], start: np.ndarray, args: list[np.ndarray]) -> np.ndarray:
+    """Return the roots that a few secant steps find, and NaN for the rest."""
+    roots, rows = np.full(start.shape, np.nan), np.arange(start.size)
+    x, value, slope = start, gap(start, *args), np.ones(start.shape)
+    for _ in range(14):
+        step = np.clip(-value / slope, -4.0 - np.abs(x), 4.0 + np.abs(x))
+        done = (np.abs(value) < 1e-8) & (np.abs(step) < 1e-9)
+        roots[rows[done]] = (x + step)[done]
+        going = ~done & (slope > 0)
+        if not going.all():
+            rows, x, value, step, *args = (array[going] for array in (rows, x, value, step, *args))
+        if not rows.size:
+            break
+        x, before, value = x + step, value, gap(x + step, *args)
+        slope = (value - before) / step
+    return roots
+
 
 def invert(function: Callable[..., Any], target: Any, *args: Any, start: Any = 0.0) -> np.ndarray:
     """Return x such that ``function(x, *args) == target``, for a function increasing on the real line.
@@ -20,11 +41,14 @@ def invert(function: Callable[..., Any], target: Any, *args: Any, start: Any = 0
 
     target, start, *columns = np.broadcast_arrays(*[np.asarray(a, float) for a in (target, start, *args)])
     result = np.where(np.any([np.isnan(column) for column in (start, *columns)], axis=0), np.nan, target)
-    finite = np.isfinite(result)
-    rows = tuple(column[finite] for column in (target, *columns))
-    bracket = bracket_root(gap, start[finite] - 0.5, start[finite] + 0.5, args=rows, maxiter=60)
-    root = find_root(gap, bracket.bracket, args=rows, tolerances={"xatol": 1e-14, "xrtol": 1e-14})
-    result[finite] = np.where(root.success, root.x, np.nan)
+    wanted = np.isfinite(result)
+    # On the scale of log-odds these functions are nearly straight, so few rows need a bracket.
+    result[wanted] = _secant(gap, start[wanted], [column[wanted] for column in (target, *columns)])
+    if (left := wanted & np.isnan(result)).any():
+        rows = tuple(column[left] for column in (target, *columns))
+        bracket = bracket_root(gap, start[left] - 0.5, start[left] + 0.5, args=rows, maxiter=60)
+        root = find_root(gap, bracket.bracket, args=rows, tolerances={"xatol": 1e-14, "xrtol": 1e-14})
+        result[left] = np.where(root.success, root.x, np.nan)
     return result
 
 

@@ -43,7 +43,9 @@ def trigamma(x: Any) -> Any:
     r = 1.0 / (x + 8.0)
     s = r * r
     series = 1 / 6 + s * (-1 / 30 + s * (1 / 42 + s * (-1 / 30 + s * (5 / 66 - s * 691 / 2730))))
-    return sum(1.0 / np.square(x + k) for k in range(8)) + r + s * (0.5 + r * series)
+    near = np.add.outer(np.arange(8.0), x)
+    near *= near
+    return np.reciprocal(near, out=near).sum(axis=0) + r + s * (0.5 + r * series)
 
 
 def _softplus(x: Any) -> Any:

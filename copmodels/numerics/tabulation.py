@@ -7,6 +7,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from copmodels.numerics.jet import Jet, Real, compose, order_of, seeded, value_of
+from copmodels.numerics.quadrature import slices
 
 TERMS = 56
 NODES = chebyshev.chebpts1(TERMS)
@@ -24,6 +25,16 @@ def tabulated(function: Callable[[Real, Real], Real]) -> Callable[[Real, Real], 
     @wraps(function)
     def quick(x: Real, shape: Real) -> Real:
         at, order = value_of(x), order_of([x, shape])
+        if (
+            not order
+            and np.size(shape) == 1
+            and np.size(at) >= LEAST_ROWS
+            and (np.shape(at)[:-1] != (1,) or at.size > 8000)
+        ):
+            parts = [
+                quick(np.ravel(at)[None, rows], np.reshape(shape, (1, 1))) for rows in slices(at.size, 8000)
+            ]
+            return np.hstack(parts).reshape(np.broadcast_shapes(at.shape, np.shape(shape)))
         if np.ndim(at) != 2 or at.shape[1] < LEAST_ROWS or np.shape(value_of(shape))[-1:] not in ((), (1,)):
             return function(x, shape)
         place = np.arcsinh(at)

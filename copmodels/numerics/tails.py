@@ -133,6 +133,17 @@ def gamma_log_odds(z: Real, log_shape: Real) -> Real:
     return _distribution(_gamma_log_odds, gamma_log_density, z, log_shape)
 
 
+@tabulated
+def gamma_score(x: Any, log_shape: Any) -> Any:
+    """Invert `gamma_log_odds`, for values only."""
+    shape = np.exp(log_shape)
+    near = special.gammaincinv(shape, special.expit(x))
+    return (
+        np.log(patch(near, x > 3, lambda a, x: special.gammainccinv(a, special.expit(-x)), shape, x))
+        - log_shape
+    )
+
+
 def _beta_log_density(z: Real, log_a: Real, log_b: Real) -> Real:
     a, b, x = np.exp(log_a), np.exp(log_b), z + log_a - log_b
     # The larger shape comes first, which keeps the log of the beta function exact when it is huge.

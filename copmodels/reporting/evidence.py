@@ -143,7 +143,7 @@ class Evidence:
             f"{e.label}:{name}" for e in self._varying for name in e.design.names if name != "Intercept"
         ]
         pulls, found = self.influence[slopes].abs().max(axis=1).to_numpy(), []
-        for position in np.argsort(-pulls.round(8), kind="stable")[:3]:
+        for position in np.argsort(-pulls, kind="stable")[:3]:
             test = attempt(self._constancy_without, position)
             if isinstance(test, TestResult):
                 found.append(Pivot(spec.index[position], test))

@@ -1,5 +1,6 @@
 """Time fits by full ML, from formula to standard errors. GJRM is timed too where Rscript can load it."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -145,7 +146,11 @@ def growth():
 
 
 def in_a_new_process(code):
-    return float(subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent))
+    # An installed package has its bytecode cached, so let a checkout cache its own.
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+    return float(
+        subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent, env=environment)
+    )
 
 
 def start_and_memory():

@@ -1,0 +1,130 @@
+"""Saved results open whole: in a fresh process, and from the files of each format version."""
+
+import copy
+import pickle
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import copmodels as cm
+from copmodels import storage
+from support import REFERENCE
+
+DATA = cm.datasets.oecd().assign(half=lambda d: np.where(d.index < "L", "early", "late"))
+FITS = {
+    "copreg": lambda: cm.copreg(
+        "water ~ s(lifeexp, k=5) + half | support ~ bs(lifeexp, df=4) | theta ~ center(lifeexp)",
+        DATA,
+        margins=[cm.margins.MBUR(0.4, "cloglog"), "beta"],
+        copula="gumbel180",
+    ).fit(),
+    "suqr": lambda: cm.suqr("water + support ~ cr(lifeexp, df=3, constraints='center') + half", DATA).fit(draws=400, chains=8, rng=0),
+    "pathmodel": lambda: cm.pathmodel("water ~ log(lifeexp) | support ~ water + log(lifeexp)", DATA).fit(),
+}
+SHOW = "str(r.summary()) + r.predict(cm.datasets.oecd().assign(half='late')).to_csv() + r.report(reps=19).to_html()"
+
+
+@pytest.fixture(params=FITS, scope="module")
+def results(request):
+    return FITS[request.param]()
+
+
+def test_a_fresh_process_gives_the_same_summary_predictions_and_report(results, tmp_path):
+    results.save(tmp_path / "fit")
+    (tmp_path / "pickle").write_bytes(pickle.dumps(results))
+    code = f"""
+import pathlib, pickle, copmodels as cm
+for name, r in dict(a=cm.load("fit"), b=pickle.loads(pathlib.Path("pickle").read_bytes())).items():
+    pathlib.Path(name).write_text({SHOW}, "utf-8")"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    expected = eval(SHOW, {"r": results, "cm": cm})
+    assert [(tmp_path / name).read_text("utf-8") == expected for name in "ab"] == [True, True]
+
+
+def test_a_deep_copy_is_equal_and_separate(results):
+    other = copy.deepcopy(results)
+    pd.testing.assert_frame_equal(other.summary_frame(), results.summary_frame())
+    other.params.iloc[0] += 1
+    assert other.params.iloc[0] != results.params.iloc[0]
+    assert copy.deepcopy(results.model).exog_names == results.model.exog_names
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_files_of_version_1_open_whole(name):
+    loaded = cm.load(REFERENCE / "saved" / f"{name}-1.cm")
+    expected = pd.read_csv(REFERENCE / "saved" / f"{name}-1.csv", index_col=0)
+    np.testing.assert_allclose(loaded.predict(DATA), expected, rtol=1e-9)
+    numbers = pd.read_csv(REFERENCE / "saved" / f"{name}-1-params.csv", index_col=0)
+    pd.testing.assert_frame_equal(pd.DataFrame({"params": loaded.params, "bse": loaded.bse}), numbers, rtol=1e-9)
+    assert "Provenance" in loaded.report(reps=0).to_text()
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "fit"),
+    [
+        ("water + rank ~ lifeexp", {"margins": ["ald", "ordinal"]}, {"cov_type": "cluster", "cov_kwds": {"groups": "code"}}),
+        ("high + code ~ lifeexp", {"margins": ["bernoulli", "zero_inflated_poisson"], "freq_weights": np.arange(41) % 3}, {}),
+        ("censored(water, right=water > 0.9) + support + lifeexp ~ 1", {"margins": {"lifeexp": "gumbel_l"}}, {"estimator": "fml"}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::copmodels.FitWarning")
+def test_every_kind_of_fit_round_trips(formula, options, fit, tmp_path):
+    data = DATA.assign(rank=pd.qcut(DATA.support, 3, ["low", "mid", "high"]), high=DATA.water > 0.85, code=np.arange(41) % 5)
+    results = cm.copreg(formula, data, **options).fit(**fit)
+    results.save(tmp_path / "fit")
+    loaded = cm.load(tmp_path / "fit")
+    assert str(loaded.summary()) == str(results.summary())
+    pd.testing.assert_frame_equal(loaded.bootstrap(10, rng=0).draws, results.bootstrap(10, rng=0).draws)
+
+
+def test_damaged_and_newer_files_are_named(tmp_path, monkeypatch):
+    results, path = FITS["pathmodel"](), tmp_path / "fit"
+    results.save(path)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(cm.InputError, match="truncated"):
+        cm.load(path)
+    with monkeypatch.context() as patched:
+        patched.setattr(storage, "FORMAT_VERSION", 2)
+        results.save(path)
+    with pytest.raises(cm.InputError, match="newer"):
+        cm.load(path)
+    storage.write_state(path, {"kind": "PathResults"})
+    with pytest.raises(cm.InputError, match="damaged"):
+        cm.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    results, path = FITS["pathmodel"](), tmp_path / "fit"
+    path.write_text("old")
+
+    def full_disk(*args, **options):
+        raise OSError("No space left")
+
+    monkeypatch.setattr(zipfile.ZipFile, "open", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        results.save(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_users_own_code_must_be_there_on_loading(tmp_path):
+    def decades(x):
+        return x / 10
+
+    class Wider(cm.margins.Normal):
+        pass
+
+    def load_elsewhere():
+        return cm.load(tmp_path / "fit")
+
+    results = cm.copreg("water ~ decades(lifeexp)", DATA).fit()
+    results.save(tmp_path / "fit")
+    with pytest.raises(cm.InputError, match="decades"):
+        load_elsewhere()
+    assert cm.load(tmp_path / "fit").llf == copy.deepcopy(results).llf == results.llf
+    cm.copreg("water ~ lifeexp", DATA, margins=Wider()).fit().save(tmp_path / "fit")
+    with pytest.raises(cm.InputError, match="Wider.*register"):
+        load_elsewhere()
