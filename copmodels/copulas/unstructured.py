@@ -51,7 +51,7 @@ def squared_distance(z: Sequence[Real], partials: Sequence[Real]) -> Real:
     dim, rho = len(z), _stacked(partials)
     factor = cholesky_factor(rho, dim)
     # A correlation that has rounded to one makes its own rows NaN, and must not stop the others.
-    singular = ~(factor[..., np.arange(dim), np.arange(dim)] > 1e-150).all(axis=-1)[..., None, None]
+    singular = ~(np.diagonal(factor, 0, -2, -1).min(axis=-1, keepdims=True) > 1e-150)[..., None]
     inverse = np.where(singular, np.nan, np.linalg.inv(np.where(singular, np.eye(dim), factor)))
     white = _times(inverse, np.stack(np.broadcast_arrays(*map(value_of, z))))
     value, order = (white * white).sum(axis=0), order_of([*z, *partials])

@@ -31,6 +31,8 @@ class Optimum:
     ----------
     value, gradient, hessian : ndarray
         Those of the objective without its penalty.
+    remaining : ndarray
+        The penalised gradient at the last point that was evaluated.
     culprits : ndarray of bool, shape (batch, predictors)
         The predictors that are on a boundary or ran away.
     """
@@ -39,6 +41,7 @@ class Optimum:
     value: np.ndarray
     gradient: np.ndarray
     hessian: np.ndarray
+    remaining: np.ndarray
     status: np.ndarray
     culprits: np.ndarray
     iterations: np.ndarray
@@ -107,7 +110,7 @@ def maximise(
         np.ones(count),
         np.zeros(count),
     )
-    radius, boost = np.full(count, 2.0), np.ones(count)
+    remaining, radius, boost = np.zeros((count, size)), np.full(count, 2.0), np.ones(count)
     moved = active = np.flatnonzero(status == Status.UNFINISHED)
 
     def penalised(values: np.ndarray, at: np.ndarray) -> np.ndarray:
@@ -115,7 +118,7 @@ def maximise(
 
     while active.size:
         if moved.size:
-            slope = gradient[moved] - coefs[moved] @ penalty
+            remaining[moved] = slope = gradient[moved] - coefs[moved] @ penalty
             new, curvature, flattest = _direction(slope, penalty - hessian[moved])
             new_gain, new_length = (new * slope).sum(axis=1), np.abs(new / units).max(axis=1)
             # On the way to a limit, Newton's steps stay alike while the gain falls by a steady factor.
@@ -165,7 +168,7 @@ def maximise(
     drift[unfinished] = step[unfinished]
     status[unfinished & (strikes > 0)] = Status.RUNAWAY
     culprits = _diagnose(objective, coefs, drift / units, status)
-    return Optimum(coefs, value, gradient, hessian, status, culprits, iterations)
+    return Optimum(coefs, value, gradient, hessian, remaining, status, culprits, iterations)
 
 
 def _diagnose(objective: Objective, coefs: np.ndarray, drift: np.ndarray, status: np.ndarray) -> np.ndarray:

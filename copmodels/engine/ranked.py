@@ -57,7 +57,8 @@ def fit_quantile(
     whole[:, likelihood.blocks[j]] = coefs
     hessian = margin_hessian(likelihood, j, data, whole[:1])
     return Optimum(
-        coefs, spread.value, coefs @ penalty, hessian, spread.status,
+        coefs, spread.value, coefs @ penalty, hessian,
+        np.pad(spread.remaining, ((0, 0), (location.size, 0))), spread.status,
         np.pad(spread.culprits, ((0, 0), (1, 0))), spread.iterations,
     )  # fmt: skip
 

@@ -155,9 +155,7 @@ class Fitter:
         else:
             optimum = solve(start, smoothing, False)
         estimate.coefs[:, block] = optimum.coefs
-        estimate.gradient[:, block] = (
-            optimum.gradient - optimum.coefs @ likelihood.penalty(estimate.smoothing)[block, block]
-        )
+        estimate.gradient[:, block] = optimum.remaining
         estimate.status = np.maximum(estimate.status, optimum.status)
         estimate.flags[:, part] = optimum.culprits * optimum.status[:, None]
         if block.stop > block.start:

@@ -28,11 +28,12 @@ def describe_columns(
     data: Any, columns: Sequence[str] | None, adf: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a row of moments and tests for each numeric column, and a row of Kendall's tau for each pair."""
-    frame = (
-        data
-        if isinstance(data, pd.DataFrame)
-        else pd.DataFrame({name: np.asarray(data[name]) for name in getattr(data, "columns", data)})
-    )
+    if not isinstance(data, pd.DataFrame) and hasattr(data, "columns"):
+        data = {name: np.asarray(data[name]) for name in data.columns}
+    try:
+        frame = pd.DataFrame(data)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"The data must be a table or a dict of equally long columns: {error}") from error
     if columns is not None:
         frame = frame[[choose("column", name, frame.columns) for name in np.atleast_1d(columns).tolist()]]
     frame = frame.infer_objects().select_dtypes(["number", "bool"], exclude="timedelta").astype(float)

@@ -66,8 +66,8 @@ class Nesting:
         if null.copula.parameters and null.copula.name != full.copula.name:
             if not len(null.copula.parameters) == len(remaining) < len(full.copula.parameters):
                 raise InputError(
-                    f"The {null.copula.name} copula is not nested in the {full.copula.name} copula. Compare "
-                    "the two fits with vuong_test or cm.compare."
+                    f"The {null.copula.name} copula is not nested in the {full.copula.name} copula by "
+                    "fixing parameters. Compare the two fits with vuong_test or cm.compare."
                 )
             # The parameter that remains may go by another name.
             renamed = {name: kept.pop(p.name) for name, p in zip(remaining, null.copula.parameters)}

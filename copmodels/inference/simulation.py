@@ -40,9 +40,8 @@ def draw(law: Law, rng: np.random.Generator, count: int) -> list[np.ndarray]:
             tiled = law.columns(list(dict.fromkeys(others))).iloc[np.tile(np.arange(law.size), count)]
             own = Law(law.fit, tiled.reset_index(drop=True).assign(**drawn))
         margin, params = own.part(j)
-        values[j] = margin.value_at(
-            odds[j].reshape(-1, own.size) + np.resize(missing, own.size), *params
-        ).reshape(count, -1)
+        x = odds[j] + missing
+        values[j] = margin.value_at(x.reshape(1, -1) if used else x, *params).reshape(x.shape)
     return [values[j] for j in range(len(values))]
 
 

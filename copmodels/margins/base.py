@@ -190,20 +190,27 @@ class Margin:
         span = self.place(observed, params)
         return where(span.exact, density, span.log_probability()), span
 
+    def stated(self, params: tuple[Any, ...]) -> tuple[Margin, list[np.ndarray]]:
+        """Check the parameters that a user gives; return the margin that they describe, and their values."""
+        return self, checked(self, params)
+
     @quiet
     def logpdf(self, y: Any, *params: Any) -> np.ndarray:
         """Return the log density at `y`, or the log probability for a discrete value."""
-        return self.log_density_anywhere(np.asarray(y, float), *checked(self, params))[()]
+        margin, values = self.stated(params)
+        return margin.log_density_anywhere(np.asarray(y, float), *values)[()]
 
     @quiet
     def logcdf(self, y: Any, *params: Any) -> np.ndarray:
         """Return log P(Y <= y)."""
-        return log_expit(self.log_odds_anywhere(np.asarray(y, float), *checked(self, params)))
+        margin, values = self.stated(params)
+        return log_expit(margin.log_odds_anywhere(np.asarray(y, float), *values))
 
     @quiet
     def logsf(self, y: Any, *params: Any) -> np.ndarray:
         """Return log P(Y > y)."""
-        return log_expit(-self.log_odds_anywhere(np.asarray(y, float), *checked(self, params)))
+        margin, values = self.stated(params)
+        return log_expit(-margin.log_odds_anywhere(np.asarray(y, float), *values))
 
     def pdf(self, y: Any, *params: Any) -> np.ndarray:
         """Return the density at `y`, or the probability of a discrete value."""
@@ -219,24 +226,27 @@ class Margin:
         x = checked_log_odds(p)
         # A probability that is a step of a discrete CDF must not round past that step.
         slack = 1e-12 + 4e-16 * np.exp(np.clip(x, 0, 30)) if self.support.discrete else 0.0
-        return self.value_at(x - slack, *checked(self, params))[()]
+        margin, values = self.stated(params)
+        return margin.value_at(x - slack, *values)[()]
 
     @quiet
     def mean(self, *params: Any) -> np.ndarray:
         """Return the mean."""
-        return self.moments(*checked(self, params))[0]
+        margin, values = self.stated(params)
+        return margin.moments(*values)[0]
 
     @quiet
     def var(self, *params: Any) -> np.ndarray:
         """Return the variance."""
-        return self.moments(*checked(self, params))[1]
+        margin, values = self.stated(params)
+        return margin.moments(*values)[1]
 
     @quiet
     def rvs(self, *params: Any, size: Any = None, rng: Any = None) -> np.ndarray:
         """Draw values. `size` defaults to the shape of the parameters, and `rng` is a seed or Generator."""
-        values = checked(self, params)
+        margin, values = self.stated(params)
         shape = np.broadcast_shapes(*map(np.shape, values)) if size is None else size
-        return self.value_at(np.random.default_rng(rng).logistic(size=shape), *values)
+        return margin.value_at(np.random.default_rng(rng).logistic(size=shape), *values)
 
 
 class QuantileMargin(Margin):

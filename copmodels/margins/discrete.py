@@ -1,12 +1,13 @@
 """Margins for binary, ordered and count responses."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from copmodels.errors import DataError, choose
+from copmodels.errors import DataError, InputError, choose
 from copmodels.margins.base import Average, Margin, Observed
 from copmodels.margins.support import COUNTS, Support
 from copmodels.numerics.branches import where
@@ -82,6 +83,12 @@ class Ordinal(Margin):
             )
         return Margin.for_response(Ordinal(self.link, count), name, observed, levels)
 
+    def stated(self, params: tuple[Any, ...]) -> tuple[Margin, list[np.ndarray]]:
+        margin, values = Margin.stated(Ordinal(self.link, max(len(params), 2)), params)
+        if any(np.any(low > high) for low, high in pairwise(values[1:])):
+            raise InputError("The cut points of an ordinal margin must be in increasing order.")
+        return margin, values
+
     def log_odds(self, y: np.ndarray, mu: Real, *cuts: Real) -> Real:
         cut = total(cut * (y == k) for k, cut in enumerate(cuts))
         return LINKS[self.link].inverse(cut - mu + 0.0 * y)
@@ -114,7 +121,7 @@ class Poisson(Margin):
     support = COUNTS
 
     def log_density(self, y: np.ndarray, mu: Real) -> Real:
-        return y * np.log(mu) - mu - special.gammaln(y + 1.0)
+        return y * np.log(mu + (y == 0)) - mu - special.gammaln(y + 1.0)
 
     def log_odds(self, y: np.ndarray, mu: Real) -> Real:
         log_shape = np.log1p(y)
@@ -139,7 +146,7 @@ class NegativeBinomial(Poisson):
 
     def log_density(self, y: np.ndarray, mu: Real, alpha: Real) -> Real:
         excess = alpha * mu
-        kernel = y * (np.log(mu) - np.log1p(excess)) - mu * log1p_ratio(excess)
+        kernel = y * (np.log(mu + (y == 0)) - np.log1p(excess)) - mu * log1p_ratio(excess)
         return kernel + log_rising(1.0 / alpha, y) - special.gammaln(y + 1.0)
 
     def log_odds(self, y: np.ndarray, mu: Real, alpha: Real) -> Real:

@@ -88,6 +88,8 @@ class Support:
         ends = [word for end, word in ((0, "zero"), (1, "one")) if np.any(wrong == end)]
         if np.isin(values, (0, 1)).all():
             return "For a response of zeros and ones, use the margin 'bernoulli'."
+        if len(np.unique(values)) == 2:
+            return f"For two values, use the margin 'bernoulli' on I({response} == {values.max():g})."
         if not self.discrete and np.isin(wrong, (0, 1)).all():
             return f"To give those values a probability, use the margin '{'_'.join(ends)}_inflated_{margin}'."
         if self == UNIT and values.min() >= 0 and values.max() <= 100:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from copmodels.reporting.blocks import Block, Section
 from copmodels.reporting.chapter import Chapter
 from copmodels.reporting.comparison import comparison, model_kind
-from copmodels.reporting.document import Block, Report, Section
+from copmodels.reporting.document import Report
 from copmodels.reporting.options import Options
 from copmodels.reporting.path_chapter import PathChapter
 from copmodels.reporting.regression_chapter import RegressionChapter, UnconvergedChapter

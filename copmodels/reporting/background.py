@@ -12,7 +12,8 @@ import pandas as pd
 from copmodels.formula.terms import parse_right_side
 from copmodels.inference.description import describe_columns, kendall_test
 from copmodels.inference.specification import Equation, Specification
-from copmodels.reporting.document import Block, Equations, Facts, Paragraph, Table
+from copmodels.reporting.blocks import Block, Equations, Facts, Paragraph
+from copmodels.reporting.document import Table
 from copmodels.reporting.labels import Labels
 from copmodels.reporting.profiles import spelled
 from copmodels.reporting.wording import centre_name, family_name, joined, listed

@@ -6,8 +6,9 @@ from typing import Any
 
 from copmodels.inference.fit import Fit
 from copmodels.reporting import background
+from copmodels.reporting.blocks import Block, Notice, Paragraph, Section
 from copmodels.reporting.canvas import Canvas
-from copmodels.reporting.document import Block, Notice, Paragraph, Section, Table
+from copmodels.reporting.document import Table
 from copmodels.reporting.evidence import Refusal, attempt
 from copmodels.reporting.options import SECTIONS, Options
 from copmodels.reporting.prose import Writer

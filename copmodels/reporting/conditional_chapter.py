@@ -13,9 +13,10 @@ from copmodels.inference.law import Law
 from copmodels.inference.marginal_effects import marginal_effects
 from copmodels.numerics.branches import quiet
 from copmodels.reporting import dependence_figures, estimate_figures, margin_figures, summaries
+from copmodels.reporting.blocks import Block, Paragraph
 from copmodels.reporting.canvas import equally_weighted
 from copmodels.reporting.chapter import Chapter, left_out, or_reason
-from copmodels.reporting.document import Block, Paragraph, Table
+from copmodels.reporting.document import Table
 from copmodels.reporting.evidence import Refusal, attempt
 from copmodels.reporting.profiles import HELD, spelled, variables_of
 from copmodels.reporting.wording import joined, percent

@@ -15,8 +15,8 @@ from copmodels.inference.law import Law
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import blockwise
 from copmodels.reporting import framing, painters
+from copmodels.reporting.blocks import Figure
 from copmodels.reporting.canvas import Canvas, chosen_pairs, equally_weighted, first_few, representative
-from copmodels.reporting.document import Figure
 from copmodels.reporting.painters import Series, Surface
 from copmodels.reporting.profiles import HELD, Profile, spelled, typical_rows, variables_of
 from copmodels.reporting.summaries import MEASURES

@@ -1,24 +1,19 @@
-"""The plain structure from which text, HTML and LaTeX are rendered.
+"""Tables, summaries and reports: blocks that export themselves.
 
-Every string in a block is literal text: the renderers escape it. They are imported on first use, which keeps
-Jinja and Matplotlib out of ``import copmodels``.
+The renderers are imported on first use, which keeps Jinja and Matplotlib out of ``import copmodels``.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from collections.abc import Hashable
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from copmodels.errors import InputError, choose
+from copmodels.errors import InputError
 from copmodels.files import PathLike, replacing
-from copmodels.reporting.numbers import DIGITS, FORMATS, check_digits
-
-if TYPE_CHECKING:
-    import matplotlib.figure
+from copmodels.reporting.blocks import Content, Tabular, unused, walk
 
 
 class Exportable:
@@ -87,8 +82,7 @@ class Exportable:
         return self.to_text()
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Table(Exportable):
+class Table(Exportable, Tabular):
     """Raw numbers and text, with what is needed to print them.
 
     Parameters
@@ -114,28 +108,6 @@ class Table(Exportable):
         Decimal places. By default those of the report, or 3.
     """
 
-    frame: pd.DataFrame
-    title: str
-    notes: Sequence[str] = ()
-    formats: Mapping[Any, str] = field(default_factory=dict)
-    name: str = ""
-    _: KW_ONLY
-    headers: Mapping[Any, str] = field(default_factory=dict)
-    errors: pd.DataFrame | None = None
-    footer: pd.DataFrame | None = None
-    digits: int | None = None
-
-    def __post_init__(self) -> None:
-        formats = {key: choose("format", kind, FORMATS) for key, kind in self.formats.items()}
-        object.__setattr__(self, "formats", formats)
-        object.__setattr__(self, "notes", (self.notes,) if isinstance(self.notes, str) else tuple(self.notes))
-        if self.errors is not None:
-            object.__setattr__(self, "errors", self.errors.reindex_like(self.frame))
-        if self.footer is not None:
-            object.__setattr__(self, "footer", self.footer.reindex(columns=self.frame.columns))
-        if self.digits is not None:
-            check_digits(self.digits)
-
     def to_frame(self) -> pd.DataFrame:
         """Return the unrounded values.
 
@@ -157,106 +129,8 @@ class Table(Exportable):
         return Summary("", [self])
 
 
-@dataclass(frozen=True)
-class Facts:
-    """Labelled values, set in two columns where they fit. Numbers are rounded as in tables."""
-
-    pairs: Mapping[str, object]
-    title: str = ""
-
-
-@dataclass(frozen=True)
-class Paragraph:
-    """Running text."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Notice:
-    """A warning that the reader should not miss. The renderers put the word "Warning" before it."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Code:
-    """A formula or other code, printed verbatim and wrapped."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Equations:
-    """Lines of mathematics, aligned at their first ``=`` or ``~`` and wrapped at spaces.
-
-    Write symbols in Unicode. A lone letter is a variable, in italics, and a longer word is upright. ``_``
-    and ``^`` lower and raise one character, or a group in braces. Pass users' text through `name`.
-
-    Examples
-    --------
-    >>> y, x = Equations.name("water"), Equations.name("log(life_exp)")
-    >>> model = Equations([f"{y} ~ Normal(μ_1, σ^2)", f"μ_1 = β_{{10}} + β_{{11}} {x}"])
-    """
-
-    lines: Sequence[str]
-
-    @staticmethod
-    def name(text: object) -> str:
-        """Return `text` quoted, so that it appears literally in a line."""
-        return "`" + str(text).replace("`", "``") + "`"
-
-
-@dataclass(frozen=True)
-class Figure:
-    """A Matplotlib figure with its caption, its description for those who cannot see it, and a file name."""
-
-    figure: matplotlib.figure.Figure
-    caption: str
-    alt: str
-    name: str = ""
-
-
-@dataclass(frozen=True)
-class Section:
-    """Blocks under a heading. A section may hold sections, but those may not."""
-
-    title: str
-    blocks: Sequence[Block]
-
-    def __post_init__(self) -> None:
-        inner = [block for part in self.blocks if isinstance(part, Section) for block in part.blocks]
-        if any(isinstance(block, Section) for block in inner):
-            raise InputError(f"Section {self.title!r} is nested too deeply. Sections may nest once.")
-
-
-Block = Table | Facts | Paragraph | Notice | Code | Equations | Figure | Section
-
-
-def walk(blocks: Sequence[Block]) -> Iterator[Block]:
-    """Yield every block in reading order, each section before its contents."""
-    for block in blocks:
-        yield block
-        if isinstance(block, Section):
-            yield from walk(block.blocks)
-
-
-@dataclass(repr=False, eq=False)
-class Document(Exportable):
-    """A title and blocks: the base of `Report` and `Summary`."""
-
-    title: str
-    blocks: Sequence[Block]
-    digits: int = DIGITS
-    templates: PathLike | None = None
-
-    def __post_init__(self) -> None:
-        check_digits(self.digits)
-        for block in walk(self.blocks):
-            if not isinstance(block, Block):
-                raise InputError(f"A {type(block).__name__} is not a block. Use Table, Paragraph or Figure.")
-        if self.templates is not None and not Path(self.templates).expanduser().is_dir():
-            raise InputError(f"templates must be a folder, and {str(self.templates)!r} is not one.")
+class Document(Exportable, Content):
+    """The base of `Report` and `Summary`."""
 
     def _tables(self) -> list[Table]:
         tables = (block for block in walk(self.blocks) if isinstance(block, Table))
@@ -279,6 +153,8 @@ class Report(Document):
         A folder whose files replace those of the same name in ``copmodels/templates``.
     """
 
+    numbered = True
+
     @property
     def tables(self) -> dict[str, Table]:
         """The tables by name. A repeated name gets ``-2``, ``-3`` and so on."""
@@ -299,12 +175,3 @@ class Summary(Document):
     as_text = Exportable.to_text
     as_html = Exportable.to_html
     as_latex = Exportable.to_latex
-
-
-def unused(name: str, taken: Mapping[str, object] | set[str]) -> str:
-    """Return `name`, with a number after it if it is taken."""
-    candidate, count = name, 1
-    while candidate in taken:
-        count += 1
-        candidate = f"{name}-{count}"
-    return candidate

@@ -11,8 +11,8 @@ from copmodels.inference.fit import Fit
 from copmodels.inference.intervals import critical_value
 from copmodels.inference.specification import Specification
 from copmodels.reporting import framing, painters
+from copmodels.reporting.blocks import Figure
 from copmodels.reporting.canvas import MAX_PANELS, Canvas, first_few
-from copmodels.reporting.document import Figure
 from copmodels.reporting.painters import Series
 from copmodels.reporting.profiles import as_positions, mark_dates
 from copmodels.reporting.summaries import smooth_coefficients

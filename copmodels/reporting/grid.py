@@ -7,7 +7,7 @@ from itertools import groupby
 
 import pandas as pd
 
-from copmodels.reporting.document import Table
+from copmodels.reporting.blocks import Tabular
 from copmodels.reporting.numbers import format_value, is_missing, is_number
 
 HEADERS = {
@@ -122,7 +122,7 @@ class Grid:
         return Grid([replace(self.columns[i]) for i in positions], groups, self.has_stub)
 
 
-def build_grid(table: Table, digits: int) -> Grid:
+def build_grid(table: Tabular, digits: int) -> Grid:
     """Format the values of `table`, to its own digits if it has any."""
     frame, digits = table.frame, table.digits or digits
     keys = [key[-1] if frame.columns.nlevels > 1 else key for key in frame.columns]

@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from copmodels.reporting import equations
-from copmodels.reporting.document import Document, Figure, Report
+from copmodels.reporting.blocks import Content, Figure
 from copmodels.reporting.grid import LONG_WORD, build_grid
 from copmodels.reporting.outline import outline
 from copmodels.reporting.templating import new_environment, render_template
@@ -19,14 +19,14 @@ _TAGS = {"variable": "var", "sub": "sub", "sup": "sup"}
 _PIXELS_PER_INCH = 112  # At which a figure's type is about the size of a table's.
 
 
-def render(document: Document, page: bool) -> str:
+def render(document: Content, page: bool) -> str:
     """Return `document` as a whole page, or as a fragment whose styles touch nothing around it."""
     return render_template(
         _environment,
         "page.html.j2" if page else "fragment.html.j2",
         document,
         outline(document),
-        compact=not isinstance(document, Report),
+        compact=not document.numbered,
         grid_of=partial(build_grid, digits=document.digits),
     )
 

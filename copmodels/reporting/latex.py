@@ -13,7 +13,7 @@ import jinja2
 from copmodels.errors import InputError
 from copmodels.files import replacing
 from copmodels.reporting import equations, latex_text
-from copmodels.reporting.document import Document, Equations, Figure, Table
+from copmodels.reporting.blocks import Content, Equations, Figure, Tabular
 from copmodels.reporting.grid import Grid, build_grid, fit
 from copmodels.reporting.outline import Entry, flatten, outline, slug
 from copmodels.reporting.templating import new_environment, render_template
@@ -45,7 +45,7 @@ class Panel:
         return Raw(f"{sum(widths) + self.gap * (len(widths) - 1):.2f}pt")
 
 
-def render(document: Document, standalone: bool, beside: Path | None = None) -> str:
+def render(document: Content, standalone: bool, beside: Path | None = None) -> str:
     """Return `document` as LaTeX. If it is to be saved as `beside`, write its figures next to that path."""
     entries = outline(document)
     limit = _REPORT_WIDTH if standalone else _FRAGMENT_WIDTH
@@ -90,7 +90,7 @@ def _bookmark_symbol(character: str) -> str:
     return latex_text.escape(character) if character.isascii() else " "
 
 
-def _panels(table: Table, digits: int, limit: float) -> list[Panel]:
+def _panels(table: Tabular, digits: int, limit: float) -> list[Panel]:
     grid = build_grid(table, digits)
     size = 9 if len(fit(grid, limit / _DIGIT_WIDTHS[9], _GAP, latex_text.width)) == 1 else 8
     digit = _DIGIT_WIDTHS[size]

@@ -17,8 +17,8 @@ from copmodels.inference.simulation import simulated
 from copmodels.margins.base import Observed, checked_level
 from copmodels.numerics.branches import quiet
 from copmodels.reporting import framing, painters
+from copmodels.reporting.blocks import Figure
 from copmodels.reporting.canvas import Canvas, chosen_responses, equally_weighted, representative
-from copmodels.reporting.document import Figure
 from copmodels.reporting.painters import Series
 from copmodels.reporting.profiles import HELD, Profile, spelled, variables_of
 from copmodels.reporting.wording import centre_name, joined, listed, percent

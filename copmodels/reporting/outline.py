@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from copmodels.reporting.document import Block, Document, Figure, Report, Section, Table, unused
+from copmodels.reporting.blocks import Block, Content, Figure, Section, Tabular, unused
 
 
 @dataclass
@@ -27,18 +27,18 @@ def slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "-", plain)[:60].strip("-")
 
 
-def outline(document: Document) -> list[Entry]:
+def outline(document: Content) -> list[Entry]:
     """Return an entry for each block at the top of `document`."""
     counts: Counter[str] = Counter()
     anchors: set[str] = set()
 
     def visit(block: Block, parent: Entry | None) -> Entry:
         entry = Entry(block, type(block).__name__.lower(), nested=parent is not None)
-        if isinstance(block, Section | Table | Figure):
+        if isinstance(block, Section | Tabular | Figure):
             prefix = f"{parent.number}." if parent and isinstance(block, Section) else ""
             counts[prefix + entry.kind] += 1
             count = f"{prefix}{counts[prefix + entry.kind]}"
-            entry.number = count if isinstance(document, Report) else ""
+            entry.number = count if document.numbered else ""
             name = getattr(block, "name", "") or getattr(block, "title", "")
             entry.anchor = unused(f"{entry.kind}-{slug(name).lower() or slug(count)}", anchors)
             anchors.add(entry.anchor)

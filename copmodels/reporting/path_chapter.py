@@ -8,8 +8,9 @@ import pandas as pd
 
 from copmodels.errors import UnsupportedError
 from copmodels.reporting import estimate_figures, margin_figures, path_summary, summaries
+from copmodels.reporting.blocks import Block, Code, Equations, Figure, Notice, Paragraph
 from copmodels.reporting.chapter import SLOW, Chapter, left_out, or_reason, paragraphs
-from copmodels.reporting.document import Block, Code, Equations, Figure, Notice, Paragraph, Table
+from copmodels.reporting.document import Table
 from copmodels.reporting.evidence import Refusal, attempt
 from copmodels.reporting.grid import HEADERS
 from copmodels.reporting.options import Options

@@ -24,7 +24,8 @@ from copmodels.inference.path_effects import (
 )
 from copmodels.inference.path_fit import PathFit
 from copmodels.inference.path_structure import Structure
-from copmodels.reporting.document import Block, Code, Facts, Notice, Paragraph, Summary, Table
+from copmodels.reporting.blocks import Block, Code, Facts, Notice, Paragraph
+from copmodels.reporting.document import Summary, Table
 from copmodels.reporting.numbers import check_digits
 from copmodels.reporting.summaries import covariance_text, criteria_facts, interval_headers, row_facts
 

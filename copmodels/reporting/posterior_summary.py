@@ -8,7 +8,8 @@ import pandas as pd
 
 from copmodels.inference.posterior import Posterior
 from copmodels.inference.posterior_checks import coverage_table
-from copmodels.reporting.document import Block, Code, Facts, Notice, Paragraph, Summary, Table
+from copmodels.reporting.blocks import Block, Code, Facts, Notice, Paragraph
+from copmodels.reporting.document import Summary, Table
 from copmodels.reporting.summaries import coefficient_table, interval_headers, row_facts
 
 HEADERS = {"estimate": "Post. mean", "se": "Post. SD", "rhat": "R-hat", "ess_bulk": "Bulk ESS"}

@@ -9,10 +9,11 @@ import pandas as pd
 
 from copmodels.inference.hypotheses import TestResult, smooth_tests, term_tests
 from copmodels.reporting import background, estimate_figures, summaries
+from copmodels.reporting.blocks import Block, Code, Facts, Paragraph
 from copmodels.reporting.canvas import first_few
 from copmodels.reporting.chapter import left_out, paragraphs
 from copmodels.reporting.conditional_chapter import ConditionalChapter
-from copmodels.reporting.document import Block, Code, Facts, Paragraph, Table
+from copmodels.reporting.document import Table
 from copmodels.reporting.evidence import Evidence, NestedTest, Refusal, attempt
 from copmodels.reporting.options import Options
 from copmodels.reporting.path_chapter import borrowed_paths

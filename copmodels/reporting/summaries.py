@@ -10,9 +10,9 @@ from copmodels.inference.dependence import average_dependence
 from copmodels.inference.fit import Fit, information_criteria
 from copmodels.inference.hypotheses import smooth_tests
 from copmodels.inference.specification import Equation, Specification
-from copmodels.reporting.document import Block, Code, Facts, Notice, Paragraph, Summary, Table
+from copmodels.reporting.blocks import Block, Code, Facts, Notice, Paragraph
+from copmodels.reporting.document import Summary, Table
 
-LINK_WORDS = {"log_minus_one": "log(x - 1)"}
 MEASURES = {
     "tau": "Kendall's tau",
     "tail_lower": "Lower tail dependence",
@@ -75,8 +75,8 @@ def method_notes(fit: Fit) -> list[str]:
     spec, notes = fit.spec, []
     if spec.is_pairwise:
         notes.append(
-            "With three or more responses, some of them discrete or censored, the fit is by pairwise likelihood. "
-            "Errors are sandwiches, and the criteria compare only with those of other pairwise fits."
+            "With three or more responses, some of them discrete or censored, the fit is by pairwise "
+            "likelihood. Errors are sandwiches, and the criteria compare only between pairwise fits."
         )
     if spec.is_ranked and spec.copula.parameters:
         notes.append(
@@ -100,7 +100,8 @@ def equation_title(spec: Specification, equation: Equation) -> str:
     if j is not None and equation.label == spec.responses[j]:
         return f"{equation.label}: {spec.margins[j].label}"
     family = f"{spec.copula.name} copula " if j is None else ""
-    return f"{equation.label}: {family}({LINK_WORDS.get(link, link).replace('(x', '(' + equation.parameter.name)} link)"
+    link = f"log({equation.parameter.name} - 1)" if link == "log_minus_one" else link
+    return f"{equation.label}: {family}({link} link)"
 
 
 def smooth_coefficients(spec: Specification) -> set[str]:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from copmodels.reporting import background, painters, posterior_figures, posterior_summary
+from copmodels.reporting.blocks import Block, Code, Facts, Figure, Paragraph
 from copmodels.reporting.chapter import left_out, paragraphs
 from copmodels.reporting.conditional_chapter import ConditionalChapter
-from copmodels.reporting.document import Block, Code, Facts, Figure, Paragraph
 from copmodels.reporting.evidence import Refusal, attempt
 from copmodels.reporting.profiles import variables_of
 from copmodels.reporting.prose import row_name

@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from copmodels.reporting.document import Document, Report
+from copmodels.reporting.blocks import Content
 from copmodels.reporting.numbers import format_value
 from copmodels.reporting.outline import Entry
 
@@ -31,7 +31,7 @@ def new_environment(templates: Path | None, **options: Any) -> jinja2.Environmen
 def render_template(
     make_environment: Callable[[Path | None], jinja2.Environment],
     name: str,
-    document: Document,
+    document: Content,
     entries: list[Entry],
     **context: object,
 ) -> str:
@@ -40,7 +40,7 @@ def render_template(
         environment = _shipped_environment(make_environment)
     else:
         environment = make_environment(Path(document.templates).expanduser())
-    sections = [entry for entry in entries if entry.kind == "section" and isinstance(document, Report)]
+    sections = [entry for entry in entries if entry.kind == "section" and document.numbered]
     return environment.get_template(name).render(
         title=document.title,
         entries=entries,

@@ -6,17 +6,16 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from copmodels.reporting import equations
-from copmodels.reporting.document import (
+from copmodels.reporting.blocks import (
     Code,
-    Document,
+    Content,
     Equations,
     Facts,
     Figure,
     Notice,
     Paragraph,
-    Report,
     Section,
-    Table,
+    Tabular,
 )
 from copmodels.reporting.grid import INDENT, Grid, build_grid, fit
 from copmodels.reporting.numbers import format_value
@@ -31,13 +30,13 @@ _SCRIPTS = {
 }
 
 
-def render(document: Document) -> str:
+def render(document: Content) -> str:
     """Return `document` as text."""
     entries = list(flatten(outline(document)))
     panels = {
         entry.anchor: fit(build_grid(entry.block, document.digits), MAX_WIDTH, GAP, display_width)
         for entry in entries
-        if isinstance(entry.block, Table)
+        if isinstance(entry.block, Tabular)
     }
     width = max([USUAL_WIDTH, *(int(panel.width(GAP)) for table in panels.values() for panel in table)])
     parts = [_block(entry, panels.get(entry.anchor, []), width, document) for entry in entries]
@@ -56,17 +55,17 @@ def display_width(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
-def _is_boxed(document: Document) -> bool:
+def _is_boxed(document: Content) -> bool:
     """Tell whether all rules share one width, as in the summaries of statsmodels."""
-    return bool(document.title) and not isinstance(document, Report)
+    return bool(document.title) and not document.numbered
 
 
-def _block(entry: Entry, panels: list[Grid], width: int, document: Document) -> list[str]:
+def _block(entry: Entry, panels: list[Grid], width: int, document: Content) -> list[str]:
     match entry.block:
         case Section(title=title):
             lines = _wrap(f"{entry.number} {title}".strip(), width)
             return [*lines, ("-" if entry.nested else "=") * max(map(display_width, lines))]
-        case Table(title=title, notes=notes):
+        case Tabular(title=title, notes=notes):
             caption = f"Table {entry.number}. {title}" if entry.number else title
             lines = _wrap(caption, width) if caption else []
             for panel in panels:

@@ -46,7 +46,7 @@ def covered(errors, q, rows, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("samples", type=int, help="samples in each cell")
+    parser.add_argument("samples", type=int, nargs="?", default=200, help="samples in each cell")
     parser.add_argument("--rows", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--errors", nargs="+", choices=LAWS, default=list(LAWS))

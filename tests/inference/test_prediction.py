@@ -73,6 +73,7 @@ def test_intervals_hold_the_estimate_and_missing_rows_stay_in_place(fitted):
         assert table.index.equals(new.index)
         assert table.isna().all(axis=1).tolist() == [False, True, False]
         assert table.dropna().eval("lower <= estimate <= upper").all()
+    assert results.simulate(new.iloc[:0]).empty
     assert results.simulate(new, rng=0).isna().all(axis=1).tolist() == [False, True, False]
 
 

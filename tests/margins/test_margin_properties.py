@@ -138,3 +138,9 @@ def test_point_masses_match_their_definition():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_an_ordinal_margin_takes_any_number_of_cut_points():
+    found = margins.get("ordinal", link="probit").pdf([0, 1, 2, 3, 4], 0.5, -1, 0, 1)
+    np.testing.assert_allclose(found, np.diff(stats.norm.cdf([-np.inf, -1, 0, 1, np.inf, np.inf], 0.5)))
+    assert margins.Poisson().pdf([0, 1], 0).tolist() == [1, 0]

@@ -9,10 +9,10 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from support import REFERENCE
 
 import copmodels as cm
 from copmodels import storage
-from support import REFERENCE
 
 DATA = cm.datasets.oecd().assign(half=lambda d: np.where(d.index < "L", "early", "late"))
 FITS = {
@@ -22,10 +22,13 @@ FITS = {
         margins=[cm.margins.MBUR(0.4, "cloglog"), "beta"],
         copula="gumbel180",
     ).fit(),
-    "suqr": lambda: cm.suqr("water + support ~ cr(lifeexp, df=3, constraints='center') + half", DATA).fit(draws=400, chains=8, rng=0),
+    "suqr": lambda: cm.suqr("water + support ~ cr(lifeexp, df=3, constraints='center') + half", DATA).fit(
+        draws=400, chains=8, rng=0
+    ),
     "pathmodel": lambda: cm.pathmodel("water ~ log(lifeexp) | support ~ water + log(lifeexp)", DATA).fit(),
 }
-SHOW = "str(r.summary()) + r.predict(cm.datasets.oecd().assign(half='late')).to_csv() + r.report(reps=19).to_html()"
+SHOW = "str(r.summary()) + r.predict({'lifeexp': 80, 'half': 'late', 'water': 0.8}).to_csv()"
+SHOW += " + r.report(reps=19).to_html()"
 
 
 @pytest.fixture(params=FITS, scope="module")
@@ -59,21 +62,37 @@ def test_files_of_version_1_open_whole(name):
     expected = pd.read_csv(REFERENCE / "saved" / f"{name}-1.csv", index_col=0)
     np.testing.assert_allclose(loaded.predict(DATA), expected, rtol=1e-9)
     numbers = pd.read_csv(REFERENCE / "saved" / f"{name}-1-params.csv", index_col=0)
-    pd.testing.assert_frame_equal(pd.DataFrame({"params": loaded.params, "bse": loaded.bse}), numbers, rtol=1e-9)
+    pd.testing.assert_frame_equal(
+        pd.DataFrame({"params": loaded.params, "bse": loaded.bse}), numbers, rtol=1e-9
+    )
     assert "Provenance" in loaded.report(reps=0).to_text()
 
 
 @pytest.mark.parametrize(
     ("formula", "options", "fit"),
     [
-        ("water + rank ~ lifeexp", {"margins": ["ald", "ordinal"]}, {"cov_type": "cluster", "cov_kwds": {"groups": "code"}}),
-        ("high + code ~ lifeexp", {"margins": ["bernoulli", "zero_inflated_poisson"], "freq_weights": np.arange(41) % 3}, {}),
-        ("censored(water, right=water > 0.9) + support + lifeexp ~ 1", {"margins": {"lifeexp": "gumbel_l"}}, {"estimator": "fml"}),
+        (
+            "water + rank ~ lifeexp",
+            {"margins": ["ald", "ordinal"]},
+            {"cov_type": "cluster", "cov_kwds": {"groups": "code"}},
+        ),
+        (
+            "high + code ~ lifeexp",
+            {"margins": ["bernoulli", "zero_inflated_poisson"], "freq_weights": np.arange(41) % 3},
+            {},
+        ),
+        (
+            "censored(water, right=water > 0.9) + support + lifeexp ~ 1",
+            {"margins": {"lifeexp": "gumbel_l"}},
+            {"estimator": "fml"},
+        ),
     ],
 )
 @pytest.mark.filterwarnings("ignore::copmodels.FitWarning")
 def test_every_kind_of_fit_round_trips(formula, options, fit, tmp_path):
-    data = DATA.assign(rank=pd.qcut(DATA.support, 3, ["low", "mid", "high"]), high=DATA.water > 0.85, code=np.arange(41) % 5)
+    data = DATA.assign(
+        rank=pd.qcut(DATA.support, 3, ["low", "mid", "high"]), high=DATA.water > 0.85, code=np.arange(41) % 5
+    )
     results = cm.copreg(formula, data, **options).fit(**fit)
     results.save(tmp_path / "fit")
     loaded = cm.load(tmp_path / "fit")

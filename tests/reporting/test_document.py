@@ -7,7 +7,8 @@ import pytest
 from reporting.samples import AWKWARD, blocks, coefficients, side_by_side, wide
 
 from copmodels.errors import InputError
-from copmodels.reporting.document import Equations, Facts, Paragraph, Report, Section, Summary, Table
+from copmodels.reporting.blocks import Equations, Facts, Paragraph, Section
+from copmodels.reporting.document import Report, Summary, Table
 from copmodels.reporting.numbers import format_value
 from copmodels.reporting.text import display_width
 

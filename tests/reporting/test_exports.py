@@ -7,7 +7,8 @@ from pylatexenc.latexencode import get_builtin_uni2latex_dict
 from reporting.programs import check_in_browser, compile_latex, find_program
 from reporting.samples import ACCENTED, AWKWARD, FOREIGN, blocks, coefficients, side_by_side, wide
 
-from copmodels.reporting.document import Figure, Paragraph, Report, Summary, Table
+from copmodels.reporting.blocks import Figure, Paragraph
+from copmodels.reporting.document import Report, Summary, Table
 from copmodels.reporting.painters import Series, curves
 from copmodels.reporting.style import panels
 
