@@ -59,6 +59,7 @@ class Equations:
     def __init__(self, likelihood: Likelihood, data: Data, estimate: Estimate, estimator: str) -> None:
         self.likelihood, self.data, self.estimate, self.coefs = likelihood, data, estimate, estimate.coefs
         self.staged = estimator == "ifm" or not likelihood.copula.parameters
+        self.is_maximum = estimator == "fml" or len(likelihood.margins) == 1
         self.stages = (
             [b for b in likelihood.blocks if b.stop > b.start] if self.staged else [slice(0, likelihood.size)]
         )
@@ -124,8 +125,6 @@ class Equations:
     def _model_meat(self) -> np.ndarray:
         """Take M from the model. Only margins' scores are correlated, and those are rescaled to match."""
         meat, margins = self.information.copy(), self.likelihood.blocks[:-1]
-        if len(margins) == 1 or not self.likelihood.copula.parameters:
-            return meat
         scores = self.scores(copula=False)
         scores *= np.sqrt(self.weights)[:, None]
         cross, stop = (
@@ -162,7 +161,7 @@ class Equations:
 
     def covariance(self, choice: Covariance) -> np.ndarray:
         """Return the covariance of the coefficients. Under a penalty it is the Bayesian one."""
-        if choice.kind == "nonrobust" and not self.staged:
+        if choice.kind == "nonrobust" and self.is_maximum:
             return self.naive
         meat = self._model_meat() if choice.kind == "nonrobust" else self._score_meat(choice)
         values, vectors = spectrum(np.nan_to_num(meat))

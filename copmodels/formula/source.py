@@ -148,7 +148,7 @@ def no_such_column(name: str, columns: Iterable[str]) -> DataError:
         hint = f"Did you mean {dotted[0]!r}?"
     elif len(names) == 1 and (separators := [sep for sep in ";\t|" if name in names[0].split(sep)]):
         hint = f"All the headers are in one column: read the file with sep={separators[0]!r}."
-    elif 2 * sum(column.startswith("Unnamed: ") for column in names) > len(names):
+    elif 2 * sum(column.startswith("Unnamed: ") for column in names) >= max(len(names), 1):
         hint = "Most columns have no header: if the file begins with a title, read it with skiprows."
     for column in names:
         if hint.endswith(f"{column!r}?") and quote(column) != column:

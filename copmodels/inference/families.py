@@ -7,7 +7,7 @@ from typing import Any
 from copmodels import copulas, margins
 from copmodels.copulas import Copula
 from copmodels.errors import InputError, suggest
-from copmodels.formula import Formula, normalise, parse_formula, quote
+from copmodels.formula import normalise, quote
 from copmodels.margins import Margin
 from copmodels.margins.discrete import MAX_CATEGORIES
 
@@ -25,11 +25,6 @@ def parameter_names(margin_choices: Any, copula_choices: Any) -> tuple[set[str],
     of_margins = {p.name for family in own_margins for p in family.parameters[1:]}
     of_margins |= {"zero", "one", *(f"cut{k}" for k in range(1, MAX_CATEGORIES))}
     return of_margins, {p.name.partition("(")[0] for family in own_copulas for p in family.parameters}
-
-
-def read_formula(text: str, margin_choices: Any, copula_choices: Any) -> Formula:
-    """Parse a formula, knowing the parameters of these families."""
-    return parse_formula(text, *parameter_names(margin_choices, copula_choices))
 
 
 def find_name(key: Any, names: Sequence[str], what: str = "response") -> int:

@@ -184,8 +184,11 @@ class ConditionalResults(ConditionalPlots, Predicting, Results):
         """
         return ResultFrame.of(marginal_effects(self._fit, which, q, alpha), "Average marginal effects")
 
-    def wald_test_terms(self) -> WaldTestResults:
-        """Test each term in its equation and, as ``all:term``, across the equations that share it."""
+    def wald_test_terms(self, scalar: bool = True) -> WaldTestResults:
+        """Test each term in its equation and, as ``all:term``, across the equations that share it.
+
+        Statistics are always scalars; `scalar` is accepted as in statsmodels.
+        """
         table = term_tests(self._fit).rename(columns={"df": "df_constraint"})
         return WaldTestResults(None, "chi2", None, table=table[["statistic", "pvalue", "df_constraint"]])
 

@@ -181,6 +181,7 @@ def _draw_edge(ax: Axes, edge: Edge, text: str, dashed: bool, scale: float) -> N
             color=colour,
             ha="center",
             va="center",
-            bbox={"facecolor": "white", "linewidth": 0, "pad": scale},
+            # A dash that touched the number would read as a minus sign.
+            bbox={"facecolor": "white", "linewidth": 0, "pad": (3 if dashed else 1) * scale},
             zorder=4,
         )

@@ -49,9 +49,19 @@ def _as_recorded(y: Observed) -> np.ndarray:
     return np.where(np.isinf(y.lower), y.upper, np.where(np.isinf(y.upper), y.lower, (y.lower + y.upper) / 2))
 
 
-def _recorded_density(fit: Fit, j: int, rng: Any) -> Series:
+def _bulk(values: np.ndarray) -> np.ndarray:
+    """Return the values without any far tail that would squeeze the rest into one bar."""
+    low, high = np.quantile(values, [0.1, 0.9])
+    reach = high - low
+    return (
+        values[(values >= low - reach) & (values <= high + reach)]
+        if np.ptp(values) > 6 * reach > 0
+        else values
+    )
+
+
+def _recorded_density(fit: Fit, j: int, edges: np.ndarray, rng: Any) -> Series:
     """Return the histogram of values simulated and censored like the data, which no density describes."""
-    edges = painters.bin_edges(_observed(fit, j))
     batches = simulated(fit, generator(rng), int(np.clip(SIMULATED_VALUES // fit.spec.data.nobs, 1, 100)))
     values = np.concatenate([_as_recorded(data.responses[j]).ravel() for data, _ in batches])
     heights = np.histogram(values, edges)[0] / len(values) / np.diff(edges)
@@ -66,7 +76,8 @@ def distributions(fit: Fit, canvas: Canvas, responses: Any = None, rng: Any = 0)
     spec, law, stepped = fit.spec, Law(fit), []
     with canvas.panels(len(shown)) as (figure, axes):
         for ax, j in zip(axes, shown):
-            values, (margin, params) = _observed(fit, j), law.part(j)
+            values, (margin, params) = _bulk(_observed(fit, j)), law.part(j)
+            hidden = spec.data.nobs - len(values)
             bars = margin.support.discrete and np.ptp(values) <= MAX_BARS
             if spec.data.responses[j].lower is None and (margin.is_continuous or margin.support.discrete):
                 grid = np.linspace(values.min(), values.max(), 150)
@@ -74,9 +85,12 @@ def distributions(fit: Fit, canvas: Canvas, responses: Any = None, rng: Any = 0)
                 densities = margin.log_density_anywhere(grid[:, None], *representative(params, 500))
                 fitted = Series(grid, np.exp(densities).mean(axis=1))
             else:
-                fitted, bars = _recorded_density(fit, j, rng), False
+                fitted, bars = _recorded_density(fit, j, painters.bin_edges(values), rng), False
                 stepped.append(j)
-            painters.histogram(ax, values, [fitted], discrete=bars, xlabel=canvas.labels(spec.responses[j]))
+            # The bars are a density of the rows shown, so the curve is scaled to match.
+            fitted = Series(fitted.x, np.asarray(fitted.y) * (spec.data.nobs / len(values)))
+            name = canvas.labels(spec.responses[j]) + f" (far rows not shown: {hidden:,})" * bool(hidden)
+            painters.histogram(ax, values, [fitted], discrete=bars, xlabel=name)
             _mark_levels(fit, j, ax, "x")
     steps = (
         f"For {_names(fit, canvas, stepped)}, with point masses or censoring, the line is the histogram of "

@@ -51,7 +51,7 @@ def gjrm(data, arguments):
     return None if run.returncode else [float(word) for word in run.stdout.split()[-2:]]
 
 
-class PlainModel(GenericLikelihoodModel):
+class PlainGumbel(GenericLikelihoodModel):
     """Gamma and beta margins under a Gumbel copula, as a statsmodels user would write them."""
 
     def loglike(self, params):
@@ -70,12 +70,32 @@ class PlainModel(GenericLikelihoodModel):
         return np.sum(stats.gamma.logpdf(y1, shape, scale=scale) + stats.beta.logpdf(y2, a, b) + copula)
 
 
-def plain_fit(data, size):
+class PlainClayton(GenericLikelihoodModel):
+    """Lognormal and normal margins under a Clayton copula, likewise."""
+
+    def loglike(self, params):
+        k, (y1, y2) = self.exog.shape[1], self.endog.T
+        first = stats.lognorm(np.exp(params[k]), scale=np.exp(self.exog @ params[:k]))
+        second = stats.norm(self.exog @ params[k + 1 : 2 * k + 1], np.exp(params[2 * k + 1]))
+        theta, u, v = np.exp(self.exog[:, :3] @ params[2 * k + 2 :]), first.cdf(y1), second.cdf(y2)
+        copula = (
+            np.log1p(theta)
+            - (1 + theta) * np.log(u * v)
+            - (2 + 1 / theta) * np.log(u**-theta + v**-theta - 1)
+        )
+        return np.sum(first.logpdf(y1) + second.logpdf(y2) + copula)
+
+
+PLAIN = {"GA BE G0": PlainGumbel, "LN N C0": PlainClayton}
+
+
+def plain_fit(kind, data, results):
+    """Fit with numerical derivatives, from a start near the estimate."""
     design = np.column_stack([np.ones(len(data)), data.filter(like="x")])
     with warnings.catch_warnings(action="ignore"):
         return (
-            PlainModel(data[["y1", "y2"]].to_numpy(), design)
-            .fit(np.zeros(size), "bfgs", maxiter=500, disp=False)
+            kind(data[["y1", "y2"]].to_numpy(), design)
+            .fit(0.9 * results.params.to_numpy(), "bfgs", maxiter=500, disp=False)
             .bse
         )
 
@@ -90,10 +110,10 @@ def against_peers(margins, copula, rows, covariates, arguments, target):
     )
     show(f"{arguments}, {rows:,} rows", 1000 * own, "ms")
     show("  in bare log-likelihood evaluations", own / seconds(lambda: results.model.loglike(results.params)))
-    if arguments == "GA BE G0":
+    if arguments in PLAIN:
         show(
             "  times quicker than a plain GenericLikelihoodModel",
-            seconds(lambda: plain_fit(data, len(results.params)), 1) / own,
+            seconds(lambda: plain_fit(PLAIN[arguments], data, results), 1) / own,
         )
     if peer := gjrm(data, arguments):
         show(

@@ -150,6 +150,14 @@ def test_a_margin_equals_its_own_glm(counts, cov_type, options):
     np.testing.assert_allclose(joint.equations["y1"].params, glm.params, atol=1e-7)
 
 
+def test_two_stages_allow_for_correlated_margins_whatever_the_copula():
+    data = simulate(["normal", "normal"], "gaussian", 4000, 0, [0.7])
+    for copula in ("independence", "frank"):
+        results = cm.copreg("y1 + y2 ~ x", data, copula=copula).fit()
+        correlation = results.cov_params().at["y1:x", "y2:x"] / results.bse[["y1:x", "y2:x"]].prod()
+        assert correlation == pytest.approx(0.7, abs=0.03)
+
+
 def test_hc1_scales_hc0(counts):
     model = cm.copreg("y1 + y2 ~ x", counts, margins=["poisson", "bernoulli"])
     np.testing.assert_allclose(

@@ -188,3 +188,11 @@ def test_the_fitted_histogram_of_a_censored_response_has_its_spike():
     (ax,) = cm.copreg("censored(floored, left=floored <= 0) ~ x", mixed()).fit().plot_distributions().axes
     observed, fitted = ax.patches[0].get_data().values[0], ax.lines[0].get_ydata()[0]
     assert fitted == pytest.approx(observed, rel=0.2)
+
+
+def test_a_far_tail_does_not_squeeze_the_histogram():
+    cost = np.random.default_rng(0).lognormal(0, 2, 2000)
+    (ax,) = cm.copreg("cost ~ 1", {"cost": cost}, margins="lognormal").fit().plot_distributions().axes
+    shown = ax.lines[0].get_xdata().max()
+    assert shown < 0.1 * cost.max()
+    assert f"not shown: {np.sum(cost > shown)})" in ax.get_xlabel().replace("\n", " ")
