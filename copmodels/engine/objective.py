@@ -56,8 +56,10 @@ class Objective:
     def _blocks(
         self, coefs: np.ndarray, members: np.ndarray, order: int
     ) -> Iterator[tuple[slice, slice, Pick, Real]]:
-        for part in slices(len(coefs), self.block // self.nobs):
-            for rows in slices(self.nobs, self.block):
+        # Many draws on the same data share short runs of rows, so that work on the data alone is done once.
+        length = min(self.nobs, self.block if order == 2 or len(coefs) < 8 else max(self.block // 8, 50))
+        for part in slices(len(coefs), self.block // length):
+            for rows in slices(self.nobs, length):
 
                 def pick(array: Any, chosen: np.ndarray = members[part], rows: slice = rows) -> Any:
                     array = array if array.shape[1] == 1 else array[:, rows]

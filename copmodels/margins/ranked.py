@@ -39,10 +39,11 @@ class ALD(Ranked, QuantileMargin, LocationScale):
 
     def standard_log_density(self, z: Real) -> Real:
         at = value_of(z)
-        slope = np.where(np.abs(at) < 1e-9, 0.5, at < 0) - self.q
-        value = np.log(self.q * (1 - self.q)) + at * ((at < 0) - self.q)
+        value = np.log(self.q * (1 - self.q)) - np.maximum(self.q * at, (self.q - 1) * at)
         if type(z) is not Jet:
             return value
+        # A row on the line, to rounding, takes the mean of the two slopes.
+        slope = 0.5 * (at < 1e-9) + 0.5 * (at < -1e-9) - self.q
         if not self.bandwidth:
             return z.through(value, slope)
         return z.through(

@@ -21,5 +21,6 @@ blocks = res.bootstrap(299, kind="block", block_length=20, rng=0)
 table = pd.concat(
     {"HAC": res.dependence(some)[columns], "blocks": blocks.dependence(some)[columns[1:]]}, axis=1
 )
-print(table.assign(truth=rho[some.index]).round(2))
+table["true", "theta"] = rho[some.index]
+print(table.round(2))
 res.plot_dependence().savefig("time_varying.png")
