@@ -90,18 +90,24 @@ class Archimedean(Copula):
     def distribution(self, x: Sequence[Real], theta: Real) -> Real:
         return np.exp(self.log_derivative(self._log_sum(x, theta), theta, 0))
 
-    def _log_corner(self, given: Sequence[Any], below: Sequence[Any], theta: Any) -> Any:
-        joint = self.log_derivative(self._log_sum([*given, *below], theta), theta, len(given))
-        return joint - self.log_derivative(self._log_sum(given, theta), theta, len(given)) if given else joint
-
     def corner(self, given: Sequence[Any], below: Sequence[Any], theta: Real) -> Any:
-        return np.exp(self._log_corner(given, below, theta))
+        joint = self.log_derivative(self._log_sum([*given, *below], theta), theta, len(given))
+        return np.exp(
+            joint - self.log_derivative(self._log_sum(given, theta), theta, len(given)) if given else joint
+        )
 
     def conditional_quantile(self, given: Sequence[Any], level: Any, theta: Real) -> Any:
         if len(given) == 1:
             return super().conditional_quantile(given, level, theta)
+
+        def log_corner(x: Any, log_s: Any, alone: Any, theta: Any) -> Any:
+            return (
+                self.log_derivative(logaddexp(log_s, self.generator(x, theta)[0]), theta, len(given)) - alone
+            )
+
+        log_s = self._log_sum(given, theta)
         return invert(
-            lambda x, theta, *given: self._log_corner(given, [x], theta), log_expit(level), theta, *given
+            log_corner, log_expit(level), log_s, self.log_derivative(log_s, theta, len(given)), theta
         )
 
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, theta: Real) -> list[Any]:

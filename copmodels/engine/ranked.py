@@ -135,22 +135,18 @@ def rank_correction(likelihood: Likelihood, data: Data, coefs: np.ndarray, spans
     some = Data([y.indexed(lambda a: a[:, rows]) for y in data.responses])
     kept = [span.indexed(lambda a: a[:, rows]) for span in spans]
     weights = np.ones(some.nobs) if data.weights is None else data.weights[0, rows]
-    correction, step = np.zeros((data.nobs, len(coefs))), 1e-5
+    correction, step = np.zeros((data.nobs, len(coefs))), 1e-6
+    scores = thinned.of_copula(kept, some).scores(coefs)
     for j in (j for j, margin in enumerate(likelihood.margins) if margin.ranked):
-        x = kept[j].upper[0]
-        up, down = (
-            thinned.of_copula([*kept[:j], Span.point(kept[j].upper + shift), *kept[j + 1 :]], some).scores(
-                coefs
-            )
-            for shift in (step, -step)
-        )
+        x, moved = kept[j].upper[0], [*kept[:j], Span.point(kept[j].upper + step), *kept[j + 1 :]]
+        slopes = thinned.of_copula(moved, some).scores(coefs) - scores
         # Slopes by log-odds become slopes by probability.
-        slopes = (up - down) * (weights * (1.0 + np.cosh(x)) / (step * weights.sum()))[:, None]
+        slopes *= (2.0 * weights * (1.0 + np.cosh(x)) / (step * weights.sum()))[:, None]
         order = np.argsort(x)
         above = np.vstack([np.cumsum(slopes[order[::-1]], axis=0)[::-1], np.zeros(len(coefs))])
         # A tied row raises the other's average rank by a half.
-        for side in ("left", "right"):
-            correction += (0.5 * above)[np.searchsorted(x[order], spans[j].upper[0], side)]
+        first, last = (np.searchsorted(x[order], spans[j].upper[0], side) for side in ("left", "right"))
+        correction += 0.5 * (above[first] + above[last])
     return correction - np.average(
         correction, axis=0, weights=None if data.weights is None else data.weights[0]
     )

@@ -15,16 +15,17 @@ from copmodels.numerics.special import softplus, trigamma
 MOST_STEPS = 400
 
 
-def _fraction(x: Any, a: Any, b: Any) -> tuple[Any, list[Any]]:
-    """Return g, by Steed's method, and the numerators that it took."""
+def _fraction(x: Any, a: Any, b: Any, keep: bool) -> tuple[Any, list[Any]]:
+    """Return g, by Steed's method, and if `keep` the numerators that it took."""
     both, numerators = a + b, [-a * (a + b) * x]
     ratio = 1.0 / (a + 1.0)
     change = numerators[0] * ratio
     value, bound = a + change, np.abs(change)
     for k in range(2, MOST_STEPS):
         m = k // 2
-        numerators.append((-m - a) * (both + m) * x if k % 2 else (b - m) * (m * x))
-        product = numerators[-1] * ratio
+        numerator = (-m - a) * (both + m) * x if k % 2 else (b - m) * (m * x)
+        numerators += [numerator] * keep
+        product = numerator * ratio
         # A whole b ends the fraction early but not its slope in b, so the bound ignores that zero.
         bound = bound * (product if k % 2 else np.abs(product) + (m * x) * np.abs(ratio))
         ratio = 1.0 / (a + k + product)
@@ -64,7 +65,7 @@ def fraction_log_odds(odds: Real, first: Real, second: Real) -> Real:
     log_rest = -softplus(w)
     log_x = -softplus(-w)
     x = special.expit(sign * w)
-    g, numerators = _fraction(x, a, b)
+    g, numerators = _fraction(x, a, b, order > 0)
     tail = (
         p * log_x
         + q * log_rest

@@ -1,6 +1,7 @@
 """Time every public call at three sizes, and on a wide design. Usage: bench_calls.py [rows ...]
 
 The last column is the growth from the second size to the third, over the growth in rows: 1 is linear.
+SUQR is timed on at most 50,000 rows, and path models on at most 50 variables.
 """
 
 import sys
@@ -114,5 +115,6 @@ if __name__ == "__main__":
     sizes = [int(rows) for rows in sys.argv[1:]] or [50, 5_000, 500_000]
     table = pd.DataFrame({f"{rows:,} rows": column(rows, 3) for rows in sizes})
     growth = table.iloc[:, -1] / table.iloc[:, -2] * sizes[-2] / sizes[-1]
+    growth[table.index.str.startswith("suqr")] *= sizes[-1] / min(sizes[-1], 50_000)
     table["5,000 by 200"] = pd.Series(column(5_000, 200))
     print(f"CPU seconds\n{table.assign(growth=growth).round(3).to_string()}")
