@@ -116,7 +116,8 @@ def maximise(
     def penalised(values: np.ndarray, at: np.ndarray) -> np.ndarray:
         return values - 0.5 * ((at @ penalty) * at).sum(axis=1)
 
-    while active.size:
+    # A fit that backs off at every step has no maximum to find, so evaluations are limited too.
+    for _ in range(30 + 4 * maxiter):
         if moved.size:
             remaining[moved] = slope = gradient[moved] - coefs[moved] @ penalty
             new, curvature, flattest = _direction(slope, penalty - hessian[moved])

@@ -100,7 +100,8 @@ class Hamiltonian:
             self._steps *= np.exp((self._move() - WANTED_ACCEPTANCE) / np.sqrt(1.0 + iteration))
             history.append([self.points.copy(), self._gradient.copy()])
         points, gradients = np.swapaxes(history, 0, 1)
-        return points, gradients
+        # A chain that is stuck outside the model says nothing of its curvature.
+        return points, np.where(np.isfinite(gradients), gradients, 0.0)
 
     def _refine_metric(self, points: np.ndarray, gradients: np.ndarray) -> None:
         """Move to the geometric mean of the points' covariance and the inverse of the gradients'."""

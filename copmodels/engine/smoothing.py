@@ -77,7 +77,7 @@ def smooth(
         optimum = solve(coefs, smoothing, True)
         coefs = optimum.coefs
         if optimum.status[0] > Status.BOUNDARY:
-            break
+            return optimum, smoothing
         smoothing, change = _update(predictors, optimum, smoothing, start)
         if change < 0.1:
             break

@@ -77,6 +77,7 @@ def notices(fit: Fit) -> list[str]:
         cause = (
             "Raise maxiter, or simplify the model"
             if fit.estimate.iterations[0] >= fit.settings.maxiter
+            and np.abs(fit.estimate.gradient).max() < 1e8
             else ("The likelihood may have no maximum: simplify the model, or try another family")
         )
         found.append(
