@@ -64,7 +64,7 @@ class Equations:
             [b for b in likelihood.blocks if b.stop > b.start] if self.staged else [slice(0, likelihood.size)]
         )
         self.penalty = likelihood.penalty(estimate.smoothing)
-        self.weights = np.ones(data.nobs) if data.weights is None else data.weights[0]
+        self.weights = data.row_weights
 
     @cached_property
     def information(self) -> np.ndarray:

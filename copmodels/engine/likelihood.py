@@ -36,6 +36,16 @@ class Data:
     def __len__(self) -> int:
         return max(1 if self.weights is None else len(self.weights), *(len(y.values) for y in self.responses))
 
+    @property
+    def row_weights(self) -> np.ndarray:
+        """The weight of each row in the first sample."""
+        return np.ones(self.nobs) if self.weights is None else self.weights[0]
+
+    def on_rows(self, rows: Any) -> Data:
+        """Return the samples' values in some rows."""
+        responses = [y.indexed(lambda array: array[:, rows]) for y in self.responses]
+        return Data(responses, None if self.weights is None else self.weights[:, rows])
+
     def average(self, array: np.ndarray) -> np.ndarray:
         """Return weighted means over rows, of shape (batch or 1, 1)."""
         if self.weights is None:
@@ -64,6 +74,10 @@ class Likelihood:
         self.blocks = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
         self.columns, self.size = columns_of(predictors), sum(sizes)
         self._coupled = counts[-1] * any(not predictor.constant for predictor in predictors[self.parts[-1]])
+
+    def on_rows(self, rows: Any) -> Likelihood:
+        """Return the likelihood of some rows, in the same coordinates."""
+        return Likelihood(self.margins, self.copula, [p.on_rows(rows) for p in self.predictors])
 
     @quiet
     def parameters(self, part: int, coefs: np.ndarray) -> list[np.ndarray]:

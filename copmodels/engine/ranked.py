@@ -25,7 +25,7 @@ def margin_hessian(likelihood: Likelihood, j: int, data: Data, coefs: np.ndarray
     if hasattr(margin, "near"):
         location, scale = likelihood.parameters(j, coefs)
         residuals = (data.responses[j].values[0] - location[0]) / scale[0]
-        margin = margin.near(residuals, np.ones(data.nobs) if data.weights is None else data.weights[0])
+        margin = margin.near(residuals, data.row_weights)
     return likelihood.of_margin(j, data, margin)(coefs[:, likelihood.blocks[j]]).hessian
 
 
@@ -116,6 +116,11 @@ def rank_spans(likelihood: Likelihood, data: Data, coefs: np.ndarray) -> dict[in
     }
 
 
+def whole_objective(likelihood: Likelihood, data: Data, coefs: np.ndarray) -> Objective:
+    """Return the whole log-likelihood, with any ranks held where these coefficients put them."""
+    return likelihood.joint(data, rank_spans(likelihood, data, coefs))
+
+
 def all_spans(likelihood: Likelihood, data: Data, coefs: np.ndarray) -> list[Span]:
     """Return what the copula sees of each response."""
     ranks = rank_spans(likelihood, data, coefs)
@@ -129,12 +134,9 @@ def rank_correction(likelihood: Likelihood, data: Data, coefs: np.ndarray, spans
     This is the correction of Genest, Ghoudi and Rivest (1995). `coefs` are the copula's.
     """
     rows = slice(None, None, -(-data.nobs // CORRECTION_ROWS))
-    thinned = Likelihood(
-        likelihood.margins, likelihood.copula, [p.on_rows(rows) for p in likelihood.predictors]
-    )
-    some = Data([y.indexed(lambda a: a[:, rows]) for y in data.responses])
+    thinned, some = likelihood.on_rows(rows), data.on_rows(rows)
     kept = [span.indexed(lambda a: a[:, rows]) for span in spans]
-    weights = np.ones(some.nobs) if data.weights is None else data.weights[0, rows]
+    weights = some.row_weights
     correction, step = np.zeros((data.nobs, len(coefs))), 1e-6
     scores = thinned.of_copula(kept, some).scores(coefs)
     for j in (j for j, margin in enumerate(likelihood.margins) if margin.ranked):

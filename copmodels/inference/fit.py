@@ -13,7 +13,7 @@ import pandas as pd
 from copmodels.engine.covariance import Covariance, Equations
 from copmodels.engine.likelihood import Data
 from copmodels.engine.newton import Status
-from copmodels.engine.ranked import rank_spans, residual_scale, scaled_residuals
+from copmodels.engine.ranked import residual_scale, scaled_residuals, whole_objective
 from copmodels.engine.stages import Estimate, Fitter, Settings
 from copmodels.errors import DataError
 from copmodels.inference.specification import Specification
@@ -136,6 +136,12 @@ class Fit:
         return np.einsum("ij,ji->i", self.spec.transform @ self.equations.freedom, self.spec.root)
 
     @cached_property
+    def reference_df(self) -> np.ndarray:
+        """Each coefficient's share of the degrees of freedom against which a penalised fit is tested."""
+        freedom = self.spec.transform @ self.equations.freedom @ self.spec.root
+        return np.diag(2 * freedom - freedom @ freedom)
+
+    @cached_property
     def complexity(self) -> float:
         """The number of parameters that information criteria charge for.
 
@@ -144,9 +150,7 @@ class Fit:
         spec, likelihood = self.spec, self.spec.likelihood
         if spec.is_pairwise:
             scores = (
-                likelihood.joint(spec.data, rank_spans(likelihood, spec.data, self.estimate.coefs)).scores(
-                    self.estimate.coefs[0]
-                )
+                whole_objective(likelihood, spec.data, self.estimate.coefs).scores(self.estimate.coefs[0])
                 * self.equations.weights[:, None]
             )
             return float(np.sum(scores * self.pulls(standard=True)))

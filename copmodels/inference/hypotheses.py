@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from copmodels.engine.newton import positive_inverse
-from copmodels.engine.ranked import rank_spans
+from copmodels.engine.ranked import whole_objective
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.inference.fit import Fit
 
@@ -75,13 +75,8 @@ def smooth_tests(fit: Fit) -> pd.DataFrame:
     for equation, block in zip(spec.equations, spec.likelihood.columns):
         for smooth in equation.design.smooths:
             columns = np.arange(block.start, block.stop)[smooth.columns]
-            freedom = spec.transform @ fit.equations.freedom @ spec.root
             # The test uses the directions that the penalty leaves free, measured on the fitted curve.
-            rank = int(
-                np.clip(
-                    np.ceil(np.diag(2 * freedom - freedom @ freedom)[columns].sum() - 0.05), 1, len(columns)
-                )
-            )
+            rank = int(np.clip(np.ceil(fit.reference_df[columns].sum() - 0.05), 1, len(columns)))
             basis = equation.design.matrix[:, smooth.columns]
             root = np.linalg.cholesky(basis.T @ basis + 1e-9 * np.eye(len(columns))).T
             values, vectors = np.linalg.eigh(root @ fit.cov[np.ix_(columns, columns)] @ root.T)
@@ -152,7 +147,7 @@ def likelihood_kind(fit: Fit) -> tuple[Any, ...]:
 def row_loglik(fit: Fit) -> np.ndarray:
     """Return each row's log-likelihood."""
     likelihood, data, coefs = fit.spec.likelihood, fit.spec.data, fit.estimate.coefs
-    return likelihood.joint(data, rank_spans(likelihood, data, coefs)).rows(coefs)[0]
+    return whole_objective(likelihood, data, coefs).rows(coefs)[0]
 
 
 def _advantages(first: Fit, second: Fit) -> tuple[np.ndarray, np.ndarray]:

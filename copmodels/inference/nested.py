@@ -31,6 +31,12 @@ def weighted_chi2_sf(x: float, weights: np.ndarray) -> float:
     )
 
 
+def chi2_weights(directions: np.ndarray, actual: np.ndarray, naive: np.ndarray) -> np.ndarray:
+    """Return the weights of a likelihood ratio's law, from the true covariance and the inverse curvature."""
+    assumed, true = (directions @ matrix @ directions.T for matrix in (naive, actual))
+    return np.linalg.eigvals(np.linalg.solve(assumed, true)).real
+
+
 def restricted_spec(spec: Specification, formula: str | None, copula: Any) -> Specification:
     """Return the specification with some parts, or the copula, replaced."""
     if formula is None and copula is None:
@@ -128,7 +134,7 @@ def _gain(nesting: Nesting, full: Fitter, fitter: Fitter) -> tuple[np.ndarray, E
 
 
 def _asymptotic(full: Fit, null: Fit, nesting: Nesting, statistic: float) -> tuple[float, float, str]:
-    directions, naive = nesting.directions, full.equations.naive
+    directions = nesting.directions
     weights = np.ones(len(directions))
     # Under independence the margins' errors do not reach the copula's score, so only a sandwich matters.
     plain = not null.spec.copula.parameters and full.choice.kind == "nonrobust" and nesting.changed[0] == -1
@@ -137,18 +143,11 @@ def _asymptotic(full: Fit, null: Fit, nesting: Nesting, statistic: float) -> tup
     if not plain and not np.isnan(start).any() and not full.estimate.smoothing.size:
         estimate = replace(full.estimate, coefs=start, hessians={}, flags=0 * full.estimate.flags)
         full = Fit(full.spec, estimate, full.settings, full.choice)
-        naive = full.equations.naive
     if not plain and not full.estimate.flags.any():
-        weights = np.linalg.eigvals(
-            np.linalg.solve(directions @ naive @ directions.T, directions @ full.standard_cov @ directions.T)
-        ).real
+        weights = chi2_weights(directions, full.standard_cov, full.equations.naive)
     law = "chi-square" if np.allclose(weights, 1, atol=1e-6) else "weighted chi-square"
     if full.estimate.smoothing.size:
-        squares = [
-            np.trace(2 * fit.equations.freedom - fit.equations.freedom @ fit.equations.freedom)
-            for fit in (full, null)
-        ]
-        df = max(squares[0] - squares[1], 1.0)
+        df = max(full.reference_df.sum() - null.reference_df.sum(), 1.0)
         return (
             float(special.chdtrc(df, statistic / weights.mean())),
             df,

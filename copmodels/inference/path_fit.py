@@ -11,7 +11,7 @@ from scipy import linalg
 
 from copmodels.copulas.unstructured import partial_correlations
 from copmodels.engine.covariance import Covariance, Equations
-from copmodels.engine.likelihood import Data, Likelihood
+from copmodels.engine.likelihood import Data
 from copmodels.engine.newton import Status
 from copmodels.engine.path_fitter import PathFitter, is_least_squares
 from copmodels.engine.stages import Fitter, Settings
@@ -19,7 +19,7 @@ from copmodels.errors import DataError, UnsupportedError
 from copmodels.inference.fit import Fit
 from copmodels.inference.hypotheses import TestResult
 from copmodels.inference.marginal_effects import estimate_table
-from copmodels.inference.nested import weighted_chi2_sf
+from copmodels.inference.nested import chi2_weights, weighted_chi2_sf
 from copmodels.inference.notices import notices
 from copmodels.inference.path_specification import Derived, PathSpecification, refuse_singular
 from copmodels.inference.specification import Specification
@@ -39,14 +39,10 @@ class JointFit(Fit):
         # Spreading the rows evenly over one variable makes the choice independent of their order.
         step = data.nobs // SCORE_ROWS
         rows = np.argsort(data.responses[0].values[0])[step // 2 :: step]
-        some = Data(
-            [y.indexed(lambda array: array[:, rows]) for y in data.responses],
-            np.full((1, len(rows)), data.nobs / len(rows)),
+        some = replace(data.on_rows(rows), weights=np.full((1, len(rows)), data.nobs / len(rows)))
+        return Equations(likelihood.on_rows(rows), some, self.estimate, self.settings.estimator).covariance(
+            self.choice
         )
-        thinned = Likelihood(
-            likelihood.margins, likelihood.copula, [p.on_rows(rows) for p in likelihood.predictors]
-        )
-        return Equations(thinned, some, self.estimate, self.settings.estimator).covariance(self.choice)
 
     def refit(self, data: Data, frame: pd.DataFrame | None = None, start: np.ndarray | None = None) -> Fitter:
         plain = super().refit(data, frame, start)
@@ -143,10 +139,8 @@ def saturated_test(fit: PathFit) -> TestResult:
     )
     directions = linalg.svd(slopes[:, : len(spec.structure.labels)])[0][:, -spec.structure.restrictions :]
     pairs = slice(first := whole.likelihood.blocks[-1].start, first + len(slopes))
-    actual, naive = (
-        directions.T @ m[pairs, pairs] @ directions for m in (full.standard_cov, full.equations.naive)
-    )
-    weights = np.linalg.eigvals(np.linalg.solve(naive, actual)).real
+    actual, naive = full.standard_cov[pairs, pairs], full.equations.naive[pairs, pairs]
+    weights = chi2_weights(directions.T, actual, naive)
     statistic = max(2 * (full.llf - fit.llf), 0.0)
     law = "chi-square"
     if not np.allclose(weights, 1, atol=1e-6):

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from copmodels.engine.likelihood import Data, Likelihood
 from copmodels.engine.objective import Objective
 from copmodels.engine.ranked import rank_spans
 from copmodels.inference.posterior import Posterior
@@ -38,8 +37,7 @@ def _by_rows(posterior: Posterior) -> Iterator[Objective]:
         def cut(array: np.ndarray, rows: slice = rows) -> np.ndarray:
             return array[:, rows]
 
-        some = Likelihood(spec.margins, spec.copula, [p.on_rows(rows) for p in spec.likelihood.predictors])
-        data = Data([y.indexed(cut) for y in spec.data.responses])
+        some, data = spec.likelihood.on_rows(rows), spec.data.on_rows(rows)
         yield some.joint(data, {j: span.indexed(cut) for j, span in ranks.items()})
 
 

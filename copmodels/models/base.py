@@ -11,7 +11,7 @@ import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModel
 
 from copmodels.engine.objective import Objective
-from copmodels.engine.ranked import rank_spans
+from copmodels.engine.ranked import whole_objective
 from copmodels.errors import InputError
 from copmodels.formula import (
     Environment,
@@ -137,10 +137,7 @@ class Model(GenericLikelihoodModel):
 
     def _objective(self, params: Any) -> tuple[Objective, np.ndarray]:
         spec, coefs = self.spec, self.spec.from_user(params)
-        return spec.likelihood.joint(spec.data, rank_spans(spec.likelihood, spec.data, coefs)), coefs
-
-    def _row_weights(self) -> np.ndarray:
-        return np.ones(self.spec.data.nobs) if self.spec.weights is None else self.spec.weights
+        return whole_objective(spec.likelihood, spec.data, coefs), coefs
 
     def loglike(self, params: Any) -> float:
         """Return the log-likelihood, or minus infinity where the coefficients are outside the model."""
@@ -151,7 +148,7 @@ class Model(GenericLikelihoodModel):
     def loglikeobs(self, params: Any) -> np.ndarray:
         """Return each row's log-likelihood, times its weight."""
         objective, coefs = self._objective(params)
-        return objective.rows(coefs)[0] * self._row_weights()
+        return objective.rows(coefs)[0] * self.spec.data.row_weights
 
     def score(self, params: Any) -> np.ndarray:
         """Return the gradient of the log-likelihood. Ranks are held fixed."""
@@ -161,7 +158,7 @@ class Model(GenericLikelihoodModel):
     def score_obs(self, params: Any) -> np.ndarray:
         """Return each row's gradient, times its weight."""
         objective, coefs = self._objective(params)
-        return objective.scores(coefs[0]) @ self.spec.root * self._row_weights()[:, None]
+        return objective.scores(coefs[0]) @ self.spec.root * self.spec.data.row_weights[:, None]
 
     def hessian(self, params: Any) -> np.ndarray:
         """Return the Hessian of the log-likelihood."""
