@@ -1,4 +1,4 @@
-"""Time every public call at three sizes, and on a wide design. Usage: bench_calls.py [rows ...]
+"""Time the main public calls at three sizes, and on a wide design. Usage: bench_calls.py [rows ...]
 
 The last column is the growth from the second size to the third, over the growth in rows: 1 is linear.
 SUQR is timed on at most 50,000 rows, and path models on at most 50 variables.
