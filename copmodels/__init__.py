@@ -2,12 +2,12 @@
 
 from copmodels import copulas, datasets, margins
 from copmodels.errors import DataError, FitWarning, FormulaError, InputError, UnsupportedError
-from copmodels.models.exploring import describe, select
-from copmodels.models.path import PathModel
+from copmodels.models.path.model import PathModel
 from copmodels.models.presentation import compare, report
-from copmodels.models.regression import CopulaRegression
+from copmodels.models.regression.model import CopulaRegression
+from copmodels.models.regression.select import describe, select
 from copmodels.models.results import Results
-from copmodels.models.suqr import SUQR, Prior, suqr_table
+from copmodels.models.suqr.model import SUQR, Prior, suqr_table
 from copmodels.version import __version__
 
 copreg = CopulaRegression.from_formula

@@ -3,9 +3,9 @@ import zipfile
 import numpy as np
 import pytest
 
-from copmodels import storage
 from copmodels.errors import InputError
-from copmodels.storage import read_state, write_state
+from copmodels.storage import archive as storage
+from copmodels.storage.archive import read_state, write_state
 
 
 def test_round_trip(tmp_path):

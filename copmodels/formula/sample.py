@@ -17,8 +17,8 @@ from copmodels.formula.environment import Environment
 from copmodels.formula.factors import Scope, require_finite
 from copmodels.formula.grammar import Formula, GeneratedText, parse_formula
 from copmodels.formula.limits import rows, shown
+from copmodels.formula.lookup import describe_gaps, missing_rows, resolve, text_columns, typed_columns
 from copmodels.formula.outcomes import Outcome, new_outcome, training_outcomes
-from copmodels.formula.selection import describe_gaps, missing_rows, resolve, text_columns, typed_columns
 from copmodels.formula.source import Source, aligned, as_raw
 from copmodels.formula.terms import parse_right_side
 from copmodels.formula.tokens import normalise

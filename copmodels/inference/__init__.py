@@ -1,1 +1,1 @@
-"""Fits, and what follows from them: tests, resampling, diagnostics, prediction and selection."""
+"""Tests, bootstraps and diagnostics, for any fitted model."""

@@ -12,11 +12,11 @@ from copmodels.engine.covariance import group_totals
 from copmodels.engine.likelihood import Data
 from copmodels.engine.newton import Status
 from copmodels.errors import DataError, InputError, choose
-from copmodels.inference.fit import Fit
-from copmodels.inference.repetition import Repetition, checked_count
-from copmodels.inference.simulation import Batch, simulated
-from copmodels.inference.specification import Specification
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.specification import Specification
 from copmodels.margins.base import checked_level
+from copmodels.predict.simulation import Batch, simulated
+from copmodels.repetition import Repetition, checked_count
 
 KINDS = ("parametric", "pairs", "cluster", "block")
 

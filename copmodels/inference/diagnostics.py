@@ -9,17 +9,17 @@ from scipy import special, stats
 from copmodels.engine.likelihood import Data
 from copmodels.engine.newton import Status
 from copmodels.errors import choose
-from copmodels.inference.dependence import distinct_pairs, measures
-from copmodels.inference.families import find_name
-from copmodels.inference.fit import Fit
+from copmodels.fitted.families import find_name
+from copmodels.fitted.fit import Fit
 from copmodels.inference.goodness import randomised
-from copmodels.inference.law import Law
-from copmodels.inference.prediction import predictions
-from copmodels.inference.repetition import checked_count, generator
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import slices
 from copmodels.numerics.special import softplus
 from copmodels.numerics.tails import normal_score
+from copmodels.predict.dependence import distinct_pairs, measures
+from copmodels.predict.prediction import predictions
+from copmodels.predict.scenario import Law
+from copmodels.repetition import checked_count, generator
 
 SCALES = {"quantile": normal_score, "cox_snell": softplus, "pit": special.expit}
 # Leaving out every row in turn costs the square of their number, so it stops at this many values.

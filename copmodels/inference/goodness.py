@@ -11,14 +11,14 @@ from scipy import special
 from copmodels.engine.newton import Status
 from copmodels.engine.stages import Fitter
 from copmodels.errors import UnsupportedError
-from copmodels.inference.fit import Fit
-from copmodels.inference.repetition import Repetition, generator
-from copmodels.inference.simulation import rounding_step, simulated
+from copmodels.fitted.fit import Fit
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import blockwise
 from copmodels.numerics.ranks import dominance_counts
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import softplus
+from copmodels.predict.simulation import rounding_step, simulated
+from copmodels.repetition import Repetition, generator
 
 
 def randomised(spans: Sequence[Span], rng: np.random.Generator) -> list[np.ndarray]:

@@ -12,7 +12,7 @@ from scipy import special
 from copmodels.engine.newton import positive_inverse
 from copmodels.engine.ranked import whole_objective
 from copmodels.errors import InputError, UnsupportedError
-from copmodels.inference.fit import Fit
+from copmodels.fitted.fit import Fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,11 +10,11 @@ from copmodels import copulas
 from copmodels.engine.newton import Status
 from copmodels.engine.stages import Estimate, Fitter
 from copmodels.errors import InputError, UnsupportedError
-from copmodels.inference.fit import Fit
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.specification import Specification
 from copmodels.inference.hypotheses import TestResult, same_responses
-from copmodels.inference.repetition import Repetition
-from copmodels.inference.simulation import simulated
-from copmodels.inference.specification import Specification
+from copmodels.predict.simulation import simulated
+from copmodels.repetition import Repetition
 
 
 def weighted_chi2_sf(x: float, weights: np.ndarray) -> float:

@@ -1,1 +1,1 @@
-"""The three models and their results, which wire the rest of the package together."""
+"""The three models, a folder each, and what their results share."""

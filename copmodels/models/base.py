@@ -13,6 +13,8 @@ from statsmodels.base.model import GenericLikelihoodModel
 from copmodels.engine.objective import Objective
 from copmodels.engine.ranked import whole_objective
 from copmodels.errors import InputError
+from copmodels.fitted.families import families_state, parameter_names, restore_families
+from copmodels.fitted.specification import Specification
 from copmodels.formula import (
     Environment,
     Sample,
@@ -21,8 +23,6 @@ from copmodels.formula import (
     parse_formula,
     prepare,
 )
-from copmodels.inference.families import families_state, parameter_names, restore_families
-from copmodels.inference.specification import Specification
 
 
 class FormulaInput(NamedTuple):

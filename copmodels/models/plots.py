@@ -16,14 +16,14 @@ from copmodels.reporting.labels import Labels
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from copmodels.reporting.canvas import Canvas
+    from copmodels.reporting.figures.canvas import Canvas
 
 Names = str | Sequence[str] | None
 Given = Mapping[str, str] | None
 
 
 def _canvas(ax: Any, labels: Given, alpha: float = 0.05) -> Canvas:
-    from copmodels.reporting.canvas import Canvas
+    from copmodels.reporting.figures.canvas import Canvas
 
     return Canvas(ax, Labels(labels), True, checked_level(alpha, "alpha"))
 
@@ -43,7 +43,7 @@ class CoefficientPlots:
         ax, labels, alpha : optional
             The Axes to draw on; readable names by column; one less the level of the intervals.
         """
-        from copmodels.reporting.estimate_figures import coefficients
+        from copmodels.reporting.figures.estimates import coefficients
 
         return coefficients(
             self._fit.spec, self.summary_frame(alpha), _canvas(ax, labels, alpha), params
@@ -63,7 +63,7 @@ class ConditionalPlots:
 
         For a censored or inflated response, the line is the histogram of values simulated with `rng`.
         """
-        from copmodels.reporting.margin_figures import distributions
+        from copmodels.reporting.figures.margins import distributions
 
         return distributions(self._fit, _canvas(ax, labels), responses, rng).figure
 
@@ -90,7 +90,7 @@ class ConditionalPlots:
         ax, labels, alpha : optional
             As in `plot_coefficients`.
         """
-        from copmodels.reporting.margin_figures import fitted_curves
+        from copmodels.reporting.figures.margins import fitted_curves
 
         canvas = _canvas(ax, labels, alpha)
         return fitted_curves(self._fit, canvas, self._uncertainty, covariate, responses, qs).figure
@@ -99,7 +99,7 @@ class ConditionalPlots:
         self: Any, terms: Names = None, *, ax: Any = None, labels: Given = None, alpha: float = 0.05
     ) -> Figure:
         """Draw smooths, named as in ``"y:s(x)"``, on the link scale with pointwise bands."""
-        from copmodels.reporting.estimate_figures import smooths
+        from copmodels.reporting.figures.estimates import smooths
 
         return smooths(self._fit, _canvas(ax, labels, alpha), terms).figure
 
@@ -113,7 +113,7 @@ class ConditionalPlots:
         rng: Any = 0,
     ) -> Figure:
         """Draw normal QQ plots of the quantile residuals, with pointwise bands."""
-        from copmodels.reporting.margin_figures import qq
+        from copmodels.reporting.figures.margins import qq
 
         return qq(self._fit, _canvas(ax, labels, alpha), responses, rng).figure
 
@@ -128,7 +128,7 @@ class ConditionalPlots:
         rng: Any = 0,
     ) -> Figure:
         """Draw quantile residuals against `covariate` or the linear predictor, with local means."""
-        from copmodels.reporting.margin_figures import residual_plots
+        from copmodels.reporting.figures.margins import residual_plots
 
         return residual_plots(self._fit, _canvas(ax, labels, alpha), covariate, responses, rng).figure
 
@@ -164,7 +164,7 @@ class ConditionalPlots:
         """
         from matplotlib.axes import Axes
 
-        from copmodels.reporting.dependence_figures import dependence
+        from copmodels.reporting.figures.dependence import dependence
 
         if bootstrap is not None and id(getattr(bootstrap, "_fit", None)) != id(self._fit):
             raise InputError("bootstrap must be what bootstrap() returned for these results.")
@@ -189,7 +189,7 @@ class ConditionalPlots:
         ax, labels : optional
             As in `plot_coefficients`.
         """
-        from copmodels.reporting.dependence_figures import contours
+        from copmodels.reporting.figures.dependence import contours
 
         return contours(self._fit, _canvas(ax, labels), at, pair).figure
 
@@ -203,7 +203,7 @@ class ConditionalPlots:
         rng: Any = 0,
     ) -> Figure:
         """Draw the empirical against the fitted copula: a PP plot and contours, for up to three pairs."""
-        from copmodels.reporting.dependence_figures import copula_check
+        from copmodels.reporting.figures.dependence import copula_check
 
         return copula_check(self._fit, _canvas(ax, labels, alpha), pair, rng).figure
 
@@ -211,7 +211,7 @@ class ConditionalPlots:
         self: Any, pair: Sequence[str] | None = None, *, ax: Any = None, labels: Given = None, rng: Any = 0
     ) -> Figure:
         """Draw the observed and fitted shares of rows in the joint lower and upper tails of a pair."""
-        from copmodels.reporting.dependence_figures import tails
+        from copmodels.reporting.figures.dependence import tails
 
         return tails(self._fit, _canvas(ax, labels), pair, rng).figure
 
@@ -221,7 +221,7 @@ class RegressionPlots:
 
     def plot_influence(self: Any, params: Names = None, *, ax: Any = None, labels: Given = None) -> Figure:
         """Draw each row's pull on `params`; by default, on the six coefficients that rows move most."""
-        from copmodels.reporting.estimate_figures import influence
+        from copmodels.reporting.figures.estimates import influence
 
         return influence(self._fit.spec, self.influence(), _canvas(ax, labels), params).figure
 
@@ -233,7 +233,7 @@ class BootstrapPlots:
         self: Any, params: Names = None, *, ax: Any = None, labels: Given = None, alpha: float = 0.05
     ) -> Figure:
         """Draw the replicates of `params`, by default the last nine, with each estimate and interval."""
-        from copmodels.reporting.estimate_figures import bootstrap_draws, named
+        from copmodels.reporting.figures.estimates import bootstrap_draws, named
 
         names = list(self.params.index)
         return bootstrap_draws(self, _canvas(ax, labels, alpha), named(names, params) or names[-9:]).figure
@@ -246,7 +246,7 @@ class ProcessPlots:
         self: Any, params: Names = None, *, ax: Any = None, labels: Given = None, alpha: float = 0.05
     ) -> Figure:
         """Draw `params`, by default the first twelve slopes, against the quantile level with bands."""
-        from copmodels.reporting.estimate_figures import notable, process
+        from copmodels.reporting.figures.estimates import notable, process
 
         spec = next(iter(self.results.values()))._fit.spec
         names = notable(spec, list(self.params.columns), params)[: None if params else 12]

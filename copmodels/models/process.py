@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from copmodels.errors import InputError, UnsupportedError
-from copmodels.inference.fit import Fit
-from copmodels.inference.specification import Specification
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.specification import Specification
 from copmodels.margins.base import checked_level
 from copmodels.models.presentation import ProcessPlots
 from copmodels.reporting.document import Table

@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from copmodels.errors import FitWarning
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.uncertainty import by_draws
 from copmodels.inference.bootstrap import Replicates, Scheme, refit_replicates
-from copmodels.inference.fit import Fit
-from copmodels.inference.intervals import by_draws
-from copmodels.inference.repetition import Repetition
 from copmodels.models.conditional import Predicting
 from copmodels.models.presentation import BootstrapPlots
+from copmodels.repetition import Repetition
 from copmodels.reporting.document import Table
 
 

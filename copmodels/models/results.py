@@ -15,14 +15,14 @@ from statsmodels.base.wrapper import ResultsWrapper
 from copmodels.engine.newton import Status
 from copmodels.errors import FitWarning, InputError, UnsupportedError
 from copmodels.files import PathLike
+from copmodels.fitted.fit import Fit, information_criteria
+from copmodels.fitted.notices import notices
 from copmodels.formula import Environment, capture_environment, parse_constraint
-from copmodels.inference.fit import Fit, information_criteria
-from copmodels.inference.marginal_effects import estimate_table
-from copmodels.inference.notices import notices
 from copmodels.models.base import Model
 from copmodels.models.presentation import Presented
+from copmodels.predict.marginal_effects import estimate_table
 from copmodels.reporting.document import Summary
-from copmodels.storage import read_state, write_state
+from copmodels.storage.archive import read_state, write_state
 from copmodels.version import __version__
 
 

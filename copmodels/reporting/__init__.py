@@ -1,1 +1,1 @@
-"""One plain document structure, its figures, and text, HTML and LaTeX from it."""
+"""The sections, prose and figures that the three models' reports share. Nothing here is computed."""

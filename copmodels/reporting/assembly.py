@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from copmodels.reporting.blocks import Block, Section
+from copmodels.models.path.chapter import PathChapter
+from copmodels.models.regression.chapter import RegressionChapter, UnconvergedChapter
+from copmodels.models.suqr.chapter import SUQRChapter
 from copmodels.reporting.chapter import Chapter
 from copmodels.reporting.comparison import comparison, model_kind
 from copmodels.reporting.document import Report
+from copmodels.reporting.document.blocks import Block, Section
 from copmodels.reporting.options import Options
-from copmodels.reporting.path_chapter import PathChapter
-from copmodels.reporting.regression_chapter import RegressionChapter, UnconvergedChapter
-from copmodels.reporting.suqr_chapter import SUQRChapter
 from copmodels.reporting.wording import counted, listed
 
 LONGEST_SUBJECT = 60

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from copmodels.fitted.specification import Equation, Specification
 from copmodels.formula.terms import parse_right_side
 from copmodels.inference.description import describe_columns, kendall_test
-from copmodels.inference.specification import Equation, Specification
-from copmodels.reporting.blocks import Block, Equations, Facts, Paragraph
+from copmodels.predict.profiles import spelled
 from copmodels.reporting.document import Table
+from copmodels.reporting.document.blocks import Block, Equations, Facts, Paragraph
 from copmodels.reporting.labels import Labels
-from copmodels.reporting.profiles import spelled
 from copmodels.reporting.wording import centre_name, family_name, joined, listed
 from copmodels.version import __version__
 

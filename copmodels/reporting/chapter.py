@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from copmodels.inference.fit import Fit
+from copmodels.fitted.fit import Fit
+from copmodels.models.regression.findings import Refusal, attempt
 from copmodels.reporting import background
-from copmodels.reporting.blocks import Block, Notice, Paragraph, Section
-from copmodels.reporting.canvas import Canvas
 from copmodels.reporting.document import Table
-from copmodels.reporting.evidence import Refusal, attempt
+from copmodels.reporting.document.blocks import Block, Notice, Paragraph, Section
+from copmodels.reporting.figures.canvas import Canvas
 from copmodels.reporting.options import SECTIONS, Options
 from copmodels.reporting.prose import Writer
 

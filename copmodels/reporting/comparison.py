@@ -7,10 +7,10 @@ import pandas as pd
 
 from copmodels.errors import InputError
 from copmodels.inference.hypotheses import likelihood_kind, same_responses
+from copmodels.models.path.summary import path_facts
 from copmodels.reporting import summaries
 from copmodels.reporting.document import Table
 from copmodels.reporting.labels import Labels
-from copmodels.reporting.path_summary import path_facts
 from copmodels.reporting.wording import family_name, listed
 
 

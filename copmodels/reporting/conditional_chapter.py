@@ -6,19 +6,22 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from copmodels.inference.dependence import distinct_pairs, measures
+from copmodels.fitted.uncertainty import Uncertainty, by_delta, by_draws
 from copmodels.inference.diagnostics import residual_trends
-from copmodels.inference.intervals import Uncertainty, by_delta, by_draws
-from copmodels.inference.law import Law
-from copmodels.inference.marginal_effects import marginal_effects
+from copmodels.models.regression.findings import Refusal, attempt
 from copmodels.numerics.branches import quiet
-from copmodels.reporting import dependence_figures, estimate_figures, margin_figures, summaries
-from copmodels.reporting.blocks import Block, Paragraph
-from copmodels.reporting.canvas import equally_weighted
+from copmodels.predict.dependence import distinct_pairs, measures
+from copmodels.predict.marginal_effects import marginal_effects
+from copmodels.predict.profiles import HELD, spelled, variables_of
+from copmodels.predict.scenario import Law
+from copmodels.reporting import summaries
 from copmodels.reporting.chapter import Chapter, left_out, or_reason
 from copmodels.reporting.document import Table
-from copmodels.reporting.evidence import Refusal, attempt
-from copmodels.reporting.profiles import HELD, spelled, variables_of
+from copmodels.reporting.document.blocks import Block, Paragraph
+from copmodels.reporting.figures import dependence as dependence_figures
+from copmodels.reporting.figures import estimates as estimate_figures
+from copmodels.reporting.figures import margins as margin_figures
+from copmodels.reporting.figures.canvas import equally_weighted
 from copmodels.reporting.wording import joined, percent
 
 # Rows, times responses, times coefficients: marginal effects cost about so many predictions.

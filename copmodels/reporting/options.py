@@ -7,10 +7,10 @@ from typing import Any
 
 from copmodels.errors import InputError, choose
 from copmodels.files import PathLike
-from copmodels.inference.repetition import checked_count, generator
 from copmodels.margins.base import checked_level
+from copmodels.repetition import checked_count, generator
+from copmodels.reporting.document.numbers import DIGITS, check_digits
 from copmodels.reporting.labels import Labels
-from copmodels.reporting.numbers import DIGITS, check_digits
 
 SECTIONS = {
     "summary": "Summary",

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from copmodels.fitted.specification import Specification
 from copmodels.inference.hypotheses import TestResult
-from copmodels.inference.specification import Specification
-from copmodels.reporting.evidence import NestedTest, Pivot
+from copmodels.models.regression.findings import NestedTest, Pivot
 from copmodels.reporting.options import Options
 from copmodels.reporting.wording import (
     centre_name,

@@ -6,12 +6,12 @@ from typing import Any
 import pandas as pd
 
 from copmodels.engine.newton import Status
-from copmodels.inference.dependence import average_dependence
-from copmodels.inference.fit import Fit, information_criteria
+from copmodels.fitted.fit import Fit, information_criteria
+from copmodels.fitted.specification import Equation, Specification
 from copmodels.inference.hypotheses import smooth_tests
-from copmodels.inference.specification import Equation, Specification
-from copmodels.reporting.blocks import Block, Code, Facts, Notice, Paragraph
+from copmodels.predict.dependence import average_dependence
 from copmodels.reporting.document import Summary, Table
+from copmodels.reporting.document.blocks import Block, Code, Facts, Notice, Paragraph
 
 MEASURES = {
     "tau": "Kendall's tau",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from copmodels.reporting.numbers import format_value
+from copmodels.reporting.document.numbers import format_value
 
 _CAPITALISED = (
     "clayton fisk frank galambos gaussian gumbel joe kumaraswamy plackett poisson weibull bernoulli"

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from copmodels.engine.approximation import Normal, climb, fit_normal
-from copmodels.engine.sampler import Hamiltonian, Mirrored, warmed_up
-from copmodels.inference.convergence import Schedule, run_chains
+from copmodels.engine.mcmc.approximation import Normal, climb, fit_normal
+from copmodels.engine.mcmc.convergence import Schedule, run_chains
+from copmodels.engine.mcmc.sampler import Hamiltonian, Mirrored, warmed_up
 
 MIXING = np.array([[1.0, 0.0, 0.0], [2.0, 0.5, 0.0], [-1.0, 1.0, 3.0]])
 SHAPE = 3.0

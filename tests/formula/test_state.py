@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from copmodels.errors import InputError
 from copmodels.formula import Sample
-from copmodels.storage import read_state, write_state
+from copmodels.storage.archive import read_state, write_state
 
 INDEXES = {
     "range": pd.RangeIndex(5, 125),

@@ -8,7 +8,7 @@ from scipy import integrate, stats
 import copmodels as cm
 from copmodels.copulas.unstructured import partial_correlations
 from copmodels.engine.stages import Fitter, Settings
-from copmodels.inference.priors import PriorDensity, prior_densities
+from copmodels.models.suqr.priors import PriorDensity, prior_densities
 
 DATA = pd.DataFrame(np.random.default_rng(0).normal(3, 2, (60, 6)), columns=["a", "b", "c", "d", "x", "z"])
 

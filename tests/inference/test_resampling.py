@@ -7,7 +7,7 @@ from scipy import stats
 from support import simulate
 
 import copmodels as cm
-from copmodels.inference.repetition import Repetition
+from copmodels.repetition import Repetition
 
 
 @pytest.fixture(scope="module")

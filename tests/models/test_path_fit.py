@@ -13,7 +13,7 @@ from statsmodels.tools.numdiff import approx_fprime
 from support import REFERENCE, outside_csv
 
 import copmodels as cm
-from copmodels.inference import path_fit
+from copmodels.models.path import fit as path_fit
 
 PATH = json.loads((REFERENCE / "path.json").read_text())
 PARTS = ["direct", "indirect", "total"]

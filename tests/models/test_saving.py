@@ -12,7 +12,7 @@ import pytest
 from support import REFERENCE
 
 import copmodels as cm
-from copmodels import storage
+from copmodels.storage import archive as storage
 
 DATA = cm.datasets.oecd().assign(half=lambda d: np.where(d.index < "L", "early", "late"))
 FITS = {

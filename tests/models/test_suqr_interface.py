@@ -14,7 +14,7 @@ from statsmodels.tools.numdiff import approx_fprime
 from support import REFERENCE, ROOT, outside_csv
 
 import copmodels as cm
-from copmodels.inference import posterior_criteria
+from copmodels.models.suqr import criteria as posterior_criteria
 
 FORMULA = "y1 ~ x1 | y2 ~ x2"
 DATA = pd.read_csv(REFERENCE / "suqr" / "P2.csv").head(120).set_axis(range(500, 620))

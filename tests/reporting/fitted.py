@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import copmodels as cm
-from copmodels.reporting.blocks import Figure, Notice, Paragraph, walk
+from copmodels.reporting.document.blocks import Figure, Notice, Paragraph, walk
 
 OECD_FORMULA = "water + support ~ log(lifeexp/100) | theta ~ lifeexp"
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from copmodels.reporting.blocks import Code, Equations, Facts, Notice, Paragraph, Section
 from copmodels.reporting.document import Table
+from copmodels.reporting.document.blocks import Code, Equations, Facts, Notice, Paragraph, Section
 
 AWKWARD = '[a]<b>&"c"_%$x$#^~{d}\\e'
 ACCENTED = "Côte α--β"

@@ -8,7 +8,7 @@ from matplotlib.patches import FancyBboxPatch, Polygon
 from reporting.samples import AWKWARD, LONG
 
 from copmodels.errors import InputError
-from copmodels.reporting.diagram import draw_path_diagram
+from copmodels.reporting.plotting.diagram import draw_path_diagram
 
 NAMES = ["age", LONG, AWKWARD, "body mass index", *(f"x{i}" for i in range(8))]
 

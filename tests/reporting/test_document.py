@@ -7,10 +7,10 @@ import pytest
 from reporting.samples import AWKWARD, blocks, coefficients, side_by_side, wide
 
 from copmodels.errors import InputError
-from copmodels.reporting.blocks import Equations, Facts, Paragraph, Section
 from copmodels.reporting.document import Report, Summary, Table
-from copmodels.reporting.numbers import format_value
-from copmodels.reporting.text import display_width
+from copmodels.reporting.document.blocks import Equations, Facts, Paragraph, Section
+from copmodels.reporting.document.numbers import format_value
+from copmodels.reporting.document.text import display_width
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from pylatexenc.latexencode import get_builtin_uni2latex_dict
 from reporting.programs import check_in_browser, compile_latex, find_program
 from reporting.samples import ACCENTED, AWKWARD, FOREIGN, blocks, coefficients, side_by_side, wide
 
-from copmodels.reporting.blocks import Figure, Paragraph
 from copmodels.reporting.document import Report, Summary, Table
-from copmodels.reporting.painters import Series, curves
-from copmodels.reporting.style import panels
+from copmodels.reporting.document.blocks import Figure, Paragraph
+from copmodels.reporting.plotting.painters import Series, curves
+from copmodels.reporting.plotting.style import panels
 
 
 def figure(title=AWKWARD):

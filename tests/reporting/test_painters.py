@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from reporting.samples import AWKWARD, LONG
 
 from copmodels.errors import InputError
-from copmodels.reporting import painters
-from copmodels.reporting.lettering import text_width, wrap
-from copmodels.reporting.painters import Series, Surface
-from copmodels.reporting.style import figure_bytes, panels
+from copmodels.reporting.plotting import painters
+from copmodels.reporting.plotting.lettering import text_width, wrap
+from copmodels.reporting.plotting.painters import Series, Surface
+from copmodels.reporting.plotting.style import figure_bytes, panels
 
 GRID = np.linspace(-5, 5, 101)
 BELL = Surface(GRID, GRID, np.exp(-np.add.outer(GRID**2, GRID**2) / 2), "Fitted")

@@ -10,7 +10,7 @@ from reporting.programs import check_in_browser, compile_latex
 from reporting.samples import ACCENTED, AWKWARD
 
 import copmodels as cm
-from copmodels.reporting.blocks import Notice
+from copmodels.reporting.document.blocks import Notice
 from copmodels.reporting.labels import Labels
 from copmodels.reporting.wording import family_name
 

@@ -1,0 +1,1 @@
+"""Markov chains: finding modes, drawing, and judging convergence."""

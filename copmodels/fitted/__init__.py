@@ -1,0 +1,1 @@
+"""A model before and after it is fitted: specification, coordinates, estimate and uncertainty."""

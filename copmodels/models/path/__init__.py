@@ -1,0 +1,5 @@
+"""Copula path analysis."""
+
+from copmodels.models.path.model import PathModel
+
+__all__ = ["PathModel"]

@@ -1,0 +1,246 @@
+"""The results of a path model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from copmodels.formula import Environment
+from copmodels.inference.bootstrap import Scheme
+from copmodels.inference.hypotheses import TestResult
+from copmodels.models.base import Model
+from copmodels.models.frames import ResultFrame
+from copmodels.models.path import prediction as path_prediction
+from copmodels.models.path import summary as path_summary
+from copmodels.models.path import validation as path_validation
+from copmodels.models.path.effects import Effects, PathBootstrap
+from copmodels.models.path.fit import PathFit, saturated_test
+from copmodels.models.results import Results
+from copmodels.repetition import Repetition
+from copmodels.reporting.document import Summary
+from copmodels.reporting.labels import Labels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class PathResults(Effects, Results):  # type: ignore[misc]
+    """The results of `PathModel.fit`.
+
+    Attributes
+    ----------
+    params : Series
+        The standardised paths, named ``response:regressor``; the correlations of exogenous variables, and
+        of the residuals of responses that share a right side, named ``corr(a,b)``; then ``df`` and the
+        margins' parameters, such as ``sigma(x)``, on their natural scales. Under a copula that joins every
+        pair alike, its ``theta`` replaces the paths and correlations.
+    correlations : DataFrame
+        The correlation matrix that the model implies.
+    rsquared : Series
+        Each response's R², on the scale of the copula's scores.
+    is_saturated : bool
+        Whether a path or a correlation joins every pair of variables.
+    """
+
+    _fit: PathFit  # type: ignore[assignment]
+
+    def __init__(self, model: Model, fit: PathFit) -> None:
+        super().__init__(model, fit)
+        spec = fit.spec
+        self._terms, self.warnings = spec.terms, fit.notices()
+        self.correlations = pd.DataFrame(fit.correlation, spec.responses, spec.responses, copy=True)
+        self.rsquared, self.is_saturated = path_summary.explained(fit), not spec.structure.restrictions
+
+    def _shown(self, fit: Any) -> tuple[np.ndarray, np.ndarray]:
+        covariance = fit.shown_slopes @ fit.free_cov @ fit.shown_slopes.T
+        return fit.spec.shown(fit.estimate.coefs)[0], 0.5 * (covariance + covariance.T)
+
+    @cached_property
+    def least_squares(self) -> PathResults:
+        """The classical path analysis of the same diagram and rows: normal margins and a Gaussian copula."""
+        spec = path_validation.normal_specification(self._fit.spec)
+        return type(self)(self.model.of(spec), PathFit.estimated(spec))
+
+    def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
+        return path_summary.path_summary(self, self._fit, self.least_squares._fit, alpha, title)
+
+    def saturated_test(self) -> TestResult:
+        """Test the paths that the model leaves out, against the model that joins every pair.
+
+        Returns
+        -------
+        TestResult
+            The likelihood ratio. Its law is a weighted chi-square where the margins are fitted first.
+        """
+        return saturated_test(self._fit)
+
+    def normality(self) -> ResultFrame:
+        """Check whether each variable is normal, as least squares assumes.
+
+        Returns
+        -------
+        DataFrame
+            ``skewness``, excess ``kurtosis``, the Kolmogorov-Smirnov distance ``ks`` with the p-value of
+            Lilliefors, which allows for the estimated mean and spread, and the Jarque-Bera test ``jb``.
+        """
+        return ResultFrame.of(path_validation.normality(self._fit.spec), "Normality of each variable")
+
+    def predict(
+        self,
+        new: Any = None,
+        which: str | None = None,
+        q: float | None = None,
+        given: Any = None,
+        response: Any = None,
+    ) -> pd.DataFrame:
+        """Predict each response from its regressors, on the scale of the data.
+
+        Parameters
+        ----------
+        new : DataFrame or mapping, optional
+            By default, the rows of the fit. A missing value gives NaN in its row.
+        which : {"mean", "variance", "quantile", "median"}, optional
+            By default the mean, or the quantile if `q` is given.
+        q : float, optional
+            The level of the quantile.
+        given : str or list of str, optional
+            The variables to predict from, in place of each response's regressors. Naming the exogenous
+            ones predicts through mediators that are not observed.
+        response : str or list of str, optional
+            The responses to predict. By default, all that are not given.
+
+        Returns
+        -------
+        DataFrame
+            A column for each response.
+        """
+        return path_prediction.predict(self._fit, new, which, q, given, response)
+
+    @property
+    def fittedvalues(self) -> pd.DataFrame:
+        """Each response's conditional mean in the rows of the fit."""
+        return self.predict()
+
+    def residuals(self, kind: str = "quantile") -> pd.DataFrame:
+        """Return each response's residuals, given its regressors.
+
+        Parameters
+        ----------
+        kind : {"quantile", "cox_snell", "pit", "pearson", "response"}
+            If the model holds, the first three are standard normal, standard exponential and uniform.
+        """
+        return path_prediction.residuals(self._fit, kind)
+
+    def bootstrap(
+        self,
+        reps: int = 999,
+        kind: str | None = None,
+        *,
+        groups: Any = None,
+        block_length: int | None = None,
+        rng: Any = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> PathBootstrap:
+        """Refit the model, its margins and ranks included, to resampled data.
+
+        Parameters
+        ----------
+        reps : int
+        kind : {"pairs", "parametric", "cluster", "block"}, optional
+            The default resamples rows; or clusters if `groups` is given, or blocks if `block_length` is.
+        groups : str or array-like, optional
+        block_length : int, optional
+        rng : int or Generator, optional
+        n_jobs : int, optional
+            Workers, as in joblib. They do not change the result.
+        progress : bool, optional
+
+        Returns
+        -------
+        PathBootstrap
+        """
+        if kind is None and groups is None and block_length is None:
+            kind = "pairs"
+        scheme = Scheme.chosen(self._fit, kind, groups, block_length)
+        return PathBootstrap(self._fit, self.params, scheme, Repetition(reps, rng, n_jobs, progress))
+
+    def cross_validate(
+        self,
+        k: int = 5,
+        response: str | None = None,
+        *,
+        folds: Any = None,
+        reps: int = 1,
+        rng: Any = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> ResultFrame:
+        """Compare the model with least squares, estimating everything on the training folds alone.
+
+        Parameters
+        ----------
+        k : int
+            The number of random folds.
+        response : str, optional
+            As in `effects`.
+        folds : str or array-like, optional
+            Each row's fold, in place of random ones.
+        reps : int
+            How many times to draw the folds.
+        rng, n_jobs, progress : optional
+            As in `bootstrap`.
+
+        Returns
+        -------
+        DataFrame
+            The rows ``copula`` and ``least squares``. ``train_mse`` and ``test_mse``, each with its ``_sd``
+            over the folds, are in units of the response's variance. ``test_loglik`` sums the held-out rows'
+            conditional log densities. ``aic`` and ``bic`` are that likelihood's, averaged over training sets.
+        """
+        fit, repetition = self._fit, Repetition(reps, rng, n_jobs, progress)
+        v = fit.spec.response(response)
+        table = path_validation.cross_validate(fit, v, k, folds, repetition)
+        return ResultFrame.of(table, f"Cross-validation of {fit.spec.responses[v]}")
+
+    def plot_diagram(
+        self,
+        ax: Axes | None = None,
+        *,
+        alpha: float = 0.05,
+        digits: int = 2,
+        labels: Mapping[str, str] | None = None,
+    ) -> Figure:
+        """Draw the path diagram, with the coefficients on its arrows and each response's R².
+
+        Parameters
+        ----------
+        ax : Axes, optional
+        alpha : float
+            Arrows whose interval at this level holds zero are dashed.
+        digits : int
+            Decimal places.
+        labels : dict, optional
+            From a column, or a whole term, to the text of its box.
+
+        Returns
+        -------
+        Figure
+        """
+        return path_summary.path_diagram(self._fit, ax, alpha=alpha, digits=digits, rename=Labels(labels))
+
+    def remove_data(self) -> None:
+        super().remove_data()
+        self.__dict__.pop("least_squares", None)
+
+    @classmethod
+    def from_state(
+        cls, state: Mapping[str, Any], environment: Environment | None = None, families: Any = None
+    ) -> Self:
+        model = cls.model_class.from_state(state["model"], environment, families)
+        return cls(model, PathFit.from_state(model.spec, state["fit"]))  # type: ignore[arg-type]

@@ -1,0 +1,5 @@
+"""Copula regression."""
+
+from copmodels.models.regression.model import CopulaRegression, CopulaRegressionResults
+
+__all__ = ["CopulaRegression", "CopulaRegressionResults"]

@@ -1,0 +1,178 @@
+"""Choosing margins, links and a copula by an information criterion."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from copmodels import copulas, margins
+from copmodels.copulas import Copula
+from copmodels.engine.covariance import Covariance
+from copmodels.engine.newton import Status
+from copmodels.engine.stages import Fitter, Settings
+from copmodels.errors import DataError, InputError
+from copmodels.fitted.fit import Fit, information_criteria
+from copmodels.fitted.specification import Specification
+from copmodels.formula import Outcome, Sample
+from copmodels.margins import Margin
+
+# Copulas are tried with the best few margins of each response, in at most this many combinations.
+COMBINATIONS = 4
+OUTCOMES = {Status.CONVERGED: "", Status.BOUNDARY: "on a boundary"}
+
+
+class Candidate(NamedTuple):
+    """A model that was tried: what describes it, and its fit unless that failed."""
+
+    labels: dict[str, Any]
+    fit: Fit | None
+    note: str = ""
+
+
+def suitable_margins(outcome: Outcome) -> list[Margin]:
+    """Return the margins that suit a response's values."""
+    y, censored = outcome.values, outcome.lower is not None
+    if outcome.levels is not None or np.isin(y, (0, 1)).all():
+        family = "ordinal" if len(outcome.levels or ()) > 2 else "bernoulli"
+        return [margins.get(family, link) for link in ("logit", "probit", "cloglog")]
+    zeros, ones = (not censored and bool(np.any(y == end)) for end in (0, 1))
+    if not censored and y.min() >= 0 and np.all(y == np.floor(y)) and (zeros or y.min() < 10):
+        return [
+            margins.get(prefix + name)
+            for prefix in ("", "zero_inflated_" if zeros else "zero_truncated_")
+            for name in ("poisson", "negbin")
+        ]
+    exact = y if outcome.lower is None else y[outcome.lower == outcome.upper]
+    if y.min() < 0 or (censored and (exact.min(initial=1) == 0 or np.any(outcome.upper == 0))):
+        return [margins.get(name) for name in ("normal", "logistic", "t", "gumbel_r", "gumbel_l")]
+    if y.max() <= 1:
+        prefix = "zero_" * zeros + "one_" * ones + "inflated_" * (zeros or ones)
+        return [
+            margins.get(prefix + name, link)
+            for name in ("mbur", "beta", "kumaraswamy")
+            for link in ("logit", "cloglog")
+        ]
+    names = ["gamma", "lognormal", "weibull", "invgauss", "fisk"]
+    return [margins.get("zero_inflated_" * zeros + name) for name in names + ["normal"] * (not zeros)]
+
+
+def suitable_copulas(dim: int) -> list[Copula]:
+    """Return the copulas worth trying for this many responses."""
+    turns = ("", "90", "180", "270") if dim == 2 else ("", "180")
+    names = [
+        "independence",
+        "gaussian",
+        "t",
+        "frank",
+        *(name + turn for name in ("clayton", "gumbel", "joe") for turn in turns),
+    ]
+    return [copulas.get(name) for name in names[: None if dim > 1 else 1]]
+
+
+def _tried(labels: dict[str, Any], attempt: Any) -> Candidate:
+    try:
+        fit = attempt()
+    except InputError as error:
+        return Candidate(labels, None, str(error))
+    return (
+        Candidate(labels, fit, OUTCOMES[fit.status])
+        if fit.status in OUTCOMES
+        else Candidate(labels, None, "did not converge")
+    )
+
+
+def _ranked(candidates: Sequence[Candidate], criterion: str) -> tuple[list[Candidate], pd.DataFrame]:
+    rows = []
+    for labels, fit, note in candidates:
+        scores = (
+            {
+                "llf": fit.llf,
+                "df": fit.complexity,
+                **information_criteria(fit.llf, fit.complexity, fit.spec.count),
+            }
+            if fit
+            else {}
+        )
+        rows.append(
+            labels
+            | {key: scores.get(key, np.nan) for key in dict.fromkeys(["llf", "df", "aic", "bic", criterion])}
+            | {"note": note}
+        )
+    table = pd.DataFrame(rows).sort_values(criterion, kind="stable")
+    table.insert(table.shape[1] - 1, "delta", table[criterion] - table[criterion].min())
+    return [candidates[i] for i in table.index], table.reset_index(drop=True)
+
+
+def _margin_fits(
+    sample: Sample, j: int, offered: Sequence[Margin] | None, criterion: str
+) -> tuple[list[Fit], pd.DataFrame]:
+    outcome = sample.outcomes[j]
+    alone, suited = sample.with_formula(sample.formula.only(outcome.name)), suitable_margins(outcome)
+    offered = offered or suited
+    kinds = [(m.support.discrete, m.is_continuous, m.ranked) for m in (suited[0], *offered)]
+    kind = kinds[0] if kinds[0] in kinds[1:] else min(kinds[1:], key=lambda kind: kind[2])
+
+    def attempt(margin: Margin, own_kind: Any) -> Fit:
+        fit = Fit.of(Specification(alone, [margin], copulas.Independence()), Settings(), Covariance())
+        if own_kind != kind:
+            raise InputError(
+                "Its likelihood is not comparable: densities, probabilities and ranks differ in scale."
+            )
+        return fit
+
+    tried = [
+        _tried(
+            {"response": outcome.name, "margin": m.name, "link": m.options["link"]},
+            lambda m=m, k=k: attempt(m, k),
+        )
+        for m, k in zip(offered, kinds[1:])
+    ]
+    ranked, table = _ranked(tried, criterion)
+    if ranked[0].fit is None:
+        raise DataError(f"No margin could be fitted to {outcome.name!r}. The first said: {ranked[0].note}")
+    return [candidate.fit for candidate in ranked if candidate.fit], table
+
+
+def _joined(sample: Sample, alone: Sequence[Fit], copula: Copula, settings: Settings) -> Fit:
+    """Fit a copula on margins that are already fitted."""
+    lost = set(sample.formula.vocabulary.copula) - {p.name for p in copula.parameters}
+    spec = Specification(
+        sample.with_formula(sample.formula.without(lost)), [fit.spec.margins[0] for fit in alone], copula
+    )
+    fitter = Fitter(spec.likelihood, spec.data, settings)
+    for j, fit in enumerate(alone):
+        fitter.adopt(j, fit.estimate)
+    fitter.copula([fit.fitter.spans[0] for fit in alone])
+    if settings.estimator == "fml":
+        fitter.together()
+    return Fit(spec, fitter.estimate, settings, Covariance.default(spec.needs_sandwich, spec.sampled))
+
+
+def select(
+    sample: Sample,
+    offered: Sequence[Sequence[Margin] | None],
+    families: Sequence[Copula] | None,
+    criterion: str,
+) -> tuple[list[Fit | None], pd.DataFrame, pd.DataFrame]:
+    """Return the joint fits from best to worst, their table, and the table of each response's margins."""
+    found = [_margin_fits(sample, j, own, criterion) for j, own in enumerate(offered)]
+    depth = max(1, int(COMBINATIONS ** (1 / len(found)) + 1e-9))
+    settings = Settings("fml" if any(sample.formula.regressors.values()) else "ifm")
+    tried = [
+        _tried(
+            {"margins": ", ".join(fit.spec.margins[0].label for fit in alone), "copula": copula.name},
+            lambda alone=alone, copula=copula: _joined(sample, alone, copula, settings),
+        )
+        for alone in product(*(fits[:depth] for fits, _ in found))
+        for copula in families or suitable_copulas(len(found))
+    ]
+    ranked, table = _ranked(tried, criterion)
+    if ranked[0].fit is None:
+        raise DataError(f"No copula could be fitted. The first said: {ranked[0].note}")
+    return (
+        [candidate.fit for candidate in ranked],
+        table,
+        pd.concat([own for _, own in found], ignore_index=True),
+    )

@@ -1,0 +1,1 @@
+"""What a fitted model says of some rows: predictions, probabilities, dependence and simulation."""

@@ -1,0 +1,247 @@
+"""A table as formatted cells, and how to fit them into a width. Every renderer starts from here."""
+
+import re
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+
+import pandas as pd
+
+from copmodels.reporting.document.blocks import Tabular
+from copmodels.reporting.document.numbers import format_value, is_missing, is_number
+
+HEADERS = {
+    "estimate": "Estimate",
+    "se": "Std. error",
+    "statistic": "Statistic",
+    "pvalue": "p-value",
+    "lower": "Lower",
+    "upper": "Upper",
+    "df": "df",
+    "edf": "Effective df",
+    "mean": "Mean",
+    "median": "Median",
+    "sd": "SD",
+    "min": "Min.",
+    "max": "Max.",
+    "nobs": "Observations",
+    "llf": "Log-likelihood",
+    "aic": "AIC",
+    "aicc": "AICc",
+    "bic": "BIC",
+    "caic": "CAIC",
+    "hqic": "HQIC",
+    "dic": "DIC",
+    "waic": "WAIC",
+    "rsquared": "R²",
+    "tau": "Kendall's τ",
+    "tail_lower": "Lower tail",
+    "tail_upper": "Upper tail",
+    "rhat": "R-hat",
+    "ess_bulk": "Bulk ESS",
+    "ess_tail": "Tail ESS",
+    "mcse": "MCSE",
+    "direct": "Direct",
+    "mediated": "Mediated",
+    "correlated": "Correlated",
+    "indirect": "Indirect",
+    "total": "Total",
+}
+LONG_WORD = 20  # Words wider than this many digits may be broken.
+NARROWEST_TEXT = 26  # A column of text is not wrapped to less.
+INDENT = 2  # Of the stub, under a group's title.
+Measure = Callable[[str], float]
+
+
+@dataclass
+class Cell:
+    """Formatted text. Set flush right with `pad` invisible after it, a column's decimal points line up."""
+
+    text: str
+    is_number: bool = False
+    pad: str = ""
+
+
+@dataclass
+class Row:
+    """A line of cells. One that `continues` the line above holds its standard errors."""
+
+    cells: list[Cell]
+    continues: bool = False
+
+
+@dataclass
+class Group:
+    """Rows under a title, which may be empty. The footer is a group that is `ruled` off."""
+
+    title: str
+    rows: list[Row] = field(default_factory=list)
+    ruled: bool = False
+
+
+@dataclass
+class Column:
+    """A header, the header that spans it and its neighbours, and a width in digits once it is fitted."""
+
+    header: str
+    spanner: str = ""
+    numeric: bool = False
+    width: float = 0
+
+
+@dataclass
+class Grid:
+    """Columns and groups of rows. With `has_stub`, the first column labels the rows."""
+
+    columns: list[Column]
+    groups: list[Group]
+    has_stub: bool
+
+    @property
+    def rows(self) -> list[Row]:
+        """The rows of all groups."""
+        return [row for group in self.groups for row in group.rows]
+
+    @property
+    def spanners(self) -> list[tuple[str, list[int]]]:
+        """Each spanning header with the positions of its columns, or nothing if there are none."""
+        runs = groupby(range(len(self.columns)), key=lambda position: self.columns[position].spanner)
+        spans = [(title, list(positions)) for title, positions in runs]
+        return spans if any(title for title, _ in spans) else []
+
+    def width(self, gap: float) -> float:
+        """Return the width of the fitted columns with `gap` between them."""
+        return sum(column.width for column in self.columns) + gap * (len(self.columns) - 1)
+
+    def select(self, positions: Sequence[int]) -> "Grid":
+        """Return a copy with only these columns."""
+        groups = [
+            replace(group, rows=[replace(row, cells=[row.cells[i] for i in positions]) for row in group.rows])
+            for group in self.groups
+        ]
+        return Grid([replace(self.columns[i]) for i in positions], groups, self.has_stub)
+
+
+def build_grid(table: Tabular, digits: int) -> Grid:
+    """Format the values of `table`, to its own digits if it has any."""
+    frame, digits = table.frame, table.digits or digits
+    keys = [key[-1] if frame.columns.nlevels > 1 else key for key in frame.columns]
+    kinds = [
+        table.formats.get(full, table.formats.get(key, "pvalue" if key == "pvalue" else None))
+        for full, key in zip(frame.columns, keys)
+    ]
+
+    def header(key: Hashable) -> str:
+        return table.headers.get(key, HEADERS.get(str(key), str(key)))
+
+    def cells(values: Sequence[object], formats: Sequence[str | None]) -> list[Cell]:
+        return [
+            Cell(format_value(value, kind, digits), kind != "text" and is_number(value))
+            for value, kind in zip(values, formats)
+        ]
+
+    groups: list[Group] = []
+    errors = None if table.errors is None else _records(table.errors)
+    for position, (label, values) in enumerate(zip(frame.index, _records(frame))):
+        title, *parts = label if frame.index.nlevels > 1 else ("", label)
+        if not groups or groups[-1].title != str(title):
+            groups.append(Group(str(title)))
+        row = Row([Cell(", ".join(str(part) for part in parts if part != "")), *cells(values, kinds)])
+        groups[-1].rows.append(row)
+        if errors is not None:
+            below = cells(errors[position], kinds)
+            for value, cell, error in zip(values, row.cells[1:], below):
+                # A term that a model lacks is blank, where a failed standard error is a dash.
+                cell.text, error.text = ("", "") if is_missing(value) else (cell.text, f"({error.text})")
+            groups[-1].rows.append(Row([Cell(""), *below], continues=True))
+    if table.footer is not None:
+        rows = [
+            Row([Cell(header(label)), *cells(values, [table.formats.get(label)] * len(values))])
+            for label, values in zip(table.footer.index, _records(table.footer))
+        ]
+        groups.append(Group("", rows, ruled=True))
+
+    stub_name = frame.index.names[-1]
+    columns = [Column("" if stub_name is None else header(stub_name))]
+    for full, key in zip(frame.columns, keys):
+        spanner = ", ".join(header(part) for part in full[:-1]) if frame.columns.nlevels > 1 else ""
+        columns.append(Column(header(key), spanner))
+    grid = Grid(columns, groups, has_stub=True)
+    for position, column in enumerate(columns):
+        numbers = [row.cells[position] for row in grid.rows if row.cells[position].is_number]
+        column.numeric = bool(numbers)
+        _align_decimals(numbers)
+    if isinstance(frame.index, pd.RangeIndex) and stub_name is None and table.footer is None and keys:
+        return replace(grid.select(range(1, len(columns))), has_stub=False)
+    return grid
+
+
+def _records(frame: pd.DataFrame) -> list[list[object]]:
+    # As objects, so that integers beside floats stay integers.
+    return frame.astype(object).to_numpy().tolist()
+
+
+def _align_decimals(cells: list[Cell]) -> None:
+    tails = [re.sub(r"^[^.]*", "", cell.text.rstrip(")%")) for cell in cells]
+    longest = max(tails, key=len, default="")
+    bracketed = any(cell.text.endswith(")") for cell in cells)
+    for cell, tail in zip(cells, tails):
+        cell.pad = re.sub(r"\d", "0", longest[len(tail) :])
+        if bracketed and not cell.text.endswith(")"):
+            cell.pad += ")"
+
+
+def fit(grid: Grid, limit: float, gap: float, measure: Measure) -> list[Grid]:
+    """Give each column a width, wrapping text and then splitting the columns into panels to stay in `limit`.
+
+    Widths are counted in digits, and `measure` gives that of a string. Every panel repeats the stub.
+    """
+    ranges = [_width_range(grid, position, measure) for position in range(len(grid.columns))]
+    stub = [0] if grid.has_stub else []
+
+    def fits(positions: list[int]) -> bool:
+        return sum(ranges[i][0] + gap for i in stub + positions) - gap <= limit
+
+    rest = list(range(len(stub), len(grid.columns)))
+    panels: list[list[int]] = [[]]
+    for position in rest:
+        if panels[-1] and not fits([*panels[-1], position]):
+            panels.append([])
+        panels[-1].append(position)
+    # Panels of equal size read better than a full one and a stray column.
+    size = max(-(-len(rest) // len(panels)), 1)
+    even = [rest[start : start + size] for start in range(0, len(rest), size)]
+    if even and all(fits(panel) for panel in even):
+        panels = even
+
+    fitted = []
+    for panel in panels:
+        part = grid.select(stub + panel)
+        for column, position in zip(part.columns, stub + panel):
+            column.width = ranges[position][0]
+        wanted = [ranges[position][1] - ranges[position][0] for position in stub + panel]
+        # Text is unwrapped before the headers of numbers are, and short text before long.
+        for numeric in (False, True):
+            waiting = sorted((wanted[i], i) for i, c in enumerate(part.columns) if c.numeric == numeric)
+            for served, (extra, i) in enumerate(waiting):
+                part.columns[i].width += min(
+                    extra, max(limit - part.width(gap), 0) // (len(waiting) - served)
+                )
+        fitted.append(part)
+    return fitted
+
+
+def _width_range(grid: Grid, position: int, measure: Measure) -> tuple[float, float]:
+    """Return the narrowest readable width of a column, and the width at which nothing in it wraps."""
+    column = grid.columns[position]
+    cells = [row.cells[position] for row in grid.rows]
+    numbers = max((measure(cell.text + cell.pad) for cell in cells if cell.is_number), default=1)
+    texts = [column.header, *(cell.text for cell in cells if not cell.is_number)]
+    share = sum(other.spanner == column.spanner for other in grid.columns)
+    words = [word for text in [*texts, column.spanner] for word in text.split()]
+    word = max(map(measure, words), default=0)
+    whole = max(*map(measure, texts), measure(column.spanner) // share)
+    indent = INDENT if position == 0 and any(group.title for group in grid.groups) else 0
+    least = max(numbers, min(word, LONG_WORD) if column.numeric else min(whole, NARROWEST_TEXT))
+    most = max(least, min(whole, LONG_WORD) if column.numeric else whole)
+    return least + indent, most + indent

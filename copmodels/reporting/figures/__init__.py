@@ -1,0 +1,1 @@
+"""The captioned figures of a fitted model."""

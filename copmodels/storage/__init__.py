@@ -1,0 +1,1 @@
+"""Saved files: the archive that holds them, and the migration of older formats."""
