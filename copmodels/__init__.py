@@ -7,7 +7,7 @@ from copmodels.models.presentation import compare, report
 from copmodels.models.regression.model import CopulaRegression
 from copmodels.models.regression.select import describe, select
 from copmodels.models.results import Results
-from copmodels.models.suqr.model import SUQR, Prior, suqr_table
+from copmodels.models.suqr.model import SUQR, suqr_table
 from copmodels.version import __version__
 
 copreg = CopulaRegression.from_formula

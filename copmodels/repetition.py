@@ -2,33 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from copmodels.errors import InputError
+from copmodels.arguments import Seed, checked_count, generator
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 # Values of each response in one batch, which bounds memory whatever the number of replicates.
 BATCH_VALUES = 120_000
 
 
-def checked_count(count: Any, what: str, least: int = 1) -> int:
-    """Return a whole number that a user gave."""
-    if not isinstance(count, Integral) or isinstance(count, bool) or int(count) < least:
-        raise InputError(f"{what} must be a whole number of at least {least}, not {count!r}.")
-    return int(count)
-
-
-def generator(rng: Any) -> np.random.Generator:
-    """Return the Generator that a user's seed or Generator stands for."""
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"rng must be a whole number of 0 or more, or a Generator, not {rng!r}.") from error
-
-
-def progress_bar(title: str, progress: bool | None, total: int | None = None) -> Any:
+def progress_bar(title: str, progress: bool | None, total: int | None = None) -> "tqdm":
     """Return a tqdm bar. Unless `progress` says otherwise, it appears once a run has taken two seconds."""
     from tqdm.auto import tqdm
 
@@ -50,7 +37,7 @@ class Repetition:
     """
 
     reps: int
-    rng: Any = None
+    rng: Seed = None
     n_jobs: int | None = None
     progress: bool | None = None
 

@@ -11,16 +11,18 @@ import numpy as np
 from scipy import special
 from scipy.interpolate import make_interp_spline
 
-from copmodels.copulas.rectangles import log_pair_probability
+from copmodels.copulas.rectangles import log_dependence, log_pair_probability
 from copmodels.errors import InputError
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Real
-from copmodels.numerics.parameters import Parameter, checked, checked_log_odds
+from copmodels.numerics.parameters import Parameter, Reduction, checked, checked_log_odds
 from copmodels.numerics.quadrature import blockwise, integrate, tanh_sinh
 from copmodels.numerics.roots import invert
 from copmodels.numerics.span import Span
 
 MAX_DIM = 50
+Pair = tuple[int, int]
+"""The positions of two responses."""
 Box = Sequence[tuple[Any, Any]]
 _TAU_TABLES: dict[tuple[type, str, Parameter], tuple[np.ndarray, np.ndarray]] = {}
 
@@ -39,12 +41,22 @@ class Copula:
         The most responses that it joins.
     kinked : bool
         Whether the log density has a corner as a function of a parameter.
+    edges : sequence of pairs
+        The pair of responses that each of the leading parameters belongs to. It is empty where all pairs are
+        alike.
+    by_pair : bool
+        Whether a model of three or more responses has `edges`.
+    radially_symmetric : bool
+        Whether reversing every response leaves it as it is.
     """
 
     name = "copula"
     parameters: tuple[Parameter, ...] = ()
     max_dim = 2
     kinked = False
+    edges: Sequence[Pair] = ()
+    by_pair = False
+    radially_symmetric = False
 
     def log_density(self, x: Sequence[Real], *params: Any) -> Real:
         """Return the log density."""
@@ -57,6 +69,36 @@ class Copula:
     def conditional(self, x: Sequence[Real], *params: Any) -> Real:
         """Return the log-odds of P(V <= v | U = u), for two responses."""
         raise NotImplementedError
+
+    def log_likelihood(self, spans: Sequence[Span], *params: Real) -> Real:
+        """Return each row's log-likelihood less that of its margins, for points and intervals alike."""
+        return log_dependence(self, spans, params)
+
+    def is_pairwise(self, are_points: Sequence[bool]) -> bool:
+        """Tell whether `log_likelihood` is a composite over pairs, given which responses are always points."""
+        return len(are_points) > 2 and bool(self.parameters) and not all(are_points)
+
+    @property
+    def core(self) -> Copula:
+        """The family before any rotation, and before each pair gets a parameter."""
+        return self
+
+    @property
+    def identity(self) -> str:
+        """Text that two copulas of the same responses share exactly if they are the same model."""
+        return self.name
+
+    def simplified(self) -> Copula:
+        """Return the same copula without a rotation that changes nothing."""
+        return self
+
+    def reductions(self) -> list[Reduction[Copula]]:
+        """Return the simpler copulas, other than independence, that this becomes when one parameter is held."""
+        return []
+
+    def involved(self, pair: Pair) -> list[int]:
+        """Return the positions of the parameters on which the copula of one pair depends."""
+        return list(range(len(self.parameters)))
 
     def conditional_quantile(self, given: Sequence[Any], level: Any, *params: Any) -> Any:
         """Return the last response's quantile at `level`, given the others, all as log-odds."""

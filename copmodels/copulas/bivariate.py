@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from copmodels.copulas.archimedean import ABOVE_ONE, POSITIVE, Clayton
+from copmodels.copulas.archimedean import ABOVE_ONE, POSITIVE, Clayton, Gumbel, Joe
 from copmodels.copulas.base import Copula
 from copmodels.numerics.branches import where
 from copmodels.numerics.jet import Real, value_of
-from copmodels.numerics.parameters import Parameter
+from copmodels.numerics.parameters import Parameter, Reduction
 from copmodels.numerics.quadrature import integrate, tanh_sinh
 from copmodels.numerics.special import (
     log_expit,
@@ -185,6 +185,9 @@ class BB1(Copula):
         replace(ABOVE_ONE, name="delta", below="a Clayton copula"),
     )
 
+    def reductions(self) -> list[Reduction[Copula]]:
+        return [Reduction("theta", -np.inf, Gumbel()), Reduction("delta", -np.inf, Clayton())]
+
     def log_density(self, x: Sequence[Real], theta: Real, delta: Real) -> Real:
         (first, first_slope), (second, second_slope) = (CLAYTON.generator(column, theta) for column in x)
         log_y = logaddexp(delta * first, delta * second) / delta
@@ -220,6 +223,9 @@ class BB7(Copula):
         replace(ABOVE_ONE, below="a Clayton copula"),
         replace(POSITIVE, name="delta", below="a Joe copula"),
     )
+
+    def reductions(self) -> list[Reduction[Copula]]:
+        return [Reduction("theta", -np.inf, Clayton()), Reduction("delta", -np.inf, Joe())]
 
     def _inner(self, x: Sequence[Real], theta: Real) -> list[Real]:
         return [odds_of_hazard(log_softplus(column) + np.log(theta)) for column in x]

@@ -11,7 +11,7 @@ from copmodels.copulas.radial import NORMAL, STUDENT, Radial
 from copmodels.copulas.unstructured import Unstructured, partial_correlations
 from copmodels.errors import InputError
 from copmodels.numerics.jet import Real, chain, total
-from copmodels.numerics.parameters import Parameter
+from copmodels.numerics.parameters import Parameter, Reduction
 
 CORRELATION = Parameter("theta", "atanh", ceiling=8.0)
 
@@ -57,16 +57,17 @@ class Elliptical(Copula):
     """An elliptical copula in which every pair has the correlation theta.
 
     Its public methods also take a correlation matrix for theta.
-
-    Attributes
-    ----------
-    by_pair : bool
-        Whether a model of three or more responses gives each pair a predictor of its own.
     """
 
     max_dim = MAX_DIM
     radial: Radial
     by_pair = True
+    radially_symmetric = True
+
+    @property
+    def identity(self) -> str:
+        # With one correlation, the plain and the exchangeable forms are the same model.
+        return self.name.removesuffix("_exchangeable")
 
     def for_responses(self, names: Sequence[str]) -> Copula:
         self.check_dim(len(names))
@@ -156,6 +157,9 @@ class StudentT(Elliptical):
     name = "t"
     parameters = (CORRELATION, Parameter("df", "log", above="a Gaussian copula"))
     radial = STUDENT
+
+    def reductions(self) -> list[Reduction[Copula]]:
+        return [Reduction("df", np.inf, Gaussian())]
 
 
 class GaussianExchangeable(Gaussian):

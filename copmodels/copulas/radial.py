@@ -216,7 +216,8 @@ class StudentRadial(Radial):
             closed[i] = np.exp(t_log_kernel(own**2, nu)) * special.expit(t_log_odds(residual, nu + 1.0))
         for i, slope in closed.items():
             slopes[i] = value_of(slope)
-            curves.update({(i, j): d for j, d in getattr(slope, "grad", {}).items() if i <= j})
+            if type(slope) is Jet:
+                curves.update({(i, j): d for j, d in slope.grad.items() if i <= j})
         return compose(value, slopes, curves, args)
 
 

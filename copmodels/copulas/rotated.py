@@ -10,7 +10,7 @@ from scipy import special
 from copmodels.copulas.base import Box, Copula
 from copmodels.errors import InputError
 from copmodels.numerics.jet import Jet, Real, value_of
-from copmodels.numerics.parameters import LINKS, Parameter
+from copmodels.numerics.parameters import LINKS, Parameter, Reduction
 
 SIGNS = {90: (-1.0, 1.0), 180: (-1.0, -1.0), 270: (1.0, -1.0)}
 
@@ -20,6 +20,10 @@ class Reflected(Copula):
 
     base: Copula
     swapped = False
+
+    @property
+    def core(self) -> Copula:
+        return self.base.core
 
     def orient(self, params: Sequence[Real]) -> tuple[tuple[Any, Any], Sequence[Real]]:
         """Return the signs of the first response and of the others, and the base's parameters."""
@@ -96,9 +100,30 @@ class Rotated(Reflected):
     def orient(self, params: Sequence[Any]) -> tuple[tuple[Any, Any], Sequence[Real]]:
         return SIGNS[self.degrees], params
 
+    def simplified(self) -> Copula:
+        base = self.base.simplified()
+        return base if self.degrees == 180 and base.radially_symmetric else self
+
+    @property
+    def identity(self) -> str:
+        simple = self.simplified()
+        return f"{self.base.identity}{self.degrees}" if simple is self else simple.identity
+
+    def reductions(self) -> list[Reduction[Copula]]:
+        return [
+            simpler._replace(family=Rotated(simpler.family, self.degrees))
+            for simpler in self.base.reductions()
+        ]
+
     def for_responses(self, names: Sequence[str]) -> Copula:
         self.check_dim(len(names))
-        return Rotated(self.base.for_responses(names), self.degrees)
+        base = self.base.for_responses(names)
+        if not (base.edges and base.radially_symmetric):
+            return Rotated(base, self.degrees)
+        # The rotation changes nothing, so the pairs stay in view under its name.
+        renamed = copy(base)
+        renamed.name = self.name
+        return renamed
 
     def stated(self, dim: int, params: tuple[Any, ...]) -> tuple[Copula, Sequence[Any]]:
         self.check_dim(dim)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from copmodels.copulas.base import Box, Copula
+from copmodels.copulas.base import Box, Copula, Pair
 from copmodels.numerics.jet import Jet, Product, Real, chain, compose, order_of, scaled, total, value_of
+from copmodels.numerics.parameters import Reduction
 
 
 def cholesky_factor(partials: np.ndarray, dim: int) -> np.ndarray:
@@ -94,15 +95,39 @@ class Unstructured(Copula):
         The responses. Pair (j, i) is named ``theta(j,i;those before j)``.
     """
 
+    radially_symmetric = True
+
     def __init__(self, base: Any, names: Sequence[str]) -> None:
         self.base, self.radial, self.name, self.names = base, base.radial, base.name, list(names)
-        self.max_dim, self.pairs = len(names), list(combinations(range(len(names)), 2))
+        self.max_dim, self.edges = len(names), list(combinations(range(len(names)), 2))
         theta, *shape = base.parameters
-        labels = [f"{names[j]},{names[i]}{';' * bool(j)}{','.join(names[:j])}" for j, i in self.pairs]
-        self.parameters = (*(replace(theta, name=f"theta({label})") for label in labels), *shape)
+        partials = []
+        for j, i in self.edges:
+            given = f";{','.join(names[:j])}" if j else ""
+            partials.append(replace(theta, name=f"theta({names[j]},{names[i]}{given})", shared_name="theta"))
+        self.parameters = (*partials, *shape)
+
+    @property
+    def core(self) -> Copula:
+        return self.base.core
+
+    @property
+    def identity(self) -> str:
+        return f"{self.base.identity} by pair"
+
+    def reductions(self) -> list[Reduction[Copula]]:
+        return [
+            simpler._replace(family=Unstructured(simpler.family, self.names))
+            for simpler in self.base.reductions()
+        ]
+
+    def involved(self, pair: Pair) -> list[int]:
+        # A pair's correlation involves only the partial correlations of its two responses.
+        partials = [k for k, (j, i) in enumerate(self.edges) if j <= pair[0] and i in pair]
+        return [*partials, *range(len(self.edges), len(self.parameters))]
 
     def _split(self, params: Sequence[Real]) -> tuple[Sequence[Real], Sequence[Real]]:
-        return params[: len(self.pairs)], params[len(self.pairs) :]
+        return params[: len(self.edges)], params[len(self.edges) :]
 
     def factor(self, *params: Any) -> np.ndarray:
         """Return the Cholesky factor of each row's correlation matrix."""

@@ -128,7 +128,7 @@ class Specification:
             labelled.append((parameter.name, None, parameter, rhs))  # type: ignore[arg-type]
         labels = [label for label, _, _, _ in labelled]
         for label in parts.keys() - labels - shared:
-            owner = self.formula.owners[label]
+            owner = self.formula.labelled[label].owner
             family = (
                 f"{self.margins[self.responses.index(owner)].name} margin"
                 if owner

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from copmodels.margins.base import checked_level
+from copmodels.arguments import checked_level
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import ONE, value_of, variable
 from copmodels.numerics.quadrature import slices

@@ -11,7 +11,7 @@ from patsy.build import _make_subterm_infos
 
 from copmodels.errors import DataError, FormulaError
 from copmodels.formula.factors import Factor
-from copmodels.formula.limits import MAX_COLUMNS, listed, shown
+from copmodels.formula.limits import MAX_COLUMNS, quoted, quoted_list
 from copmodels.formula.terms import Term
 
 # One factor's share of a column: its code and, for each level, its value; or the index of a numeric column.
@@ -44,7 +44,7 @@ def refuse_width(width: int, factors: Sequence[Factor], where: str) -> None:
     """Raise if a design of at least `width` columns is past the limit."""
     if width > MAX_COLUMNS:
         widest = max(factors, key=lambda factor: factor.width)
-        cause = f" {shown(widest.code)} has {widest.width:,} levels: is it an ID, or numbers held as text?"
+        cause = f" {quoted(widest.code)} has {widest.width:,} levels: is it an ID, or numbers held as text?"
         raise DataError(
             f"The design{where} needs {width:,} or more columns; the limit is {MAX_COLUMNS:,}."
             f"{cause if widest.levels and widest.width > 40 else ''}"
@@ -60,8 +60,8 @@ def _check_factors(terms: Sequence[Term], factors: Mapping[str, Factor], where: 
             factor.refuse_time()
             if factor.levels is not None and factor.width < 2:
                 raise DataError(
-                    f"The factor {shown(factor.code)}{where} is constant: its only level in the rows used is "
-                    f"{listed(factor.levels)}. Remove it."
+                    f"The factor {quoted(factor.code)}{where} is constant: its only level in the rows used is "
+                    f"{quoted_list(factor.levels)}. Remove it."
                 )
         # The design spans every cell of each term, and each term adds at least its reduced coding.
         refuse_width(prod(factor.width for factor in members), members, where)
@@ -74,7 +74,7 @@ def _options(factor: Factor, contrast: patsy.ContrastMatrix | None) -> list[tupl
     if contrast is not None:
         if len(contrast.matrix) != factor.width:
             raise FormulaError(
-                f"The contrast of {shown(code)} needs a row for each of {factor.width} levels."
+                f"The contrast of {quoted(code)} needs a row for each of {factor.width} levels."
             )
         columns = zip(contrast.column_suffixes, contrast.matrix.T)
         return [(code + suffix, (code, np.ascontiguousarray(column))) for suffix, column in columns]
@@ -93,7 +93,7 @@ def code_terms(terms: Sequence[Term], factors: Mapping[str, Factor], where: str)
         layout = _make_subterm_infos([patsy.Term(term) for term in terms], numeric, categorical)
     except Exception as error:  # A contrast is the caller's code, and may raise anything.
         custom = [code for code, factor in factors.items() if factor.contrast is not None]
-        raise FormulaError(f"Cannot use the contrast of {listed(custom)}{where}: {error}") from error
+        raise FormulaError(f"Cannot use the contrast of {quoted_list(custom)}{where}: {error}") from error
     coding = Coding([], [], {}, {})
     for term, subterms in layout.items():
         start = len(coding.names)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from copmodels.errors import DataError
-from copmodels.formula.limits import MAX_COLUMNS, listed, shown
+from copmodels.formula.limits import MAX_COLUMNS, quoted, quoted_list
 
 #: A NumPy or pandas array, as the caller holds it.
 Raw = Any
@@ -66,7 +66,7 @@ def typed(raw: Raw, name: str) -> Column:
         raw = np.asarray(raw, dtype=object)
         kind = _KINDS.get(pd.api.types.infer_dtype(raw, skipna=False), "O")
     if kind == "c":
-        raise DataError(f"{shown(name)} holds complex numbers. Take their real part or modulus.")
+        raise DataError(f"{quoted(name)} holds complex numbers. Take their real part or modulus.")
     try:
         if kind == "M":
             dates = raw if isinstance(raw, pd.arrays.DatetimeArray) else np.asarray(raw)
@@ -81,7 +81,7 @@ def typed(raw: Raw, name: str) -> Column:
             return integers.astype(float if is_huge else np.int64, copy=False)
         return np.asarray(raw, dtype=float) if kind == "f" else _categorise(raw)
     except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
-        raise DataError(f"{shown(name)} must hold numbers, labels or dates, one per row: {error}") from error
+        raise DataError(f"{quoted(name)} must hold numbers, labels or dates, one per row: {error}") from error
 
 
 def spread(values: Column, present: np.ndarray) -> Column:
@@ -101,8 +101,8 @@ def disguise(column: pd.Categorical) -> str | None:
         matches = [label for label in labels if pattern.fullmatch(label)]
         if matches and 2 * len(matches) >= len(labels):
             others = [label for label in labels if label not in matches]
-            beside = f", beside {listed(others[:3])}" if others else ""
-            return f"text that looks like {what} ({listed(matches[:3])}{beside})"
+            beside = f", beside {quoted_list(others[:3])}" if others else ""
+            return f"text that looks like {what} ({quoted_list(matches[:3])}{beside})"
     return None
 
 
@@ -116,8 +116,8 @@ def level_codes(values: Column, levels: list[Any], name: str) -> np.ndarray:
     table = [position.get(label, position.get(str(label), -1)) for label in labels]
     if new := [label for label, j in zip(labels, table) if j < 0]:
         raise DataError(
-            f"{shown(name)} has the new level {listed(new)}, which the model does not know. Its levels "
-            f"are {listed(levels)}."
+            f"{quoted(name)} has the new level {quoted_list(new)}, which the model does not know. Its levels "
+            f"are {quoted_list(levels)}."
         )
     return np.array(table, dtype=np.intp)[codes]
 
@@ -144,7 +144,7 @@ def typed_like(raw: Raw, model: Column, name: str) -> Column:
     if values.dtype.kind != model.dtype.kind:
         held = {"M": "dates", "m": "durations"}.get(model.dtype.kind, "numbers")
         raise DataError(
-            f"{shown(name)} held {held} when the model was built, but now holds {shown(values[0])}. "
+            f"{quoted(name)} held {held} when the model was built, but now holds {quoted(values[0])}. "
             f"Convert it to {held}."
         )
     return values

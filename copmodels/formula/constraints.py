@@ -8,7 +8,7 @@ import numpy as np
 from patsy import DesignInfo, PatsyError
 
 from copmodels.errors import FormulaError, suggest
-from copmodels.formula.limits import MAX_CHARACTERS, shown
+from copmodels.formula.limits import MAX_CHARACTERS, quoted
 
 _OPERATORS = "+-*/=,()"
 _NUMBER = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?(?=$|[-+*/=,)])")
@@ -40,7 +40,7 @@ def _substitute(text: str, names: Sequence[str]) -> str:
         else:
             unknown = next(_UNKNOWN.finditer(rest)).group()
             raise FormulaError(
-                f"Unknown coefficient {shown(unknown)} in {shown(text)}. {suggest(unknown, names)}"
+                f"Unknown coefficient {quoted(unknown)} in {quoted(text)}. {suggest(unknown, names)}"
             )
         rest = rest[size:]
     return " ".join(pieces)
@@ -74,9 +74,9 @@ def parse_constraint(constraint: Any, names: Sequence[str]) -> tuple[np.ndarray,
             parsed = DesignInfo(names).linear_constraint(given)
     except (PatsyError, ValueError, TypeError, LookupError, AssertionError, RecursionError) as error:
         raise FormulaError(
-            f"Cannot read the constraint {shown(constraint)}: {getattr(error, 'message', error)}. "
+            f"Cannot read the constraint {quoted(constraint)}: {getattr(error, 'message', error)}. "
             "Write linear equations such as 'y1:x = 0, y1:z = 2 * y2:z'."
         ) from None
     if not (np.isfinite(parsed.coefs).all() and np.isfinite(parsed.constants).all()):
-        raise FormulaError(f"The constraint {shown(constraint)} divides by zero or is not finite.")
+        raise FormulaError(f"The constraint {quoted(constraint)} divides by zero or is not finite.")
     return parsed.coefs, parsed.constants[:, 0]

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,12 @@ from copmodels.errors import DataError, FormulaError
 from copmodels.formula.coding import code_terms, refuse_width
 from copmodels.formula.columns import spread
 from copmodels.formula.factors import Factor, Scope, require_finite
-from copmodels.formula.limits import rows, shown
+from copmodels.formula.fingerprint import fingerprint, require_match
+from copmodels.formula.limits import quoted, rows
 from copmodels.formula.rank import refuse_collinear, triangular_root
 from copmodels.formula.smooths import Smooth, SmoothBlock
+from copmodels.formula.splines import SplineBasis
+from copmodels.formula.state import State
 from copmodels.formula.terms import RightSide, Term
 
 
@@ -33,6 +38,15 @@ def _shifted(columns: slice, by: int) -> slice:
 class Design:
     """The design matrix of one right side, and the means to build it on new rows.
 
+    Parameters
+    ----------
+    side : RightSide
+    scope : Scope
+    intercept : bool
+    label : str
+    saved : mapping, optional
+        What `to_state` gave. The design then learns nothing afresh, and must match the fingerprint.
+
     Attributes
     ----------
     names : list of str
@@ -49,6 +63,8 @@ class Design:
         The reference level of each factor that has one.
     smooths : tuple of Smooth
         The penalised curves.
+    has_intercept : bool
+        Whether the first column is the intercept.
     is_constant : bool
         Whether the predictor is the same in every row: no term but the intercept, and no offset.
     root : ndarray of shape (k, k)
@@ -57,13 +73,15 @@ class Design:
 
     # Overflow is reported by the checks that follow it, by name.
     @np.errstate(all="ignore")
-    def __init__(self, side: RightSide, scope: Scope, *, intercept: bool, label: str) -> None:
-        where = f" in the part for {shown(label)}" if label else f" in {shown(side.text)}"
-        self._scope = scope
+    def __init__(
+        self, side: RightSide, scope: Scope, *, intercept: bool, label: str, saved: State | None = None
+    ) -> None:
+        where = f" in the part for {quoted(label)}" if label else f" in {quoted(side.text)}"
+        self._scope, self.side = scope, side
         # An unwanted intercept is still built, so that factors are coded and checked against it.
         self._hidden = int(not intercept)
         self.is_constant = not side.every_term
-        self._lay_out(side, where)
+        self._lay_out(side, where, saved)
         names = list(self._coding.names)
         self.terms = {name: _shifted(span, self._hidden) for name, span in self._coding.terms.items()}
         smooths: list[Smooth] = []
@@ -76,21 +94,56 @@ class Design:
         self._check_size(names, int(np.sum(penalty == 0)), where)
         self._width = len(names)
         matrix, self.offset = self._assemble({code: f.values for code, f in self._factors.items()}, scope.n)
-        root = np.ones((1, 1))
-        if not self.is_constant:
-            root = triangular_root(matrix, scope.n * penalty) / np.sqrt(scope.n)
-            refuse_collinear(root, names, where)
         if self._hidden:
-            root = triangular_root(root[:, 1:], np.zeros(len(names) - 1))
             del self.terms["Intercept"]
         self.names = names[self._hidden :]
         self.matrix = matrix[:, self._hidden :]
-        self.root = root
+        self.has_intercept = side.intercept and intercept
         self.smooths = tuple(smooths)
         self.references = self._coding.references
         self.variables = tuple(dict.fromkeys(name for f in self._factors.values() for name in f.variables))
+        if saved is None:
+            self.root = self._checked_root(matrix, penalty, names, where)
+        else:
+            require_match(self.matrix, saved["fingerprint"], self.names)
+            require_match(self._offset_column, saved["offset_fingerprint"], [" + ".join(side.offsets)])
+            self.root = saved["root"]
 
-    def _lay_out(self, side: RightSide, where: str) -> None:
+    def _checked_root(
+        self, matrix: np.ndarray, penalty: np.ndarray, names: list[str], where: str
+    ) -> np.ndarray:
+        root = np.ones((1, 1))
+        if not self.is_constant:
+            root = triangular_root(matrix, self._scope.n * penalty) / np.sqrt(self._scope.n)
+            refuse_collinear(root, names, where)
+        return triangular_root(root[:, 1:], np.zeros(len(names) - 1)) if self._hidden else root
+
+    @cached_property
+    def transform(self) -> np.ndarray:
+        """The inverse of `root`: it takes standardised coefficients to those of the columns."""
+        return np.linalg.inv(self.root)
+
+    @cached_property
+    def basis(self) -> np.ndarray:
+        """The matrix in standardised coordinates, where its columns are orthogonal and of unit mean square."""
+        return self.matrix if self.is_constant else (self.transform.T @ self.matrix.T).T
+
+    @property
+    def _offset_column(self) -> np.ndarray:
+        return np.empty((self._scope.n, 0)) if self.offset is None else self.offset[:, None]
+
+    def to_state(self) -> dict[str, object]:
+        """Return what the design learned from its rows, and the fingerprints of what it made of them."""
+        return {
+            "rhs": self.side.text,
+            "intercept": not self._hidden,
+            "root": self.root,
+            "splines": [asdict(block.basis) for block in self._blocks],
+            "fingerprint": fingerprint(self.matrix),
+            "offset_fingerprint": fingerprint(self._offset_column),
+        }
+
+    def _lay_out(self, side: RightSide, where: str, saved: State | None) -> None:
         scope = self._scope
         terms = [()] * bool(side.intercept or self._hidden) + _with_main_effects(side, scope)
         if not terms and not side.every_term:
@@ -100,8 +153,9 @@ class Design:
         self._blocks: list[SmoothBlock] = []
         width = len(self._coding.names)
         refuse_width(width, list(self._factors.values()), where)
-        for smooth in side.smooths:
-            self._blocks.append(block := SmoothBlock(smooth, scope))
+        for number, smooth in enumerate(side.smooths):
+            basis = None if saved is None else SplineBasis(**saved["splines"][number])
+            self._blocks.append(block := SmoothBlock(smooth, scope, basis))
             self._factors.update({factor.code: factor for factor in block.factors})
             width += block.width
             refuse_width(width, block.factors, where)
@@ -113,11 +167,11 @@ class Design:
     def _check_size(self, names: list[str], unpenalised: int, where: str) -> None:
         if len(set(names)) < len(names):
             name = Counter(names).most_common(1)[0][0]
-            raise FormulaError(f"The column {shown(name)} appears twice{where}. Remove the duplicate term.")
+            raise FormulaError(f"The column {quoted(name)} appears twice{where}. Remove the duplicate term.")
         if unpenalised > self._scope.n:
             name, span = max(self.terms.items(), key=lambda term: term[1].stop - term[1].start)
             size = span.stop - span.start
-            cause = f", {size:,} of them for {shown(name)}" if size > 1 else ""
+            cause = f", {size:,} of them for {quoted(name)}" if size > 1 else ""
             raise DataError(
                 f"There are more coefficients than rows{where}: {unpenalised:,}{cause}, against "
                 f"{rows(self._scope.n)}. Remove terms or merge levels."

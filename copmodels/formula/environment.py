@@ -11,7 +11,7 @@ import patsy.builtins
 from patsy import stateful_transform
 
 from copmodels.errors import FormulaError, suggest
-from copmodels.formula.limits import shown
+from copmodels.formula.limits import quoted
 
 #: Names and their values. Any mapping serves.
 Environment = Mapping[str, Any]
@@ -32,11 +32,18 @@ class _Standardize:
         return (x - self.mean) / self.deviation
 
 
+class _Center(_Standardize):
+    """patsy's ``center``, without the extended precision that a saved file could not carry to every machine."""
+
+    def memorize_chunk(self, x: Any) -> None:  # type: ignore[override]
+        super().memorize_chunk(x, rescale=False)
+
+
 _standardize = stateful_transform(_Standardize)
 DEFAULTS: dict[str, Any] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
     **{"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "np": np},
-    **{"standardize": _standardize, "scale": _standardize},
+    **{"standardize": _standardize, "scale": _standardize, "center": stateful_transform(_Center)},
     **{kind.__name__: kind for kind in (bool, dict, float, int, list, range, str, tuple)},
     **{function.__name__: function for function in (abs, len, max, min, pow, round, sorted, sum)},
 }
@@ -78,6 +85,6 @@ def find_function(name: str, environment: Environment) -> Callable[..., Any]:
     if name in _PLACES:
         raise FormulaError(f"{name}() can only stand by itself, {_PLACES[name]}.")
     if isinstance(getattr(np, name, None), np.ufunc):
-        raise FormulaError(f"Unknown function {shown(name)}. Did you mean 'np.{name}'?")
+        raise FormulaError(f"Unknown function {quoted(name)}. Did you mean 'np.{name}'?")
     known = [*DEFAULTS, *_PLACES, *(key for key, value in environment.items() if callable(value))]
-    raise FormulaError(f"Unknown function {shown(name)}. {suggest(name, known)}")
+    raise FormulaError(f"Unknown function {quoted(name)}. {suggest(name, known)}")

@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import CodeType
 
 from copmodels.errors import FormulaError
-from copmodels.formula.limits import shown
+from copmodels.formula.limits import quoted
 from copmodels.formula.tokens import QUOTE_HINT, normalise
 
 _REFUSED = (ast.Lambda, ast.comprehension, ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
@@ -130,7 +130,7 @@ def analyse(code: str) -> Expression:
             )
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else "it is malformed or nested too deeply"
-        raise FormulaError(f"Cannot read {shown(code)}: {reason}. {QUOTE_HINT}") from error
+        raise FormulaError(f"Cannot read {quoted(code)}: {reason}. {QUOTE_HINT}") from error
 
 
 def _syntax(code: str) -> ast.expr:
@@ -166,6 +166,6 @@ def arguments(call: Expression, required: tuple[str, ...], optional: tuple[str, 
         bound = signature.bind(*node.args, **{str(keyword.arg): keyword.value for keyword in node.keywords})
     except TypeError as error:
         usage = ", ".join([*required, *(f"{name}=" for name in optional)])
-        raise FormulaError(f"Cannot read {shown(call.code)}: {error}. Write {call.head}({usage}).") from None
+        raise FormulaError(f"Cannot read {quoted(call.code)}: {error}. Write {call.head}({usage}).") from None
     codes = {name: _source(call.code, value) for name, value in bound.arguments.items()}
     return {name: code for name, code in codes.items() if code != "None" or name in required}

@@ -12,12 +12,16 @@ from copmodels.errors import DataError, FormulaError, InputError
 from copmodels.formula.columns import Column, disguise, is_missing, level_codes, typed, typed_like
 from copmodels.formula.environment import DEFAULTS, Environment, find_function
 from copmodels.formula.expressions import analyse
-from copmodels.formula.limits import MAX_COLUMNS, rows, shown
+from copmodels.formula.fingerprint import changed_code
+from copmodels.formula.limits import MAX_COLUMNS, quoted, rows
 from copmodels.formula.source import Source, as_raw, no_such_column
+from copmodels.formula.state import State, encode_attributes, restore_attributes
 
 Columns = Mapping[str, Column]
 
 _MarkedCategorical = type(C(None))
+# What a formula takes from its environment and cannot change later, as containers are copied.
+_FIXED = (int, float, str, np.generic, np.ndarray, np.ufunc, list, tuple, dict)
 
 
 def require_finite(values: np.ndarray, code: str) -> np.ndarray:
@@ -26,7 +30,7 @@ def require_finite(values: np.ndarray, code: str) -> np.ndarray:
     if not finite.all():
         count = np.count_nonzero(~finite.reshape(len(values), -1).all(axis=1))
         hint = "Correct or remove these rows" + ("; log needs positive values." if "log" in code else ".")
-        raise DataError(f"{shown(code)} is infinite or undefined in {rows(count)}. {hint}")
+        raise DataError(f"{quoted(code)} is infinite or undefined in {rows(count)}. {hint}")
     return values
 
 
@@ -41,11 +45,36 @@ class Scope:
         The columns that came as text, which nobody has declared to be factors.
     bindings : mapping
         The constants and functions taken from the caller's environment.
+    saved : mapping, optional
+        What `learned` gave for the same rows.
     """
 
-    def __init__(self, columns: Columns, n: int, text: frozenset[str], bindings: Environment) -> None:
-        self.columns, self.n, self.text, self.bindings = columns, n, text, bindings
+    def __init__(
+        self,
+        columns: Columns,
+        n: int,
+        text: frozenset[str],
+        bindings: Environment,
+        saved: State | None = None,
+    ) -> None:
+        self.columns, self.n, self.text, self.bindings, self.saved = columns, n, text, bindings, saved or {}
         self._factors: dict[str, Factor] = {}
+
+    def with_columns(self, columns: Columns, text: frozenset[str], bindings: Environment) -> "Scope":
+        """Return the scope of other columns of the same rows, which keeps the factors already learnt."""
+        other = Scope(columns, self.n, text, bindings, self.saved)
+        other._factors = {code: f for code, f in self._factors.items() if set(f.variables) <= columns.keys()}
+        return other
+
+    def learned(self) -> dict[str, State]:
+        """Return, by each factor's code, what its stateful transforms learned."""
+        found = {code: factor.learned() for code, factor in self._factors.items()}
+        return {code: state for code, state in found.items() if state}
+
+    def require_unchanged(self) -> None:
+        """Raise if the user's own code no longer gives every factor its values."""
+        for factor in self._factors.values():
+            factor.require_unchanged()
 
     def factor(self, code: str) -> "Factor":
         """Return the factor with this code."""
@@ -87,6 +116,9 @@ class _Program:
         self._bindings = scope.bindings
         self.text = {name: scope.columns[name] for name in self.variables if name in scope.text}
         self._transforms: dict[int, Any] = {}
+        self._saved = scope.saved.get(code, {})
+        bound = (scope.bindings.get(name, 0) for name in (*self.expression.names, *self.expression.functions))
+        self.runs_own_code = not all(isinstance(value, _FIXED) for value in bound)
         for name in self.expression.names:
             is_constant = name in scope.bindings or name in DEFAULTS
             if name not in scope.columns and not is_constant:
@@ -110,16 +142,19 @@ class _Program:
             self.refuse_disguised_text()
             if isinstance(error, NotImplementedError) and "knots" in str(error):
                 raise DataError(
-                    f"Some values lie outside the outer knots of {shown(code)}, where it is undefined. Give "
+                    f"Some values lie outside the outer knots of {quoted(code)}, where it is undefined. Give "
                     "it lower_bound= and upper_bound=, or use s() or cr(), which extend linearly."
                 ) from error
-            raise DataError(f"Cannot evaluate {shown(code)}: {type(error).__name__}: {error}") from error
+            raise DataError(f"Cannot evaluate {quoted(code)}: {type(error).__name__}: {error}") from error
+
+    def learned(self) -> State:
+        return {str(number): encode_attributes(learner) for number, learner in self._transforms.items()}
 
     def refuse_disguised_text(self) -> None:
         for name, column in self.text.items():
             if found := disguise(column):
                 raise DataError(
-                    f"The column {shown(name)} holds {found}. Convert it (pd.to_numeric, pd.to_datetime, or "
+                    f"The column {quoted(name)} holds {found}. Convert it (pd.to_numeric, pd.to_datetime, or "
                     "decimal=, thousands= and na_values= in pd.read_csv), or wrap it in C() for a factor."
                 )
 
@@ -145,11 +180,12 @@ class _Program:
             size = kwargs.get("df", args[1] if len(args) > 1 else None)
             if function in (bs, cr, cc) and (size or 0) > MAX_COLUMNS:
                 raise FormulaError(
-                    f"{shown(self.expression.code)} is past the limit of {MAX_COLUMNS:,} design columns."
+                    f"{quoted(self.expression.code)} is past the limit of {MAX_COLUMNS:,} design columns."
                 )
             learner = function.__patsy_stateful_transform__()
             learner.memorize_chunk(*args, **kwargs)
             learner.memorize_finish()
+            restore_attributes(learner, self._saved.get(str(number), {}))
             self._transforms[number] = learner
         return self._transforms[number].transform(*args, **kwargs)
 
@@ -195,9 +231,9 @@ class Factor:
     def require_numbers(self, role: str, *, allow_time: bool = False) -> None:
         """Raise unless the factor is one numeric column."""
         if self.levels is not None:
-            raise DataError(f"{shown(self.code)} is categorical, but {role} must be numeric.")
+            raise DataError(f"{quoted(self.code)} is categorical, but {role} must be numeric.")
         if self.values.ndim > 1:
-            raise DataError(f"{shown(self.code)} has {self.width} columns, but {role} must have one.")
+            raise DataError(f"{quoted(self.code)} has {self.width} columns, but {role} must have one.")
         if not allow_time:
             self.refuse_time()
 
@@ -205,15 +241,31 @@ class Factor:
         """Raise if the factor holds dates or durations, which have no natural unit."""
         if self.time:
             raise DataError(
-                f"{shown(self.code)} holds {self.time}. Convert them to numbers (such as years or days), or "
+                f"{quoted(self.code)} holds {self.time}. Convert them to numbers (such as years or days), or "
                 f"write C({self.code}) for a factor or s({self.code}) for a smooth."
             )
 
+    def learned(self) -> State:
+        """Return what each stateful transform in the code learned."""
+        return self._program.learned()
+
+    def require_unchanged(self) -> None:
+        """Raise if the user's own code no longer gives the training rows their values."""
+        if not self._program.runs_own_code:
+            return
+        try:
+            again = self._evaluate(self._columns, len(self.values))
+        except InputError as error:
+            raise changed_code(self.code) from error
+        if again.shape != self.values.shape or not np.allclose(again, self.values, 1e-12, 0, equal_nan=True):
+            raise changed_code(self.code)
+
     def on(self, columns: Columns, n: int) -> np.ndarray:
         """Return the factor on `n` new rows, with the training rows' levels and transforms."""
+        self.require_unchanged()
         if not self._is_rowwise:
             raise FormulaError(
-                f"{shown(self.code)} depends on the other rows of the data, so it would mean something else "
+                f"{quoted(self.code)} depends on the other rows of the data, so it would mean something else "
                 "on new rows. Use center() or standardize(), which remember the training rows, or compute "
                 "it as a column first."
             )
@@ -245,24 +297,24 @@ class Factor:
     def _as_column(self, result: Any, n: int) -> Column:
         if isinstance(result, _MarkedCategorical):
             if np.ndim(result.data) != 1:
-                raise DataError(f"{shown(self.code)} must be given one column.")
+                raise DataError(f"{quoted(self.code)} must be given one column.")
             result = result.data
         if not self.variables:
             if not isinstance(result, int | float | np.number):
                 raise DataError(
-                    f"{shown(self.code)} reads no column of the data. Add its values to the data."
+                    f"{quoted(self.code)} reads no column of the data. Add its values to the data."
                 )
             return np.full(n, float(result))
         is_matrix = getattr(result, "ndim", 1) == 2 and result.shape[1] > 1
-        raw = np.asarray(result) if is_matrix else as_raw(result, shown(self.code))
+        raw = np.asarray(result) if is_matrix else as_raw(result, quoted(self.code))
         if len(raw) != n:
-            raise DataError(f"{shown(self.code)} gives {len(raw):,} values for {rows(n)}.")
+            raise DataError(f"{quoted(self.code)} gives {len(raw):,} values for {rows(n)}.")
         if is_matrix and raw.dtype.kind not in "biuf":
-            raise DataError(f"{shown(self.code)} has several columns, so they must be numeric.")
+            raise DataError(f"{quoted(self.code)} has several columns, so they must be numeric.")
         if is_matrix:
             return raw.astype(float, copy=False)
         if raw.dtype.kind != "f" and (count := is_missing(raw).sum()):
-            raise DataError(f"{shown(self.code)} is undefined in {rows(count)}. Correct or remove them.")
+            raise DataError(f"{quoted(self.code)} is undefined in {rows(count)}. Correct or remove them.")
         return typed(raw, self.code)
 
     def _learn_levels(self, column: Column, declared: Any) -> np.ndarray:
@@ -272,7 +324,7 @@ class Factor:
             try:
                 self.levels = pd.CategoricalDtype(declared).categories.tolist()
             except (TypeError, ValueError) as error:
-                raise FormulaError(f"The levels of {shown(self.code)} must be distinct labels.") from error
+                raise FormulaError(f"The levels of {quoted(self.code)} must be distinct labels.") from error
             return self._encode(column)
         if isinstance(column, pd.Categorical):
             self.levels = column.categories.tolist()
@@ -290,7 +342,7 @@ class Factor:
         if self.levels is not None:
             return level_codes(column, self.levels, self.code)
         if column.dtype.kind == "O":
-            raise DataError(f"{shown(self.code)} gave numbers on the training rows, but now gives text.")
+            raise DataError(f"{quoted(self.code)} gave numbers on the training rows, but now gives text.")
         if column.dtype.kind == "M":
             column = column - np.datetime64("1970-01-01")
         return column / np.timedelta64(1, "D") if self.time else column.astype(float, copy=False)

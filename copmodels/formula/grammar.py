@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import groupby
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from copmodels.errors import FormulaError, suggest
 from copmodels.formula.environment import is_known_function
 from copmodels.formula.expressions import Expression, analyse
-from copmodels.formula.limits import MAX_CHARACTERS, MAX_RESPONSES, shown
+from copmodels.formula.limits import MAX_CHARACTERS, MAX_RESPONSES, quoted
 from copmodels.formula.responses import Response, causal_order, read_response, responses_in
 from copmodels.formula.terms import parse_right_side
 from copmodels.formula.tokens import Tokens, normalise, spell, split, tokenise
@@ -28,6 +28,14 @@ class Vocabulary:
     copula: tuple[str, ...]
 
 
+class Part(NamedTuple):
+    """The right side of one parameter. `owner` is the response whose margin has it, or None for the copula."""
+
+    parameter: str
+    owner: str | None
+    rhs: str
+
+
 @dataclass(frozen=True, eq=False)
 class Formula:
     """A parsed formula. Two are equal if their `text` is.
@@ -36,22 +44,24 @@ class Formula:
     ----------
     responses : tuple of Response
         In the order written.
-    parts : mapping
-        The right side of each parameter that has one, by label: ``sigma(y1)``, ``theta``, ``theta(y1,y2)``.
+    labelled : mapping
+        The `Part` of each parameter that has one, by label: ``sigma(y1)``, ``theta``, ``theta(y1,y2)``.
     regressors : mapping
         For each response, the other responses that its right side or its parameters use.
     order : tuple of int
         The responses' positions, each after its regressors.
-    owners : mapping
-        For each label, the response whose margin it belongs to, or None for the copula.
     """
 
     responses: tuple[Response, ...]
-    parts: Mapping[str, str]
+    labelled: Mapping[str, Part]
     regressors: Mapping[str, tuple[str, ...]] = field(repr=False)
     order: tuple[int, ...] = field(repr=False)
-    owners: Mapping[str, str | None] = field(repr=False)
     vocabulary: Vocabulary = field(repr=False)
+
+    @cached_property
+    def parts(self) -> dict[str, str]:
+        """The right side of each parameter that has one, by label."""
+        return {label: part.rhs for label, part in self.labelled.items()}
 
     @cached_property
     def text(self) -> str:
@@ -106,34 +116,29 @@ class Formula:
         sides = {_find(new.name, self.responses, also=copula).name: new.rhs for new in given}
         responses = [Response(r.name, sides.get(r.name, r.rhs), r.code, r.arguments) for r in self.responses]
         kept = {
-            label: (self.owners[label], rhs)
-            for label, rhs in self.parts.items()
-            if label in labelled or self.owners[label] or label.partition("(")[0] not in labelled
+            label: part
+            for label, part in self.labelled.items()
+            if label in labelled or part.owner or part.parameter not in labelled
         }
         return _assemble(responses, kept | labelled, self.vocabulary)
 
     def without(self, parameters: Collection[str]) -> "Formula":
         """Return the formula without the parts of these parameters of the copula."""
-        kept: _Labelled = {
-            label: (self.owners[label], rhs)
-            for label, rhs in self.parts.items()
-            if self.owners[label] or label.partition("(")[0] not in parameters
+        kept = {
+            label: part
+            for label, part in self.labelled.items()
+            if part.owner or part.parameter not in parameters
         }
         return _assemble(self.responses, kept, self.vocabulary)
 
     def only(self, name: str) -> "Formula":
         """Return the formula of one response and the parameters of its margin."""
         response = _find(normalise(name), self.responses)
-        own: _Labelled = {
-            label: (response.name, rhs)
-            for label, rhs in self.parts.items()
-            if self.owners[label] == response.name
-        }
-        return _assemble([response], own, self.vocabulary)
+        kept = {label: part for label, part in self.labelled.items() if part.owner == response.name}
+        return _assemble([response], kept, self.vocabulary)
 
 
-# The owner and right side of each labelled part.
-_Labelled = dict[str, tuple[str | None, str]]
+_Labelled = dict[str, Part]
 
 
 def _lookup(code: str, responses: Iterable[Response]) -> Response | None:
@@ -148,7 +153,7 @@ def _find(code: str, responses: Sequence[Response], where: str = "", also: Itera
     response = _lookup(code, responses)
     if response is None:
         names = [*(response.name for response in responses), *also]
-        raise FormulaError(f"{shown(code)}{where} is not a response of the model. {suggest(code, names)}")
+        raise FormulaError(f"{quoted(code)}{where} is not a response of the model. {suggest(code, names)}")
     return response
 
 
@@ -163,13 +168,13 @@ def _as_call(head: Tokens) -> tuple[str, Tokens | None]:
 def _pair_label(name: str, inside: Tokens, responses: Sequence[Response]) -> str:
     written = f"{name}({spell(inside)})"
     groups = [
-        [_find(spell(code), responses, f" in {shown(written)}") for code in split(group, ",")]
+        [_find(spell(code), responses, f" in {quoted(written)}") for code in split(group, ",")]
         for group in split(inside, ";")
     ]
     named = [response for group in groups for response in group]
     if len(groups) > 2 or len(groups[0]) != 2 or len(set(named)) < len(named):
         raise FormulaError(
-            f"Cannot read {shown(written)}: write {name} alone, {name}(y1,y2) for a pair, or "
+            f"Cannot read {quoted(written)}: write {name} alone, {name}(y1,y2) for a pair, or "
             f"{name}(y2,y3;y1) for a pair given other responses."
         )
     return f"{name}({';'.join(','.join(r.name for r in responses if r in group) for group in groups)})"
@@ -177,22 +182,22 @@ def _pair_label(name: str, inside: Tokens, responses: Sequence[Response]) -> str
 
 def _label(
     head: Tokens, vocabulary: Vocabulary, responses: Sequence[Response]
-) -> tuple[str, str | None] | None:
-    """Return the label and owner of the parameter that `head` names, or None if it is a response."""
+) -> tuple[str, str, str | None] | None:
+    """Return the label, name and owner of the parameter that `head` names, or None if it is a response."""
     name, inside = _as_call(head)
     if inside is None:
-        return (name, None) if name in vocabulary.copula else None
+        return (name, name, None) if name in vocabulary.copula else None
     is_pair = len(split(inside, ",")) > 1
     if name in vocabulary.copula and (is_pair or name not in vocabulary.margin):
-        return _pair_label(name, inside, responses), None
+        return _pair_label(name, inside, responses), name, None
     owner = _lookup(spell(inside), responses)
     # scale(y) is a parameter if y is a response, and otherwise patsy's transform.
     if name in vocabulary.margin and (owner or not is_known_function(name)):
-        owner = _find(spell(inside), responses, f" in {shown(spell(head))}")
-        return f"{name}({owner.name})", owner.name
+        owner = _find(spell(inside), responses, f" in {quoted(spell(head))}")
+        return f"{name}({owner.name})", name, owner.name
     if owner and not is_known_function(name):
         raise FormulaError(
-            f"Unknown parameter {shown(name)} in {shown(spell(head))}. {suggest(name, vocabulary.margin)} "
+            f"Unknown parameter {quoted(name)} in {quoted(spell(head))}. {suggest(name, vocabulary.margin)} "
             f"A function of a response is written I({spell(head)})."
         )
     return None
@@ -204,18 +209,22 @@ def _split_parts(text: str) -> list[tuple[list[Tokens], str]]:
     for number, part in enumerate(split(tokenise(text), "|"), start=1):
         sides = split(part, "~")
         if not part:
-            raise FormulaError(f"Part {number} of {shown(text)} is empty. Write it as 'y ~ x', or remove it.")
+            raise FormulaError(
+                f"Part {number} of {quoted(text)} is empty. Write it as 'y ~ x', or remove it."
+            )
         if len(sides) != 2:
             raise FormulaError(
-                f"The part {shown(spell(part))} has {'no' if len(sides) == 1 else 'more than one'} '~'. "
+                f"The part {quoted(spell(part))} has {'no' if len(sides) == 1 else 'more than one'} '~'. "
                 "Each part reads 'y ~ x' or 'theta ~ x', and '|' separates parts."
             )
         heads = split(sides[0], "+")
         if not all(heads):
-            raise FormulaError(f"The part {shown(spell(part))} lacks a response or parameter before its '~'.")
+            raise FormulaError(
+                f"The part {quoted(spell(part))} lacks a response or parameter before its '~'."
+            )
         if not sides[1]:
             raise FormulaError(
-                f"The part {shown(spell(part))} has an empty right side. Write 1 for a constant."
+                f"The part {quoted(spell(part))} has an empty right side. Write 1 for a constant."
             )
         parts.append((heads, parse_right_side(spell(sides[1])).text))
     return parts
@@ -241,19 +250,21 @@ def _read_parts(
     responses = [response for head, response in candidates if not _label(head, vocabulary, every)]
     for j, response in enumerate(responses):
         if _lookup(response.name, responses[:j]):
-            raise FormulaError(f"The response {shown(response.name)} is given twice. Give it one right side.")
+            raise FormulaError(
+                f"The response {quoted(response.name)} is given twice. Give it one right side."
+            )
     labelled: _Labelled = {}
     for heads, rhs in parts:
         labels = [found for head in heads if (found := _label(head, vocabulary, known or responses))]
-        for label, owner in labels:
+        for label, parameter, owner in labels:
             if len(labels) < len(heads) and not known:
                 raise FormulaError(
-                    f"The parameter {shown(label)} shares a part with a response. Give it its own part, as "
+                    f"The parameter {quoted(label)} shares a part with a response. Give it its own part, as "
                     f"in '| {label} ~ z'.{_column_hint(label)}"
                 )
             if label in labelled:
-                raise FormulaError(f"The part {shown(label)} is given twice.{_column_hint(label)}")
-            labelled[label] = owner, rhs
+                raise FormulaError(f"The part {quoted(label)} is given twice.{_column_hint(label)}")
+            labelled[label] = Part(parameter, owner, rhs)
     return responses, labelled
 
 
@@ -268,29 +279,28 @@ def _check_count(responses: int) -> None:
 
 def _assemble(responses: Sequence[Response], labelled: _Labelled, vocabulary: Vocabulary) -> Formula:
     _check_count(len(responses))
-    for label, (owner, rhs) in labelled.items():
+    for label, (_, owner, rhs) in labelled.items():
         if owner is None and len(responses) < 2:
             raise FormulaError(
-                f"The part {shown(label)} belongs to the copula, which needs two or more responses; the "
+                f"The part {quoted(label)} belongs to the copula, which needs two or more responses; the "
                 f"formula has {len(responses)}.{_column_hint(label)}"
             )
         if owner is None and (used := responses_in([rhs], responses)):
             raise FormulaError(
-                f"The copula's part {shown(label)} uses the response {shown(used[0])}. Dependence can vary "
+                f"The copula's part {quoted(label)} uses the response {quoted(used[0])}. Dependence can vary "
                 "only with covariates."
             )
     regressors = {
         r.name: responses_in(
-            [r.rhs, *(rhs for owner, rhs in labelled.values() if owner == r.name)], responses
+            [r.rhs, *(part.rhs for part in labelled.values() if part.owner == r.name)], responses
         )
         for r in responses
     }
     return Formula(
         tuple(responses),
-        MappingProxyType({label: rhs for label, (_, rhs) in labelled.items()}),
+        MappingProxyType(labelled),
         MappingProxyType(regressors),
         causal_order(regressors),
-        MappingProxyType({label: owner for label, (owner, _) in labelled.items()}),
         vocabulary,
     )
 

@@ -8,16 +8,16 @@ MAX_COLUMNS = 2_000
 MAX_RESPONSES = 50
 
 
-def shown(text: object) -> str:
+def quoted(text: object) -> str:
     """Return `text` in quotes, cut short if it is long."""
     whole = str(text)
     return f"'{whole if len(whole) <= 120 else whole[:117] + '...'}'"
 
 
-def listed(items: Iterable[object]) -> str:
+def quoted_list(items: Iterable[object]) -> str:
     """Return the first few of `items`, quoted and separated by commas."""
     every = list(items)
-    return ", ".join(map(shown, every[:8])) + (f" and {len(every) - 8} more" if len(every) > 8 else "")
+    return ", ".join(map(quoted, every[:8])) + (f" and {len(every) - 8} more" if len(every) > 8 else "")
 
 
 def rows(count: SupportsInt) -> str:

@@ -12,7 +12,7 @@ from copmodels.errors import DataError, FormulaError
 from copmodels.formula.columns import Column, Raw, is_missing, spread, typed
 from copmodels.formula.environment import DEFAULTS, Environment, find_function
 from copmodels.formula.grammar import Formula
-from copmodels.formula.limits import rows, shown
+from copmodels.formula.limits import quoted, rows
 from copmodels.formula.source import Source, no_such_column
 
 
@@ -27,11 +27,13 @@ def _unknown_name(name: str, formula: Formula, columns: Collection[str]) -> Exce
     """Return the error for a name that is no column: perhaps it was meant as a parameter."""
     names = [response.name for response in formula.responses]
     if name in names[1:] and name in formula.vocabulary.margin:
-        return FormulaError(f"The part {shown(name)} must name its response, as in '{name}({names[0]}) ~ z'.")
+        return FormulaError(
+            f"The part {quoted(name)} must name its response, as in '{name}({names[0]}) ~ z'."
+        )
     if name in names[1:]:
         for nearest in get_close_matches(name.lower(), [*columns, *formula.vocabulary.copula], n=1):
             if nearest not in columns:
-                return FormulaError(f"{shown(name)} is no column or parameter. Did you mean {nearest!r}?")
+                return FormulaError(f"{quoted(name)} is no column or parameter. Did you mean {nearest!r}?")
     return no_such_column(name, columns)
 
 
@@ -54,10 +56,10 @@ def resolve(
             elif source and name not in expression.settings and _is_row_long(value, len(source.index)):
                 if len(getattr(value, "shape", ())) > 1 and value.shape[1:] != (1,):
                     raise DataError(
-                        f"{shown(name)} is a table outside the data, whose rows cannot follow the data's. "
+                        f"{quoted(name)} is a table outside the data, whose rows cannot follow the data's. "
                         "Add its columns to the data and name them alone."
                     )
-                arrays[name] = source.beside(value, f"The array {shown(name)}")
+                arrays[name] = source.beside(value, f"The array {quoted(name)}")
             elif name not in environment and name not in DEFAULTS:
                 raise _unknown_name(name, formula, [*held, *available])
             elif name in environment and value is not DEFAULTS.get(name, NotImplemented):
@@ -98,7 +100,7 @@ def _is_infinite(raw: Raw) -> np.ndarray:
 def describe_gaps(gaps: Mapping[str, np.ndarray]) -> str:
     """Return a phrase such as "'x' (2 rows), 'y' (1 row)", with the worst first."""
     counts = sorted(((int(gap.sum()), name) for name, gap in gaps.items()), key=lambda pair: -pair[0])
-    return ", ".join(f"{shown(name)} ({rows(count)})" for count, name in counts[:8])
+    return ", ".join(f"{quoted(name)} ({rows(count)})" for count, name in counts[:8])
 
 
 def typed_columns(formula: Formula, raws: Mapping[str, Raw]) -> dict[str, Column]:
@@ -116,7 +118,7 @@ def typed_columns(formula: Formula, raws: Mapping[str, Raw]) -> dict[str, Column
             known = typed(raw[present], name) if present.any() else np.empty(0)
             if known.dtype.kind not in "if":
                 raise DataError(
-                    f"{shown(name)} is an end of an interval, so it must hold numbers. Convert it."
+                    f"{quoted(name)} is an end of an interval, so it must hold numbers. Convert it."
                 )
             columns[name] = spread(known, present)
         else:

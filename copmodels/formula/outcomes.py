@@ -10,7 +10,7 @@ import numpy as np
 from copmodels.errors import DataError
 from copmodels.formula.columns import is_missing, spread
 from copmodels.formula.factors import Factor, Scope, require_finite
-from copmodels.formula.limits import rows, shown
+from copmodels.formula.limits import quoted, rows
 from copmodels.formula.responses import Response
 
 # A factor's values on the rows whose inputs are all known, and a mask of those rows.
@@ -62,7 +62,7 @@ def _mask(factor: Factor | None, read: _Reader) -> np.ndarray | float:
     mask = _finite_values(factor, read) if is_binary else None
     if mask is None or not np.isin(mask[~np.isnan(mask)], (0, 1)).all():
         raise DataError(
-            f"{shown(factor.code)} must mark the censored rows, as booleans or as 0 and 1. Write a "
+            f"{quoted(factor.code)} must mark the censored rows, as booleans or as 0 and 1. Write a "
             "condition, such as left=y <= 0 or right=status == 0."
         )
     return mask
@@ -71,7 +71,7 @@ def _mask(factor: Factor | None, read: _Reader) -> np.ndarray | float:
 def _censored_ends(code: str, factors: dict[str, Factor], read: _Reader) -> tuple[np.ndarray, np.ndarray]:
     left, right = _mask(factors.get("left"), read), _mask(factors.get("right"), read)
     if count := np.count_nonzero(left + right == 2):
-        raise DataError(f"{shown(code)} is censored both left and right in {rows(count)}. Choose one side.")
+        raise DataError(f"{quoted(code)} is censored both left and right in {rows(count)}. Choose one side.")
     limit = np.where(np.isnan(left + right), np.nan, _finite_values(factors["y"], read))
     known = ~np.isnan(limit)
     return np.where(known & (left == 1), -np.inf, limit), np.where(known & (right == 1), np.inf, limit)
@@ -85,7 +85,7 @@ def _interval_ends(code: str, factors: dict[str, Factor], read: _Reader) -> tupl
         ends.append(np.where(present, spread(values, present), open_end))
     lower, upper = ends
     if count := np.count_nonzero(lower > upper):
-        raise DataError(f"The lower end of {shown(code)} is above the upper in {rows(count)}.")
+        raise DataError(f"The lower end of {quoted(code)} is above the upper in {rows(count)}.")
     unknown = np.isinf(lower) & np.isinf(upper)
     return np.where(unknown, np.nan, lower), np.where(unknown, np.nan, upper)
 
@@ -148,13 +148,13 @@ def training_outcomes(responses: Sequence[Response], scope: Scope) -> tuple[Outc
         if all((end == end[0]).all() for end in _observed(outcome)):
             value = outcome.levels[int(outcome.values[0])] if outcome.levels else outcome.values[0]
             raise DataError(
-                f"The response {shown(outcome.name)} is constant ({value}) in the {rows(scope.n)} used, so "
+                f"The response {quoted(outcome.name)} is constant ({value}) in the {rows(scope.n)} used, so "
                 "there is nothing to model."
             )
     for first, second in combinations(outcomes, 2):
         starts_alike = np.array_equal(first.values[:64], second.values[:64])
         if starts_alike and np.array_equal(_observed(first), _observed(second)):
             raise DataError(
-                f"The responses {shown(first.name)} and {shown(second.name)} are identical. Remove one."
+                f"The responses {quoted(first.name)} and {quoted(second.name)} are identical. Remove one."
             )
     return outcomes

@@ -7,7 +7,7 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dgeqrf
 
 from copmodels.errors import DataError
-from copmodels.formula.limits import listed, shown
+from copmodels.formula.limits import quoted, quoted_list
 
 _BLOCK_ROWS = 4096
 # The share of a column's length that must be its own. A cubic in calendar years has about 1e-8.
@@ -32,7 +32,7 @@ def refuse_collinear(root: np.ndarray, names: Sequence[str], where: str) -> None
     lengths = np.hypot.reduce(root, axis=0, initial=0.0)
     if not np.isfinite(lengths).all():
         raise DataError(
-            f"{shown(names[int(np.isfinite(lengths).argmin())])}{where} is too large. Rescale it."
+            f"{quoted(names[int(np.isfinite(lengths).argmin())])}{where} is too large. Rescale it."
         )
     dependent = np.flatnonzero(root.diagonal() <= _TOLERANCE * lengths)
     if not dependent.size:
@@ -40,17 +40,17 @@ def refuse_collinear(root: np.ndarray, names: Sequence[str], where: str) -> None
     j = int(dependent[0])
     if lengths[j] == 0:
         raise DataError(
-            f"The column {shown(names[j])}{where} is zero in every row used. Remove the term, or merge "
+            f"The column {quoted(names[j])}{where} is zero in every row used. Remove the term, or merge "
             "levels if no row has this combination."
         )
     weights = solve_triangular(root[:j, :j] / lengths[:j], root[:j, j] / lengths[j])
     partners = [name for name, weight in zip(names, weights) if abs(weight) > 1e-7]
     if partners == ["Intercept"]:
         raise DataError(
-            f"The column {shown(names[j])}{where} is constant in the rows used, so it is collinear with "
+            f"The column {quoted(names[j])}{where} is constant in the rows used, so it is collinear with "
             "the 'Intercept'. Remove it."
         )
     raise DataError(
-        f"The column {shown(names[j])}{where} is collinear with {listed(partners)}: it is an exact "
+        f"The column {quoted(names[j])}{where} is collinear with {quoted_list(partners)}: it is an exact "
         "combination of them. Remove one of these terms."
     )

@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from copmodels.errors import FormulaError
 from copmodels.formula.expressions import Expression, analyse, arguments, contains
-from copmodels.formula.limits import shown
+from copmodels.formula.limits import quoted
 from copmodels.formula.terms import parse_right_side
 from copmodels.formula.tokens import QUOTE_HINT
 
@@ -49,17 +49,17 @@ def read_response(code: str, rhs: str) -> Response:
     try:
         side = parse_right_side(code)
     except FormulaError as error:
-        raise FormulaError(f"The response {shown(code)} is not one column or call. {error}") from None
+        raise FormulaError(f"The response {quoted(code)} is not one column or call. {error}") from None
     if side.terms != ((code,),):
         raise FormulaError(
-            f"The response {shown(code)} is not one column or call. Separate responses by '+', and put "
+            f"The response {quoted(code)} is not one column or call. Separate responses by '+', and put "
             f"arithmetic inside I(). {QUOTE_HINT}"
         )
     call = analyse(code)
     if call.head == "censored":
         given = arguments(call, ("y",), ("left", "right"))
         if len(given) == 1:
-            raise FormulaError(f"{shown(code)} does not say which rows are censored: give left= or right=.")
+            raise FormulaError(f"{quoted(code)} does not say which rows are censored: give left= or right=.")
     elif call.head == "interval":
         given = arguments(call, ("lo", "hi"))
     else:
@@ -89,7 +89,7 @@ def causal_order(regressors: Mapping[str, tuple[str, ...]]) -> tuple[int, ...]:
     for name, used in regressors.items():
         if name in used:
             raise FormulaError(
-                f"The response {shown(name)} stands on its own right side, which is a cycle. Give each "
+                f"The response {quoted(name)} stands on its own right side, which is a cycle. Give each "
                 "response its own part, as in 'y1 ~ x | y2 ~ x + y1'; a lag needs a column of its own."
             )
     position = {name: j for j, name in enumerate(regressors)}

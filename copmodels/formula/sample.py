@@ -1,6 +1,5 @@
 """The rows that a model is fitted to."""
 
-from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,8 +14,9 @@ from copmodels.formula.columns import Raw, is_missing, spread, typed
 from copmodels.formula.design import Design
 from copmodels.formula.environment import Environment
 from copmodels.formula.factors import Scope, require_finite
+from copmodels.formula.fingerprint import fingerprint, require_match
 from copmodels.formula.grammar import Formula, GeneratedText, parse_formula
-from copmodels.formula.limits import rows, shown
+from copmodels.formula.limits import quoted, rows
 from copmodels.formula.lookup import describe_gaps, missing_rows, resolve, text_columns, typed_columns
 from copmodels.formula.outcomes import Outcome, new_outcome, training_outcomes
 from copmodels.formula.source import Source, aligned, as_raw
@@ -47,9 +47,10 @@ class Sample:
     n_dropped: int
     extras: dict[str, np.ndarray]
     _scope: Scope
-    _environment: Environment
     # The caller's data and the kept rows' positions in it, which are not saved.
     _origin: tuple[Source, np.ndarray] | None
+    # The designs that other formulas have built on the same rows.
+    _inherited: Mapping[tuple[str, bool], Design] = field(default_factory=dict)
     outcomes: tuple[Outcome, ...] = field(init=False)
     _designs: dict[tuple[str, bool], Design] = field(init=False, default_factory=dict)
 
@@ -57,7 +58,7 @@ class Sample:
         object.__setattr__(self, "outcomes", training_outcomes(self.formula.responses, self._scope))
 
     def __repr__(self) -> str:
-        return f"<Sample of {rows(len(self.index))} for {shown(self.formula.text)}>"
+        return f"<Sample of {rows(len(self.index))} for {quoted(self.formula.text)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Sample.from_state, (self.to_state(), self.functions())
@@ -84,9 +85,11 @@ class Sample:
             What to call the part in error messages.
         """
         side = parse_right_side(rhs)
-        if (side.text, intercept) not in self._designs:
-            self._designs[side.text, intercept] = Design(side, self._scope, intercept=intercept, label=label)
-        return self._designs[side.text, intercept]
+        key = side.text, intercept
+        if key not in self._designs:
+            known = self._inherited.get(key)
+            self._designs[key] = known or Design(side, self._scope, intercept=intercept, label=label)
+        return self._designs[key]
 
     def evaluate(self, code: str, frame: Any = None) -> np.ndarray:
         """Return one numeric factor on the training rows, or on new rows with NaN where they are missing."""
@@ -125,7 +128,7 @@ class Sample:
             raw = aligned(values, self.index, what)
         else:
             raise DataError(
-                f"The column {shown(name)} was not saved with the model. Pass {what} as an array."
+                f"The column {quoted(name)} was not saved with the model. Pass {what} as an array."
             )
         return pd.Series(raw, name=name, copy=True)
 
@@ -143,6 +146,7 @@ class Sample:
         chosen = np.arange(self._scope.n)[np.asarray(positions)] if len(positions) else np.arange(0)
         if not chosen.size:
             raise DataError("No rows are left to fit.")
+        self._scope.require_unchanged()
         columns = typed_columns(self.formula, {name: c[chosen] for name, c in self._scope.columns.items()})
         return replace(
             self,
@@ -151,14 +155,17 @@ class Sample:
             extras={name: values[chosen] for name, values in self.extras.items()},
             _scope=Scope(columns, len(chosen), self._scope.text, self._scope.bindings),
             _origin=self._origin and (self._origin[0], self._origin[1][chosen]),
+            _inherited={},
         )
 
-    def with_formula(self, formula: Formula) -> "Sample":
-        """Return the same rows under another formula. New columns come from the caller's data."""
+    def with_formula(self, formula: Formula, environment: Environment | None = None) -> "Sample":
+        """Return the same rows under another formula.
+
+        New columns come from the caller's data, and other new names from `environment`.
+        """
         old = self._scope
         source, kept = self._origin or (None, None)
-        environment = ChainMap(dict(old.bindings), self._environment)  # type: ignore[arg-type]
-        added, bindings = resolve(formula, source, environment, old.columns)
+        added, bindings = resolve(formula, source, {**(environment or {}), **old.bindings}, old.columns)
         added = {name: raw[kept] for name, raw in added.items()}
         used = {name for expression in formula.expressions for name in expression.names}
         raws = {name: column for name, column in old.columns.items() if name in used} | added
@@ -169,7 +176,12 @@ class Sample:
             )
         columns = typed_columns(formula, raws)
         text = (old.text & used) | text_columns(added, columns)
-        return replace(self, formula=formula, _scope=Scope(columns, old.n, text, bindings))
+        scope = old.with_columns(columns, text, bindings)
+        return replace(self, formula=formula, _scope=scope, _inherited={**self._inherited, **self._designs})
+
+    @property
+    def _response_columns(self) -> np.ndarray:
+        return np.column_stack([outcome.values for outcome in self.outcomes])
 
     def to_state(self) -> dict[str, Any]:
         """Return the sample as plain data: JSON values and NumPy arrays."""
@@ -185,6 +197,9 @@ class Sample:
             "n_dropped": int(self.n_dropped),
             "constants": constants,
             "unsaved": unsaved,
+            "transforms": self._scope.learned(),
+            "designs": [design.to_state() for design in self._designs.values()],
+            "fingerprint": fingerprint(self._response_columns),
         }
 
     @classmethod
@@ -200,8 +215,16 @@ class Sample:
                 name: np.asarray(plain.decode_column(values)) for name, values in state["extras"].items()
             }
             index = plain.decode_index(state["index"])
-            scope = Scope(columns, len(index), frozenset(state["text"]), bindings)
-            return cls(formula, index, state["n_dropped"], extras, scope, environment, None)
+            scope = Scope(columns, len(index), frozenset(state["text"]), bindings, state.get("transforms"))
+            sample = cls(formula, index, state["n_dropped"], extras, scope, None)
+            if state.get("fingerprint") is not None:
+                names = [outcome.name for outcome in sample.outcomes]
+                require_match(sample._response_columns, state["fingerprint"], names)
+            for saved in state.get("designs", ()):
+                side, intercept = parse_right_side(saved["rhs"]), saved["intercept"]
+                design = Design(side, scope, intercept=intercept, label="", saved=saved)
+                sample._designs[side.text, intercept] = design
+            return sample
         except InputError:
             raise
         except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -269,6 +292,5 @@ def prepare(
         chosen - len(kept),
         {what: np.asarray(typed(cut(raw), what)) for what, raw in beside.items()},
         Scope(columns, len(kept), text_columns(raws, columns), bindings),
-        environment,
         (source, kept),
     )

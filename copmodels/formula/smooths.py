@@ -8,7 +8,7 @@ import numpy as np
 
 from copmodels.errors import DataError, FormulaError
 from copmodels.formula.factors import Scope, require_finite
-from copmodels.formula.limits import shown
+from copmodels.formula.limits import quoted
 from copmodels.formula.splines import SplineBasis, distinct_positions
 from copmodels.formula.terms import SmoothTerm
 
@@ -33,6 +33,7 @@ class Smooth:
         The data columns that it reads, those of `x` first.
     x : str
         The code of the variable that it runs along.
+    is_cyclic : bool
     """
 
     name: str
@@ -40,6 +41,7 @@ class Smooth:
     penalty: np.ndarray
     variables: tuple[str, ...]
     x: str
+    is_cyclic: bool
     _block: "SmoothBlock" = field(repr=False)
     _level: int = field(repr=False)
 
@@ -52,23 +54,23 @@ def _settings(term: SmoothTerm, scope: Scope) -> tuple[int, bool, np.ndarray | N
     given: dict[str, Any] = {name: scope.setting(code) for name, code in term.settings.items()}
     k, period = given.get("k", _DEFAULT_KNOTS), given.get("period")
     if not isinstance(k, int | np.integer) or not 3 <= k <= _MAX_KNOTS:
-        raise FormulaError(f"k in {shown(term.code)} must be a whole number from 3 to {_MAX_KNOTS}.")
+        raise FormulaError(f"k in {quoted(term.code)} must be a whole number from 3 to {_MAX_KNOTS}.")
     cyclic = given.get("cyclic", period is not None)
     if not isinstance(cyclic, bool | np.bool_) or (period is not None and not cyclic):
-        raise FormulaError(f"cyclic in {shown(term.code)} must be True or False, and True with a period.")
+        raise FormulaError(f"cyclic in {quoted(term.code)} must be True or False, and True with a period.")
     if period is None:
         return int(k), bool(cyclic), None
     ends = period if isinstance(period, list | tuple) else (0, period)
     is_numeric = len(ends) == 2 and all(isinstance(end, int | float | np.number) for end in ends)
     if not is_numeric or not 0 < ends[1] - ends[0] < np.inf:
-        raise FormulaError(f"period in {shown(term.code)} must be a positive number or a pair (start, end).")
+        raise FormulaError(f"period in {quoted(term.code)} must be a positive number or a pair (start, end).")
     return int(k), True, np.array(ends, dtype=float)
 
 
 class SmoothBlock:
     """The columns of one ``s()`` term: one curve, or one for each level of its ``by``."""
 
-    def __init__(self, term: SmoothTerm, scope: Scope) -> None:
+    def __init__(self, term: SmoothTerm, scope: Scope, saved: SplineBasis | None = None) -> None:
         self._x = scope.factor(term.x)
         self._x.require_numbers("the variable of a smooth", allow_time=True)
         self._by = scope.factor(term.by) if term.by else None
@@ -88,12 +90,12 @@ class SmoothBlock:
         distinct = distinct_positions(positions)
         if len(distinct) < 3:
             raise DataError(
-                f"{shown(term.code)} needs at least 3 distinct values, but has {len(distinct)}. Use "
-                f"{shown(term.x)} as a plain term."
+                f"{quoted(term.code)} needs at least 3 distinct values, but has {len(distinct)}. Use "
+                f"{quoted(term.x)} as a plain term."
             )
-        self._basis = SplineBasis(positions, distinct, k, cyclic)
+        self.basis = saved or SplineBasis.learn(positions, distinct, k, cyclic)
         # A varying coefficient keeps its constant, which is unpenalised.
-        self._penalty = np.append([0.0] * self._varies, self._basis.penalty)
+        self._penalty = np.append([0.0] * self._varies, self.basis.penalty)
         self._count = len(self._levels) if self._levels else 1
         self.width = self._count * len(self._penalty)
         self._means: np.ndarray | None = None
@@ -102,7 +104,7 @@ class SmoothBlock:
         return (x - self._range[0]) / self._span
 
     def _uncentred(self, x: np.ndarray) -> np.ndarray:
-        basis = self._basis(self._positions(x))
+        basis = self.basis(self._positions(x))
         return np.column_stack([np.ones(len(x)), basis]) if self._varies else basis
 
     def fill(self, out: np.ndarray, values: Mapping[str, np.ndarray]) -> None:
@@ -150,6 +152,7 @@ class SmoothBlock:
                 scale * self._penalty,
                 variables,
                 self._x.code,
+                self.basis.cyclic,
                 self,
                 level,
             )

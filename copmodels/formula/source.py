@@ -8,7 +8,7 @@ import pandas as pd
 
 from copmodels.errors import DataError, suggest
 from copmodels.formula.columns import Raw, is_missing
-from copmodels.formula.limits import listed, rows, shown
+from copmodels.formula.limits import quoted, quoted_list, rows
 from copmodels.formula.tokens import quote
 
 
@@ -80,8 +80,10 @@ class Source:
                 raise no_such_column(name, labels)
             column = self._frame[labels[name]]
             if isinstance(column, pd.DataFrame):
-                raise DataError(f"The data have {column.shape[1]} columns called {shown(name)}. Rename them.")
-            columns[name] = as_raw(column, f"The column {shown(name)}")
+                raise DataError(
+                    f"The data have {column.shape[1]} columns called {quoted(name)}. Rename them."
+                )
+            columns[name] = as_raw(column, f"The column {quoted(name)}")
         return columns
 
     def beside(self, values: Any, what: str) -> Raw:
@@ -91,7 +93,7 @@ class Source:
     def select(self, subset: Any) -> np.ndarray:
         """Return the positions of the rows that a boolean mask or a list of index labels picks."""
         if not pd.api.types.is_list_like(subset):
-            raise DataError(f"subset must be a boolean mask or a list of index labels, not {shown(subset)}.")
+            raise DataError(f"subset must be a boolean mask or a list of index labels, not {quoted(subset)}.")
         labels = subset if isinstance(subset, pd.Index) else None
         try:
             labels = (
@@ -110,7 +112,7 @@ class Source:
     def _locate(self, labels: pd.Index) -> np.ndarray:
         unknown = labels[~labels.isin(self.index)]
         if len(unknown):
-            raise DataError(f"subset names rows that the data's index lacks: {listed(unknown)}.")
+            raise DataError(f"subset names rows that the data's index lacks: {quoted_list(unknown)}.")
         if self.index.is_unique:
             return self.index.get_indexer(labels)
         return np.flatnonzero(self.index.isin(labels))
@@ -140,7 +142,7 @@ def no_such_column(name: str, columns: Iterable[str]) -> DataError:
     for column in names:
         if column.strip(" \t\r\n\xa0\ufeff") == name:
             return DataError(
-                f"The data have no column {shown(name)}. Did you mean {column!r}? Its header has stray "
+                f"The data have no column {quoted(name)}. Did you mean {column!r}? Its header has stray "
                 f"spaces: strip them, or write {quote(column)}."
             )
     hint = suggest(name, names)
@@ -153,4 +155,4 @@ def no_such_column(name: str, columns: Iterable[str]) -> DataError:
     for column in names:
         if hint.endswith(f"{column!r}?") and quote(column) != column:
             hint += f" A formula writes it {quote(column)}."
-    return DataError(f"The data have no column {shown(name)}. {hint}")
+    return DataError(f"The data have no column {quoted(name)}. {hint}")

@@ -1,5 +1,8 @@
 """A cubic spline basis whose roughness penalty is diagonal."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.linalg import null_space, solve_triangular
@@ -13,6 +16,13 @@ def distinct_positions(positions: np.ndarray) -> np.ndarray:
     return np.unique(positions.round(10))
 
 
+def _through(knots: np.ndarray, values: np.ndarray, cyclic: bool) -> CubicSpline:
+    if cyclic:
+        return CubicSpline(knots, np.vstack([values, values[:1]]), bc_type="periodic")
+    return CubicSpline(knots, values, bc_type="natural")
+
+
+@dataclass(frozen=True, eq=False)
 class SplineBasis:
     """Natural or periodic cubic splines on [0, 1], without the constant.
 
@@ -21,55 +31,56 @@ class SplineBasis:
     and run from smooth to rough (the Demmler-Reinsch form). Unless the basis is cyclic, the first is
     the straight line, and all continue as straight lines outside the knots.
 
-    Parameters
-    ----------
-    positions : ndarray
-        The data, scaled to [0, 1], or to [0, 1) if `cyclic`.
-    distinct : ndarray
-        Their `distinct_positions`, at least three.
-    k : int
-        The number of knots, if there are that many distinct values.
+    Columns of equal roughness are fixed only up to a rotation, which differs between machines. A basis is
+    therefore learned once, and saved.
 
     Attributes
     ----------
+    values : ndarray, shape (knots, columns)
+        Each column's values at the knots.
     penalty : ndarray
         Each column's roughness, scaled so that the positive ones have a geometric mean of 1.
     """
 
-    def __init__(self, positions: np.ndarray, distinct: np.ndarray, k: int, cyclic: bool) -> None:
+    knots: np.ndarray
+    values: np.ndarray
+    penalty: np.ndarray
+    cyclic: bool
+
+    @classmethod
+    def learn(cls, positions: np.ndarray, distinct: np.ndarray, k: int, cyclic: bool) -> "SplineBasis":
+        """Return the basis of `k` knots for data scaled to [0, 1], given their `distinct_positions`."""
         k = min(k, len(distinct))
-        self._cyclic = cyclic
         candidates = np.append(distinct, distinct[0] + 1) if cyclic else distinct
-        self._knots = candidates[np.linspace(0, len(candidates) - 1, k + cyclic).round().astype(int)]
+        knots = candidates[np.linspace(0, len(candidates) - 1, k + cyclic).round().astype(int)]
         # Coefficients are first the spline's values at the knots.
-        cardinal = self._through(np.eye(k))
-        sample = np.append(np.sort(positions)[:: 1 + len(positions) // _REPRESENTATIVES], self._knots)
+        cardinal = _through(knots, np.eye(k), cyclic)
+        sample = np.append(np.sort(positions)[:: 1 + len(positions) // _REPRESENTATIVES], knots)
         on_data = cardinal(sample) / np.sqrt(len(sample))
-        line = np.empty((k, 0)) if cyclic else (self._knots[:, None] - sample.mean()) / sample.std()
+        line = np.empty((k, 0)) if cyclic else (knots[:, None] - sample.mean()) / sample.std()
         unpenalised = np.column_stack([np.ones(k), line])
         curved = null_space((on_data @ unpenalised).T @ on_data, rcond=0)
         curved = solve_triangular(np.linalg.qr(on_data @ curved, mode="r"), curved.T, trans="T").T
         # The second derivative is piecewise linear, so two Gauss points a piece integrate its square.
-        widths = np.diff(self._knots)
-        nodes = self._knots[:-1] + widths * (0.5 + np.array([[-1], [1]]) / np.sqrt(12))
+        widths = np.diff(knots)
+        nodes = knots[:-1] + widths * (0.5 + np.array([[-1], [1]]) / np.sqrt(12))
         bending = cardinal(nodes.ravel(), 2) * np.sqrt(np.tile(widths, 2) / 2)[:, None]
         _, roughness, rotation = np.linalg.svd(bending @ curved, full_matrices=False)
         curved = curved @ rotation[::-1].T
         curved *= np.where(curved[0] < 0, -1.0, 1.0)
         logs = 2 * np.log(np.maximum(roughness[::-1], 1e-16 * roughness[0]))
-        self.penalty = np.append(np.zeros(line.shape[1]), np.exp(logs - logs.mean()))
-        self._spline = self._through(np.column_stack([line, curved]))
+        penalty = np.append(np.zeros(line.shape[1]), np.exp(logs - logs.mean()))
+        return cls(knots, np.column_stack([line, curved]), penalty, cyclic)
 
-    def _through(self, values: np.ndarray) -> CubicSpline:
-        if self._cyclic:
-            return CubicSpline(self._knots, np.vstack([values, values[:1]]), bc_type="periodic")
-        return CubicSpline(self._knots, values, bc_type="natural")
+    @cached_property
+    def _spline(self) -> CubicSpline:
+        return _through(self.knots, self.values, self.cyclic)
 
     def __call__(self, positions: np.ndarray) -> np.ndarray:
         """Return the basis, a row per position."""
-        if self._cyclic:
+        if self.cyclic:
             return self._spline(positions)
-        inside = np.clip(positions, self._knots[0], self._knots[-1])
+        inside = np.clip(positions, self.knots[0], self.knots[-1])
         basis = self._spline(inside)
         outside = np.flatnonzero(inside != positions)
         basis[outside] += (positions - inside)[outside, None] * self._spline(inside[outside], 1)

@@ -13,7 +13,10 @@ import pandas as pd
 from copmodels.errors import InputError
 from copmodels.formula.columns import Column
 from copmodels.formula.environment import Environment
-from copmodels.formula.limits import listed
+from copmodels.formula.limits import quoted_list
+
+State = Mapping[str, Any]
+"""Plain data by name, as a saved file holds it."""
 
 # Functions of these modules are saved by name.
 _LIBRARIES = ("numpy", "scipy.special", "patsy.builtins", "pandas", "math", "builtins")
@@ -86,10 +89,21 @@ def decode_bindings(
             needed.append(name)
     if absent := [name for name in needed if name not in environment]:
         raise InputError(
-            f"The saved formula uses your own {listed(absent)}, which a file cannot hold. Define or import "
+            f"The saved formula uses your own {quoted_list(absent)}, which a file cannot hold. Define or import "
             "it under the same name before loading."
         )
     return bindings | {name: environment[name] for name in needed}
+
+
+def encode_attributes(learner: object) -> dict[str, Any]:
+    """Return those attributes of a stateful transform that plain data can hold."""
+    return encode_bindings(vars(learner))[0]
+
+
+def restore_attributes(learner: object, saved: State) -> None:
+    """Put back the saved attributes, where the transform still has ones of those names."""
+    attributes = vars(learner)
+    attributes.update({name: _decode(value) for name, value in saved.items() if name in attributes})
 
 
 def _encode_label(label: Any) -> Any:

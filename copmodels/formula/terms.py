@@ -15,7 +15,7 @@ from patsy.parse_formula import parse_formula as parse_tree
 
 from copmodels.errors import FormulaError
 from copmodels.formula.expressions import Expression, analyse, arguments
-from copmodels.formula.limits import MAX_COLUMNS, shown
+from copmodels.formula.limits import MAX_COLUMNS, quoted
 from copmodels.formula.tokens import QUOTE_HINT, spell, split, tokenise
 
 Term = tuple[str, ...]
@@ -143,17 +143,17 @@ def parse_right_side(rhs: str) -> RightSide:
     tokens = tokenise(rhs)
     text = spell(tokens)
     if len(split(tokens, "^")) > 1:
-        raise FormulaError(f"'^' in {shown(text)} is not a power. Write I(x**2), or (a + b)**2 to interact.")
+        raise FormulaError(f"'^' in {quoted(text)} is not a power. Write I(x**2), or (a + b)**2 to interact.")
     if len(split(tokens, "~")) > 1:
-        raise FormulaError(f"The right side {shown(text)} has a '~' of its own.")
+        raise FormulaError(f"The right side {quoted(text)} has a '~' of its own.")
     try:
         total = _expand(parse_tree(f"~ {text}").args[0])
     except PatsyError as error:
-        raise FormulaError(f"Cannot read {shown(text)}: {error.message}. {QUOTE_HINT}") from None
+        raise FormulaError(f"Cannot read {quoted(text)}: {error.message}. {QUOTE_HINT}") from None
     except FormulaError:
         raise
     except Exception as error:  # Deep nesting, or tokens that no longer read once respaced.
-        raise FormulaError(f"Cannot read {shown(text)}: it is malformed or nested too deeply.") from error
+        raise FormulaError(f"Cannot read {quoted(text)}: it is malformed or nested too deeply.") from error
     terms, smooths, offsets = [], [], []
     for term in total.terms.values():
         special = [call for call in map(analyse, term) if call.head in ("s", "offset")]
@@ -161,7 +161,7 @@ def parse_right_side(rhs: str) -> RightSide:
             terms.append(term)
         elif len(term) > 1:
             raise FormulaError(
-                f"{shown(special[0].code)} cannot be part of the interaction {shown(':'.join(term))}. "
+                f"{quoted(special[0].code)} cannot be part of the interaction {quoted(':'.join(term))}. "
                 "A smooth that varies with g is written s(x, by=g)."
             )
         elif special[0].head == "offset":

@@ -10,7 +10,7 @@ from functools import lru_cache
 from patsy.tokens import pretty_untokenize, python_tokenize
 
 from copmodels.errors import FormulaError
-from copmodels.formula.limits import shown
+from copmodels.formula.limits import quoted
 
 Tokens = list[tuple[int, str]]
 
@@ -27,7 +27,7 @@ def tokenise(text: str) -> Tokens:
             tokens = [token[:2] for token in python_tokenize(re.sub(r"\\?[\r\n]+", " ", text))]
     except Exception as error:  # The tokenizer's errors differ between versions of Python.
         raise FormulaError(
-            f"Cannot read {shown(text)}: it has an unclosed quote or bracket, a comment or a stray "
+            f"Cannot read {quoted(text)}: it has an unclosed quote or bracket, a comment or a stray "
             f"character. {QUOTE_HINT}"
         ) from error
     expected = []
@@ -35,9 +35,9 @@ def tokenise(text: str) -> Tokens:
         if token in _CLOSERS:
             expected.append(_CLOSERS[token])
         elif token in (")", "]", "}") and (not expected or expected.pop() != token):
-            raise FormulaError(f"The bracket '{token}' in {shown(text)} closes nothing.")
+            raise FormulaError(f"The bracket '{token}' in {quoted(text)} closes nothing.")
     if expected:
-        raise FormulaError(f"A bracket in {shown(text)} is never closed: '{expected[-1]}' is missing.")
+        raise FormulaError(f"A bracket in {quoted(text)} is never closed: '{expected[-1]}' is missing.")
     return tokens
 
 

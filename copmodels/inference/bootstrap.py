@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from copmodels.arguments import checked_count, checked_level
 from copmodels.engine.covariance import group_totals
 from copmodels.engine.likelihood import Data
 from copmodels.engine.newton import Status
 from copmodels.errors import DataError, InputError, choose
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.specification import Specification
-from copmodels.margins.base import checked_level
 from copmodels.predict.simulation import Batch, simulated
-from copmodels.repetition import Repetition, checked_count
+from copmodels.repetition import Repetition
 
 KINDS = ("parametric", "pairs", "cluster", "block")
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from copmodels.arguments import checked_count, generator
 from copmodels.engine.likelihood import Data
 from copmodels.engine.newton import Status
 from copmodels.errors import choose
@@ -19,7 +20,6 @@ from copmodels.numerics.tails import normal_score
 from copmodels.predict.dependence import distinct_pairs, measures
 from copmodels.predict.prediction import predictions
 from copmodels.predict.scenario import Law
-from copmodels.repetition import checked_count, generator
 
 SCALES = {"quantile": normal_score, "cox_snell": softplus, "pit": special.expit}
 # Leaving out every row in turn costs the square of their number, so it stops at this many values.

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from copmodels.arguments import generator
 from copmodels.engine.newton import Status
 from copmodels.engine.stages import Fitter
 from copmodels.errors import UnsupportedError
@@ -18,7 +19,7 @@ from copmodels.numerics.ranks import dominance_counts
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import softplus
 from copmodels.predict.simulation import rounding_step, simulated
-from copmodels.repetition import Repetition, generator
+from copmodels.repetition import Repetition
 
 
 def randomised(spans: Sequence[Span], rng: np.random.Generator) -> list[np.ndarray]:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from copmodels.errors import InputError, UnsupportedError, choose
+from copmodels.arguments import checked_level
+from copmodels.errors import UnsupportedError, choose
 from copmodels.margins.support import REAL, Support
 from copmodels.numerics.branches import quiet, where
 from copmodels.numerics.jet import Real
-from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter, checked, checked_log_odds
+from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter, Reduction, checked, checked_log_odds
 from copmodels.numerics.quadrature import integrate, tanh_sinh
 from copmodels.numerics.roots import invert, invert_steps
 from copmodels.numerics.span import Span
@@ -121,6 +122,20 @@ class Margin:
     def options(self) -> dict[str, Any]:
         """The arguments that make this margin again."""
         return {"link": self.parameters[0].link} | ({} if self.q is None else {"q": self.q})
+
+    @property
+    def core(self) -> Margin:
+        """The family inside any prefix."""
+        return self
+
+    @property
+    def identity(self) -> str:
+        """Text that two margins share exactly if they are the same model."""
+        return repr(self)
+
+    def reductions(self) -> list[Reduction[Margin]]:
+        """Return the simpler margins that this one becomes when one parameter is held."""
+        return []
 
     def at_level(self, q: float) -> Margin:
         """Return the same margin, modelling another quantile."""
@@ -265,10 +280,3 @@ class QuantileMargin(Margin):
     def __init__(self, q: float = 0.5, link: str | None = None) -> None:
         super().__init__(link)
         self.q = checked_level(q)
-
-
-def checked_level(q: Any, what: str = "The quantile level q") -> float:
-    """Return a probability that must lie strictly between 0 and 1."""
-    if not isinstance(q, float | int | np.floating) or not 0 < q < 1:
-        raise InputError(f"{what} must be a number strictly between 0 and 1, such as 0.9; got {q!r}.")
-    return float(q)

@@ -12,7 +12,7 @@ from copmodels.margins.base import Average, Margin, Observed
 from copmodels.margins.support import COUNTS, Support
 from copmodels.numerics.branches import where
 from copmodels.numerics.jet import Real, total, value_of
-from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter
+from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter, Reduction
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import log1p_ratio, log_rising, softplus
 from copmodels.numerics.tails import beta_log_odds, gamma_log_odds, normal_score
@@ -143,6 +143,9 @@ class NegativeBinomial(Poisson):
 
     name = "negbin"
     parameters = (Parameter("mu", "log"), Parameter("alpha", "log", below="a Poisson margin"))
+
+    def reductions(self) -> list[Reduction[Margin]]:
+        return [Reduction("alpha", -np.inf, Poisson(**self.options))]
 
     def log_density(self, y: np.ndarray, mu: Real, alpha: Real) -> Real:
         excess = alpha * mu

@@ -1,7 +1,6 @@
 """Wrappers that add point masses to any margin, or remove a count margin's zeros."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -14,7 +13,7 @@ from copmodels.margins.base import Average, Margin, Observed
 from copmodels.margins.support import COUNTS
 from copmodels.numerics.branches import where
 from copmodels.numerics.jet import Real, value_of
-from copmodels.numerics.parameters import Parameter
+from copmodels.numerics.parameters import Parameter, Reduction
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import log_expit, logaddexp, softplus
 from copmodels.numerics.tails import log_between
@@ -37,10 +36,19 @@ class Wrapper(Margin):
     def options(self) -> dict[str, Any]:
         return self.base.options
 
+    @property
+    def core(self) -> Margin:
+        return self.base.core
+
+    def around(self, base: Margin) -> Margin:
+        """Return the same wrapper around another margin."""
+        raise NotImplementedError
+
+    def reductions(self) -> list[Reduction[Margin]]:
+        return [simpler._replace(family=self.around(simpler.family)) for simpler in self.base.reductions()]
+
     def at_level(self, q: float) -> Margin:
-        other = copy(self)
-        other.base = self.base.at_level(q)
-        return other
+        return self.around(self.base.at_level(q))
 
     def rough_location(self, y: np.ndarray) -> np.ndarray:
         return self.base.rough_location(y)
@@ -64,6 +72,18 @@ class Inflated(Wrapper):
         super().__init__(base, "_".join([*(WORDS[point] for point in self.at), "inflated"]))
         without = f"a {base.name} margin with no point mass"
         self.parameters += tuple(Parameter(WORDS[point], "logit", below=without) for point in self.at)
+
+    def around(self, base: Margin) -> Margin:
+        return Inflated(base, self.at)
+
+    def reductions(self) -> list[Reduction[Margin]]:
+        found = super().reductions()
+        for point in self.at:
+            others = [other for other in self.at if other != point]
+            found.append(
+                Reduction(WORDS[point], -np.inf, Inflated(self.base, others) if others else self.base)
+            )
+        return found
 
     @property
     def is_continuous(self) -> bool:
@@ -165,6 +185,9 @@ class ZeroTruncated(Wrapper):
             raise InputError(f"Only a count margin can be zero-truncated, and {base.name} is not one.")
         super().__init__(base, "zero_truncated")
         self.support = replace(COUNTS, low=1.0)
+
+    def around(self, base: Margin) -> Margin:
+        return ZeroTruncated(base)
 
     def _zero(self, params: Sequence[Any]) -> Real:
         return self.base.log_odds(np.zeros(()), *params)

@@ -31,7 +31,7 @@ class Ranked(Margin):
         return super().for_response(name, observed, levels)
 
 
-class ALD(Ranked, QuantileMargin, LocationScale):
+class AsymmetricLaplace(QuantileMargin, LocationScale):
     """Asymmetric Laplace, with q-quantile mu and scale sigma. Fitting it is quantile regression."""
 
     name = "ald"
@@ -85,6 +85,10 @@ class ALD(Ranked, QuantileMargin, LocationScale):
         smoothed = copy(self)
         smoothed.bandwidth = max((high - low) / np.sqrt(12), 1e-3 * np.abs(residuals).mean())
         return smoothed
+
+
+class ALD(Ranked, AsymmetricLaplace):
+    """Quantile regression: the asymmetric Laplace density is its loss, and no claim about the errors."""
 
 
 class Empirical(Ranked):

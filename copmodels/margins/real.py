@@ -10,7 +10,7 @@ from scipy import special
 from copmodels.margins.base import Average, Margin
 from copmodels.numerics.branches import patch, where
 from copmodels.numerics.jet import Real, value_of
-from copmodels.numerics.parameters import Parameter
+from copmodels.numerics.parameters import Parameter, Reduction
 from copmodels.numerics.special import HALF_LOG_2PI, log1p_ratio, log_softplus, odds_of_hazard, softplus
 from copmodels.numerics.tails import normal_log_odds, normal_score, t_log_kernel, t_log_odds, t_score
 
@@ -137,6 +137,9 @@ class GEV(GumbelR):
     parameters = (MU, SIGMA, Parameter("xi"))
     starting_shape = (0.0,)
 
+    def reductions(self) -> list[Reduction[Margin]]:
+        return [Reduction("xi", 0.0, GumbelR(**self.options))]
+
     def standard_log_density(self, z: Real, xi: Real) -> Real:
         gumbel = z * log1p_ratio(xi * z)
         inside = super().standard_log_density(gumbel) - xi * gumbel
@@ -169,6 +172,9 @@ class StudentT(LocationScale):
     name = "t"
     parameters = (MU, SIGMA, Parameter("df", "log", above="a normal margin"))
     starting_shape = (6.0,)
+
+    def reductions(self) -> list[Reduction[Margin]]:
+        return [Reduction("df", np.inf, Normal(**self.options))]
 
     def standard_log_density(self, z: Real, df: Real) -> Real:
         def far(z: Real, df: Real) -> Real:

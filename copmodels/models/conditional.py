@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 from statsmodels.stats.contrast import WaldTestResults
 
+from copmodels.arguments import checked_count, generator
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.uncertainty import Uncertainty, by_delta
 from copmodels.inference import diagnostics
 from copmodels.inference.goodness import goodness_of_fit
 from copmodels.inference.hypotheses import smooth_tests, term_tests
 from copmodels.models.frames import ResultFrame
-from copmodels.models.presentation import ConditionalPlots
+from copmodels.models.plots import ConditionalPlots
 from copmodels.models.results import Results
 from copmodels.predict.dependence import dependence
 from copmodels.predict.marginal_effects import marginal_effects
@@ -23,7 +24,7 @@ from copmodels.predict.prediction import predictions
 from copmodels.predict.probability import event_probability
 from copmodels.predict.scenario import Law
 from copmodels.predict.simulation import draw
-from copmodels.repetition import Repetition, checked_count, generator
+from copmodels.repetition import Repetition
 
 
 class Prediction:

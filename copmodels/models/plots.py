@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from copmodels.arguments import checked_level
 from copmodels.errors import InputError
-from copmodels.margins.base import checked_level
 from copmodels.reporting.labels import Labels
 
 if TYPE_CHECKING:

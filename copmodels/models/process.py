@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from copmodels.arguments import checked_level
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.specification import Specification
-from copmodels.margins.base import checked_level
-from copmodels.models.presentation import ProcessPlots
+from copmodels.models.plots import ProcessPlots
 from copmodels.reporting.document import Table
 
 

@@ -11,7 +11,7 @@ from copmodels.fitted.fit import Fit
 from copmodels.fitted.uncertainty import by_draws
 from copmodels.inference.bootstrap import Replicates, Scheme, refit_replicates
 from copmodels.models.conditional import Predicting
-from copmodels.models.presentation import BootstrapPlots
+from copmodels.models.plots import BootstrapPlots
 from copmodels.repetition import Repetition
 from copmodels.reporting.document import Table
 

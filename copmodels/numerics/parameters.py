@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import special
@@ -59,6 +59,8 @@ class Parameter:
         proper model. An estimate there is reported as on the boundary; any other has run away.
     ceiling : float
         A size of the predictor past which a fit that is still improving has run away.
+    shared_name : str, optional
+        The name that it shares with the same parameter of other pairs, such as ``theta``.
     """
 
     name: str
@@ -66,9 +68,15 @@ class Parameter:
     below: str = ""
     above: str = ""
     ceiling: float = INF
+    shared_name: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "link", choose("link", self.link, LINKS))
+
+    @property
+    def stem(self) -> str:
+        """The name without any pair."""
+        return self.shared_name or self.name
 
     def from_predictor(self, eta: Real) -> Real:
         """Return the parameter as the family's methods take it."""
@@ -89,6 +97,26 @@ class Parameter:
         if np.any((value < low) | (value > high)):
             raise InputError(f"The parameter {self.name!r} must lie between {low:g} and {high:g}.")
         return special.logit(value) if link.gives_log_odds else value
+
+
+Family = TypeVar("Family")
+
+
+class Reduction(NamedTuple, Generic[Family]):
+    """A simpler family that a margin or copula becomes when one of its parameters is held.
+
+    Attributes
+    ----------
+    parameter : str
+    predictor : float
+        Where that parameter's predictor is held. It is infinite if the simpler family is only a limit.
+    family : Margin or Copula
+        Its parameters are those that remain, in order.
+    """
+
+    parameter: str
+    predictor: float
+    family: Family
 
 
 def checked(family: Any, values: tuple[Any, ...]) -> list[np.ndarray]:

@@ -20,7 +20,7 @@ def distinct_pairs(spec: Specification) -> dict[str, tuple[int, int]]:
     """Return the pairs of responses by name; or, where all pairs are alike, one pair with an empty name."""
     if len(spec.responses) < 2:
         raise UnsupportedError("Dependence needs two or more responses, and the model has one.")
-    if not hasattr(spec.copula, "pairs"):
+    if not bool(spec.copula.edges):
         return {"": (0, 1)}
     pairs = combinations(range(len(spec.responses)), 2)
     return {f"{spec.responses[i]}, {spec.responses[j]}": (i, j) for i, j in pairs}
@@ -31,13 +31,13 @@ def measures(law: Law, pair: tuple[int, int]) -> dict[str, Quantity]:
     copula, numbers = law.spec.copula, law.numbers(-1)
     every = numbers
     family = copula.among(pair, *[0.0] * len(numbers))[0]
-    if hasattr(copula, "pairs"):
+    if bool(copula.edges):
         # A pair's correlation involves only the partial correlations of its two responses.
-        involved = [j <= pair[0] and i in pair for j, i in copula.pairs]
+        involved = [j <= pair[0] and i in pair for j, i in copula.edges]
         numbers = [number for k, number in enumerate(numbers) if k >= len(involved) or involved[k]]
 
     def reduce(etas: list[Real]) -> list[Real]:
-        if not hasattr(copula, "pairs"):
+        if not bool(copula.edges):
             return etas
         known = {n: law.spec.equations[n].parameter.from_predictor(eta) for n, eta in zip(numbers, etas)}
         values = copula.among(pair, *[known.get(number, 0.0) for number in every])[1]

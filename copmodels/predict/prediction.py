@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from copmodels.arguments import checked_level
 from copmodels.errors import InputError, choose
 from copmodels.margins import Margin
-from copmodels.margins.base import checked_level
 from copmodels.predict.conditioning import Conditioning, Values, as_columns, read_given
 from copmodels.predict.scenario import Law, Quantity, cut
 

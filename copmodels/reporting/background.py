@@ -70,7 +70,7 @@ def model_equations(spec: Specification, labels: Labels) -> list[Block]:
         * (count > 1),
         f"The location μ is {listed(levels)}." if levels else "",
         "Each θ is the partial correlation of a pair, given the responses before the first of the two."
-        * hasattr(spec.copula, "pairs"),
+        * bool(spec.copula.edges),
         "A factor has a coefficient for each of its contrasts."
         * any(equation.design.references for equation in varying),
         "Parameters without an equation are the same in every row." * (len(varying) < len(spec.equations)),

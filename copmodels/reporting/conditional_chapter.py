@@ -105,7 +105,7 @@ class ConditionalChapter(Chapter):
         spec, rows = self.spec, {}
         title = "Partial correlations, each given the responses before its first (atanh link)"
         equations = [equation for equation in spec.equations if equation.response is None]
-        for equation, pair in zip(equations, getattr(spec.copula, "pairs", ())):
+        for equation, pair in zip(equations, spec.copula.edges):
             if equation.design.is_constant:
                 key = summaries.equation_title(spec, equation), "Intercept"
                 rows[key] = title, self.canvas.pair_name(spec, pair)
@@ -176,7 +176,7 @@ class ConditionalChapter(Chapter):
         if not self.spec.copula.parameters:
             return "The model takes the responses to be independent." * (len(self.spec.responses) > 1)
         frame, tau = self.dependence_table.frame, summaries.MEASURES["tau"]
-        taus = frame if hasattr(self.spec.copula, "pairs") else frame[frame.index == tau]
+        taus = frame if bool(self.spec.copula.edges) else frame[frame.index == tau]
         varies = bool(variables_of(self.spec, None))
         return self.writer.tau(taus, varies, self.interval_kind) if len(taus) else ""
 
@@ -209,7 +209,7 @@ class ConditionalChapter(Chapter):
         """Describe the strength and shape of dependence."""
         if not self.spec.copula.parameters:
             return []
-        fit, canvas, by_pair = self.fitted, self.canvas, hasattr(self.spec.copula, "pairs")
+        fit, canvas, by_pair = self.fitted, self.canvas, bool(self.spec.copula.edges)
         text = (
             "Kendall's tau runs from −1 to 1, and is 0 under independence. Tail dependence is the limiting "
             "chance that one response is extreme when the other is."

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+from copmodels.arguments import checked_count, checked_level, generator
 from copmodels.errors import InputError, choose
 from copmodels.files import PathLike
-from copmodels.margins.base import checked_level
-from copmodels.repetition import checked_count, generator
 from copmodels.reporting.document.numbers import DIGITS, check_digits
 from copmodels.reporting.labels import Labels
 

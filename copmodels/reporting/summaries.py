@@ -158,7 +158,7 @@ def dependence_table(fit: Fit, alpha: float) -> list[Table]:
     if not spec.copula.parameters:
         return []
     varies = not all(e.design.is_constant for e in spec.equations if e.response is None)
-    by_pair = hasattr(spec.copula, "pairs")
+    by_pair = bool(spec.copula.edges)
     table = average_dependence(
         fit, alpha, ["tau"] if by_pair else list(MEASURES) if varies else None
     ).rename_axis([None, None])

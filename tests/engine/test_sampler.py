@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from copmodels.engine.mcmc.approximation import Normal, climb, fit_normal
+from copmodels.engine.mcmc.approximation import Approximation, climb, fit_normal
 from copmodels.engine.mcmc.convergence import Schedule, run_chains
 from copmodels.engine.mcmc.sampler import Hamiltonian, Mirrored, warmed_up
 
@@ -27,7 +27,7 @@ def two_modes(points, order):
 
 
 def standard(size):
-    return Normal(np.zeros(size), np.eye(size))
+    return Approximation(np.zeros(size), np.eye(size))
 
 
 @pytest.mark.parametrize("kind", [Mirrored, Hamiltonian])
@@ -67,7 +67,7 @@ def test_a_second_mode_shows_in_rhat():
 
 def test_gradients_take_over_from_a_proposal_that_stalls():
     rng = np.random.default_rng(0)
-    poor = Mirrored(skewed, Normal(np.zeros(3), 0.15 * MIXING), np.zeros((8, 3)), rng)
+    poor = Mirrored(skewed, Approximation(np.zeros(3), 0.15 * MIXING), np.zeros((8, 3)), rng)
     run = run_chains([poor], lambda raw: raw, Schedule(8, progress=False))
     assert run.method == Hamiltonian.name and run.rhat.max() < 1.01 and run.ess.min() > 1000
     np.testing.assert_allclose(

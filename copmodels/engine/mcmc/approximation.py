@@ -14,7 +14,7 @@ Target = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 """Gives points' log densities, minus infinity outside the model, and for order 1 their gradients."""
 
 
-class Normal(NamedTuple):
+class Approximation(NamedTuple):
     """The distribution of ``centre + root @ z``, where z is standard normal."""
 
     centre: np.ndarray
@@ -82,22 +82,24 @@ def climb(target: Target, start: np.ndarray, maxiter: int = 300) -> tuple[np.nda
 
 
 @quiet
-def _improved(target: Target, normal: Normal, count: int, rng: np.random.Generator) -> tuple[Normal, float]:
+def _improved(
+    target: Target, normal: Approximation, count: int, rng: np.random.Generator
+) -> tuple[Approximation, float]:
     """Take a Newton step with the gradient's average slope over draws. Also return how far it went."""
     z = rng.standard_normal((count, len(normal.centre)))
     value, gradient = normal.whitened(target)(z, 1)
     inside = np.isfinite(value)
     if inside.mean() < 0.7:
-        return Normal(normal.centre, 0.3 * normal.root), np.inf
+        return Approximation(normal.centre, 0.3 * normal.root), np.inf
     fitted = np.linalg.lstsq(np.column_stack([np.ones(count), z])[inside], gradient[inside])[0]
     values, vectors = np.linalg.eigh(-0.5 * (fitted[1:] + fitted[1:].T))
     values = np.clip(values, 0.25, 100.0)
     step = np.clip(fitted[0] @ vectors / values, -2.0, 2.0)
     distance = max(np.abs(np.log(values)).max(), np.abs(step).max())
-    return Normal(normal.at(vectors @ step), normal.root @ vectors / np.sqrt(values)), distance
+    return Approximation(normal.at(vectors @ step), normal.root @ vectors / np.sqrt(values)), distance
 
 
-def fit_normal(target: Target, guess: Normal, rng: np.random.Generator) -> Normal:
+def fit_normal(target: Target, guess: Approximation, rng: np.random.Generator) -> Approximation:
     """Return the variational normal approximation, from a guess near a mode.
 
     Under it the gradient averages zero, and its regression on the points is minus the precision.

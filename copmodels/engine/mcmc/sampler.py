@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from copmodels.engine.mcmc.approximation import Normal, Target, climb, fit_normal, matrix_power
+from copmodels.engine.mcmc.approximation import Approximation, Target, climb, fit_normal, matrix_power
 from copmodels.numerics.branches import quiet
 
 # A mode this far below the best, in log density, holds too little mass to be given a chain.
@@ -32,7 +32,9 @@ class Mirrored:
 
     name = "independence Metropolis"
 
-    def __init__(self, target: Target, normal: Normal, points: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(
+        self, target: Target, normal: Approximation, points: np.ndarray, rng: np.random.Generator
+    ) -> None:
         self.target, self.normal, self.points, self.rng = target, normal, points, rng
         # Heavy tails waste more proposals the more dimensions there are.
         self.df = 6.0 + 2.0 * points.shape[1]
@@ -84,7 +86,9 @@ class Hamiltonian:
     name = "Hamiltonian Monte Carlo"
     persistence = 2.5
 
-    def __init__(self, target: Target, normal: Normal, points: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(
+        self, target: Target, normal: Approximation, points: np.ndarray, rng: np.random.Generator
+    ) -> None:
         self.target, self.root, self.points, self.rng = target, normal.root, points.copy(), rng
         self._value, self._gradient = target(points, 1)
         self._steps = np.full(len(points), points.shape[1] ** -0.25)
@@ -146,7 +150,7 @@ Sampler = Mirrored | Hamiltonian
 
 
 def warmed_up(
-    target: Target, guess: Normal, starts: np.ndarray, chains: int, rng: np.random.Generator
+    target: Target, guess: Approximation, starts: np.ndarray, chains: int, rng: np.random.Generator
 ) -> Sampler:
     """Return the cheaper sampler that suits a target, with its chains ready to draw.
 
@@ -156,7 +160,7 @@ def warmed_up(
     ends, heights = climb(guess.whitened(target), guess.standard(starts))
     order = np.argsort(-heights)
     modes = guess.at(ends[order[heights[order] >= heights.max() - NEGLIGIBLE]])
-    normal = fit_normal(target, Normal(modes[0], guess.root), rng)
+    normal = fit_normal(target, Approximation(modes[0], guess.root), rng)
     modes = modes[np.linspace(0, len(modes) - 1, chains).round().astype(int)]
     points = modes + 1.3 * rng.standard_normal(modes.shape) @ normal.root.T
     points = np.where(np.isfinite(target(points, 0)[0])[:, None], points, modes)

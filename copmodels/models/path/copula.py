@@ -28,9 +28,12 @@ class Recursive(Unstructured):
     def __init__(self, base: Any, names: Sequence[str], parents: Sequence[Sequence[int]]) -> None:
         super().__init__(base, names)
         self.parents = [list(own) for own in parents]
-        self.pairs: list[Any] = [(source, target) for target, own in enumerate(parents) for source in own]
-        self.sources, self.targets = np.transpose(self.pairs)
-        slopes = (Parameter(f"theta({names[j]},{names[i]})", ceiling=1e5) for j, i in self.pairs)
+        self.edges = [(source, target) for target, own in enumerate(parents) for source in own]
+        self.sources, self.targets = np.transpose(self.edges)
+        slopes = (
+            Parameter(f"theta({names[j]},{names[i]})", ceiling=1e5, shared_name="theta")
+            for j, i in self.edges
+        )
         self.parameters = (*slopes, *base.parameters[1:])
 
     def for_responses(self, names: Sequence[str]) -> Copula:
@@ -40,7 +43,7 @@ class Recursive(Unstructured):
         """Return (I - B)⁻¹, which is the Cholesky factor of the covariance of y."""
         values = np.stack(np.broadcast_arrays(*map(value_of, slopes)), axis=-1)
         form = np.zeros((*values.shape[:-1], 1, 1)) + np.eye(self.max_dim)
-        for a, (source, target) in enumerate(self.pairs):
+        for a, (source, target) in enumerate(self.edges):
             form[..., target, :] += values[..., a, None] * form[..., source, :]
         return form
 
@@ -77,7 +80,7 @@ class Recursive(Unstructured):
         z, variances = [self.radial.score(column, *shape) for column in x], self._variances(slopes)
         y = [np.sqrt(variance) * score for variance, score in zip(variances, z)]
         errors = list(y)
-        for slope, (source, target) in zip(slopes, self.pairs):
+        for slope, (source, target) in zip(slopes, self.edges):
             errors[target] = errors[target] - slope * y[source]
         square = total(error**2 for error in errors)
         joint = chain(lambda square, *shape: self.radial.log_kernel(square, len(x), *shape), square, *shape)

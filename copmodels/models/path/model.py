@@ -10,6 +10,7 @@ import pandas as pd
 
 from copmodels import copulas
 from copmodels import margins as margin_families
+from copmodels.arguments import checked_count
 from copmodels.engine.covariance import Covariance
 from copmodels.engine.stages import Settings
 from copmodels.errors import FormulaError, InputError, choose
@@ -24,7 +25,6 @@ from copmodels.models.path.fit import PathFit
 from copmodels.models.path.results import PathResults
 from copmodels.models.path.specification import PathSpecification
 from copmodels.models.path.structure import Structure
-from copmodels.repetition import checked_count
 
 
 def _specify(sample: Sample, margins: Any, copula: Any) -> PathSpecification:

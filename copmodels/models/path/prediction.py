@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from copmodels.arguments import checked_level
 from copmodels.errors import InputError, choose
 from copmodels.inference.diagnostics import SCALES
-from copmodels.margins.base import checked_level
 from copmodels.models.path.conditioning import regression
 from copmodels.models.path.fit import PathFit
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from copmodels import copulas, margins
+from copmodels.arguments import checked_count
 from copmodels.engine.newton import Status
 from copmodels.errors import DataError, InputError, UnsupportedError
 from copmodels.fitted.fit import information_criteria
@@ -16,7 +17,7 @@ from copmodels.models.path.conditioning import regression
 from copmodels.models.path.fit import PathFit
 from copmodels.models.path.prediction import values_of
 from copmodels.models.path.specification import PathSpecification
-from copmodels.repetition import BATCH_VALUES, Repetition, checked_count
+from copmodels.repetition import BATCH_VALUES, Repetition
 
 METHODS = ("copula", "least squares")
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from copmodels import copulas
 from copmodels import margins as margin_families
+from copmodels.arguments import checked_count
 from copmodels.engine.covariance import Covariance
 from copmodels.engine.stages import OPTIMISERS, Settings
 from copmodels.errors import InputError, UnsupportedError, choose
@@ -23,10 +24,10 @@ from copmodels.inference.hypotheses import TestResult
 from copmodels.models.base import Model, read_sample
 from copmodels.models.conditional import ConditionalResults
 from copmodels.models.path.model import path_model_of
-from copmodels.models.presentation import RegressionPlots
+from copmodels.models.plots import RegressionPlots
 from copmodels.models.process import QuantileProcess
 from copmodels.models.resampled import RegressionBootstrap
-from copmodels.repetition import Repetition, checked_count
+from copmodels.repetition import Repetition
 from copmodels.reporting.document import Summary
 from copmodels.reporting.summaries import regression_summary
 

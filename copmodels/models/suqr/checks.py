@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from copmodels.arguments import checked_level
 from copmodels.engine.mcmc.convergence import diagnose
 from copmodels.fitted.notices import rotation_hint
-from copmodels.margins.base import checked_level
 from copmodels.models.suqr.posterior import Posterior
 from copmodels.numerics.branches import quiet
 from copmodels.predict.dependence import distinct_pairs, measures
@@ -129,7 +129,7 @@ def _missed_quantiles(posterior: Posterior) -> list[str]:
 
 def _wrong_sign(posterior: Posterior) -> list[str]:
     spec = posterior.spec
-    if not spec.copula.independence_on_boundary or hasattr(spec.copula, "pairs"):
+    if not spec.copula.independence_on_boundary or bool(spec.copula.edges):
         return []
     return [hint.strip()] if (hint := rotation_hint(posterior.fit)) else []
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from copmodels import copulas as copula_families
 from copmodels import margins
+from copmodels.arguments import checked_count, generator
 from copmodels.engine.mcmc.convergence import Schedule
 from copmodels.engine.objective import Objective
 from copmodels.errors import FitWarning, InputError, choose
@@ -26,7 +27,7 @@ from copmodels.models.suqr.posterior import KINDS, sample_posterior
 from copmodels.models.suqr.priors import Prior, read_prior
 from copmodels.models.suqr.results import SUQRResults
 from copmodels.predict.scenario import Law
-from copmodels.repetition import checked_count, generator, progress_bar
+from copmodels.repetition import progress_bar
 
 __all__ = ["SUQR", "Prior", "SUQRResults", "suqr_table"]
 

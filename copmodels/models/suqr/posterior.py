@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from copmodels.engine.mcmc.approximation import Normal, Target
+from copmodels.engine.mcmc.approximation import Approximation, Target
 from copmodels.engine.mcmc.convergence import Run, Schedule, Standard, run_chains
 from copmodels.engine.mcmc.sampler import Sampler, warmed_up
 from copmodels.engine.newton import Status, maximise, spectrum
@@ -125,7 +125,7 @@ def _sampler(
     scores, predictors = objective.scores(starts[0]), objective.predictors
     units = np.repeat([p.unit for p in predictors], [p.size for p in predictors])
     values, vectors = spectrum(scores.T @ scores + prior.precision(starts[0]) + np.diag(units**-2.0))
-    guess = Normal(starts[0], vectors / np.sqrt(np.maximum(values, 1e-14)))
+    guess = Approximation(starts[0], vectors / np.sqrt(np.maximum(values, 1e-14)))
     return warmed_up(log_posterior(objective, prior), guess, starts, chains, rng)
 
 

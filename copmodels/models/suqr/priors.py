@@ -180,9 +180,9 @@ def _uniform_tau(copula: Copula, k: int) -> Curve:
 
 
 def _dependence_curves(copula: Any) -> list[Curve]:
-    if hasattr(copula, "pairs"):
+    if bool(copula.edges):
         # These independent betas on the partial correlations make the matrix uniform: LKJ(1).
-        betas: list[Curve] = [partial(_symmetric_beta, (copula.max_dim - j) / 2) for j, _ in copula.pairs]
+        betas: list[Curve] = [partial(_symmetric_beta, (copula.max_dim - j) / 2) for j, _ in copula.edges]
         return betas + _dependence_curves(copula.base)[1:]
     keys = [(type(copula), copula.name, parameter) for parameter in copula.parameters]
     for k, key in enumerate(keys):

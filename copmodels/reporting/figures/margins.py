@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from copmodels.arguments import checked_level, generator
 from copmodels.errors import UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.uncertainty import Uncertainty, critical_value
 from copmodels.inference.diagnostics import residuals
-from copmodels.margins.base import Observed, checked_level
+from copmodels.margins.base import Observed
 from copmodels.numerics.branches import quiet
 from copmodels.predict.prediction import predictions
 from copmodels.predict.profiles import HELD, Profile, spelled, variables_of
 from copmodels.predict.scenario import Law
 from copmodels.predict.simulation import simulated
-from copmodels.repetition import generator
 from copmodels.reporting.document.blocks import Figure
 from copmodels.reporting.figures.canvas import Canvas, chosen_responses, equally_weighted, representative
 from copmodels.reporting.plotting import framing, painters

@@ -1,0 +1,47 @@
+"""Checking what users pass: counts, levels, seeds, and one value or several."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from copmodels.errors import InputError
+
+Item = TypeVar("Item")
+Seed: TypeAlias = int | np.random.Generator | None
+"""A seed or a Generator. None gives fresh randomness."""
+Names: TypeAlias = str | Iterable[str] | None
+"""One name or several. None leaves the choice to the package."""
+
+
+def as_list(given: Item | Iterable[Item]) -> list[Item]:
+    """Return one value, or several, as a list. Text and dicts count as one."""
+    if isinstance(given, np.ndarray):
+        return np.atleast_1d(given).tolist()
+    if pd.api.types.is_list_like(given) and not isinstance(given, dict):
+        return list(given)  # type: ignore[arg-type]
+    return [given]  # type: ignore[list-item]
+
+
+def checked_count(count: object, what: str, least: int = 1) -> int:
+    """Return a whole number that a user gave."""
+    if not isinstance(count, Integral) or isinstance(count, bool) or int(count) < least:
+        raise InputError(f"{what} must be a whole number of at least {least}, not {count!r}.")
+    return int(count)
+
+
+def checked_level(q: object, what: str = "The quantile level q") -> float:
+    """Return a probability that must lie strictly between 0 and 1."""
+    if not isinstance(q, float | int | np.floating) or not 0 < q < 1:
+        raise InputError(f"{what} must be a number strictly between 0 and 1, such as 0.9; got {q!r}.")
+    return float(q)
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    """Return the Generator that a user's seed or Generator stands for."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"rng must be a whole number of 0 or more, or a Generator, not {rng!r}.") from error
