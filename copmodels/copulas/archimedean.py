@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import reduce
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from copmodels.copulas.base import MAX_DIM, Copula
 from copmodels.errors import InputError
 from copmodels.numerics.branches import patch, where
-from copmodels.numerics.jet import Real, chain, total, value_of
+from copmodels.numerics.jet import Floats, Real, chain, total, value_of
 from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.roots import invert
 from copmodels.numerics.special import (
@@ -52,7 +52,7 @@ def _log_polynomial(
     )
 
 
-def _log_gamma_draw(rng: np.random.Generator, shape: Any, size: tuple[int, ...]) -> np.ndarray:
+def _log_gamma_draw(rng: np.random.Generator, shape: Floats, size: tuple[int, ...]) -> np.ndarray:
     return np.log(rng.gamma(shape + 1.0, size=size)) - rng.exponential(size=size) / shape
 
 
@@ -75,7 +75,7 @@ class Archimedean(Copula):
         """Return the log of the size of a derivative of ψ. It may omit what the slopes make up for."""
         raise NotImplementedError
 
-    def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Any) -> np.ndarray:
+    def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Floats) -> np.ndarray:
         """Draw the log of the variable whose Laplace transform is ψ."""
         raise NotImplementedError
 
@@ -90,17 +90,17 @@ class Archimedean(Copula):
     def distribution(self, x: Sequence[Real], theta: Real) -> Real:
         return np.exp(self.log_derivative(self._log_sum(x, theta), theta, 0))
 
-    def corner(self, given: Sequence[Any], below: Sequence[Any], theta: Real) -> Any:
+    def corner(self, given: Sequence[Floats], below: Sequence[Floats], theta: Floats) -> Floats:
         joint = self.log_derivative(self._log_sum([*given, *below], theta), theta, len(given))
         return np.exp(
             joint - self.log_derivative(self._log_sum(given, theta), theta, len(given)) if given else joint
         )
 
-    def conditional_quantile(self, given: Sequence[Any], level: Any, theta: Real) -> Any:
+    def conditional_quantile(self, given: Sequence[Floats], level: Floats, theta: Floats) -> Floats:
         if len(given) == 1:
             return super().conditional_quantile(given, level, theta)
 
-        def log_corner(x: Any, log_s: Any, alone: Any, theta: Any) -> Any:
+        def log_corner(x: Floats, log_s: Floats, alone: Floats, theta: Floats) -> Floats:
             return (
                 self.log_derivative(logaddexp(log_s, self.generator(x, theta)[0]), theta, len(given)) - alone
             )
@@ -110,7 +110,9 @@ class Archimedean(Copula):
             log_corner, log_expit(level), log_s, self.log_derivative(log_s, theta, len(given)), theta
         )
 
-    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, theta: Real) -> list[Any]:
+    def sample(
+        self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, theta: Floats
+    ) -> list[Floats]:
         frailty = self.log_frailty(rng, shape, theta)
         draws = (np.log(rng.exponential(size=shape)) - frailty for _ in range(dim))
         return [log_odds_of(self.log_derivative(log_s, theta, 0)) for log_s in draws]
@@ -122,7 +124,7 @@ class Clayton(Archimedean):
     name = "clayton"
     parameters = (POSITIVE,)
 
-    def stated(self, dim: int, params: tuple[Any, ...]) -> tuple[Copula, Sequence[Any]]:
+    def stated(self, dim: int, params: Sequence[ArrayLike]) -> tuple[Copula, Sequence[np.ndarray]]:
         copula, (theta,) = super().stated(dim, params)
         return copula, [np.maximum(theta, 1e-30)]
 
@@ -152,13 +154,13 @@ class Clayton(Archimedean):
     def conditional(self, x: Sequence[Real], theta: Real) -> Real:
         return -odds_of_hazard(np.log1p(1.0 / theta) + self.log_gain(x, theta))
 
-    def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Real) -> np.ndarray:
+    def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Floats) -> np.ndarray:
         return _log_gamma_draw(rng, 1.0 / theta, shape)
 
-    def kendall(self, theta: Real) -> Any:
+    def kendall(self, theta: Floats) -> Floats:
         return theta / (theta + 2.0)
 
-    def tails(self, theta: Real) -> tuple[Any, Any]:
+    def tails(self, theta: Floats) -> tuple[Floats, Floats]:
         return 2.0 ** (-1.0 / theta), 0.0
 
 
@@ -191,16 +193,16 @@ class Gumbel(Archimedean):
         log_rise = log_softplus(theta * (log_softplus(-x[1]) - own)) - np.log(theta)
         return -odds_of_hazard(log_rise + np.log(np.exp(own + log_exprel(np.exp(log_rise))) + (theta - 1.0)))
 
-    def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Real) -> np.ndarray:
+    def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Floats) -> np.ndarray:
         # Kanter's representation of a positive stable variable.
         alpha, angle = 1.0 / theta, rng.uniform(0.0, np.pi, shape)
         mixing = special.xlogy(theta - 1.0, np.sin((1.0 - alpha) * angle) / rng.exponential(size=shape))
         return np.log(np.sin(alpha * angle)) - theta * np.log(np.sin(angle)) + mixing
 
-    def kendall(self, theta: Real) -> Any:
+    def kendall(self, theta: Floats) -> Floats:
         return 1.0 - 1.0 / theta
 
-    def tails(self, theta: Real) -> tuple[Any, Any]:
+    def tails(self, theta: Floats) -> tuple[Floats, Floats]:
         return 0.0, 2.0 - 2.0 ** (1.0 / theta)
 
 
@@ -229,14 +231,14 @@ class Joe(Archimedean):
         shared = np.log(1.0 - 1.0 / theta + 1e-300) + log_softplus(odds_of_hazard(own) - np.exp(other))
         return -odds_of_hazard(logaddexp(shared, other_hazard(other)))
 
-    def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Real) -> np.ndarray:
+    def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Floats) -> np.ndarray:
         # Sibuya's distribution is geometric, with a beta probability.
         rest = np.maximum(1.0 - 1.0 / theta, 1e-300)
         return _log_geometric_draw(
             rng, _log_gamma_draw(rng, 1.0 / theta, shape) - _log_gamma_draw(rng, rest, shape)
         )
 
-    def kendall(self, theta: Real) -> Any:
+    def kendall(self, theta: Floats) -> Floats:
         gap = 2.0 / theta - 1.0
         slope = (special.digamma(2.0 + gap) - special.digamma(2.0)) / gap
         near = special.polygamma(1, 2.0) + gap * (
@@ -244,7 +246,8 @@ class Joe(Archimedean):
         )
         return 1.0 - 2.0 / theta * np.where(np.abs(gap) < 1e-4, near, slope)
 
-    tails = Gumbel.tails
+    def tails(self, theta: Floats) -> tuple[Floats, Floats]:
+        return 0.0, 2.0 - 2.0 ** (1.0 / theta)
 
 
 class Frank(Archimedean):
@@ -259,7 +262,7 @@ class Frank(Archimedean):
         positive.parameters = (POSITIVE,)
         return positive if len(names) > 2 else self
 
-    def stated(self, dim: int, params: tuple[Any, ...]) -> tuple[Copula, Sequence[Any]]:
+    def stated(self, dim: int, params: Sequence[ArrayLike]) -> tuple[Copula, Sequence[np.ndarray]]:
         copula, (theta,) = super().stated(dim, params)
         if dim > 2 and np.any(theta < 0):
             raise InputError("For three or more responses, the frank copula needs theta of 0 or more.")
@@ -305,19 +308,21 @@ class Frank(Archimedean):
             np.abs(value_of(theta) * value_of(share)) < 0.5, share * log1p_ratio(-theta * share), strong
         )
 
-    def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Real) -> np.ndarray:
+    def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Floats) -> np.ndarray:
         # The logarithmic distribution is geometric, with probability exp(-theta · uniform).
         return _log_geometric_draw(rng, log_odds_of(-theta * rng.uniform(size=shape)))
 
-    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, theta: Real) -> list[Any]:
+    def sample(
+        self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, theta: Floats
+    ) -> list[Floats]:
         draws = super().sample(rng, shape, dim, np.maximum(np.abs(theta), 1e-30))
         return [np.where(theta < 0, -draws[0], draws[0]), *draws[1:]]
 
-    def kendall(self, theta: Real) -> Any:
+    def kendall(self, theta: Floats) -> Floats:
         size, square = np.abs(theta), theta * theta
         area = np.pi**2 / 6 + size * np.log(-np.expm1(-size)) - special.spence(-np.expm1(-size))
         series = theta * (1 / 9 - square * (1 / 900 - square / 52920))
         return np.where(size < 0.1, series, np.sign(theta) * (1.0 - 4.0 / size + 4.0 * area / square))
 
-    def tails(self, theta: Real) -> tuple[Any, Any]:
+    def tails(self, theta: Floats) -> tuple[Floats, Floats]:
         return 0.0, 0.0

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import product
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 from scipy.interpolate import make_interp_spline
 
+from copmodels.arguments import Seed
 from copmodels.copulas.rectangles import log_dependence, log_pair_probability
 from copmodels.errors import InputError
 from copmodels.numerics.branches import quiet
-from copmodels.numerics.jet import Real
+from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.parameters import Parameter, Reduction, checked, checked_log_odds
 from copmodels.numerics.quadrature import blockwise, integrate, tanh_sinh
 from copmodels.numerics.roots import invert
@@ -23,7 +24,8 @@ from copmodels.numerics.span import Span
 MAX_DIM = 50
 Pair = tuple[int, int]
 """The positions of two responses."""
-Box = Sequence[tuple[Any, Any]]
+Box = Sequence[tuple[Floats, Floats]]
+"""The lower and upper limit of each response, as log-odds."""
 _TAU_TABLES: dict[tuple[type, str, Parameter], tuple[np.ndarray, np.ndarray]] = {}
 
 
@@ -58,15 +60,15 @@ class Copula:
     by_pair = False
     radially_symmetric = False
 
-    def log_density(self, x: Sequence[Real], *params: Any) -> Real:
+    def log_density(self, x: Sequence[Real], *params: Real) -> Real:
         """Return the log density."""
         raise NotImplementedError
 
-    def distribution(self, x: Sequence[Real], *params: Any) -> Real:
+    def distribution(self, x: Sequence[Real], *params: Real) -> Real:
         """Return the distribution function."""
         raise NotImplementedError
 
-    def conditional(self, x: Sequence[Real], *params: Any) -> Real:
+    def conditional(self, x: Sequence[Real], *params: Real) -> Real:
         """Return the log-odds of P(V <= v | U = u), for two responses."""
         raise NotImplementedError
 
@@ -75,7 +77,7 @@ class Copula:
         return log_dependence(self, spans, params)
 
     def is_pairwise(self, are_points: Sequence[bool]) -> bool:
-        """Tell whether `log_likelihood` is a composite over pairs, given which responses are always points."""
+        """Tell whether `log_likelihood` sums over pairs, given which responses are always points."""
         return len(are_points) > 2 and bool(self.parameters) and not all(are_points)
 
     @property
@@ -93,18 +95,18 @@ class Copula:
         return self
 
     def reductions(self) -> list[Reduction[Copula]]:
-        """Return the simpler copulas, other than independence, that this becomes when one parameter is held."""
+        """Return the simpler copulas, bar independence, that this becomes when one parameter is held."""
         return []
 
     def involved(self, pair: Pair) -> list[int]:
         """Return the positions of the parameters on which the copula of one pair depends."""
         return list(range(len(self.parameters)))
 
-    def conditional_quantile(self, given: Sequence[Any], level: Any, *params: Any) -> Any:
+    def conditional_quantile(self, given: Sequence[Floats], level: Floats, *params: Floats) -> Floats:
         """Return the last response's quantile at `level`, given the others, all as log-odds."""
         return invert(lambda v, u, *params: self.conditional([u, v], *params), level, *given, *params)
 
-    def kendall(self, *params: Any) -> Any:
+    def kendall(self, *params: Floats) -> Floats:
         """Return Kendall's tau."""
         rule = tanh_sinh(1 / 8, 2.6)
 
@@ -118,7 +120,7 @@ class Copula:
 
         return self.by_interpolation(lambda *p: 4.0 * integrate(along_u, rule, *p) - 1.0, *params)
 
-    def tails(self, *params: Any) -> tuple[Any, Any]:
+    def tails(self, *params: Floats) -> tuple[Floats, Floats]:
         """Return the coefficients of lower and upper tail dependence."""
         # Far enough to show the limit, and near enough for plain arithmetic on probabilities.
         far = np.array(20.0)
@@ -127,12 +129,14 @@ class Copula:
         )
         return 2.0 * lower, 2.0 * upper
 
-    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, *params: Any) -> list[Any]:
+    def sample(
+        self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, *params: Floats
+    ) -> list[Floats]:
         """Draw each response's probability, as log-odds."""
         first, level = rng.logistic(size=(2, *shape))
         return [first, self.conditional_quantile([first], level, *params)]
 
-    def start(self, correlation: np.ndarray) -> list[Any]:
+    def start(self, correlation: np.ndarray) -> list[Floats]:
         """Return starting values from a batch of correlation matrices of normal scores."""
         pairs = np.triu_indices(correlation.shape[-1], 1)
         tau = (2 / np.pi * np.arcsin(correlation[:, pairs[0], pairs[1]])).mean(axis=1, keepdims=True)
@@ -154,15 +158,15 @@ class Copula:
         self.check_dim(len(names))
         return self
 
-    def among(self, kept: Sequence[int], *params: Any) -> tuple[Copula, Sequence[Any]]:
+    def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Real]]:
         """Return the copula of some responses, in the order given, and its parameters."""
         return self, params
 
-    def corner(self, given: Sequence[Any], below: Sequence[Any], *params: Any) -> Any:
+    def corner(self, given: Sequence[Floats], below: Sequence[Floats], *params: Floats) -> Floats:
         """Return P(the last responses are at most `below` | the first equal `given`), for values only."""
         raise NotImplementedError
 
-    def box(self, given: Sequence[Any], limits: Box, *params: Any) -> Any:
+    def box(self, given: Sequence[Floats], limits: Box, *params: Floats) -> Floats:
         """Return P(the last responses lie within `limits` | the first equal `given`), for values only.
 
         Each limit is a pair of log-odds, which may be infinite.
@@ -187,7 +191,7 @@ class Copula:
         )
         return np.clip(sum(terms), 0.0, 1.0)
 
-    def by_interpolation(self, function: Any, *params: Any) -> Any:
+    def by_interpolation(self, function: Callable[..., Floats], *params: Floats) -> Floats:
         """Return a slow, smooth function of the parameters, from a table where it has many rows."""
         if len(params) > 1 or np.size(params[0]) <= 64:
             return function(*params)
@@ -220,12 +224,14 @@ class Copula:
     def __repr__(self) -> str:
         return f"<{self.name} copula>"
 
-    def stated(self, dim: int, params: tuple[Any, ...]) -> tuple[Copula, Sequence[Any]]:
+    def stated(self, dim: int, params: Sequence[ArrayLike]) -> tuple[Copula, Sequence[np.ndarray]]:
         """Check the parameters that a user gives for `dim` responses; return a copula and its values."""
         self.check_dim(dim)
         return self, checked(self, params)
 
-    def _rows(self, method: Any, u: Any, params: tuple[Any, ...], dim: int | None = None) -> np.ndarray:
+    def _rows(
+        self, method: Callable[..., Floats], u: ArrayLike, params: Sequence[ArrayLike], dim: int | None = None
+    ) -> np.ndarray:
         x = list(np.moveaxis(np.atleast_1d(checked_log_odds(u)), -1, 0))
         if dim not in (None, len(x)):
             raise InputError(f"This function is defined for two responses, and u has {len(x)} columns.")
@@ -233,46 +239,46 @@ class Copula:
         return blockwise(lambda *a: method(copula, a[: len(x)], *a[len(x) :]), *x, *values)[()]
 
     @quiet
-    def logpdf(self, u: Any, *params: Any) -> np.ndarray:
+    def logpdf(self, u: ArrayLike, *params: ArrayLike) -> np.ndarray:
         """Return the log density at the rows of `u`, of shape (n, d)."""
         return self._rows(lambda copula, x, *p: copula.log_density(_finite(x), *p), u, params)
 
-    def pdf(self, u: Any, *params: Any) -> np.ndarray:
+    def pdf(self, u: ArrayLike, *params: ArrayLike) -> np.ndarray:
         """Return the density at the rows of `u`, of shape (n, d)."""
         return np.exp(self.logpdf(u, *params))
 
     @quiet
-    def cdf(self, u: Any, *params: Any) -> np.ndarray:
+    def cdf(self, u: ArrayLike, *params: ArrayLike) -> np.ndarray:
         """Return the distribution function at the rows of `u`, of shape (n, d)."""
         return self._rows(lambda copula, x, *p: copula.box([], [(-np.inf, end) for end in x], *p), u, params)
 
     @quiet
-    def hfunc(self, u: Any, *params: Any, given: int = 0) -> np.ndarray:
+    def hfunc(self, u: ArrayLike, *params: ArrayLike, given: int = 0) -> np.ndarray:
         """Return P(V <= v | U = u) = dC/du at rows (u, v); with ``given=1``, P(U <= u | V = v)."""
 
-        def h(copula: Copula, x: Sequence[Any], *params: Any) -> Any:
+        def h(copula: Copula, x: Sequence[Floats], *params: Floats) -> Floats:
             copula, values = copula.among([given, 1 - given], *params)
             return copula.box(_finite([x[given]]), [(-np.inf, x[1 - given])], *values)
 
         return self._rows(h, u, params, dim=2)
 
     @quiet
-    def hinv(self, u: Any, *params: Any, given: int = 0) -> np.ndarray:
+    def hinv(self, u: ArrayLike, *params: ArrayLike, given: int = 0) -> np.ndarray:
         """Invert `hfunc`: return v at rows (u, p); with ``given=1``, u at rows (p, v)."""
 
-        def inverse(copula: Copula, x: Sequence[Any], *params: Any) -> Any:
+        def inverse(copula: Copula, x: Sequence[Floats], *params: Floats) -> Floats:
             copula, values = copula.among([given, 1 - given], *params)
             return special.expit(copula.conditional_quantile(_finite([x[given]]), x[1 - given], *values))
 
         return self._rows(inverse, u, params, dim=2)
 
     @quiet
-    def tau(self, *params: Any) -> np.ndarray:
+    def tau(self, *params: ArrayLike) -> np.ndarray:
         """Return Kendall's tau."""
         return np.asarray(self.kendall(*checked(self, params)))[()]
 
     @quiet
-    def tau_inverse(self, tau: Any, *others: Any) -> np.ndarray:
+    def tau_inverse(self, tau: ArrayLike, *others: ArrayLike) -> np.ndarray:
         """Return the theta that has Kendall's `tau`, given the values of any other parameters."""
         if not self.parameters:
             raise InputError(f"The {self.name} copula has no parameter.")
@@ -293,14 +299,14 @@ class Copula:
         return first.from_predictor(eta)[()]
 
     @quiet
-    def tail_dependence(self, *params: Any) -> tuple[np.ndarray, np.ndarray]:
+    def tail_dependence(self, *params: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Return the coefficients of lower and upper tail dependence."""
         values = checked(self, params)
         lower, upper, *_ = np.broadcast_arrays(*self.tails(*values), *values)
         return lower[()], upper[()]
 
     @quiet
-    def rvs(self, *params: Any, size: int | None = None, dim: int = 2, rng: Any = None) -> np.ndarray:
+    def rvs(self, *params: ArrayLike, size: int | None = None, dim: int = 2, rng: Seed = None) -> np.ndarray:
         """Draw `size` rows of `dim` probabilities. Parameters may differ by row."""
         copula, values = self.stated(dim, params)
         shape = np.broadcast_shapes(*map(np.shape, values), (1,) if size is None else size)
@@ -309,6 +315,6 @@ class Copula:
         )
 
 
-def _finite(x: Sequence[Any]) -> list[Any]:
+def _finite(x: Sequence[Floats]) -> list[Floats]:
     """Move probabilities of exactly 0 or 1 to the nearest that a float can tell from them."""
     return [np.clip(column, -745.0, 745.0) for column in x]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -10,7 +9,7 @@ from scipy import special
 from copmodels.copulas.archimedean import ABOVE_ONE, POSITIVE, Clayton, Gumbel, Joe
 from copmodels.copulas.base import Copula
 from copmodels.numerics.branches import where
-from copmodels.numerics.jet import Real, value_of
+from copmodels.numerics.jet import Floats, Real, value_of
 from copmodels.numerics.parameters import Parameter, Reduction
 from copmodels.numerics.quadrature import integrate, tanh_sinh
 from copmodels.numerics.special import (
@@ -58,10 +57,10 @@ class FGM(Copula):
             (v + not_v * (plus * not_u + minus * u)) / (not_v + v * (minus * not_u + plus * u))
         )
 
-    def kendall(self, theta: Real) -> Any:
+    def kendall(self, theta: Floats) -> Floats:
         return 2.0 * theta / 9.0
 
-    def tails(self, theta: Real) -> tuple[Any, Any]:
+    def tails(self, theta: Floats) -> tuple[Floats, Floats]:
         return 0.0, 0.0
 
 
@@ -87,12 +86,12 @@ class AMH(Copula):
         above = (rest + theta * u) ** 2 + theta * v * (rest + theta * u * (1.0 + not_u))
         return x[1] + np.log((rest + theta * v) / above)
 
-    def kendall(self, theta: Real) -> Any:
+    def kendall(self, theta: Floats) -> Floats:
         series = sum(4 / 3 * theta**k / (k * (k + 1) * (k + 2)) for k in range(1, 10))
         direct = 1.0 - 2.0 * (theta + special.xlog1py((1.0 - theta) ** 2, -theta)) / (3.0 * theta**2)
         return np.where(np.abs(theta) < 0.05, series, direct)
 
-    def tails(self, theta: Real) -> tuple[Any, Any]:
+    def tails(self, theta: Floats) -> tuple[Floats, Floats]:
         return 0.5 * (theta == 1), 0.0
 
 
@@ -126,11 +125,11 @@ class Plackett(Copula):
         log_spread = np.log(4.0 * theta) + x[1] - 2.0 * softplus(x[1])
         return -2.0 * np.arcsinh(self._lean(x, theta)[1] * np.exp(-0.5 * log_spread))
 
-    def kendall(self, theta: Real) -> Any:
+    def kendall(self, theta: Floats) -> Floats:
         # Strong positive dependence is the easier integral, and 1 / theta mirrors it.
         return np.sign(theta - 1.0) * super().kendall(np.maximum(theta, 1.0 / theta))
 
-    def tails(self, theta: Real) -> tuple[Any, Any]:
+    def tails(self, theta: Floats) -> tuple[Floats, Floats]:
         return 0.0, 0.0
 
 
@@ -161,7 +160,7 @@ class Galambos(Copula):
         second, _, own, other = self._terms(x, theta)
         return -odds_of_hazard(logaddexp(second + _log_rest(other), other_hazard(own + np.log1p(theta))))
 
-    def kendall(self, theta: Real) -> Any:
+    def kendall(self, theta: Floats) -> Floats:
         def integrand(s: np.ndarray, theta: np.ndarray) -> np.ndarray:
             # Pickands' integral, with the log-odds of its variable stretched to the width of the peak.
             x = s / (1.0 + theta)
@@ -172,7 +171,7 @@ class Galambos(Copula):
 
         return self.by_interpolation(lambda theta: integrate(integrand, tanh_sinh(1 / 16, 3.6), theta), theta)
 
-    def tails(self, theta: Real) -> tuple[Any, Any]:
+    def tails(self, theta: Floats) -> tuple[Floats, Floats]:
         return 0.0, 2.0 ** (-1.0 / theta)
 
 
@@ -205,10 +204,10 @@ class BB1(Copula):
         clayton = np.log1p(1.0 / theta) + log_softplus(log_expit(first) + odds_of_hazard(log_rise))
         return -odds_of_hazard(logaddexp(clayton, np.log(delta - 1.0 + 1e-300) + log_rise))
 
-    def kendall(self, theta: Real, delta: Real) -> Any:
+    def kendall(self, theta: Floats, delta: Floats) -> Floats:
         return 1.0 - 2.0 / (delta * (theta + 2.0))
 
-    def tails(self, theta: Real, delta: Real) -> tuple[Any, Any]:
+    def tails(self, theta: Floats, delta: Floats) -> tuple[Floats, Floats]:
         return 2.0 ** (-1.0 / (theta * delta)), 2.0 - 2.0 ** (1.0 / delta)
 
 
@@ -252,7 +251,7 @@ class BB7(Copula):
         )
         return -odds_of_hazard(logaddexp(joe, np.log1p(1.0 / delta) + log_gain))
 
-    def kendall(self, theta: Real, delta: Real) -> Any:
+    def kendall(self, theta: Floats, delta: Floats) -> Floats:
         def ratio(x: np.ndarray, theta: np.ndarray, delta: np.ndarray) -> np.ndarray:
             """Return the generator over the size of its slope."""
             log_w = other_hazard(log_softplus(x) + np.log(theta))
@@ -261,5 +260,5 @@ class BB7(Copula):
 
         return 1.0 - 4.0 * integrate(ratio, tanh_sinh(1 / 16), theta, delta)
 
-    def tails(self, theta: Real, delta: Real) -> tuple[Any, Any]:
+    def tails(self, theta: Floats, delta: Floats) -> tuple[Floats, Floats]:
         return 2.0 ** (-1.0 / delta), 2.0 - 2.0 ** (1.0 / theta)

@@ -1,16 +1,16 @@
 """The Gaussian and t copulas with one correlation, and independence."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from copmodels.copulas.base import MAX_DIM, Box, Copula
 from copmodels.copulas.radial import NORMAL, STUDENT, Radial
 from copmodels.copulas.unstructured import Unstructured, partial_correlations
 from copmodels.errors import InputError
-from copmodels.numerics.jet import Real, chain, total
+from copmodels.numerics.jet import Floats, Real, chain, total
 from copmodels.numerics.parameters import Parameter, Reduction
 
 CORRELATION = Parameter("theta", "atanh", ceiling=8.0)
@@ -31,25 +31,25 @@ class Independence(Copula):
     def conditional(self, x: Sequence[Real]) -> Real:
         return x[1] + 0.0 * x[0]
 
-    def conditional_quantile(self, given: Sequence[Any], level: Any) -> Any:
+    def conditional_quantile(self, given: Sequence[Floats], level: Floats) -> Floats:
         return level + 0.0 * sum(given)
 
-    def box(self, given: Sequence[Any], limits: Box) -> Any:
+    def box(self, given: Sequence[Floats], limits: Box) -> Floats:
         single = super().box
         return np.prod(np.broadcast_arrays(*[single([], [ends]) for ends in limits]), axis=0) + 0.0 * sum(
             given
         )
 
-    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], dim: int) -> list[Any]:
+    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], dim: int) -> list[Floats]:
         return list(rng.logistic(size=(dim, *shape)))
 
-    def kendall(self) -> Any:
+    def kendall(self) -> Floats:
         return 0.0
 
-    def tails(self) -> tuple[Any, Any]:
+    def tails(self) -> tuple[Floats, Floats]:
         return 0.0, 0.0
 
-    def start(self, correlation: np.ndarray) -> list[Any]:
+    def start(self, correlation: np.ndarray) -> list[Floats]:
         return []
 
 
@@ -69,11 +69,14 @@ class Elliptical(Copula):
         # With one correlation, the plain and the exchangeable forms are the same model.
         return self.name.removesuffix("_exchangeable")
 
+    def reductions(self) -> list[Reduction["Elliptical"]]:
+        return []
+
     def for_responses(self, names: Sequence[str]) -> Copula:
         self.check_dim(len(names))
         return Unstructured(self, names) if self.by_pair and len(names) > 2 else self
 
-    def stated(self, dim: int, params: tuple[Any, ...]) -> tuple[Copula, Sequence[Any]]:
+    def stated(self, dim: int, params: Sequence[ArrayLike]) -> tuple[Copula, Sequence[np.ndarray]]:
         copula, (theta, *shape) = super().stated(dim, params)
         if theta.shape == (dim, dim) and np.allclose(np.diag(theta), 1):
             if not np.allclose(theta, theta.T) or np.linalg.eigvalsh(theta)[0] <= 0:
@@ -107,37 +110,39 @@ class Elliptical(Copula):
         residual = (second - theta * first) / (stretch * np.sqrt((1.0 - theta) * (1.0 + theta)))
         return self.radial.log_odds(residual, *remaining)
 
-    def _factor(self, dim: int, theta: Any) -> np.ndarray:
+    def _factor(self, dim: int, theta: Floats) -> np.ndarray:
         """Return the Cholesky factor of the correlation matrix, in closed form."""
         theta, k = np.asarray(theta)[..., None], np.arange(dim)
         diagonal = np.sqrt((1 - theta) * (1 + k * theta) / (1 + (k - 1) * theta))
         below = theta * (1 - theta) / (1 + (k - 1) * theta) / diagonal
         return np.tri(dim, k=-1) * below[..., None, :] + np.eye(dim) * diagonal[..., None, :]
 
-    def conditional_quantile(self, given: Sequence[Any], level: Any, theta: Real, *shape: Real) -> Any:
+    def conditional_quantile(
+        self, given: Sequence[Floats], level: Floats, theta: Floats, *shape: Floats
+    ) -> Floats:
         return self.radial.conditional_quantile(self._factor(len(given) + 1, theta), given, level, shape)
 
-    def box(self, given: Sequence[Any], limits: Box, theta: Real, *shape: Real) -> Any:
+    def box(self, given: Sequence[Floats], limits: Box, theta: Floats, *shape: Floats) -> Floats:
         dim = len(given) + len(limits)
         if dim <= 2:
             return super().box(given, limits, theta, *shape)
         return self.radial.box(self._factor(dim, theta), given, limits, shape)
 
     def sample(
-        self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, theta: Real, *radial_shape: Real
-    ) -> list[Any]:
+        self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, theta: Floats, *radial_shape: Floats
+    ) -> list[Floats]:
         noise = rng.standard_normal((dim, *shape))
         mean = noise.mean(axis=0)
         normals = np.sqrt(1 - theta) * (noise - mean) + np.sqrt(1 + (dim - 1) * theta) * mean
         return self.radial.mixed(rng, normals, radial_shape)
 
-    def kendall(self, theta: Real, *shape: Real) -> Any:
+    def kendall(self, theta: Floats, *shape: Floats) -> Floats:
         return 2 / np.pi * np.arcsin(theta) + 0.0 * sum(shape)
 
-    def tails(self, theta: Real, *shape: Real) -> tuple[Any, Any]:
+    def tails(self, theta: Floats, *shape: Floats) -> tuple[Floats, Floats]:
         return (self.radial.tail(theta, *shape),) * 2
 
-    def start(self, correlation: np.ndarray) -> list[Any]:
+    def start(self, correlation: np.ndarray) -> list[Floats]:
         dim = correlation.shape[-1]
         mean = (correlation.sum(axis=(1, 2)) - dim) / (dim * (dim - 1))
         return [mean[:, None], *self.radial.start]
@@ -158,7 +163,7 @@ class StudentT(Elliptical):
     parameters = (CORRELATION, Parameter("df", "log", above="a Gaussian copula"))
     radial = STUDENT
 
-    def reductions(self) -> list[Reduction[Copula]]:
+    def reductions(self) -> list[Reduction[Elliptical]]:
         return [Reduction("df", np.inf, Gaussian())]
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from copmodels.numerics.jet import Jet, Real, compose, order_of, seeded, value_of
+from copmodels.copulas.base import Box
+from copmodels.numerics.jet import Floats, Jet, Real, compose, order_of, seeded, value_of
 from copmodels.numerics.quadrature import blockwise, integrate, tanh_sinh
 from copmodels.numerics.special import HALF_LOG_2PI
 from copmodels.numerics.tails import (
@@ -33,7 +33,7 @@ def _points(dim: int) -> np.ndarray:
 class Radial:
     """A spherical distribution. Its methods take its shape parameters last."""
 
-    start: tuple[Any, ...] = ()
+    start: tuple[np.ndarray, ...] = ()
 
     def score(self, x: Real, *shape: Real) -> Real:
         """Return one coordinate's quantile at log-odds x."""
@@ -51,11 +51,11 @@ class Radial:
         """Return the scale and shape of the other coordinates, given `count` with this squared length."""
         raise NotImplementedError
 
-    def tail(self, rho: Any, *shape: Real) -> Any:
+    def tail(self, rho: Floats, *shape: Floats) -> Floats:
         """Return the coefficient of tail dependence."""
         raise NotImplementedError
 
-    def mixed(self, rng: np.random.Generator, normals: np.ndarray, shape: Sequence[Any]) -> list[Any]:
+    def mixed(self, rng: np.random.Generator, normals: np.ndarray, shape: Sequence[Floats]) -> list[Floats]:
         """Turn correlated normal draws into draws of the copula, as log-odds."""
         raise NotImplementedError
 
@@ -63,16 +63,16 @@ class Radial:
         """Return the distribution function of two correlated coordinates."""
         raise NotImplementedError
 
-    def _whitened(self, factor: np.ndarray, given: Sequence[Any], shape: Sequence[Any]) -> list[Any]:
+    def _whitened(self, factor: np.ndarray, given: Sequence[Floats], shape: Sequence[Floats]) -> list[Floats]:
         """Return the spherical coordinates of the first responses."""
-        known: list[Any] = []
+        known: list[Floats] = []
         for i, x in enumerate(given):
             known.append((self.score(x, *shape) - _centre(factor, known)) / factor[..., i, i])
         return known
 
     def conditional_quantile(
-        self, factor: np.ndarray, given: Sequence[Any], level: Any, shape: Sequence[Any]
-    ) -> Any:
+        self, factor: np.ndarray, given: Sequence[Floats], level: Floats, shape: Sequence[Floats]
+    ) -> Floats:
         """Return the last response's quantile given the others, from the correlations' Cholesky factor."""
         known = self._whitened(factor, given, shape)
         stretch, remaining = self.given(sum(w * w for w in known), len(known), *shape)
@@ -81,8 +81,8 @@ class Radial:
         )
 
     def box(
-        self, factor: np.ndarray, given: Sequence[Any], limits: Sequence[Any], shape: Sequence[Any]
-    ) -> Any:
+        self, factor: np.ndarray, given: Sequence[Floats], limits: Box, shape: Sequence[Floats]
+    ) -> Floats:
         """Return the probability of a box given the first responses, conditioning on one at a time."""
         dim, count = factor.shape[-1], len(limits)
         points = _points(count - 1) if count > 1 else np.zeros((0, 1))
@@ -112,7 +112,7 @@ class Radial:
         return blockwise(block, *entries, *known, *shape, *ends, size=max(1, 32768 // points.shape[1]))
 
 
-def _centre(factor: np.ndarray, known: Sequence[Any]) -> Any:
+def _centre(factor: np.ndarray, known: Sequence[Floats]) -> Floats:
     return sum(factor[..., len(known), j] * w for j, w in enumerate(known))
 
 
@@ -131,10 +131,10 @@ class NormalRadial(Radial):
     def given(self, square: Real, count: int) -> tuple[Real, Sequence[Real]]:
         return 1.0, ()
 
-    def tail(self, rho: Any) -> Any:
+    def tail(self, rho: Floats) -> Floats:
         return 0.0
 
-    def mixed(self, rng: np.random.Generator, normals: np.ndarray, shape: Sequence[Any]) -> list[Any]:
+    def mixed(self, rng: np.random.Generator, normals: np.ndarray, shape: Sequence[Floats]) -> list[Floats]:
         return list(normal_log_odds(normals))
 
     def pair_distribution(self, first: Real, second: Real, rho: Real) -> Real:
@@ -161,7 +161,7 @@ class NormalRadial(Radial):
         return compose(value, slopes, curves, [first, second, rho])
 
 
-def _t_pair_distribution(h: Any, k: Any, rho: Any, log_df: Any) -> Any:
+def _t_pair_distribution(h: Floats, k: Floats, rho: Floats, log_df: Floats) -> Floats:
     """Integrate the slope in the correlation from the nearer of the perfect dependences."""
 
     def slope(x: np.ndarray, h: np.ndarray, k: np.ndarray, reach: np.ndarray, df: np.ndarray) -> np.ndarray:
@@ -191,10 +191,10 @@ class StudentRadial(Radial):
     def given(self, square: Real, count: int, df: Real) -> tuple[Real, Sequence[Real]]:
         return np.sqrt((df + square) / (df + count)), (df + count,)
 
-    def tail(self, rho: Real, df: Real) -> Any:
+    def tail(self, rho: Floats, df: Floats) -> Floats:
         return 2.0 * special.stdtr(df + 1, -np.sqrt((df + 1) * (1 - rho) / (1 + rho)))
 
-    def mixed(self, rng: np.random.Generator, normals: np.ndarray, shape: Sequence[Any]) -> list[Any]:
+    def mixed(self, rng: np.random.Generator, normals: np.ndarray, shape: Sequence[Floats]) -> list[Floats]:
         (df,) = shape
         return list(t_log_odds(normals * np.sqrt(df / rng.chisquare(df, normals.shape[1:])), df))
 

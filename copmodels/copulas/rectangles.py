@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from scipy import special
 
 from copmodels.numerics.branches import each, scatter, select, where
-from copmodels.numerics.jet import Real, chain, total, value_of
+from copmodels.numerics.jet import Mask, Real, chain, total, value_of
 from copmodels.numerics.quadrature import Rule, legendre, tanh_sinh
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import log_expit, logaddexp, softplus
@@ -18,7 +18,19 @@ from copmodels.numerics.special import log_expit, logaddexp, softplus
 SMALL = 1e-6
 
 
-def _log_given(copula: Any, x: Real, span: Span, params: Sequence[Real]) -> Real:
+class Dependence(Protocol):
+    """The methods of a `Copula` that its likelihood is built from."""
+
+    def log_density(self, x: Sequence[Real], *params: Real) -> Real: ...
+
+    def distribution(self, x: Sequence[Real], *params: Real) -> Real: ...
+
+    def conditional(self, x: Sequence[Real], *params: Real) -> Real: ...
+
+    def among(self, kept: Sequence[int], *params: Real) -> tuple["Dependence", Sequence[Real]]: ...
+
+
+def _log_given(copula: Dependence, x: Real, span: Span, params: Sequence[Real]) -> Real:
     """Return log P(the second response is in `span` | the first is at x)."""
 
     def conditional(end: Real) -> Real:
@@ -28,8 +40,8 @@ def _log_given(copula: Any, x: Real, span: Span, params: Sequence[Real]) -> Real
 
 
 def _log_integral(
-    copula: Any, across: Span, other: Span, params: Sequence[Real], rule: Rule
-) -> tuple[Real, Any]:
+    copula: Dependence, across: Span, other: Span, params: Sequence[Real], rule: Rule
+) -> tuple[Real, np.ndarray]:
     """Integrate P(other | u) across the first span, in logs. Also return how much its log varies."""
 
     def column(x: Real) -> Real:
@@ -59,7 +71,7 @@ def _log_integral(
 
 
 def _by_rows(
-    cases: Sequence[tuple[Any, Callable[..., Real]]], first: Span, second: Span, params: Sequence[Real]
+    cases: Sequence[tuple[Mask, Callable[..., Real]]], first: Span, second: Span, params: Sequence[Real]
 ) -> Real:
     """Evaluate ``function(first, second, params)`` of each case on the rows of its mask."""
     cases = [(mask, function) for mask, function in cases if np.any(mask)]
@@ -76,7 +88,7 @@ def _by_rows(
     return scatter(shape, masks, parts)
 
 
-def _log_small_rectangle(copula: Any, first: Span, second: Span, params: Sequence[Real]) -> Real:
+def _log_small_rectangle(copula: Dependence, first: Span, second: Span, params: Sequence[Real]) -> Real:
     """Integrate across the first span, by a cheap rule where that is enough."""
     rough, variation = _log_integral(copula, first, second, params, legendre(6))
     steep = ~(variation < 0.3) | first.open_below | first.open_above
@@ -87,7 +99,7 @@ def _log_small_rectangle(copula: Any, first: Span, second: Span, params: Sequenc
     return where(steep, _by_rows([(steep, fine)], first, second, params), rough) if steep.any() else rough
 
 
-def _log_rectangle(copula: Any, first: Span, second: Span, params: Sequence[Real]) -> Real:
+def _log_rectangle(copula: Dependence, first: Span, second: Span, params: Sequence[Real]) -> Real:
     """Return log P(each response is in its span)."""
     terms = [1.0 * (first.open_above & second.open_above)]
     for span, other in ((first, second), (second, first)):
@@ -110,26 +122,26 @@ def _log_rectangle(copula: Any, first: Span, second: Span, params: Sequence[Real
 
 
 def _swapped(
-    function: Callable[..., Real], copula: Any, first: Span, second: Span, params: Sequence[Real]
+    function: Callable[..., Real], copula: Dependence, first: Span, second: Span, params: Sequence[Real]
 ) -> Real:
     """Call `function` with the two responses in the other order."""
     other, values = copula.among([1, 0], *params)
     return function(other, second, first, values)
 
 
-def log_pair_probability(copula: Any, first: Span, second: Span, params: Sequence[Real]) -> Real:
+def log_pair_probability(copula: Dependence, first: Span, second: Span, params: Sequence[Real]) -> Real:
     """Return the log density of two points, or the log probability of the intervals given any point."""
 
     def points(a: Span, b: Span, params: Sequence[Real]) -> Real:
         return chain(lambda u, v, *params: copula.log_density([u, v], *params), a.upper, b.upper, *params)
 
-    def given_first(copula: Any, a: Span, b: Span, params: Sequence[Real]) -> Real:
+    def given_first(copula: Dependence, a: Span, b: Span, params: Sequence[Real]) -> Real:
         return _log_given(copula, a.upper, b, params)
 
     if first.exact is True and second.exact is True:
         return points(first, second, params)
     one, two = np.asarray(first.exact), np.asarray(second.exact)
-    cases: list[tuple[Any, Callable[..., Real]]] = [
+    cases: list[tuple[Mask, Callable[..., Real]]] = [
         (one & two, points),
         (one & ~two, partial(given_first, copula)),
         (~one & two, partial(_swapped, given_first, copula)),
@@ -138,7 +150,7 @@ def log_pair_probability(copula: Any, first: Span, second: Span, params: Sequenc
     return _by_rows(cases, first, second, params)
 
 
-def log_dependence(copula: Any, spans: Sequence[Span], params: Sequence[Real]) -> Real:
+def log_dependence(copula: Dependence, spans: Sequence[Span], params: Sequence[Real]) -> Real:
     """Return each row's log-likelihood less that of its margins.
 
     With three or more responses, some of them intervals, this is the pairwise likelihood: the sum over

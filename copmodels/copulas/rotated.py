@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from copmodels.copulas.base import Box, Copula
 from copmodels.errors import InputError
-from copmodels.numerics.jet import Jet, Real, value_of
+from copmodels.numerics.jet import Floats, Jet, Real, value_of
 from copmodels.numerics.parameters import LINKS, Parameter, Reduction
 
 SIGNS = {90: (-1.0, 1.0), 180: (-1.0, -1.0), 270: (1.0, -1.0)}
@@ -25,15 +25,15 @@ class Reflected(Copula):
     def core(self) -> Copula:
         return self.base.core
 
-    def orient(self, params: Sequence[Real]) -> tuple[tuple[Any, Any], Sequence[Real]]:
+    def orient(self, params: Sequence[Real]) -> tuple[tuple[Floats, Floats], Sequence[Real]]:
         """Return the signs of the first response and of the others, and the base's parameters."""
         raise NotImplementedError
 
-    def _oriented(self, dim: int, params: Sequence[Real]) -> tuple[list[Any], Sequence[Real]]:
+    def _oriented(self, dim: int, params: Sequence[Real]) -> tuple[list[Floats], Sequence[Real]]:
         (first, others), values = self.orient(params)
         return [others, first] if self.swapped else [first, *[others] * (dim - 1)], values
 
-    def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Any]]:
+    def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Real]]:
         if self.max_dim > 2 or list(kept) != [1, 0]:
             return self, params
         other = copy(self)
@@ -56,25 +56,27 @@ class Reflected(Copula):
         (first, second), values = self._oriented(2, params)
         return self.base.conditional([x[0] * first, x[1] * second], *values) * second
 
-    def conditional_quantile(self, given: Sequence[Any], level: Any, *params: Real) -> Any:
+    def conditional_quantile(self, given: Sequence[Floats], level: Floats, *params: Floats) -> Floats:
         signs, values = self._oriented(len(given) + 1, params)
         given = [column * sign for column, sign in zip(given, signs)]
         return signs[-1] * self.base.conditional_quantile(given, signs[-1] * level, *values)
 
-    def box(self, given: Sequence[Any], limits: Box, *params: Real) -> Any:
+    def box(self, given: Sequence[Floats], limits: Box, *params: Floats) -> Floats:
         if len(given) + len(limits) <= 2:
             return super().box(given, limits, *params)
         return self.base.box([-x for x in given], [(-high, -low) for low, high in limits], *params)
 
-    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, *params: Real) -> list[Any]:
+    def sample(
+        self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, *params: Floats
+    ) -> list[Floats]:
         signs, values = self._oriented(dim, params)
         return [column * sign for column, sign in zip(self.base.sample(rng, shape, dim, *values), signs)]
 
-    def kendall(self, *params: Real) -> Any:
+    def kendall(self, *params: Floats) -> Floats:
         (first, second), values = self.orient(params)
         return first * second * self.base.kendall(*values)
 
-    def tails(self, *params: Real) -> tuple[Any, Any]:
+    def tails(self, *params: Floats) -> tuple[Floats, Floats]:
         (first, second), values = self.orient(params)
         lower, upper = self.base.tails(*values)
         kept, turned = (first > 0) & (second > 0), (first < 0) & (second < 0)
@@ -97,7 +99,7 @@ class Rotated(Reflected):
         self.base, self.degrees, self.name = base, degrees, f"{base.name}{degrees}"
         self.parameters, self.max_dim = base.parameters, base.max_dim if degrees == 180 else 2
 
-    def orient(self, params: Sequence[Any]) -> tuple[tuple[Any, Any], Sequence[Real]]:
+    def orient(self, params: Sequence[Real]) -> tuple[tuple[Floats, Floats], Sequence[Real]]:
         return SIGNS[self.degrees], params
 
     def simplified(self) -> Copula:
@@ -125,12 +127,12 @@ class Rotated(Reflected):
         renamed.name = self.name
         return renamed
 
-    def stated(self, dim: int, params: tuple[Any, ...]) -> tuple[Copula, Sequence[Any]]:
+    def stated(self, dim: int, params: Sequence[ArrayLike]) -> tuple[Copula, Sequence[np.ndarray]]:
         self.check_dim(dim)
         base, values = self.base.stated(dim, params)
         return Rotated(base, self.degrees), values
 
-    def start(self, correlation: np.ndarray) -> list[Any]:
+    def start(self, correlation: np.ndarray) -> list[Floats]:
         return self.base.start(correlation if self.degrees == 180 else 2.0 * np.eye(2) - correlation)
 
 
@@ -149,7 +151,7 @@ class Signed(Reflected):
         self.base, self.name = base, f"{base.name}_signed"
         self.parameters = (Parameter("theta", ceiling=1e5),)
 
-    def orient(self, params: Sequence[Any]) -> tuple[tuple[Any, Any], Sequence[Real]]:
+    def orient(self, params: Sequence[Real]) -> tuple[tuple[Floats, Floats], Sequence[Real]]:
         (theta,) = params
         sign = np.where(value_of(theta) < 0, -1.0, 1.0)
         # The base's second derivatives lose their digits at independence itself.

@@ -3,13 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from copmodels.copulas.base import Box, Copula, Pair
-from copmodels.numerics.jet import Jet, Product, Real, chain, compose, order_of, scaled, total, value_of
+from copmodels.numerics.jet import (
+    Floats,
+    Jet,
+    Product,
+    Real,
+    chain,
+    compose,
+    order_of,
+    scaled,
+    total,
+    value_of,
+)
 from copmodels.numerics.parameters import Reduction
+
+if TYPE_CHECKING:
+    from copmodels.copulas.elliptical import Elliptical
 
 
 def cholesky_factor(partials: np.ndarray, dim: int) -> np.ndarray:
@@ -36,7 +50,7 @@ def partial_correlations(correlation: np.ndarray) -> np.ndarray:
     return np.moveaxis(np.where(missing[..., 0], np.nan, partials), -1, 0)
 
 
-def _stacked(arrays: Sequence[Any]) -> np.ndarray:
+def _stacked(arrays: Sequence[Real]) -> np.ndarray:
     return np.stack(np.broadcast_arrays(*map(value_of, arrays)), axis=-1)
 
 
@@ -89,7 +103,7 @@ class Unstructured(Copula):
 
     Parameters
     ----------
-    base : Copula
+    base : Elliptical
         The copula of each pair.
     names : sequence of str
         The responses. Pair (j, i) is named ``theta(j,i;those before j)``.
@@ -97,7 +111,7 @@ class Unstructured(Copula):
 
     radially_symmetric = True
 
-    def __init__(self, base: Any, names: Sequence[str]) -> None:
+    def __init__(self, base: "Elliptical", names: Sequence[str]) -> None:
         self.base, self.radial, self.name, self.names = base, base.radial, base.name, list(names)
         self.max_dim, self.edges = len(names), list(combinations(range(len(names)), 2))
         theta, *shape = base.parameters
@@ -117,8 +131,8 @@ class Unstructured(Copula):
 
     def reductions(self) -> list[Reduction[Copula]]:
         return [
-            simpler._replace(family=Unstructured(simpler.family, self.names))
-            for simpler in self.base.reductions()
+            Reduction(parameter, predictor, Unstructured(simpler, self.names))
+            for parameter, predictor, simpler in self.base.reductions()
         ]
 
     def involved(self, pair: Pair) -> list[int]:
@@ -129,7 +143,7 @@ class Unstructured(Copula):
     def _split(self, params: Sequence[Real]) -> tuple[Sequence[Real], Sequence[Real]]:
         return params[: len(self.edges)], params[len(self.edges) :]
 
-    def factor(self, *params: Any) -> np.ndarray:
+    def factor(self, *params: Real) -> np.ndarray:
         """Return the Cholesky factor of each row's correlation matrix."""
         return cholesky_factor(_stacked(self._split(params)[0]), self.max_dim)
 
@@ -144,7 +158,7 @@ class Unstructured(Copula):
         volume = total(-0.5 * np.log((1.0 - rho) * (1.0 + rho)) for rho in partials)
         return joint + volume - total(self.radial.log_kernel(score**2, 1, *shape) for score in z)
 
-    def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Any]]:
+    def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Real]]:
         partials, shape = self._split(params)
         if len(kept) > 2:
             rows = self.factor(*params)[..., list(kept), :]
@@ -163,17 +177,19 @@ class Unstructured(Copula):
             rho = a * b + rho * np.sqrt((1.0 - a**2) * (1.0 - b**2))
         return self.base, [rho, *shape]
 
-    def conditional_quantile(self, given: Sequence[Any], level: Any, *params: Real) -> Any:
+    def conditional_quantile(self, given: Sequence[Floats], level: Floats, *params: Floats) -> Floats:
         return self.radial.conditional_quantile(self.factor(*params), given, level, self._split(params)[1])
 
-    def box(self, given: Sequence[Any], limits: Box, *params: Real) -> Any:
+    def box(self, given: Sequence[Floats], limits: Box, *params: Floats) -> Floats:
         if self.max_dim == 2:
             return self.base.box(given, limits, *params)
         return self.radial.box(self.factor(*params), given, limits, self._split(params)[1])
 
-    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, *params: Real) -> list[Any]:
+    def sample(
+        self, rng: np.random.Generator, shape: tuple[int, ...], dim: int, *params: Floats
+    ) -> list[Floats]:
         normals = _times(self.factor(*params), rng.standard_normal((dim, *shape)))
         return self.radial.mixed(rng, normals, self._split(params)[1])
 
-    def start(self, correlation: np.ndarray) -> list[Any]:
+    def start(self, correlation: np.ndarray) -> list[Floats]:
         return [*partial_correlations(correlation)[..., None], *self.radial.start]

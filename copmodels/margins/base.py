@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from copmodels.arguments import checked_level
+from copmodels.arguments import Seed, checked_level
 from copmodels.errors import UnsupportedError, choose
 from copmodels.margins.support import REAL, Support
 from copmodels.numerics.branches import quiet, where
-from copmodels.numerics.jet import Real
+from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter, Reduction, checked, checked_log_odds
 from copmodels.numerics.quadrature import integrate, tanh_sinh
 from copmodels.numerics.roots import invert, invert_steps
@@ -71,26 +72,26 @@ class Margin:
             first, *rest = self.parameters
             self.parameters = (replace(first, link=choose(f"{self.name} link", link, self.links)), *rest)
 
-    def log_density(self, y: np.ndarray, *params: Any) -> Real:
+    def log_density(self, y: np.ndarray, *params: Real) -> Real:
         """Return the log density, or the log probability, at values inside the support."""
         raise NotImplementedError
 
-    def log_odds(self, y: np.ndarray, *params: Any) -> Real:
+    def log_odds(self, y: np.ndarray, *params: Real) -> Real:
         """Return log F(y) - log(1 - F(y)) at values inside the support."""
         raise NotImplementedError
 
-    def quantile(self, x: np.ndarray, *params: Any) -> np.ndarray:
+    def quantile(self, x: np.ndarray, *params: Floats) -> np.ndarray:
         """Return the quantile at the probability whose log-odds are `x`."""
         if self.support.discrete:
             return invert_steps(self.log_odds_anywhere, x, *params, start=self.rough_quantile(x, *params))
         spread = self.support.from_line
         return spread(invert(lambda s, *params: self.log_odds_anywhere(spread(s), *params), x, *params))
 
-    def rough_quantile(self, x: np.ndarray, *params: Any) -> Any:
+    def rough_quantile(self, x: np.ndarray, *params: Floats) -> Floats:
         """Return a guess from which to search for a discrete quantile."""
         return 0.0
 
-    def moments(self, *params: Any) -> tuple[Any, Any]:
+    def moments(self, *params: Floats) -> tuple[Floats, Floats]:
         """Return the mean and the variance."""
         rule = tanh_sinh(1 / 256 if self.support.discrete else 1 / 8, 3.6)
         mean = integrate(self.value_at, rule, *params)
@@ -103,11 +104,11 @@ class Margin:
             return checked_log_odds(np.clip(y, 1e-9, 1 - 1e-9))
         return y if link.range[0] < 0 else np.where(y > 0, y, 0.1 * np.abs(y).mean())
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         """Return starting values of the other parameters, given those of the first."""
         return [parameter.from_predictor(np.zeros(1)) for parameter in self.parameters[1:]]
 
-    def for_response(self, name: str, observed: Observed, levels: Sequence[Any] | None) -> Margin:
+    def for_response(self, name: str, observed: Observed, levels: Sequence[object] | None) -> Margin:
         """Check a response, whose values are codes if it has `levels`, and return the margin to fit it."""
         self.support.check(self.name, name, observed.values, levels, observed.lower, observed.upper)
         return self
@@ -152,7 +153,7 @@ class Margin:
         """Whether no single value has a probability of its own."""
         return not self.support.discrete
 
-    def allows(self, y: Any) -> Any:
+    def allows(self, y: np.ndarray) -> np.ndarray:
         """Tell which values can occur."""
         return self.support.contains(y)
 
@@ -165,12 +166,12 @@ class Margin:
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{key}={value!r}' for key, value in self.options.items())})"
 
-    def log_density_anywhere(self, y: Any, *params: Any) -> Real:
+    def log_density_anywhere(self, y: np.ndarray, *params: Real) -> Real:
         """Return `log_density`, or minus infinity outside the support."""
         inside = self.support.contains(y) | np.isnan(y)
         return where(inside, self.log_density(np.where(inside, y, self.support.member), *params), -np.inf)
 
-    def log_odds_anywhere(self, y: Any, *params: Any) -> Real:
+    def log_odds_anywhere(self, y: np.ndarray, *params: Real) -> Real:
         """Return `log_odds`, or an infinity outside the support."""
         y = np.floor(y) if self.support.discrete else y
         none, every = self.support.has_none_below(y), y >= self.support.high
@@ -179,17 +180,17 @@ class Margin:
         odds = self.log_odds(np.where(none | every, self.support.member, y), *params)
         return where(none | every, np.where(every, np.inf, -np.inf), odds)
 
-    def value_at(self, x: np.ndarray, *params: Any) -> np.ndarray:
+    def value_at(self, x: np.ndarray, *params: Floats) -> np.ndarray:
         """Return `quantile`, kept from rounding onto an end that the support leaves out."""
         return self.support.clip(self.quantile(x, *params), x)
 
-    def span(self, y: np.ndarray, *params: Any) -> Span:
+    def span(self, y: np.ndarray, *params: Real) -> Span:
         """Return where on the probability scale each value lies."""
         if self.support.discrete:
             return Span.between(self.log_odds_anywhere(y - 1, *params), self.log_odds_anywhere(y, *params))
         return Span.point(self.log_odds(y, *params))
 
-    def place(self, observed: Observed, params: Sequence[Any]) -> Span:
+    def place(self, observed: Observed, params: Sequence[Real]) -> Span:
         """Return `span`, allowing for censoring."""
         y, lower, upper = observed
         if lower is None or upper is None:
@@ -197,7 +198,7 @@ class Margin:
         low, high = (self.log_odds_anywhere(end, *params) for end in (lower, upper))
         return Span.between(low, high, exact=lower == upper)
 
-    def observe(self, observed: Observed, params: Sequence[Any], place: bool) -> tuple[Real, Any]:
+    def observe(self, observed: Observed, params: Sequence[Real], place: bool) -> tuple[Real, Span | None]:
         """Return each row's log-likelihood and, if `place`, its `Span`."""
         density = self.log_density(observed.values, *params)
         if observed.lower is None:
@@ -205,38 +206,38 @@ class Margin:
         span = self.place(observed, params)
         return where(span.exact, density, span.log_probability()), span
 
-    def stated(self, params: tuple[Any, ...]) -> tuple[Margin, list[np.ndarray]]:
+    def stated(self, params: Sequence[ArrayLike]) -> tuple[Margin, list[np.ndarray]]:
         """Check the parameters that a user gives; return the margin that they describe, and their values."""
         return self, checked(self, params)
 
     @quiet
-    def logpdf(self, y: Any, *params: Any) -> np.ndarray:
+    def logpdf(self, y: ArrayLike, *params: ArrayLike) -> np.ndarray:
         """Return the log density at `y`, or the log probability for a discrete value."""
         margin, values = self.stated(params)
         return margin.log_density_anywhere(np.asarray(y, float), *values)[()]
 
     @quiet
-    def logcdf(self, y: Any, *params: Any) -> np.ndarray:
+    def logcdf(self, y: ArrayLike, *params: ArrayLike) -> np.ndarray:
         """Return log P(Y <= y)."""
         margin, values = self.stated(params)
         return log_expit(margin.log_odds_anywhere(np.asarray(y, float), *values))
 
     @quiet
-    def logsf(self, y: Any, *params: Any) -> np.ndarray:
+    def logsf(self, y: ArrayLike, *params: ArrayLike) -> np.ndarray:
         """Return log P(Y > y)."""
         margin, values = self.stated(params)
         return log_expit(-margin.log_odds_anywhere(np.asarray(y, float), *values))
 
-    def pdf(self, y: Any, *params: Any) -> np.ndarray:
+    def pdf(self, y: ArrayLike, *params: ArrayLike) -> np.ndarray:
         """Return the density at `y`, or the probability of a discrete value."""
         return np.exp(self.logpdf(y, *params))
 
-    def cdf(self, y: Any, *params: Any) -> np.ndarray:
+    def cdf(self, y: ArrayLike, *params: ArrayLike) -> np.ndarray:
         """Return P(Y <= y)."""
         return np.exp(self.logcdf(y, *params))
 
     @quiet
-    def ppf(self, p: Any, *params: Any) -> np.ndarray:
+    def ppf(self, p: ArrayLike, *params: ArrayLike) -> np.ndarray:
         """Return the quantile at probability `p`."""
         x = checked_log_odds(p)
         # A probability that is a step of a discrete CDF must not round past that step.
@@ -245,19 +246,21 @@ class Margin:
         return margin.value_at(x - slack, *values)[()]
 
     @quiet
-    def mean(self, *params: Any) -> np.ndarray:
+    def mean(self, *params: ArrayLike) -> Floats:
         """Return the mean."""
         margin, values = self.stated(params)
         return margin.moments(*values)[0]
 
     @quiet
-    def var(self, *params: Any) -> np.ndarray:
+    def var(self, *params: ArrayLike) -> Floats:
         """Return the variance."""
         margin, values = self.stated(params)
         return margin.moments(*values)[1]
 
     @quiet
-    def rvs(self, *params: Any, size: Any = None, rng: Any = None) -> np.ndarray:
+    def rvs(
+        self, *params: ArrayLike, size: int | tuple[int, ...] | None = None, rng: Seed = None
+    ) -> np.ndarray:
         """Draw values. `size` defaults to the shape of the parameters, and `rng` is a seed or Generator."""
         margin, values = self.stated(params)
         shape = np.broadcast_shapes(*map(np.shape, values)) if size is None else size

@@ -5,13 +5,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from copmodels.errors import DataError, InputError, choose
 from copmodels.margins.base import Average, Margin, Observed
 from copmodels.margins.support import COUNTS, Support
 from copmodels.numerics.branches import where
-from copmodels.numerics.jet import Real, total, value_of
+from copmodels.numerics.jet import Floats, Real, total, value_of
 from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter, Reduction
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import log1p_ratio, log_rising, softplus
@@ -42,10 +43,10 @@ class Bernoulli(Margin):
         edge = -self._bounded(y, mu)
         return Span(edge, edge, y == 0, y == 1)
 
-    def quantile(self, x: np.ndarray, mu: Real) -> np.ndarray:
+    def quantile(self, x: np.ndarray, mu: Floats) -> np.ndarray:
         return np.where(np.isnan(x + mu), np.nan, x > -mu)
 
-    def moments(self, mu: Real) -> tuple[Any, Any]:
+    def moments(self, mu: Floats) -> tuple[Floats, Floats]:
         return special.expit(mu), special.expit(mu) * special.expit(-mu)
 
     def rough_location(self, y: np.ndarray) -> np.ndarray:
@@ -74,7 +75,7 @@ class Ordinal(Margin):
     def options(self) -> dict[str, Any]:
         return {"link": self.link, "categories": len(self.parameters)}
 
-    def for_response(self, name: str, observed: Observed, levels: Sequence[Any] | None) -> Margin:
+    def for_response(self, name: str, observed: Observed, levels: Sequence[object] | None) -> Margin:
         count = len(levels or ())
         if count > MAX_CATEGORIES:
             raise DataError(
@@ -83,7 +84,7 @@ class Ordinal(Margin):
             )
         return Margin.for_response(Ordinal(self.link, count), name, observed, levels)
 
-    def stated(self, params: tuple[Any, ...]) -> tuple[Margin, list[np.ndarray]]:
+    def stated(self, params: Sequence[ArrayLike]) -> tuple[Margin, list[np.ndarray]]:
         margin, values = Margin.stated(Ordinal(self.link, max(len(params), 2)), params)
         if any(np.any(low > high) for low, high in pairwise(values[1:])):
             raise InputError("The cut points of an ordinal margin must be in increasing order.")
@@ -96,11 +97,11 @@ class Ordinal(Margin):
     def log_density(self, y: np.ndarray, *params: Real) -> Real:
         return self.span(y, *params).log_probability()
 
-    def observe(self, observed: Observed, params: Sequence[Any], place: bool) -> tuple[Real, Any]:
+    def observe(self, observed: Observed, params: Sequence[Real], place: bool) -> tuple[Real, Span]:
         span = self.span(observed.values, *params)
         return span.log_probability(), span
 
-    def moments(self, *params: Real) -> tuple[Any, Any]:
+    def moments(self, *params: Floats) -> tuple[Floats, Floats]:
         above = [special.expit(-self.log_odds(np.array(k), *params)) for k in range(len(params) - 1)]
         mean = sum(above)
         return mean, sum((2 * k + 1) * p for k, p in enumerate(above)) - mean**2
@@ -108,7 +109,7 @@ class Ordinal(Margin):
     def rough_location(self, y: np.ndarray) -> np.ndarray:
         return np.zeros_like(y)
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         shares = [np.clip(average(y <= k), 1e-4, 0.999) + 1e-5 * k for k in range(len(self.parameters) - 1)]
         return [LINKS[self.link].forward(special.logit(share)) + average(location) for share in shares]
 
@@ -127,10 +128,10 @@ class Poisson(Margin):
         log_shape = np.log1p(y)
         return -gamma_log_odds(np.log(mu) - log_shape, log_shape)
 
-    def moments(self, mu: Real) -> tuple[Any, Any]:
+    def moments(self, mu: Floats) -> tuple[Floats, Floats]:
         return mu, mu
 
-    def rough_quantile(self, x: np.ndarray, *params: Real) -> Any:
+    def rough_quantile(self, x: np.ndarray, *params: Floats) -> Floats:
         mean, variance = self.moments(*params)
         return mean + np.sqrt(variance) * normal_score(x)
 
@@ -155,8 +156,8 @@ class NegativeBinomial(Poisson):
     def log_odds(self, y: np.ndarray, mu: Real, alpha: Real) -> Real:
         return beta_log_odds(-np.log(alpha * mu), 1.0 / alpha, y + 1.0)
 
-    def moments(self, mu: Real, alpha: Real) -> tuple[Any, Any]:
+    def moments(self, mu: Floats, alpha: Floats) -> tuple[Floats, Floats]:
         return mu, mu + alpha * mu**2
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         return [np.clip(average((y - location) ** 2 - y) / average(location**2), 0.05, 5.0)]

@@ -12,7 +12,7 @@ from copmodels.errors import DataError, InputError
 from copmodels.margins.base import Average, Margin, Observed
 from copmodels.margins.support import COUNTS
 from copmodels.numerics.branches import where
-from copmodels.numerics.jet import Real, value_of
+from copmodels.numerics.jet import Floats, Mask, Real, value_of
 from copmodels.numerics.parameters import Parameter, Reduction
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import log_expit, logaddexp, softplus
@@ -89,10 +89,10 @@ class Inflated(Wrapper):
     def is_continuous(self) -> bool:
         return False
 
-    def allows(self, y: np.ndarray) -> Any:
+    def allows(self, y: np.ndarray) -> np.ndarray:
         return self.base.allows(y) | np.isin(y, self.at)
 
-    def _split(self, params: Sequence[Any]) -> tuple[Sequence[Any], list[Real], Real]:
+    def _split(self, params: Sequence[Real]) -> tuple[Sequence[Real], list[Real], Real]:
         """Return the base's parameters, the log probability of each point, and that of the base."""
         masses, rest = [], 0.0
         for odds in params[-len(self.at) :]:
@@ -100,7 +100,7 @@ class Inflated(Wrapper):
             rest = rest - softplus(odds)
         return params[: -len(self.at)], masses, rest
 
-    def for_response(self, name: str, observed: Observed, levels: Sequence[Any] | None) -> Margin:
+    def for_response(self, name: str, observed: Observed, levels: Sequence[object] | None) -> Margin:
         if observed.lower is not None:
             raise DataError(f"The response {name!r} is censored, so it cannot also have point masses.")
         others = observed.values[~np.isin(observed.values, self.at)]
@@ -118,7 +118,7 @@ class Inflated(Wrapper):
 
     log_density_anywhere = log_density
 
-    def _mixed(self, base_odds: Real, passed: Sequence[Any], masses: list[Real], rest: Real) -> Real:
+    def _mixed(self, base_odds: Real, passed: Sequence[Mask], masses: list[Real], rest: Real) -> Real:
         """Return the log-odds of the base's probability plus the masses that have been `passed`."""
         below = [where(mask, mass, NOTHING) for mask, mass in zip(passed, masses)]
         above = [where(mask, NOTHING, mass) for mask, mass in zip(passed, masses)]
@@ -141,7 +141,7 @@ class Inflated(Wrapper):
         upper = self._mixed(odds, [y >= point for point in self.at], *shares)
         return Span.between(lower, upper, exact=~np.isin(y, self.at))
 
-    def quantile(self, x: np.ndarray, *params: Real) -> np.ndarray:
+    def quantile(self, x: np.ndarray, *params: Floats) -> np.ndarray:
         own, masses, _ = self._split(params)
         below, above, hits = special.expit(x), special.expit(-x), []
         for point, mass in zip(self.at, masses):
@@ -153,7 +153,7 @@ class Inflated(Wrapper):
 
     value_at = quantile
 
-    def moments(self, *params: Real) -> tuple[Any, Any]:
+    def moments(self, *params: Floats) -> tuple[Floats, Floats]:
         own, masses, rest = self._split(params)
         base_mean, base_variance = self.base.moments(*own)
         parts = [(np.exp(rest), base_mean), *zip(map(np.exp, masses), self.at)]
@@ -169,7 +169,7 @@ class Inflated(Wrapper):
     def rough_location(self, y: np.ndarray) -> np.ndarray:
         return self.base.rough_location(self._filled(y))
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         others = ~np.isin(y, self.at)
         shape = self.base.rough_shape(
             self._filled(y), location, lambda a: average(a * others) / average(others)
@@ -189,7 +189,7 @@ class ZeroTruncated(Wrapper):
     def around(self, base: Margin) -> Margin:
         return ZeroTruncated(base)
 
-    def _zero(self, params: Sequence[Any]) -> Real:
+    def _zero(self, params: Sequence[Real]) -> Real:
         return self.base.log_odds(np.zeros(()), *params)
 
     def log_density(self, y: np.ndarray, *params: Real) -> Real:
@@ -199,13 +199,13 @@ class ZeroTruncated(Wrapper):
         odds = self.base.log_odds(y, *params)
         return log_between(self._zero(params), odds) + softplus(odds)
 
-    def rough_quantile(self, x: np.ndarray, *params: Real) -> Any:
+    def rough_quantile(self, x: np.ndarray, *params: Floats) -> Floats:
         return self.base.rough_quantile(x, *params)
 
-    def moments(self, *params: Real) -> tuple[Any, Any]:
+    def moments(self, *params: Floats) -> tuple[Floats, Floats]:
         mean, variance = self.base.moments(*params)
         kept = special.expit(-self._zero(params))
         return mean / kept, (variance + mean**2) / kept - (mean / kept) ** 2
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         return self.base.rough_shape(y, location, average)

@@ -1,7 +1,6 @@
 """Margins for positive amounts."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -9,7 +8,7 @@ from scipy import special
 from copmodels.margins.base import Average, Margin
 from copmodels.margins.real import MU, SIGMA, GumbelL, LocationScale, Logistic, Normal
 from copmodels.margins.support import POSITIVE
-from copmodels.numerics.jet import Real
+from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.special import HALF_LOG_2PI, log1mexp, log_mills, logaddexp
 from copmodels.numerics.tails import gamma_log_density, gamma_log_odds, gamma_score
@@ -35,10 +34,10 @@ class LogLocationScale(Margin):
     def log_odds(self, y: np.ndarray, *params: Real) -> Real:
         return self.on_logs.log_odds(np.log(y), *self.location_scale(*params))
 
-    def quantile(self, x: np.ndarray, *params: Real) -> np.ndarray:
+    def quantile(self, x: np.ndarray, *params: Floats) -> np.ndarray:
         return np.exp(self.on_logs.quantile(x, *self.location_scale(*params)))
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         return [1.0 / self.on_logs.rough_shape(np.log(y), np.log(location), average)[0]]
 
 
@@ -52,14 +51,14 @@ class LogNormal(LogLocationScale):
     def location_scale(self, mu: Real, sigma: Real) -> tuple[Real, Real]:
         return mu, sigma
 
-    def moments(self, mu: Real, sigma: Real) -> tuple[Any, Any]:
+    def moments(self, mu: Floats, sigma: Floats) -> tuple[Floats, Floats]:
         mean = np.exp(mu + 0.5 * sigma**2)
         return mean, mean**2 * np.expm1(sigma**2)
 
     def rough_location(self, y: np.ndarray) -> np.ndarray:
         return np.log(y)
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         return self.on_logs.rough_shape(np.log(y), location, average)
 
 
@@ -69,7 +68,7 @@ class Weibull(LogLocationScale):
     name = "weibull"
     on_logs = GumbelL()
 
-    def moments(self, scale: Real, shape: Real) -> tuple[Any, Any]:
+    def moments(self, scale: Floats, shape: Floats) -> tuple[Floats, Floats]:
         mean = scale * special.gamma(1 + 1 / shape)
         return mean, scale**2 * special.gamma(1 + 2 / shape) - mean**2
 
@@ -80,7 +79,7 @@ class Fisk(LogLocationScale):
     name = "fisk"
     on_logs = Logistic()
 
-    def moments(self, scale: Real, shape: Real) -> tuple[Any, Any]:
+    def moments(self, scale: Floats, shape: Floats) -> tuple[Floats, Floats]:
         mean = np.where(shape > 1, scale / np.sinc(1 / shape), np.inf)
         return mean, np.where(shape > 2, scale**2 / np.sinc(2 / shape) - mean**2, np.inf)
 
@@ -99,13 +98,13 @@ class Gamma(Margin):
     def log_odds(self, y: np.ndarray, mu: Real, sigma: Real) -> Real:
         return gamma_log_odds(np.log(y) - np.log(mu), -2.0 * np.log(sigma))
 
-    def quantile(self, x: np.ndarray, mu: Real, sigma: Real) -> np.ndarray:
+    def quantile(self, x: np.ndarray, mu: Floats, sigma: Floats) -> np.ndarray:
         return mu * np.exp(gamma_score(x, -2.0 * np.log(sigma)))
 
-    def moments(self, mu: Real, sigma: Real) -> tuple[Any, Any]:
+    def moments(self, mu: Floats, sigma: Floats) -> tuple[Floats, Floats]:
         return mu, (sigma * mu) ** 2
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         return [np.sqrt(2.0 * (np.log(average(y / location)) - average(np.log(y / location))))]
 
 
@@ -125,12 +124,12 @@ class InverseGaussian(Margin):
         above = log_mills(near)
         return logaddexp(log_mills(-near), mirrored) - above - log1mexp(mirrored - above)
 
-    def quantile(self, x: np.ndarray, mu: Real, sigma: Real) -> np.ndarray:
+    def quantile(self, x: np.ndarray, mu: Floats, sigma: Floats) -> np.ndarray:
         # At mean one the search starts in the right place, whatever the units.
         return mu * super().quantile(x, 1.0, sigma * np.sqrt(mu))
 
-    def moments(self, mu: Real, sigma: Real) -> tuple[Any, Any]:
+    def moments(self, mu: Floats, sigma: Floats) -> tuple[Floats, Floats]:
         return mu, sigma**2 * mu**3
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         return [np.sqrt(average((y / location - 1.0) ** 2 / y))]

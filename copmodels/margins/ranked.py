@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from copmodels.errors import DataError, UnsupportedError
 from copmodels.margins.base import Average, Margin, Observed, QuantileMargin
 from copmodels.margins.real import MU, LocationScale
-from copmodels.numerics.jet import Jet, Real, value_of
+from copmodels.numerics.jet import Floats, Jet, Real, value_of
 from copmodels.numerics.quantile import quantile_regression
 from copmodels.numerics.special import log_expit
 
@@ -22,7 +22,7 @@ class Ranked(Margin):
 
     ranked = True
 
-    def for_response(self, name: str, observed: Observed, levels: Sequence[Any] | None) -> Margin:
+    def for_response(self, name: str, observed: Observed, levels: Sequence[object] | None) -> Margin:
         if observed.lower is not None:
             raise DataError(
                 f"The response {name!r} is censored, but the {self.name} margin works on ranks, which "
@@ -59,11 +59,11 @@ class AsymmetricLaplace(QuantileMargin, LocationScale):
         below = (log_expit(x) - np.log(self.q)) / (1 - self.q)
         return np.where(below < 0, below, (np.log1p(-self.q) - log_expit(-x)) / self.q)
 
-    def standard_moments(self) -> tuple[Any, Any]:
+    def standard_moments(self) -> tuple[Floats, Floats]:
         spread = self.q * (1 - self.q)
         return (1 - 2 * self.q) / spread, (1 - 2 * spread) / spread**2
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         return [average((y - location) * (self.q - (y < location)))]
 
     def locate(
@@ -99,7 +99,7 @@ class Empirical(Ranked):
     is_likelihood = False
     spread = 1.0
 
-    def for_response(self, name: str, observed: Observed, levels: Sequence[Any] | None) -> Margin:
+    def for_response(self, name: str, observed: Observed, levels: Sequence[object] | None) -> Margin:
         scaled = copy(self)
         scaled.spread = float(observed.values.std())
         return Ranked.for_response(scaled, name, observed, levels)
@@ -110,7 +110,7 @@ class Empirical(Ranked):
     def log_odds(self, y: np.ndarray, mu: Real) -> Real:
         raise UnsupportedError("The empirical margin has no distribution until a model has been fitted.")
 
-    def logpdf(self, y: np.ndarray, *params: Real) -> np.ndarray:
+    def logpdf(self, y: ArrayLike, *params: ArrayLike) -> np.ndarray:
         raise UnsupportedError("The empirical margin has no density.")
 
 
@@ -142,17 +142,17 @@ class Residuals(LocationScale):
         self.average = np.average(values, weights=counts)
         self.variance, self.q = np.average((values - self.average) ** 2, weights=counts), q
 
-    def standard_log_odds(self, z: Real) -> Real:
+    def standard_log_odds(self, z: Floats) -> Floats:
         return np.interp(z, self.values, self.odds)
 
     def standard_quantile(self, x: np.ndarray) -> np.ndarray:
         return np.interp(x, self.odds, self.values)
 
-    def standard_log_density(self, z: Real) -> Real:
+    def standard_log_density(self, z: Floats) -> Floats:
         # Between neighbouring values the slope is noise, so take it across a window.
         width = 0.9 * np.sqrt(self.variance) * len(self.values) ** -0.2
         lower, upper = (special.expit(self.standard_log_odds(z + side * width)) for side in (-1, 1))
         return np.log((upper - lower) / (2 * width))
 
-    def standard_moments(self) -> tuple[Any, Any]:
+    def standard_moments(self) -> tuple[Floats, Floats]:
         return self.average, self.variance

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from math import pi
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from copmodels.margins.base import Average, Margin
 from copmodels.numerics.branches import patch, where
-from copmodels.numerics.jet import Real, value_of
+from copmodels.numerics.jet import Floats, Real, value_of
 from copmodels.numerics.parameters import Parameter, Reduction
 from copmodels.numerics.special import HALF_LOG_2PI, log1p_ratio, log_softplus, odds_of_hazard, softplus
 from copmodels.numerics.tails import normal_log_odds, normal_score, t_log_kernel, t_log_odds, t_score
@@ -23,16 +22,16 @@ class LocationScale(Margin):
     parameters: tuple[Parameter, ...] = (MU, SIGMA)
     starting_shape: tuple[float, ...] = ()
 
-    def standard_log_density(self, z: Real, *shape: Any) -> Real:
+    def standard_log_density(self, z: Real, *shape: Real) -> Real:
         raise NotImplementedError
 
-    def standard_log_odds(self, z: Real, *shape: Any) -> Real:
+    def standard_log_odds(self, z: Real, *shape: Real) -> Real:
         raise NotImplementedError
 
-    def standard_quantile(self, x: np.ndarray, *shape: Any) -> np.ndarray:
+    def standard_quantile(self, x: np.ndarray, *shape: Floats) -> np.ndarray:
         raise NotImplementedError
 
-    def standard_moments(self, *shape: Any) -> tuple[Any, Any]:
+    def standard_moments(self, *shape: Floats) -> tuple[Floats, Floats]:
         raise NotImplementedError
 
     def log_density(self, y: np.ndarray, mu: Real, sigma: Real, *shape: Real) -> Real:
@@ -41,14 +40,14 @@ class LocationScale(Margin):
     def log_odds(self, y: np.ndarray, mu: Real, sigma: Real, *shape: Real) -> Real:
         return self.standard_log_odds((y - mu) / sigma, *shape)
 
-    def quantile(self, x: np.ndarray, mu: Real, sigma: Real, *shape: Real) -> np.ndarray:
+    def quantile(self, x: np.ndarray, mu: Floats, sigma: Floats, *shape: Floats) -> np.ndarray:
         return mu + sigma * self.standard_quantile(x, *shape)
 
-    def moments(self, mu: Real, sigma: Real, *shape: Real) -> tuple[Any, Any]:
+    def moments(self, mu: Floats, sigma: Floats, *shape: Floats) -> tuple[Floats, Floats]:
         mean, variance = self.standard_moments(*shape)
         return mu + sigma * mean, sigma**2 * variance
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         variance = average((y - location) ** 2) / self.standard_moments(*self.starting_shape)[1]
         return [np.sqrt(variance), *self.starting_shape]
 
@@ -67,7 +66,7 @@ class Normal(LocationScale):
     def standard_quantile(self, x: np.ndarray) -> np.ndarray:
         return normal_score(x)
 
-    def standard_moments(self) -> tuple[Any, Any]:
+    def standard_moments(self) -> tuple[Floats, Floats]:
         return 0.0, 1.0
 
 
@@ -85,7 +84,7 @@ class Logistic(LocationScale):
     def standard_quantile(self, x: np.ndarray) -> np.ndarray:
         return x
 
-    def standard_moments(self) -> tuple[Any, Any]:
+    def standard_moments(self) -> tuple[Floats, Floats]:
         return 0.0, pi**2 / 3
 
 
@@ -103,10 +102,10 @@ class GumbelL(LocationScale):
     def standard_quantile(self, x: np.ndarray) -> np.ndarray:
         return log_softplus(x)
 
-    def standard_moments(self) -> tuple[Any, Any]:
+    def standard_moments(self) -> tuple[Floats, Floats]:
         return -np.euler_gamma, pi**2 / 6
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         # The short tail is doubly exponential, so start wide enough to hold the furthest row.
         sigma, *shape = super().rough_shape(y, location, average)
         return [np.maximum(sigma, np.abs(y - location).max(axis=-1, keepdims=True) / 12), *shape]
@@ -126,7 +125,7 @@ class GumbelR(GumbelL):
     def standard_quantile(self, x: np.ndarray) -> np.ndarray:
         return -log_softplus(-x)
 
-    def standard_moments(self) -> tuple[Any, Any]:
+    def standard_moments(self) -> tuple[Floats, Floats]:
         return np.euler_gamma, pi**2 / 6
 
 
@@ -149,12 +148,12 @@ class GEV(GumbelR):
         inside = super().standard_log_odds(z * log1p_ratio(xi * z))
         return where(value_of(xi) * value_of(z) <= -1, np.copysign(np.inf, value_of(z)), inside)
 
-    def standard_quantile(self, x: np.ndarray, xi: Real) -> np.ndarray:
+    def standard_quantile(self, x: np.ndarray, xi: Floats) -> np.ndarray:
         gumbel = super().standard_quantile(x)
         return np.where(xi == 0, gumbel, np.expm1(xi * gumbel) / xi)
 
-    def standard_moments(self, xi: Real) -> tuple[Any, Any]:
-        def log_gamma_slope(t: Any) -> Any:
+    def standard_moments(self, xi: Floats) -> tuple[Floats, Floats]:
+        def log_gamma_slope(t: Floats) -> Floats:
             series = np.euler_gamma + t * (pi**2 / 12 + t * special.zeta(3) / 3)
             return np.where(np.abs(t) < 1e-4, series, np.divide(special.gammaln(1 - t), t))
 
@@ -185,11 +184,11 @@ class StudentT(LocationScale):
     def standard_log_odds(self, z: Real, df: Real) -> Real:
         return t_log_odds(z, df)
 
-    def standard_quantile(self, x: np.ndarray, df: Real) -> np.ndarray:
+    def standard_quantile(self, x: np.ndarray, df: Floats) -> np.ndarray:
         return t_score(x, df)
 
-    def standard_moments(self, df: Real) -> tuple[Any, Any]:
+    def standard_moments(self, df: Floats) -> tuple[Floats, Floats]:
         return np.where(df > 1, 0.0, np.nan), np.where(df > 2, np.divide(df, df - 2), np.inf)
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         return [1.1 * average(np.abs(y - location)), *self.starting_shape]

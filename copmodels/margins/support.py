@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from scipy import special
 
 from copmodels.errors import DataError
+from copmodels.numerics.jet import Floats
 
 INF = float("inf")
+Values = TypeVar("Values", float, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -25,22 +27,22 @@ class Support:
         """Some value inside."""
         return self.low if self.discrete else float(self.from_line(0.0))
 
-    def contains(self, y: Any) -> Any:
+    def contains(self, y: np.ndarray) -> np.ndarray:
         if self.discrete:
             return (y >= self.low) & (y <= self.high) & (y == np.floor(y)) & (y < INF)
         return (y > self.low) & (y < self.high)
 
-    def has_none_below(self, y: Any) -> Any:
+    def has_none_below(self, y: np.ndarray) -> np.ndarray:
         """Tell where P(Y <= y) is zero."""
         return y < self.low if self.discrete else y <= self.low
 
-    def from_line(self, s: Any) -> Any:
+    def from_line(self, s: Values) -> Values:
         """Map the real line onto the interval."""
         if self.low == -INF:
             return np.sinh(s) if self.high == INF else self.high - np.exp(-s)
         return self.low + (np.exp(s) if self.high == INF else (self.high - self.low) * special.expit(s))
 
-    def clip(self, y: np.ndarray, x: Any) -> np.ndarray:
+    def clip(self, y: np.ndarray, x: Floats) -> np.ndarray:
         """Keep quantiles at finite log-odds `x` inside, and put those at infinite ones on the ends."""
         if self.discrete:
             return np.clip(y, self.low, self.high)
@@ -54,7 +56,7 @@ class Support:
         margin: str,
         response: str,
         values: np.ndarray,
-        levels: Sequence[Any] | None = None,
+        levels: Sequence[object] | None = None,
         lower: np.ndarray | None = None,
         upper: np.ndarray | None = None,
     ) -> None:

@@ -1,7 +1,6 @@
 """Margins for proportions. Their methods receive mu as log-odds."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -9,7 +8,7 @@ from scipy import special
 from copmodels.margins.base import Average, Margin, QuantileMargin
 from copmodels.margins.support import UNIT
 from copmodels.numerics.branches import patch
-from copmodels.numerics.jet import Real
+from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.special import (
     log1mexp,
@@ -24,7 +23,7 @@ from copmodels.numerics.tails import beta_log_odds
 MU = Parameter("mu", "logit")
 
 
-def _log_smoothstep_root(x: Any) -> Any:
+def _log_smoothstep_root(x: Floats) -> Floats:
     """Return log r, where 3r² - 2r³ is the probability with log-odds x."""
     angle = 2 / 3 * np.arcsin(np.exp(0.5 * log_expit(-np.abs(x))))
     nearer = np.sin(0.5 * angle) ** 2 + np.sqrt(0.75) * np.sin(angle)
@@ -54,10 +53,10 @@ class MBUR(QuantileMargin):
         log_r = self._power(mu) * np.log(y)
         return 2.0 * (log_r - log1mexp(log_r)) + np.log(2.0 / (0.5 + np.exp(log_r)) - 1.0)
 
-    def quantile(self, x: np.ndarray, mu: Real) -> np.ndarray:
+    def quantile(self, x: np.ndarray, mu: Floats) -> np.ndarray:
         return np.exp(_log_smoothstep_root(x) / self._power(mu))
 
-    def moments(self, mu: Real) -> tuple[Any, Any]:
+    def moments(self, mu: Floats) -> tuple[Floats, Floats]:
         a = 1.0 / self._power(mu)
         mean = 6 / ((2 + a) * (3 + a))
         return mean, mean**2 * a**2 * (13 + 10 * a + a**2) / (6 * (2 + 2 * a) * (3 + 2 * a))
@@ -81,15 +80,15 @@ class Kumaraswamy(QuantileMargin):
     def log_odds(self, y: np.ndarray, mu: Real, shape: Real) -> Real:
         return odds_of_hazard(self._log_b(mu, shape) + other_hazard(np.log(shape) + np.log(-np.log(y))))
 
-    def quantile(self, x: np.ndarray, mu: Real, shape: Real) -> np.ndarray:
+    def quantile(self, x: np.ndarray, mu: Floats, shape: Floats) -> np.ndarray:
         return np.exp(-np.exp(other_hazard(log_softplus(x) - self._log_b(mu, shape))) / shape)
 
-    def moments(self, mu: Real, shape: Real) -> tuple[Any, Any]:
+    def moments(self, mu: Floats, shape: Floats) -> tuple[Floats, Floats]:
         b = np.exp(self._log_b(mu, shape))
         mean, square = (special.gamma(1 + k / shape) / special.poch(1 + b, k / shape) for k in (1, 2))
         return mean, square - mean**2
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         spread = np.log(y) - log_expit(location)
         return [
             np.minimum(1.0 / np.sqrt(average(spread**2)), 10.0 / np.abs(spread.max(axis=-1, keepdims=True)))
@@ -112,15 +111,15 @@ class Beta(Margin):
     def log_odds(self, y: np.ndarray, mu: Real, phi: Real) -> Real:
         return beta_log_odds(special.logit(y), phi * special.expit(mu), phi * special.expit(-mu))
 
-    def quantile(self, x: np.ndarray, mu: Real, phi: Real) -> np.ndarray:
+    def quantile(self, x: np.ndarray, mu: Floats, phi: Floats) -> np.ndarray:
         a, b = phi * special.expit(mu), phi * special.expit(-mu)
         near = special.betaincinv(a, b, special.expit(x))
         return patch(near, x > 10, lambda a, b, x: special.betainccinv(a, b, special.expit(-x)), a, b, x)
 
-    def moments(self, mu: Real, phi: Real) -> tuple[Any, Any]:
+    def moments(self, mu: Floats, phi: Floats) -> tuple[Floats, Floats]:
         mean = special.expit(mu)
         return mean, mean * special.expit(-mu) / (1 + phi)
 
-    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Any]:
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         mean = special.expit(location)
         return [np.maximum(average(mean * (1 - mean)) / average((y - mean) ** 2) - 1, 0.5)]

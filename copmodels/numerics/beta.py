@@ -4,18 +4,16 @@ I(x; a, b) = x^a (1 - x)^b / (B(a, b) g), where g = a + N1 / (a + 1 + N2 / (a + 
 N(2m+1) = -(a + m)(a + b + m) x and N(2m) = m (b - m) x. It converges fast for x below the mean.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy import special
 
-from copmodels.numerics.jet import Jet, Real, compose, order_of, value_of
+from copmodels.numerics.jet import Floats, Jet, Real, compose, order_of, value_of
 from copmodels.numerics.special import softplus, trigamma
 
 MOST_STEPS = 400
 
 
-def _fraction(x: Any, a: Any, b: Any, keep: bool) -> tuple[Any, list[Any]]:
+def _fraction(x: Floats, a: Floats, b: Floats, keep: bool) -> tuple[Floats, list[Floats]]:
     """Return g, by Steed's method, and if `keep` the numerators that it took."""
     both, numerators = a + b, [-a * (a + b) * x]
     ratio = 1.0 / (a + 1.0)
@@ -36,11 +34,16 @@ def _fraction(x: Any, a: Any, b: Any, keep: bool) -> tuple[Any, list[Any]]:
     return value, numerators
 
 
-def _slopes(x: Any, a: Any, b: Any, numerators: list[Any], order: int) -> tuple[Any, ...]:
+def _slopes(x: Floats, a: Floats, b: Floats, numerators: list[Floats], order: int) -> tuple[Floats, ...]:
     """Return the derivatives of g by a, b, aa, ab and bb, working back from its last numerator."""
     # Derivatives need fewer digits than the value, so the deepest quarter of the terms is left out.
     depth = len(numerators) - len(numerators) // 4
-    g, ga, gb, gaa, gab, gbb = a + depth, 1.0, 0.0, 0.0, 0.0, 0.0
+    g = a + depth
+    ga: Floats = 1.0
+    gb: Floats = 0.0
+    gaa: Floats = 0.0
+    gab: Floats = 0.0
+    gbb: Floats = 0.0
     ax, both_x = a * x, (2.0 * a + b) * x
     for k in range(depth, 0, -1):
         mx, minus = (k // 2) * x, -1.0 / g

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from copmodels.numerics.jet import Jet, Real, order_of, value_of
+from copmodels.numerics.jet import Floats, Jet, Key, Mask, Real, order_of, value_of
 
 # Both sides of a branch are computed, so overflow in the side not taken is normal.
 quiet = np.errstate(all="ignore")
 
 
-def each(function: Callable[[Any], Any], x: Real) -> Real:
+def each(function: Callable[..., Floats], x: Real) -> Real:
     """Apply a linear operation on arrays to `x` and to its derivatives."""
     return x.map(function) if type(x) is Jet else function(x)
 
@@ -22,7 +22,7 @@ def _combine(function: Callable[..., Any], parts: Sequence[Real]) -> Real:
         return function(*parts)
     jets = [x.expanded() if type(x) is Jet else Jet(x, {}, {}) for x in parts]
 
-    def joined(tables: list[dict[Any, Any]]) -> dict[Any, Any]:
+    def joined(tables: list[dict[Key, Floats]]) -> dict[Key, Floats]:
         keys = dict.fromkeys(key for table in tables for key in table)
         return {key: function(*[table.get(key, 0.0) for table in tables]) for key in keys}
 
@@ -30,7 +30,7 @@ def _combine(function: Callable[..., Any], parts: Sequence[Real]) -> Real:
     return Jet(function(*[x.value for x in jets]), joined([x.grad for x in jets]), hess)
 
 
-def where(mask: Any, chosen: Real, other: Real) -> Real:
+def where(mask: Mask, chosen: Real, other: Real) -> Real:
     """Return `chosen` where `mask` holds and `other` elsewhere. NaN on the side not taken is dropped."""
     return _combine(lambda a, b: np.where(mask, a, b), [chosen, other])
 
@@ -43,7 +43,7 @@ def select(mask: np.ndarray, x: Real) -> Real:
 def scatter(shape: tuple[int, ...], masks: Sequence[np.ndarray], parts: Sequence[Real]) -> Real:
     """Undo `select`: put each part where its mask holds, and zero where none does."""
 
-    def placed(*arrays: Any) -> np.ndarray:
+    def placed(*arrays: Floats) -> np.ndarray:
         result = np.zeros(shape)
         for mask, array in zip(masks, arrays):
             result[mask] = array
@@ -52,7 +52,7 @@ def scatter(shape: tuple[int, ...], masks: Sequence[np.ndarray], parts: Sequence
     return _combine(placed, parts)
 
 
-def patch(x: Real, mask: Any, function: Callable[..., Real], *args: Real) -> Real:
+def patch(x: Real, mask: Mask, function: Callable[..., Real], *args: Real) -> Real:
     """Return `x`, replaced where `mask` holds by `function` of `args`, computed on those entries alone."""
     if not np.any(mask):
         return x

@@ -7,21 +7,27 @@ value, gradient and Hessian. Arrays broadcast: what is constant across rows is c
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+Floats: TypeAlias = float | np.ndarray
+"""Values without derivatives: one for all rows, or an array."""
+Mask: TypeAlias = bool | np.bool_ | np.ndarray
+"""Truth values: one for all rows, or an array."""
 Real: TypeAlias = Any
-"""A float, an array or a `Jet`."""
-Gradient: TypeAlias = dict[int, Any]
-Hessian: TypeAlias = dict[tuple[int, int], Any]
+"""`Floats` or a `Jet`. It is not their union because NumPy's stubs cannot say that a jet gives a jet."""
+Gradient: TypeAlias = dict[int, Floats]
+Hessian: TypeAlias = dict[tuple[int, int], Floats]
+Key = TypeVar("Key", int, tuple[int, int])
+"""What a `Gradient` or a `Hessian` is indexed by."""
 
 # Seeds hold this very object, so that multiplying by it can be skipped.
 ONE = 1.0
 # An outer product with more entries than this stays factored.
 WIDE = 64
 
-UFUNCS: dict[Any, Callable[..., Real]] = {}
+UFUNCS: dict[np.ufunc, Callable[..., Real]] = {}
 
 
 class Product(NamedTuple):
@@ -30,7 +36,7 @@ class Product(NamedTuple):
     Summed over rows it is one matrix product, which keeps models with many responses quick.
     """
 
-    scale: Any
+    scale: Floats
     left: Sequence[Gradient]
     right: Sequence[Gradient]
     coupling: np.ndarray
@@ -53,11 +59,11 @@ class Jet:
     __slots__ = ("value", "grad", "hess", "products")
 
     def __init__(
-        self, value: Any, grad: Gradient, hess: Hessian | None, products: tuple[Product, ...] = ()
+        self, value: Floats, grad: Gradient, hess: Hessian | None, products: tuple[Product, ...] = ()
     ) -> None:
         self.value, self.grad, self.hess, self.products = value, grad, hess, products
 
-    def through(self, value: Any, first: Any, second: Any = None) -> Jet:
+    def through(self, value: Floats, first: Floats, second: Floats | None = None) -> Jet:
         """Return f(self), given the value of f and its two derivatives."""
         grad = scaled(self.grad, first)
         if self.hess is None:
@@ -77,13 +83,13 @@ class Jet:
                 _add_outer(hess, scaled(left[a], scale * coupling[..., a, b]), right[b])
         return Jet(self.value, self.grad, hess)
 
-    def map(self, function: Callable[[Any], Any]) -> Jet:
+    def map(self, function: Callable[..., Floats]) -> Jet:
         """Apply a linear operation on arrays, such as indexing, to the value and every derivative."""
         whole = self.expanded()
         hess = None if whole.hess is None else {key: function(d) for key, d in whole.hess.items()}
         return Jet(function(whole.value), {key: function(d) for key, d in whole.grad.items()}, hess)
 
-    def _add_square(self, factor: Any, grad: Gradient) -> None:
+    def _add_square(self, factor: Floats, grad: Gradient) -> None:
         hess = self.hess
         assert hess is not None
         if len(grad) ** 2 > WIDE:
@@ -96,7 +102,7 @@ class Jet:
                     term = left if b is ONE else left * b
                     hess[i, j] = hess[i, j] + term if (i, j) in hess else term
 
-    def _add_cross(self, factor: Any, left: Gradient, right: Gradient) -> None:
+    def _add_cross(self, factor: Floats, left: Gradient, right: Gradient) -> None:
         assert self.hess is not None
         if len(left) * len(right) > WIDE and min(len(left), len(right)) > 2:
             self.products += (Product(factor, [left], [right], np.ones((1, 1))),)
@@ -159,7 +165,7 @@ class Jet:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Real, **options: Any) -> Real:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Real, **options: object) -> Real:
         if method != "__call__" or options or ufunc not in UFUNCS:
             return NotImplemented
         return UFUNCS[ufunc](*inputs)
@@ -173,24 +179,24 @@ UFUNCS[np.power] = lambda a, b: a**b if type(a) is Jet else b.__rpow__(a)
 UFUNCS[np.negative] = Jet.__neg__
 
 
-def scaled(entries: dict[Any, Any], factor: Any) -> dict[Any, Any]:
+def scaled(entries: dict[Key, Floats], factor: Floats) -> dict[Key, Floats]:
     """Return derivatives multiplied by a factor."""
     if factor is ONE:
         return dict(entries)
     return {key: factor if d is ONE else factor * d for key, d in entries.items()}
 
 
-def _scaled_products(products: tuple[Product, ...], factor: Any) -> tuple[Product, ...]:
+def _scaled_products(products: tuple[Product, ...], factor: Floats) -> tuple[Product, ...]:
     return products and tuple(product._replace(scale=product.scale * factor) for product in products)
 
 
-def _merge(total: dict[Any, Any], entries: dict[Any, Any]) -> dict[Any, Any]:
+def _merge(total: dict[Key, Floats], entries: dict[Key, Floats]) -> dict[Key, Floats]:
     for key, d in entries.items():
         total[key] = total[key] + d if key in total else d
     return total
 
 
-def _less(entries: dict[Any, Any], others: dict[Any, Any]) -> dict[Any, Any]:
+def _less(entries: dict[Key, Floats], others: dict[Key, Floats]) -> dict[Key, Floats]:
     total = dict(entries)
     for key, d in others.items():
         total[key] = total[key] - d if key in total else -d
@@ -207,7 +213,7 @@ def _add_outer(hess: Hessian, left: Gradient, right: Gradient) -> None:
             hess[key] = hess[key] + term if key in hess else term
 
 
-def variable(value: Any, number: int, order: int) -> Real:
+def variable(value: Floats, number: int, order: int) -> Real:
     """Return `value` as variable `number`, carrying derivatives up to `order` (0, 1 or 2)."""
     return Jet(value, {number: ONE}, {} if order == 2 else None) if order else value
 
@@ -230,7 +236,7 @@ def seeded(args: Sequence[Real], order: int) -> list[Real]:
     return [variable(x.value, i, order) if type(x) is Jet else x for i, x in enumerate(args)]
 
 
-def compose(value: Any, first: Gradient, second: Hessian | None, args: Sequence[Real]) -> Real:
+def compose(value: Floats, first: Gradient, second: Hessian | None, args: Sequence[Real]) -> Real:
     """Apply the chain rule to a function whose derivatives by the positions of `args` are given."""
     order = order_of(args)
     if not order:

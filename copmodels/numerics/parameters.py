@@ -1,14 +1,15 @@
 """The parameters of families, and the links that map linear predictors to them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from copmodels.errors import InputError, choose
-from copmodels.numerics.jet import Real
+from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.special import log_softplus, odds_of_hazard
 from copmodels.numerics.tails import normal_log_odds, normal_score
 
@@ -23,7 +24,7 @@ class Link:
     """
 
     inverse: Callable[[Real], Real]
-    forward: Callable[[Any], Any]
+    forward: Callable[[Floats], Floats]
     range: tuple[float, float]
 
     @property
@@ -82,15 +83,15 @@ class Parameter:
         """Return the parameter as the family's methods take it."""
         return LINKS[self.link].inverse(eta)
 
-    def to_predictor(self, working: Any) -> Any:
+    def to_predictor(self, working: Floats) -> Floats:
         """Undo `from_predictor`."""
         return LINKS[self.link].forward(working)
 
-    def natural(self, working: Any) -> Any:
+    def natural(self, working: Floats) -> Floats:
         """Return the parameter as users state it."""
         return special.expit(working) if LINKS[self.link].gives_log_odds else working
 
-    def working(self, natural: Any) -> np.ndarray:
+    def working(self, natural: ArrayLike) -> np.ndarray:
         """Check a value that a user states, and return it as the family's methods take it."""
         value, link = np.asarray(natural, dtype=float), LINKS[self.link]
         low, high = link.range
@@ -119,7 +120,14 @@ class Reduction(NamedTuple, Generic[Family]):
     family: Family
 
 
-def checked(family: Any, values: tuple[Any, ...]) -> list[np.ndarray]:
+class Parametric(Protocol):
+    """What margins and copulas have in common."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+
+
+def checked(family: Parametric, values: Sequence[ArrayLike]) -> list[np.ndarray]:
     """Check the parameters that a user gives to a family, and return them as its methods take them."""
     if len(values) != len(family.parameters):
         names = ", ".join(parameter.name for parameter in family.parameters) or "none"
@@ -127,7 +135,7 @@ def checked(family: Any, values: tuple[Any, ...]) -> list[np.ndarray]:
     return [parameter.working(value) for parameter, value in zip(family.parameters, values)]
 
 
-def checked_log_odds(probability: Any) -> np.ndarray:
+def checked_log_odds(probability: ArrayLike) -> np.ndarray:
     """Return the log-odds of probabilities that a user gives."""
     value = np.asarray(probability, dtype=float)
     if np.any((value < 0) | (value > 1)):

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
+
+from copmodels.numerics.jet import Floats
 
 
 class Rule(NamedTuple):
@@ -41,7 +43,7 @@ def slices(count: int, size: int) -> Iterator[slice]:
         yield slice(i * count // pieces, (i + 1) * count // pieces)
 
 
-def blockwise(function: Callable[..., Any], *args: Any, size: int = 16384) -> np.ndarray:
+def blockwise(function: Callable[..., Floats], *args: Floats, size: int = 16384) -> np.ndarray:
     """Apply an elementwise function to flat blocks of its arguments, which keeps it within the cache."""
     shape = np.broadcast_shapes(*map(np.shape, args))
     flat = [np.reshape(a, 1) if np.size(a) == 1 else np.broadcast_to(a, shape).ravel() for a in args]
@@ -51,7 +53,7 @@ def blockwise(function: Callable[..., Any], *args: Any, size: int = 16384) -> np
     return result.reshape(shape)
 
 
-def integrate(function: Callable[..., Any], rule: Rule, *args: Any) -> np.ndarray:
+def integrate(function: Callable[..., Floats], rule: Rule, *args: Floats) -> np.ndarray:
     """Return the mean of ``function(log-odds of U, *args)`` over a uniform U, for each row of `args`."""
 
     def block(*columns: np.ndarray) -> np.ndarray:

@@ -1,12 +1,12 @@
 """Inverting increasing functions, for many rows at once."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy.optimize.elementwise import bracket_root, find_root
 
 from copmodels.numerics.branches import quiet
+from copmodels.numerics.jet import Floats
 
 
 @quiet
@@ -28,7 +28,7 @@ def _secant(gap: Callable[..., np.ndarray], start: np.ndarray, args: list[np.nda
     return roots
 
 
-def invert(function: Callable[..., Any], target: Any, *args: Any, start: Any = 0.0) -> np.ndarray:
+def invert(function: Callable[..., Floats], target: Floats, *args: Floats, start: Floats = 0.0) -> np.ndarray:
     """Return x such that ``function(x, *args) == target``, for a function increasing on the real line.
 
     An infinite target gives itself, and a target that the function never reaches gives NaN.
@@ -52,7 +52,9 @@ def invert(function: Callable[..., Any], target: Any, *args: Any, start: Any = 0
     return result
 
 
-def invert_steps(function: Callable[..., Any], target: Any, *args: Any, start: Any = 0.0) -> np.ndarray:
+def invert_steps(
+    function: Callable[..., Floats], target: Floats, *args: Floats, start: Floats = 0.0
+) -> np.ndarray:
     """Return the least whole number k >= 0 with ``function(k, *args) >= target``, searching from `start`."""
     arrays = np.broadcast_arrays(*[np.asarray(a, float) for a in (target, start, *args)])
     goal, guess, *columns = (array.ravel() for array in arrays)

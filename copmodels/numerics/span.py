@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from copmodels.numerics.branches import where
-from copmodels.numerics.jet import Real, value_of
+from copmodels.numerics.jet import Floats, Mask, Real, value_of
 from copmodels.numerics.special import log1mexp, log_expit, softplus
 
 
@@ -28,9 +28,9 @@ class Span(NamedTuple):
 
     lower: Real
     upper: Real
-    open_below: Any = False
-    open_above: Any = False
-    exact: Any = False
+    open_below: Mask = False
+    open_above: Mask = False
+    exact: Mask = False
 
     @classmethod
     def point(cls, x: Real) -> Span:
@@ -38,7 +38,7 @@ class Span(NamedTuple):
         return cls(x, x, exact=True)
 
     @classmethod
-    def between(cls, lower: Real, upper: Real, exact: Any = False) -> Span:
+    def between(cls, lower: Real, upper: Real, exact: Mask = False) -> Span:
         """Return the span between log-odds that may be infinite."""
         below, above = value_of(lower) == -np.inf, value_of(upper) == np.inf
         if np.all((below ^ above) | exact):
@@ -63,7 +63,7 @@ class Span(NamedTuple):
             self.open_above, np.inf, value_of(self.upper)
         )
 
-    def edges(self) -> list[tuple[Real, Any]]:
+    def edges(self) -> list[tuple[Real, Floats]]:
         """Return the finite ends, each with the sign by which it enters a difference of CDFs."""
         above, below = 1.0 - self.open_above, self.open_below - 1.0
         if self.lower is self.upper:
@@ -80,7 +80,7 @@ class Span(NamedTuple):
             + where(self.open_above | self.open_below, 0.0, log1mexp(self.lower - self.upper))
         )
 
-    def at(self, share: Any) -> Any:
+    def at(self, share: Floats) -> Floats:
         """Return the log-odds of the point a given share, itself as log-odds, along each interval."""
         if self.exact is True:
             return self.upper

@@ -7,19 +7,18 @@ Importing this module also lets NumPy's and SciPy's common ufuncs take jets.
 from collections.abc import Callable, Sequence
 from functools import reduce
 from math import log, pi, sqrt
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from copmodels.numerics.branches import patch
-from copmodels.numerics.jet import UFUNCS, Jet, Real, compose, order_of, total, value_of
+from copmodels.numerics.jet import UFUNCS, Floats, Jet, Real, compose, order_of, total, value_of
 
 HALF_LOG_2PI = 0.5 * log(2 * pi)
-Rule = Callable[[Any, Any], tuple[Any, Any]]
+Rule = Callable[[Floats, Floats], tuple[Floats, Floats | None]]
 
 
-def primitive(function: Callable[[Any], Any], rule: Rule) -> Callable[[Real], Real]:
+def primitive(function: Callable[[Floats], Floats], rule: Rule) -> Callable[[Real], Real]:
     """Make `function` take jets. ``rule(x, value)`` gives its first two derivatives."""
 
     def lifted(x: Real) -> Real:
@@ -31,12 +30,12 @@ def primitive(function: Callable[[Any], Any], rule: Rule) -> Callable[[Real], Re
     return lifted
 
 
-def _log_rule(x: Any) -> tuple[Any, Any]:
+def _log_rule(x: Floats) -> tuple[Floats, Floats]:
     inverse = 1.0 / x
     return inverse, -inverse * inverse
 
 
-def trigamma(x: Any) -> Any:
+def trigamma(x: Floats) -> Floats:
     """Return the trigamma function of x > 0, on many rows ten times quicker than SciPy."""
     if np.size(x) < 100:
         return special.zeta(2.0, x)
@@ -48,7 +47,7 @@ def trigamma(x: Any) -> Any:
     return np.reciprocal(near, out=near).sum(axis=0) + r + s * (0.5 + r * series)
 
 
-def _softplus(x: Any) -> Any:
+def _softplus(x: Floats) -> Floats:
     return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
 
 
@@ -70,22 +69,22 @@ def log_expit(x: Real) -> Real:
     return -softplus(-x)
 
 
-def _expit_rule(x: Any, p: Any) -> tuple[Any, Any]:
+def _expit_rule(x: Floats, p: Floats) -> tuple[Floats, Floats]:
     rest = special.expit(-x)
     return p * rest, p * rest * (rest - p)
 
 
-def _log_ndtr_rule(x: Any, value: Any) -> tuple[Any, Any]:
+def _log_ndtr_rule(x: Floats, value: Floats) -> tuple[Floats, Floats]:
     hazard = np.exp(-0.5 * x * x - HALF_LOG_2PI - value)
     return hazard, -hazard * (x + hazard)
 
 
-def _ndtr_rule(x: Any, value: Any) -> tuple[Any, Any]:
+def _ndtr_rule(x: Floats, value: Floats) -> tuple[Floats, Floats]:
     density = np.exp(-0.5 * x * x - HALF_LOG_2PI)
     return density, -x * density
 
 
-_RULES: dict[Any, Rule] = {
+_RULES: dict[np.ufunc, Rule] = {
     np.exp: lambda x, y: (y, y),
     np.expm1: lambda x, y: (np.exp(x),) * 2,
     np.log: lambda x, y: _log_rule(x),
@@ -108,11 +107,11 @@ _RULES: dict[Any, Rule] = {
 UFUNCS.update({ufunc: primitive(ufunc, rule) for ufunc, rule in _RULES.items()})
 
 
-def _log1mexp(x: Any) -> Any:
+def _log1mexp(x: Floats) -> Floats:
     return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 
 
-def _log1mexp_rule(x: Any, value: Any) -> tuple[Any, Any]:
+def _log1mexp_rule(x: Floats, value: Floats) -> tuple[Floats, Floats]:
     odds = np.exp(x - value)
     return -odds, -odds * (1.0 + odds)
 
@@ -185,7 +184,7 @@ def _series(coefficients: Sequence[float]) -> Callable[[Real], Real]:
     )
 
 
-def _log_exprel_rule(x: Any, value: Any) -> tuple[Any, Any]:
+def _log_exprel_rule(x: Floats, value: Floats) -> tuple[Floats, Floats]:
     near, square = np.abs(x) < 0.05, x * x
     tilt = 0.5 / np.tanh(0.5 * x)
     first = np.where(near, x * (1 / 12 - square * (1 / 720 - square / 30240)), tilt - 1.0 / x)
@@ -193,7 +192,7 @@ def _log_exprel_rule(x: Any, value: Any) -> tuple[Any, Any]:
     return 0.5 + first, second
 
 
-def _log_exprel(x: Any) -> Any:
+def _log_exprel(x: Floats) -> Floats:
     size = np.maximum(np.abs(x), 1e-300)
     return np.maximum(x, 0.0) + np.log(-np.expm1(-size) / size)
 
@@ -209,13 +208,13 @@ def log1p_ratio(x: Real) -> Real:
     return patch(np.log1p(x) / x, np.abs(value_of(x)) < 0.02, _log1p_series, x)
 
 
-def _stirling_error(x: Any) -> Any:
+def _stirling_error(x: Floats) -> Floats:
     r = 1.0 / x
     series = r * (1 / 12 - r * r * (1 / 360 - r * r * (1 / 1260 - r * r / 1680)))
     return np.where(x > 30, series, special.gammaln(x) - (x - 0.5) * np.log(x) + x - HALF_LOG_2PI)
 
 
-def _stirling_rule(x: Any, value: Any) -> tuple[Any, Any]:
+def _stirling_rule(x: Floats, value: Floats) -> tuple[Floats, Floats]:
     r, s = 1.0 / x, 1.0 / (x * x)
     first = np.where(
         x > 30, -s * (1 / 12 - s * (1 / 120 - s / 252)), special.digamma(x) - np.log(x) + 0.5 * r
@@ -232,12 +231,12 @@ def log_rising(x: Real, steps: Real) -> Real:
     return (x + steps - 0.5) * np.log1p(steps / x) - steps + stirling_error(x + steps) - stirling_error(x)
 
 
-def _log_mills(z: Any) -> Any:
+def _log_mills(z: Floats) -> Floats:
     ratio = np.log(sqrt(pi / 2) * special.erfcx(z / sqrt(2)))
     return np.where(z < -10, 0.5 * z * z + HALF_LOG_2PI, ratio)
 
 
-def _log_mills_rule(z: Any, value: Any) -> tuple[Any, Any]:
+def _log_mills_rule(z: Floats, value: Floats) -> tuple[Floats, Floats]:
     hazard = np.exp(-value)
     return z - hazard, 1.0 + (z - hazard) * hazard
 

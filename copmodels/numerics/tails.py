@@ -2,14 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from copmodels.numerics.beta import fraction_log_odds
 from copmodels.numerics.branches import patch, where
-from copmodels.numerics.jet import Gradient, Hessian, Jet, Real, compose, order_of, seeded, value_of
+from copmodels.numerics.jet import (
+    Floats,
+    Gradient,
+    Hessian,
+    Jet,
+    Mask,
+    Real,
+    compose,
+    order_of,
+    seeded,
+    value_of,
+)
 from copmodels.numerics.roots import invert
 from copmodels.numerics.special import HALF_LOG_2PI, log1mexp, log_expit, log_rising, softplus, stirling_error
 from copmodels.numerics.tabulation import tabulated
@@ -53,7 +63,7 @@ def normal_score(x: Real) -> Real:
 
 
 def shape_differences(
-    function: Callable[..., Any], value: Any, args: Sequence[Real], shapes: Sequence[int]
+    function: Callable[..., Floats], value: Floats, args: Sequence[Real], shapes: Sequence[int]
 ) -> tuple[Gradient, Hessian]:
     """Differentiate `function` by the jets among its log-shape arguments, by central differences.
 
@@ -61,7 +71,7 @@ def shape_differences(
     """
     moving = [i for i in shapes if type(args[i]) is Jet]
 
-    def at(step: float, *which: int) -> Any:
+    def at(step: float, *which: int) -> Floats:
         return function(*[value_of(x) + step if i in which else value_of(x) for i, x in enumerate(args)])
 
     first, second = {}, {}
@@ -76,7 +86,7 @@ def shape_differences(
     return first, second
 
 
-def _distribution(log_odds: Callable[..., Any], log_density: Callable[..., Real], *args: Real) -> Real:
+def _distribution(log_odds: Callable[..., Floats], log_density: Callable[..., Real], *args: Real) -> Real:
     """Give the log-odds of a distribution function of (z, *log shapes) its derivatives."""
     value = log_odds(*map(value_of, args))
     order = order_of(args)
@@ -92,15 +102,15 @@ def _distribution(log_odds: Callable[..., Any], log_density: Callable[..., Real]
     return compose(value, first, second, args)
 
 
-def _log_fraction(term: Callable[[int], Any]) -> Any:
+def _log_fraction(term: Callable[[int], Floats]) -> Floats:
     """Return log(1 + t1 / (1 + t2 / ...)). Far out in a tail, these fractions converge at once."""
-    value = 1.0
+    value: Floats = 1.0
     for k in range(60, 0, -1):
         value = 1.0 + term(k) / value
     return np.log(value)
 
 
-def _from_tail(log_tail: Any, lower: Any) -> Any:
+def _from_tail(log_tail: Floats, lower: Mask) -> Floats:
     odds = log_tail - np.log(-np.expm1(log_tail))
     return np.where(lower, odds, -odds)
 
@@ -111,14 +121,14 @@ def gamma_log_density(z: Real, log_shape: Real) -> Real:
     return shape * (z - np.expm1(z)) + (0.5 * log_shape - HALF_LOG_2PI - stirling_error(shape))
 
 
-def _deep_gamma(z: Any, log_shape: Any) -> Any:
+def _deep_gamma(z: Floats, log_shape: Floats) -> Floats:
     a, x = np.exp(log_shape), np.exp(z + log_shape)
     below = _log_fraction(lambda k: (-(a + k // 2) if k % 2 else k // 2) * x / ((a + k - 1) * (a + k)))
     above = _log_fraction(lambda k: ((k + 1) // 2 - a if k % 2 else k // 2) / x)
     return gamma_log_density(z, log_shape) - log_shape - np.where(z < 0, below, above + z)
 
 
-def _gamma_log_odds(z: Any, log_shape: Any) -> Any:
+def _gamma_log_odds(z: Floats, log_shape: Floats) -> Floats:
     a, x = np.broadcast_arrays(np.exp(log_shape), np.exp(z + log_shape))
     lower = x < a
     tail = np.empty(x.shape)
@@ -134,7 +144,7 @@ def gamma_log_odds(z: Real, log_shape: Real) -> Real:
 
 
 @tabulated
-def gamma_score(x: Any, log_shape: Any) -> Any:
+def gamma_score(x: Floats, log_shape: Floats) -> Floats:
     """Invert `gamma_log_odds`, for values only."""
     shape = np.exp(log_shape)
     near = special.gammaincinv(shape, special.expit(x))
@@ -154,7 +164,7 @@ def _beta_log_density(z: Real, log_a: Real, log_b: Real) -> Real:
     return -a * softplus(-x) - b * softplus(x) - log_beta
 
 
-def _beta_log_odds(z: Any, log_a: Any, log_b: Any) -> Any:
+def _beta_log_odds(z: Floats, log_a: Floats, log_b: Floats) -> Floats:
     lower = z < 0
     z, log_a, log_b = -np.abs(z), np.where(lower, log_a, log_b), np.where(lower, log_b, log_a)
     a, b, x = np.exp(log_a), np.exp(log_b), z + log_a - log_b
@@ -184,8 +194,8 @@ def t_log_kernel(square: Real, df: Real, dim: int = 1) -> Real:
     return (log_rising(0.5 * df, 0.5 * dim) - dim * HALF_LOG_2PI) - 0.5 * (df + dim) * np.log1p(square / df)
 
 
-def _t_log_odds(z: Any, log_df: Any) -> Any:
-    def deep(z: Any, log_df: Any) -> Any:
+def _t_log_odds(z: Floats, log_df: Floats) -> Floats:
+    def deep(z: Floats, log_df: Floats) -> Floats:
         return fraction_log_odds(log_df - 2.0 * np.log(np.abs(z)), 0.5 * np.exp(log_df), 0.5) - np.log(2)
 
     tail = special.stdtr(np.exp(log_df), -np.abs(z))
@@ -199,7 +209,7 @@ def t_log_odds(z: Real, df: Real) -> Real:
     return _distribution(_t_log_odds, lambda z, log_df: t_log_kernel(z**2, np.exp(log_df)), z, np.log(df))
 
 
-def _far_t_score(x: Any, df: Any) -> Any:
+def _far_t_score(x: Floats, df: Floats) -> Floats:
     return np.exp(invert(lambda s, df: np.log(t_log_odds(np.exp(s), df)), np.log(x), df, start=4.0))
 
 
