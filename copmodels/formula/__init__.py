@@ -9,10 +9,12 @@ from copmodels.formula.outcomes import Outcome
 from copmodels.formula.responses import Response
 from copmodels.formula.sample import Sample, prepare
 from copmodels.formula.smooths import Smooth
+from copmodels.formula.source import DataLike
 from copmodels.formula.terms import term_codes
 from copmodels.formula.tokens import normalise, quote
 
 __all__ = [
+    "DataLike",
     "Design",
     "Environment",
     "Formula",

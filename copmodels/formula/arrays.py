@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from copmodels.errors import DataError
 from copmodels.formula.columns import Raw, is_missing
 from copmodels.formula.grammar import GeneratedText
 from copmodels.formula.limits import MAX_COLUMNS, rows
-from copmodels.formula.source import Source, as_raw
+from copmodels.formula.source import DataLike, Source, as_raw
 from copmodels.formula.tokens import quote
 
 
-def _split_columns(array: Any, what: str) -> list[tuple[str | None, Raw]]:
+def _split_columns(array: ArrayLike | DataLike, what: str) -> list[tuple[str | None, Raw]]:
     """Return each column, with its name if it has one."""
     if hasattr(array, "columns") and not isinstance(array, pd.DataFrame):
         source = Source(array)
@@ -43,7 +44,7 @@ class _Table:
         self._numbers = {prefix: count(1) for prefix in "xyz"}
         self._sides: dict[int, str] = {}
 
-    def read(self, array: Any, what: str) -> list[tuple[str | None, Raw]]:
+    def read(self, array: ArrayLike | DataLike, what: str) -> list[tuple[str | None, Raw]]:
         columns = _split_columns(array, what)
         for _, raw in columns[:1]:
             self.n = len(raw) if self.n is None else self.n
@@ -67,7 +68,7 @@ class _Table:
         self.columns[name] = raw
         return name
 
-    def right_side(self, array: Any, what: str, prefix: str) -> str:
+    def right_side(self, array: ArrayLike | DataLike | None, what: str, prefix: str) -> str:
         if array is None:
             return "1"
         if id(array) not in self._sides:
@@ -82,7 +83,11 @@ class _Table:
 
 
 def frame_from_arrays(
-    endog: Any, exog: Any, parts: Mapping[str, Any] | None = None, *, reserved: Collection[str] = ()
+    endog: ArrayLike | DataLike,
+    exog: Any,
+    parts: Mapping[str, ArrayLike | DataLike | None] | None = None,
+    *,
+    reserved: Collection[str] = (),
 ) -> tuple[str, pd.DataFrame]:
     """Return the formula and the frame of a model that is given as arrays.
 

@@ -60,8 +60,8 @@ def _check_factors(terms: Sequence[Term], factors: Mapping[str, Factor], where: 
             factor.refuse_time()
             if factor.levels is not None and factor.width < 2:
                 raise DataError(
-                    f"The factor {quoted(factor.code)}{where} is constant: its only level in the rows used is "
-                    f"{quoted_list(factor.levels)}. Remove it."
+                    f"The factor {quoted(factor.code)}{where} is constant: its only level in the rows used "
+                    f"is {quoted_list(factor.levels)}. Remove it."
                 )
         # The design spans every cell of each term, and each term adds at least its reduced coding.
         refuse_width(prod(factor.width for factor in members), members, where)

@@ -5,8 +5,9 @@ A typed column is a NumPy array of float64, int64, bool, datetime64 or timedelta
 """
 
 import re
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,9 @@ from copmodels.errors import DataError
 from copmodels.formula.limits import MAX_COLUMNS, quoted, quoted_list
 
 #: A NumPy or pandas array, as the caller holds it.
-Raw = Any
+Raw: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 #: A typed column.
-Column = Any
+Column: TypeAlias = np.ndarray | pd.Categorical
 
 _NUMERIC = re.compile(r"[-+−(<>]?\s*[$€£¥]?\s*[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£¥)]?")
 _DATE = re.compile(r"(\d{4}[-/]\d\d?([-/]\d\d?)?|\d\d?[-/.]\d\d?[-/.]\d{2,4})([ T]\d\d?:\d\d.*)?")
@@ -59,7 +60,7 @@ def typed(raw: Raw, name: str) -> Column:
     """Return values with none missing as a typed column, which may share their memory."""
     if isinstance(raw, pd.Categorical):
         return _without_unused(raw)
-    if isinstance(raw.dtype, pd.PeriodDtype):
+    if isinstance(raw, pd.arrays.PeriodArray):
         raw = raw.to_timestamp()
     kind = raw.dtype.kind
     if kind == "O" and not isinstance(raw.dtype, pd.StringDtype):
@@ -106,7 +107,7 @@ def disguise(column: pd.Categorical) -> str | None:
     return None
 
 
-def level_codes(values: Column, levels: list[Any], name: str) -> np.ndarray:
+def level_codes(values: Column, levels: Sequence[Hashable], name: str) -> np.ndarray:
     """Return the position of each value among `levels`."""
     codes, found = pd.factorize(values, use_na_sentinel=False)
     position = {str(level): j for j, level in enumerate(levels)} | {

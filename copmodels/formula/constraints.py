@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from patsy import DesignInfo, PatsyError
@@ -46,7 +45,7 @@ def _substitute(text: str, names: Sequence[str]) -> str:
     return " ".join(pieces)
 
 
-def parse_constraint(constraint: Any, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+def parse_constraint(constraint: object, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Read linear constraints such as ``"theta:x = 0, y1:x = 2 * y2:x"``.
 
     Parameters

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from copmodels.formula.fingerprint import fingerprint, require_match
 from copmodels.formula.limits import quoted, rows
 from copmodels.formula.rank import refuse_collinear, triangular_root
 from copmodels.formula.smooths import Smooth, SmoothBlock
+from copmodels.formula.source import DataLike
 from copmodels.formula.splines import SplineBasis
 from copmodels.formula.state import State
 from copmodels.formula.terms import RightSide, Term
@@ -125,7 +125,7 @@ class Design:
 
     @cached_property
     def basis(self) -> np.ndarray:
-        """The matrix in standardised coordinates, where its columns are orthogonal and of unit mean square."""
+        """The matrix in standardised coordinates: its columns are orthogonal and of unit mean square."""
         return self.matrix if self.is_constant else (self.transform.T @ self.matrix.T).T
 
     @property
@@ -191,7 +191,7 @@ class Design:
         return matrix, offset
 
     @np.errstate(all="ignore")
-    def build(self, frame: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    def build(self, frame: DataLike) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the matrix and the offset on new rows, which are NaN where a variable is missing."""
         columns, complete = self._scope.complete_rows(frame, self.variables)
         n = int(complete.sum())

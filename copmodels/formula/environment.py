@@ -4,23 +4,24 @@ import math
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import patsy.builtins
+from numpy.typing import ArrayLike
 from patsy import stateful_transform
 
 from copmodels.errors import FormulaError, suggest
 from copmodels.formula.limits import quoted
 
 #: Names and their values. Any mapping serves.
-Environment = Mapping[str, Any]
+Environment = Mapping[str, object]
 
 
 class _Standardize:
     """patsy's ``standardize``, without its Python loop over rows."""
 
-    def memorize_chunk(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> None:
+    def memorize_chunk(self, x: ArrayLike, center: bool = True, rescale: bool = True, ddof: int = 0) -> None:
         values = np.asarray(x, dtype=float)
         self.mean = values.mean(axis=0) if center else 0.0
         self.deviation = values.std(axis=0, ddof=ddof) if rescale else 1.0
@@ -28,19 +29,21 @@ class _Standardize:
     def memorize_finish(self) -> None:
         """Do nothing: all rows come in one chunk."""
 
-    def transform(self, x: Any, *settings: Any, **named_settings: Any) -> Any:
+    def transform(
+        self, x: np.ndarray | pd.Series, *settings: object, **named_settings: object
+    ) -> np.ndarray | pd.Series:
         return (x - self.mean) / self.deviation
 
 
 class _Center(_Standardize):
-    """patsy's ``center``, without the extended precision that a saved file could not carry to every machine."""
+    """patsy's ``center``, without extended precision, which a saved file cannot carry to every machine."""
 
-    def memorize_chunk(self, x: Any) -> None:  # type: ignore[override]
+    def memorize_chunk(self, x: ArrayLike) -> None:  # type: ignore[override]
         super().memorize_chunk(x, rescale=False)
 
 
 _standardize = stateful_transform(_Standardize)
-DEFAULTS: dict[str, Any] = {
+DEFAULTS: dict[str, object] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
     **{"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "np": np},
     **{"standardize": _standardize, "scale": _standardize, "center": stateful_transform(_Center)},
@@ -74,7 +77,7 @@ def is_known_function(name: str) -> bool:
     return name in DEFAULTS or name in _PLACES
 
 
-def find_function(name: str, environment: Environment) -> Callable[..., Any]:
+def find_function(name: str, environment: Environment) -> Callable[..., object]:
     """Return the function that a formula means by calling `name`."""
     own = environment.get(name)
     # C and I are grammar, and math.log cannot take a column.

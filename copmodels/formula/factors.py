@@ -1,8 +1,8 @@
 """Evaluating each factor once on the training rows, and again, unchanged, on new ones."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from copmodels.formula.environment import DEFAULTS, Environment, find_function
 from copmodels.formula.expressions import analyse
 from copmodels.formula.fingerprint import changed_code
 from copmodels.formula.limits import MAX_COLUMNS, quoted, rows
-from copmodels.formula.source import Source, as_raw, no_such_column
+from copmodels.formula.source import DataLike, Source, as_raw, no_such_column
 from copmodels.formula.state import State, encode_attributes, restore_attributes
 
 Columns = Mapping[str, Column]
@@ -82,7 +82,7 @@ class Scope:
             self._factors[code] = Factor(code, self)
         return self._factors[code]
 
-    def setting(self, code: str) -> Any:
+    def setting(self, code: str) -> object:
         """Return the value of code that is not a factor, such as the ``k`` of a smooth."""
         return _Program(code, self).run(self.columns)
 
@@ -97,7 +97,7 @@ class Scope:
             recoded[name] = typed_like(known, self.columns[name], name), present
         return recoded
 
-    def complete_rows(self, frame: Any, names: Iterable[str]) -> tuple[Columns, np.ndarray]:
+    def complete_rows(self, frame: DataLike, names: Iterable[str]) -> tuple[Columns, np.ndarray]:
         """Return the named columns of new data on the rows that have them all, and a mask of those rows."""
         source = Source(frame)
         recoded = self.recode(source, names)
@@ -105,6 +105,12 @@ class Scope:
         for _, present in recoded.values():
             complete &= present
         return {name: values[complete[present]] for name, (values, present) in recoded.items()}, complete
+
+
+class _Learner(Protocol):
+    """One of patsy's stateful transforms, once it has seen the training rows."""
+
+    def transform(self, *args: object, **kwargs: object) -> object: ...
 
 
 class _Program:
@@ -115,7 +121,7 @@ class _Program:
         self.variables = tuple(name for name in self.expression.names if name in scope.columns)
         self._bindings = scope.bindings
         self.text = {name: scope.columns[name] for name in self.variables if name in scope.text}
-        self._transforms: dict[int, Any] = {}
+        self._transforms: dict[int, _Learner] = {}
         self._saved = scope.saved.get(code, {})
         bound = (scope.bindings.get(name, 0) for name in (*self.expression.names, *self.expression.functions))
         self.runs_own_code = not all(isinstance(value, _FIXED) for value in bound)
@@ -158,7 +164,7 @@ class _Program:
                     "decimal=, thousands= and na_values= in pd.read_csv), or wrap it in C() for a factor."
                 )
 
-    def _value(self, columns: Columns, name: str) -> Any:
+    def _value(self, columns: Columns, name: str) -> object:
         if name not in self.variables:
             return self._bindings[name] if name in self._bindings else DEFAULTS[name]
         column = columns[name]
@@ -166,14 +172,14 @@ class _Program:
             column = column.astype(float)  # Integers overflow silently.
         return pd.Series(column, name=name, copy=True)
 
-    def _site(self, number: int, function: Any) -> Callable[..., Any]:
+    def _site(self, number: int, function: str | Callable[..., object]) -> Callable[..., object]:
         if isinstance(function, str):
             function = find_function(function, self._bindings)
         if hasattr(function, "__patsy_stateful_transform__"):
             return partial(self._transform, number, function)
         return function
 
-    def _transform(self, number: int, function: Any, *args: Any, **kwargs: Any) -> Any:
+    def _transform(self, number: int, function: Any, *args: Any, **kwargs: Any) -> object:
         if args and np.ndim(args[0]) and np.asarray(args[0]).dtype.kind == "f":
             require_finite(np.asarray(args[0]), self.expression.code)  # One bad row would spoil them all.
         if number not in self._transforms:
@@ -207,8 +213,8 @@ class Factor:
         self.code = code
         self._columns, self._program = scope.columns, _Program(code, scope)
         self.variables = self._program.variables
-        self.levels: list[Any] | None = None
-        self.contrast: Any = None
+        self.levels: list[Hashable] | None = None
+        self.contrast: object = None
         self.ordered = False
         result = self._program.run(scope.columns)
         column = self._as_column(result, scope.n)
@@ -317,7 +323,7 @@ class Factor:
             raise DataError(f"{quoted(self.code)} is undefined in {rows(count)}. Correct or remove them.")
         return typed(raw, self.code)
 
-    def _learn_levels(self, column: Column, declared: Any) -> np.ndarray:
+    def _learn_levels(self, column: Column, declared: Iterable[Hashable] | None) -> np.ndarray:
         """Set the levels, and return the training rows' codes."""
         self.ordered = bool(getattr(column, "ordered", False))
         if declared is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import groupby
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from copmodels.errors import FormulaError, suggest
 from copmodels.formula.environment import is_known_function
@@ -29,7 +29,7 @@ class Vocabulary:
 
 
 class Part(NamedTuple):
-    """The right side of one parameter. `owner` is the response whose margin has it, or None for the copula."""
+    """The right side of one parameter. `owner` is the response whose margin has it; None for the copula."""
 
     parameter: str
     owner: str | None
@@ -103,7 +103,7 @@ class Formula:
     def __str__(self) -> str:
         return self.text
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return parse_formula, (GeneratedText(self.text), self.vocabulary.margin, self.vocabulary.copula)
 
     def replace(self, text: str) -> "Formula":

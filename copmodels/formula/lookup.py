@@ -16,7 +16,7 @@ from copmodels.formula.limits import quoted, rows
 from copmodels.formula.source import Source, no_such_column
 
 
-def _is_row_long(value: Any, n: int) -> bool:
+def _is_row_long(value: object, n: int) -> bool:
     if isinstance(value, list | tuple):
         return len(value) == n
     shape = getattr(value, "shape", None)
@@ -39,7 +39,7 @@ def _unknown_name(name: str, formula: Formula, columns: Collection[str]) -> Exce
 
 def resolve(
     formula: Formula, source: Source | None, environment: Environment, held: Collection[str] = ()
-) -> tuple[dict[str, Raw], dict[str, Any]]:
+) -> tuple[dict[str, Raw], dict[str, object]]:
     """Return the columns that the formula reads, but for those `held`, and its constants and functions.
 
     A name is a column of the data, else an array of the environment as long as the data, else a constant.

@@ -1,9 +1,8 @@
 """The values of responses: numbers, labels or censoring intervals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from copmodels.formula.columns import is_missing, spread
 from copmodels.formula.factors import Factor, Scope, require_finite
 from copmodels.formula.limits import quoted, rows
 from copmodels.formula.responses import Response
+from copmodels.formula.source import DataLike
 
 # A factor's values on the rows whose inputs are all known, and a mask of those rows.
 _Reader = Callable[[Factor], tuple[np.ndarray, np.ndarray]]
@@ -41,7 +41,7 @@ class Outcome:
 
     name: str
     values: np.ndarray
-    levels: tuple[Any, ...] | None
+    levels: tuple[Hashable, ...] | None
     ordered: bool
     lower: np.ndarray | None
     upper: np.ndarray | None
@@ -116,7 +116,7 @@ def _outcome(response: Response, scope: Scope, read: _Reader) -> Outcome:
     )
 
 
-def new_outcome(response: Response, scope: Scope, frame: Any) -> Outcome:
+def new_outcome(response: Response, scope: Scope, frame: DataLike) -> Outcome:
     """Evaluate a response on new rows, with NaN where it is missing."""
 
     def read(factor: Factor) -> tuple[np.ndarray, np.ndarray]:

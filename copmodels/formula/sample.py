@@ -1,12 +1,13 @@
 """The rows that a model is fitted to."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from copmodels.errors import DataError, InputError, choose
 from copmodels.formula import state as plain
@@ -19,7 +20,7 @@ from copmodels.formula.grammar import Formula, GeneratedText, parse_formula
 from copmodels.formula.limits import quoted, rows
 from copmodels.formula.lookup import describe_gaps, missing_rows, resolve, text_columns, typed_columns
 from copmodels.formula.outcomes import Outcome, new_outcome, training_outcomes
-from copmodels.formula.source import Source, aligned, as_raw
+from copmodels.formula.source import DataLike, Source, aligned, as_raw
 from copmodels.formula.terms import parse_right_side
 from copmodels.formula.tokens import normalise
 
@@ -60,7 +61,7 @@ class Sample:
     def __repr__(self) -> str:
         return f"<Sample of {rows(len(self.index))} for {quoted(self.formula.text)}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Sample.from_state, (self.to_state(), self.functions())
 
     def functions(self) -> Environment:
@@ -91,7 +92,7 @@ class Sample:
             self._designs[key] = known or Design(side, self._scope, intercept=intercept, label=label)
         return self._designs[key]
 
-    def evaluate(self, code: str, frame: Any = None) -> np.ndarray:
+    def evaluate(self, code: str, frame: DataLike | None = None) -> np.ndarray:
         """Return one numeric factor on the training rows, or on new rows with NaN where they are missing."""
         factor = self._scope.factor(normalise(code))
         factor.require_numbers("here it")
@@ -100,11 +101,11 @@ class Sample:
         columns, complete = self._scope.complete_rows(frame, factor.variables)
         return spread(require_finite(factor.on(columns, int(complete.sum())), factor.code), complete)
 
-    def outcome(self, j: int, frame: Any) -> Outcome:
+    def outcome(self, j: int, frame: DataLike) -> Outcome:
         """Return response `j` on new rows, with NaN where it is missing."""
         return new_outcome(self.formula.responses[j], self._scope, frame)
 
-    def clean(self, new: Any, columns: Iterable[str]) -> pd.DataFrame:
+    def clean(self, new: DataLike, columns: Iterable[str]) -> pd.DataFrame:
         """Return `columns` of new data, typed and coded like the training data.
 
         The caller's index and missing values are kept. A new level or an absent column is a `DataError`.
@@ -113,7 +114,7 @@ class Sample:
         recoded = self._scope.recode(source, columns)
         return pd.DataFrame({name: spread(*found) for name, found in recoded.items()}, index=source.index)
 
-    def align(self, values: Any, what: str) -> pd.Series:
+    def align(self, values: str | ArrayLike, what: str) -> pd.Series:
         """Return a column of the caller's data, or an array, on the kept rows.
 
         An array is as long as the caller's data or as the kept rows. The result has a RangeIndex, like
@@ -132,13 +133,13 @@ class Sample:
             )
         return pd.Series(raw, name=name, copy=True)
 
-    def _is_for_all_rows(self, values: Any, what: str) -> bool:
+    def _is_for_all_rows(self, values: ArrayLike, what: str) -> bool:
         assert self._origin is not None
         if isinstance(values, pd.Series) and values.index.equals(self.index):
             return False
         return len(as_raw(values, what)) == len(self._origin[0].index)
 
-    def take(self, positions: Any, *, dropped: int = 0) -> "Sample":
+    def take(self, positions: Sequence[int] | np.ndarray, *, dropped: int = 0) -> "Sample":
         """Return the sample of some rows, given as positions or a mask, with transforms learnt afresh.
 
         `dropped` is added to `n_dropped`.
@@ -203,7 +204,7 @@ class Sample:
         }
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any], environment: Environment | None = None) -> "Sample":
+    def from_state(cls, state: plain.State, environment: Environment | None = None) -> "Sample":
         """Rebuild a sample from `to_state`. `environment` supplies what could not be saved."""
         environment = environment or {}
         try:
@@ -235,12 +236,12 @@ class Sample:
 
 def prepare(
     formula: Formula,
-    data: Any,
+    data: DataLike,
     environment: Environment | None,
     *,
-    subset: Any = None,
+    subset: Iterable[Hashable] | None = None,
     missing: str = "drop",
-    extras: Mapping[str, Any] | None = None,
+    extras: Mapping[str, str | ArrayLike | None] | None = None,
 ) -> Sample:
     """Clean the data for a formula.
 

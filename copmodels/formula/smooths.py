@@ -51,7 +51,7 @@ class Smooth:
 
 
 def _settings(term: SmoothTerm, scope: Scope) -> tuple[int, bool, np.ndarray | None]:
-    given: dict[str, Any] = {name: scope.setting(code) for name, code in term.settings.items()}
+    given = {name: scope.setting(code) for name, code in term.settings.items()}
     k, period = given.get("k", _DEFAULT_KNOTS), given.get("period")
     if not isinstance(k, int | np.integer) or not 3 <= k <= _MAX_KNOTS:
         raise FormulaError(f"k in {quoted(term.code)} must be a whole number from 3 to {_MAX_KNOTS}.")

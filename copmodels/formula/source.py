@@ -1,15 +1,29 @@
 """The caller's data, in whatever container, and arrays that run alongside it."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from copmodels.errors import DataError, suggest
 from copmodels.formula.columns import Raw, is_missing
 from copmodels.formula.limits import quoted, quoted_list, rows
 from copmodels.formula.tokens import quote
+
+
+class ForeignTable(Protocol):
+    """A polars or Arrow table. Neither library need be installed."""
+
+    @property
+    def columns(self) -> Sequence[object]: ...
+
+
+DataLike: TypeAlias = (
+    pd.DataFrame | pd.Series | ForeignTable | Mapping[str, object] | list[Mapping[str, object]] | np.ndarray
+)
+"""A user's data: a table, a dict of columns, records, or one row as a Series or dict."""
 
 
 def _is_polars(value: object) -> bool:
@@ -59,13 +73,13 @@ def _as_frame(data: Any) -> Any:
 class Source:
     """Read-only access to the caller's data, by column."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: DataLike) -> None:
         self._frame = _as_frame(data)
         self._is_pandas = isinstance(self._frame, pd.DataFrame)
         self.index: pd.Index = self._frame.index if self._is_pandas else pd.RangeIndex(len(self._frame))
 
     @property
-    def names(self) -> dict[str, Any]:
+    def names(self) -> dict[str, Hashable]:
         """The columns' labels, by their text."""
         columns = self._frame.columns
         return {str(label): label for label in (columns.tolist() if self._is_pandas else columns)}
@@ -86,7 +100,7 @@ class Source:
             columns[name] = as_raw(column, f"The column {quoted(name)}")
         return columns
 
-    def beside(self, values: Any, what: str) -> Raw:
+    def beside(self, values: str | ArrayLike, what: str) -> Raw:
         """Return a column, given by name or as an array, in the order of the data's rows."""
         return self.read([values])[values] if isinstance(values, str) else aligned(values, self.index, what)
 
@@ -118,7 +132,7 @@ class Source:
         return np.flatnonzero(self.index.isin(labels))
 
 
-def aligned(values: Any, index: pd.Index, what: str) -> Raw:
+def aligned(values: ArrayLike, index: pd.Index, what: str) -> Raw:
     """Return a value for each row of `index`: by label for a Series that has them all, else by position."""
     raw = as_raw(values, what)
     if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(index):

@@ -3,7 +3,7 @@
 import datetime
 import importlib
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -27,7 +27,7 @@ class _NotPlain(Exception):
     """A value that plain data cannot hold."""
 
 
-def _encode(value: Any) -> Any:
+def _encode(value: Any) -> object:
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
@@ -53,7 +53,7 @@ def _encode(value: Any) -> Any:
     raise _NotPlain
 
 
-def _decode(saved: Any) -> Any:
+def _decode(saved: object) -> object:
     if not isinstance(saved, dict):
         return saved
     kind, value = saved["type"], saved["value"]
@@ -66,7 +66,7 @@ def _decode(saved: Any) -> Any:
     return pd.Timestamp(value) if kind == "time" else datetime.date.fromisoformat(value)
 
 
-def encode_bindings(bindings: Environment) -> tuple[dict[str, Any], list[str]]:
+def encode_bindings(bindings: Environment) -> tuple[dict[str, object], list[str]]:
     """Return the constants that can be saved, and the names of those that cannot."""
     constants, unsaved = {}, []
     for name, value in bindings.items():
@@ -77,9 +77,7 @@ def encode_bindings(bindings: Environment) -> tuple[dict[str, Any], list[str]]:
     return constants, unsaved
 
 
-def decode_bindings(
-    constants: Mapping[str, Any], unsaved: Iterable[str], environment: Environment
-) -> dict[str, Any]:
+def decode_bindings(constants: State, unsaved: Iterable[str], environment: Environment) -> dict[str, object]:
     """Restore the saved constants, and take the others from `environment`."""
     bindings, needed = {}, list(unsaved)
     for name, saved in constants.items():
@@ -89,13 +87,13 @@ def decode_bindings(
             needed.append(name)
     if absent := [name for name in needed if name not in environment]:
         raise InputError(
-            f"The saved formula uses your own {quoted_list(absent)}, which a file cannot hold. Define or import "
-            "it under the same name before loading."
+            f"The saved formula uses your own {quoted_list(absent)}, which a file cannot hold. Define or "
+            "import it under the same name before loading."
         )
     return bindings | {name: environment[name] for name in needed}
 
 
-def encode_attributes(learner: object) -> dict[str, Any]:
+def encode_attributes(learner: object) -> dict[str, object]:
     """Return those attributes of a stateful transform that plain data can hold."""
     return encode_bindings(vars(learner))[0]
 
@@ -106,16 +104,16 @@ def restore_attributes(learner: object, saved: State) -> None:
     attributes.update({name: _decode(value) for name, value in saved.items() if name in attributes})
 
 
-def _encode_label(label: Any) -> Any:
+def _encode_label(label: Hashable) -> object:
     try:
         return _encode(label)
     except _NotPlain:
         return None if label is pd.NA else str(label)
 
 
-def encode_index(index: pd.Index) -> dict[str, Any]:
+def encode_index(index: pd.Index) -> dict[str, object]:
     """Return an index as plain data. Labels of unusual types become text."""
-    saved: dict[str, Any]
+    saved: dict[str, object]
     if isinstance(index, pd.MultiIndex):
         saved = {"type": "multi", "levels": list(map(encode_index, index.levels))}
         saved["codes"] = [np.array(codes) for codes in index.codes]
@@ -145,7 +143,7 @@ def _zone_name(index: pd.DatetimeIndex) -> str:
     return str(index.tz)
 
 
-def decode_index(saved: Mapping[str, Any]) -> pd.Index:
+def decode_index(saved: State) -> pd.Index:
     """Invert `encode_index`."""
     kind, values = saved["type"], saved.get("values", ())
     if kind == "multi":
@@ -165,7 +163,7 @@ def decode_index(saved: Mapping[str, Any]) -> pd.Index:
     return index.set_names([_decode(name) for name in saved["names"]])
 
 
-def encode_column(column: Column) -> Any:
+def encode_column(column: Column) -> np.ndarray | State:
     """Return a typed column, or an array of labels, as plain data."""
     if isinstance(column, pd.Categorical):
         return {
@@ -178,7 +176,7 @@ def encode_column(column: Column) -> Any:
     )
 
 
-def decode_column(saved: Any) -> Column:
+def decode_column(saved: np.ndarray | State) -> Column:
     """Invert `encode_column`."""
     if isinstance(saved, np.ndarray):
         return saved

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from copmodels.engine.mcmc.sampler import Hamiltonian, Mirrored, Sampler
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import slices
 from copmodels.repetition import progress_bar
+
+if TYPE_CHECKING:
+    from tqdm.auto import tqdm
 
 # The default run's cap, on the draws of all chains together.
 MOST_DRAWS = 48_000
@@ -41,7 +44,7 @@ class Schedule:
 
 
 @quiet
-def diagnose(name: str, draws: np.ndarray, **options: Any) -> np.ndarray:
+def diagnose(name: Literal["rhat", "ess", "mcse"], draws: np.ndarray, **options: object) -> np.ndarray:
     """Return arviz-stats' "rhat", "ess" or "mcse" of draws of shape (chains, draws, coefficients)."""
     from arviz_stats.base import array_stats
 
@@ -61,7 +64,7 @@ class Run(NamedTuple):
 
 
 def _run(
-    samplers: list[Sampler], finish: Callable[[np.ndarray], np.ndarray], schedule: Schedule, bar: Any
+    samplers: list[Sampler], finish: Callable[[np.ndarray], np.ndarray], schedule: Schedule, bar: "tqdm"
 ) -> Run:
     """Draw in rounds, each as long as the last one's diagnostics say is needed."""
     standard, cap = schedule.standard, max(MOST_DRAWS // schedule.chains, 1000)

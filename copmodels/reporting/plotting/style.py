@@ -25,7 +25,7 @@ from copmodels.reporting.plotting.lettering import (
 
 # Okabe and Ito's colours. Each series also has its own dashes and marker.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-DASHES: tuple[Any, ...] = (
+DASHES: tuple[str | tuple[float, tuple[float, ...]], ...] = (
     "-",
     (0, (4, 1.6)),
     (0, (1, 1.2)),
