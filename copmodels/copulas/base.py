@@ -181,7 +181,9 @@ class Copula:
             return np.where(
                 np.any(np.broadcast_arrays(*[low >= high for low, high in limits]), axis=0), 0.0, result
             )
-        sides = [[(high, 1.0)] + [(low, -1.0)] * bool(np.any(low > -np.inf)) for low, high in limits]
+        sides = [
+            [(high, 1.0), (low, -1.0)] if np.any(low > -np.inf) else [(high, 1.0)] for low, high in limits
+        ]
         if np.prod([len(side) for side in sides], dtype=float) > 4096:
             raise InputError("An Archimedean probability may have lower limits on at most 12 responses.")
         terms = (
@@ -215,11 +217,10 @@ class Copula:
         """Raise an `InputError` unless the copula joins this many responses."""
         if not 2 <= dim <= self.max_dim:
             allowed = "exactly 2" if self.max_dim == 2 else f"2 to {self.max_dim}"
-            remedy = " For more, use 'gaussian', 't', 'clayton', 'gumbel', 'frank' or 'joe'."
-            raise InputError(
-                f"The {self.name} copula joins {allowed} responses, not {dim}."
-                + remedy * (2 == self.max_dim < dim)
-            )
+            message = f"The {self.name} copula joins {allowed} responses, not {dim}."
+            if self.max_dim == 2 and dim > 2:
+                message += " For more, use 'gaussian', 't', 'clayton', 'gumbel', 'frank' or 'joe'."
+            raise InputError(message)
 
     def __repr__(self) -> str:
         return f"<{self.name} copula>"

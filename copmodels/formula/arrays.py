@@ -46,7 +46,8 @@ class _Table:
 
     def read(self, array: ArrayLike | DataLike, what: str) -> list[tuple[str | None, Raw]]:
         columns = _split_columns(array, what)
-        for _, raw in columns[:1]:
+        if columns:
+            _, raw = columns[0]
             self.n = len(raw) if self.n is None else self.n
             if len(raw) != self.n:
                 raise DataError(f"{what} has {rows(len(raw))}, but endog has {self.n:,}.")

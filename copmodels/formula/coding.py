@@ -105,7 +105,8 @@ def code_terms(terms: Sequence[Term], factors: Mapping[str, Factor], where: str)
                 coding.names.append(":".join(name for name, _ in backwards[::-1]) or "Intercept")
                 coding.recipes.append(tuple(ingredient for _, ingredient in backwards[::-1]))
             for code, contrast in subterm.contrast_matrices.items():
-                for row in np.flatnonzero(~contrast.matrix.any(axis=1))[:1]:
-                    coding.references[code] = str(categorical[code][0][row])
+                zero_rows = np.flatnonzero(~contrast.matrix.any(axis=1))
+                if zero_rows.size:
+                    coding.references[code] = str(categorical[code][0][zero_rows[0]])
         coding.terms[":".join(term.factors) or "Intercept"] = slice(start, len(coding.names))
     return coding

@@ -145,7 +145,9 @@ class Design:
 
     def _lay_out(self, side: RightSide, where: str, saved: State | None) -> None:
         scope = self._scope
-        terms = [()] * bool(side.intercept or self._hidden) + _with_main_effects(side, scope)
+        terms = _with_main_effects(side, scope)
+        if side.intercept or self._hidden:
+            terms = [(), *terms]
         if not terms and not side.every_term:
             raise FormulaError(f"There is no term{where}. Write 1 for a constant, or give an offset().")
         self._factors: dict[str, Factor] = {code: scope.factor(code) for term in terms for code in term}

@@ -31,9 +31,9 @@ def _unknown_name(name: str, formula: Formula, columns: Collection[str]) -> Exce
             f"The part {quoted(name)} must name its response, as in '{name}({names[0]}) ~ z'."
         )
     if name in names[1:]:
-        for nearest in get_close_matches(name.lower(), [*columns, *formula.vocabulary.copula], n=1):
-            if nearest not in columns:
-                return FormulaError(f"{quoted(name)} is no column or parameter. Did you mean {nearest!r}?")
+        matches = get_close_matches(name.lower(), [*columns, *formula.vocabulary.copula], n=1)
+        if matches and matches[0] not in columns:
+            return FormulaError(f"{quoted(name)} is no column or parameter. Did you mean {matches[0]!r}?")
     return no_such_column(name, columns)
 
 

@@ -95,7 +95,7 @@ class SmoothBlock:
             )
         self.basis = saved or SplineBasis.learn(positions, distinct, k, cyclic)
         # A varying coefficient keeps its constant, which is unpenalised.
-        self._penalty = np.append([0.0] * self._varies, self.basis.penalty)
+        self._penalty = np.append([0.0] if self._varies else [], self.basis.penalty)
         self._count = len(self._levels) if self._levels else 1
         self.width = self._count * len(self._penalty)
         self._means: np.ndarray | None = None

@@ -22,7 +22,8 @@ def _fraction(x: Floats, a: Floats, b: Floats, keep: bool) -> tuple[Floats, list
     for k in range(2, MOST_STEPS):
         m = k // 2
         numerator = (-m - a) * (both + m) * x if k % 2 else (b - m) * (m * x)
-        numerators += [numerator] * keep
+        if keep:
+            numerators.append(numerator)
         product = numerator * ratio
         # A whole b ends the fraction early but not its slope in b, so the bound ignores that zero.
         bound = bound * (product if k % 2 else np.abs(product) + (m * x) * np.abs(ratio))
