@@ -189,9 +189,11 @@ class Gumbel(Archimedean):
         return polynomial + (log_x - x) - order * log_s
 
     def conditional(self, x: Sequence[Real], theta: Real) -> Real:
-        own = log_softplus(-x[0])
-        log_rise = log_softplus(theta * (log_softplus(-x[1]) - own)) - np.log(theta)
-        return -odds_of_hazard(log_rise + np.log(np.exp(own + log_exprel(np.exp(log_rise))) + (theta - 1.0)))
+        log_w = log_softplus(-x[0])
+        log_rise = log_softplus(theta * (log_softplus(-x[1]) - log_w)) - np.log(theta)
+        return -odds_of_hazard(
+            log_rise + np.log(np.exp(log_w + log_exprel(np.exp(log_rise))) + (theta - 1.0))
+        )
 
     def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Floats) -> np.ndarray:
         # Kanter's representation of a positive stable variable.
@@ -227,9 +229,9 @@ class Joe(Archimedean):
         return polynomial + (1.0 - 1.0 / theta) * softplus(log_x) - np.exp(log_s)
 
     def conditional(self, x: Sequence[Real], theta: Real) -> Real:
-        own, other = (log_softplus(column) + np.log(theta) for column in x)
-        shared = np.log(1.0 - 1.0 / theta + 1e-300) + log_softplus(odds_of_hazard(own) - np.exp(other))
-        return -odds_of_hazard(logaddexp(shared, other_hazard(other)))
+        first, second = (log_softplus(column) + np.log(theta) for column in x)
+        shared = np.log(1.0 - 1.0 / theta + 1e-300) + log_softplus(odds_of_hazard(first) - np.exp(second))
+        return -odds_of_hazard(logaddexp(shared, other_hazard(second)))
 
     def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Floats) -> np.ndarray:
         # Sibuya's distribution is geometric, with a beta probability.
@@ -270,8 +272,8 @@ class Frank(Archimedean):
 
     def generator(self, x: Real, theta: Real) -> tuple[Real, Real]:
         scaled = theta * special.expit(x)
-        own = log_exprel(scaled)
-        log_generator = log_softplus(log_exprel(scaled - theta) - own - x)
+        log_ratio = log_exprel(scaled)
+        log_generator = log_softplus(log_exprel(scaled - theta) - log_ratio - x)
         return log_generator, np.exp(log_generator) - scaled - log_exprel(-theta)
 
     def log_derivative(self, log_s: Real, theta: Real, order: int) -> Real:

@@ -143,31 +143,33 @@ class Galambos(Copula):
         """Return log w₂ and log G, for C = uv exp(G) and w = -log u, and log log(w / G) of each response."""
         first, second = log_softplus(-x[0]), log_softplus(-x[1])
         gap = theta * (first - second)
-        own, other = log_softplus(gap) - np.log(theta), log_softplus(-gap) - np.log(theta)
-        return second, first - np.exp(own), own, other
+        ratio_u, ratio_v = log_softplus(gap) - np.log(theta), log_softplus(-gap) - np.log(theta)
+        return second, first - np.exp(ratio_u), ratio_u, ratio_v
 
     def log_density(self, x: Sequence[Real], theta: Real) -> Real:
-        _, log_g, own, other = self._terms(x, theta)
+        _, log_g, ratio_u, ratio_v = self._terms(x, theta)
         power = np.log1p(theta)
-        own, other = own + power, other + power
-        joint = power - np.exp(own) - np.exp(other) - log_g
-        return np.exp(log_g) + logaddexp(_log_rest(own) + _log_rest(other), joint)
+        ratio_u, ratio_v = ratio_u + power, ratio_v + power
+        joint = power - np.exp(ratio_u) - np.exp(ratio_v) - log_g
+        return np.exp(log_g) + logaddexp(_log_rest(ratio_u) + _log_rest(ratio_v), joint)
 
     def distribution(self, x: Sequence[Real], theta: Real) -> Real:
         return np.exp(log_expit(x[0]) + log_expit(x[1]) + np.exp(self._terms(x, theta)[1]))
 
     def conditional(self, x: Sequence[Real], theta: Real) -> Real:
-        second, _, own, other = self._terms(x, theta)
-        return -odds_of_hazard(logaddexp(second + _log_rest(other), other_hazard(own + np.log1p(theta))))
+        second, _, ratio_u, ratio_v = self._terms(x, theta)
+        return -odds_of_hazard(
+            logaddexp(second + _log_rest(ratio_v), other_hazard(ratio_u + np.log1p(theta)))
+        )
 
     def kendall(self, theta: Floats) -> Floats:
         def integrand(s: np.ndarray, theta: np.ndarray) -> np.ndarray:
             # Pickands' integral, with the log-odds of its variable stretched to the width of the peak.
             x = s / (1.0 + theta)
-            own, other = softplus(theta * x) / theta, softplus(-theta * x) / theta
-            log_g = log_expit(x) - own
+            log_ratio_u, log_ratio_v = softplus(theta * x) / theta, softplus(-theta * x) / theta
+            log_g = log_expit(x) - log_ratio_u
             stretch = x - 2.0 * softplus(x) - s + 2.0 * softplus(s)
-            return np.exp(stretch - (1.0 + theta) * (own + other) - log_g) / -np.expm1(log_g)
+            return np.exp(stretch - (1.0 + theta) * (log_ratio_u + log_ratio_v) - log_g) / -np.expm1(log_g)
 
         return self.by_interpolation(lambda theta: integrate(integrand, tanh_sinh(1 / 16, 3.6), theta), theta)
 

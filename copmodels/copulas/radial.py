@@ -93,11 +93,11 @@ class Radial:
         def block(*columns: np.ndarray) -> np.ndarray:
             rest = iter(column[:, None] for column in columns)
             lower = np.stack(np.broadcast_arrays(*[next(rest) for _ in entries]), -1).reshape(-1, 1, dim, dim)
-            known, own = [next(rest) for _ in given], [next(rest) for _ in shape]
+            known, row_shape = [next(rest) for _ in given], [next(rest) for _ in shape]
             probability = 1.0
             for step in range(count):
                 i, centre = len(known), _centre(lower, known)
-                stretch, remaining = self.given(sum(w * w for w in known), i, *own)
+                stretch, remaining = self.given(sum(w * w for w in known), i, *row_shape)
                 low, high = ((next(rest) - centre) / (lower[..., i, i] * stretch) for _ in range(2))
                 # Work in the lower tail, where probabilities keep their digits.
                 side = np.where(low > 0, -1.0, 1.0)
@@ -151,13 +151,13 @@ class NormalRadial(Radial):
         square = h * h + k_given_h**2
         density = np.exp(-0.5 * square) / (2 * np.pi * root)
         slopes, curves = {2: density}, {(2, 2): density * (r + h * k - r * square) / rest, (0, 1): density}
-        for i, z, at, other, own in (
+        for i, z, at, other_given_at, at_given_other in (
             (0, first, h, k_given_h, h_given_k),
             (1, second, k, h_given_k, k_given_h),
         ):
             if type(z) is Jet:
-                slopes[i] = np.exp(-0.5 * at * at - HALF_LOG_2PI) * special.ndtr(other)
-                curves[i, i], curves[i, 2] = -at * slopes[i] - r * density, -density * own / root
+                slopes[i] = np.exp(-0.5 * at * at - HALF_LOG_2PI) * special.ndtr(other_given_at)
+                curves[i, i], curves[i, 2] = -at * slopes[i] - r * density, -density * at_given_other / root
         return compose(value, slopes, curves, [first, second, rho])
 
 
@@ -211,9 +211,9 @@ class StudentRadial(Radial):
             2: np.exp(-0.5 * nu * np.log1p((h**2 + (k - r * h) ** 2 / rest) / nu))
             / (2 * np.pi * np.sqrt(rest))
         }
-        for i, own, other in ((0, h, k), (1, k, h)):
-            residual = (other - r * own) / np.sqrt(rest * (nu + own**2) / (nu + 1.0))
-            closed[i] = np.exp(t_log_kernel(own**2, nu)) * special.expit(t_log_odds(residual, nu + 1.0))
+        for i, at, other in ((0, h, k), (1, k, h)):
+            residual = (other - r * at) / np.sqrt(rest * (nu + at**2) / (nu + 1.0))
+            closed[i] = np.exp(t_log_kernel(at**2, nu)) * special.expit(t_log_odds(residual, nu + 1.0))
         for i, slope in closed.items():
             slopes[i] = value_of(slope)
             if type(slope) is Jet:

@@ -75,15 +75,15 @@ def squared_distance(z: Sequence[Real], partials: Sequence[Real]) -> Real:
     # Pair (j, i) moves only row i of the factor. `moves` is that row's slope in the pair's Fisher z.
     column, row = np.triu_indices(dim, 1)
     later = factor[..., row, :] * (np.arange(dim) > column[:, None])
-    own = np.sqrt((later**2).sum(axis=-1) * (1 - rho) * (1 + rho))
-    moves = own[..., None] * np.eye(dim)[column] - rho[..., None] * later
+    diagonal_move = np.sqrt((later**2).sum(axis=-1) * (1 - rho) * (1 + rho))
+    moves = diagonal_move[..., None] * np.eye(dim)[column] - rho[..., None] * later
     shift, solved = _times(moves, white), _times(np.swapaxes(inverse, -1, -2), white)
     args = [*map(np.arctanh, partials), *z]
-    pulls = [2.0 * y for y in solved]
-    slopes = dict(enumerate([*(-pulls[i] * s for i, s in zip(row, shift)), *pulls]))
+    z_slopes = [2.0 * y for y in solved]
+    slopes = dict(enumerate([*(-z_slopes[i] * s for i, s in zip(row, shift)), *z_slopes]))
     if order == 1:
         return compose(value, slopes, None, args)
-    curves = {(a, a): pulls[row[a]] * tail for a, tail in enumerate(_times(later, white))}
+    curves = {(a, a): z_slopes[row[a]] * tail for a, tail in enumerate(_times(later, white))}
     result = compose(value, slopes, curves, args)
     grads = [x.grad if type(x) is Jet else {} for x in args]
     owner = np.r_[row, np.arange(dim)]
@@ -92,7 +92,7 @@ def squared_distance(z: Sequence[Real], partials: Sequence[Real]) -> Real:
     coupling[..., : len(row)] += rho[..., None] * ((row[:, None] == row) & (column[:, None] <= column))
     precision = np.swapaxes(inverse, -1, -2) @ inverse
     result.products += (
-        Product(1.0, [scaled(grad, pulls[i]) for grad, i in zip(grads, row)], right, coupling),
+        Product(1.0, [scaled(grad, z_slopes[i]) for grad, i in zip(grads, row)], right, coupling),
         Product(1.0, right, right, precision[..., owner[:, None], owner]),
     )
     return result

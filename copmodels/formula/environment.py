@@ -79,10 +79,10 @@ def is_known_function(name: str) -> bool:
 
 def find_function(name: str, environment: Environment) -> Callable[..., object]:
     """Return the function that a formula means by calling `name`."""
-    own = environment.get(name)
+    defined = environment.get(name)
     # C and I are grammar, and math.log cannot take a column.
-    is_overruled = name in DEFAULTS and (name in ("C", "I") or own is getattr(math, name, None))
-    function = own if callable(own) and not is_overruled else DEFAULTS.get(name)
+    is_overruled = name in DEFAULTS and (name in ("C", "I") or defined is getattr(math, name, None))
+    function = defined if callable(defined) and not is_overruled else DEFAULTS.get(name)
     if callable(function):
         return function
     if name in _PLACES:

@@ -110,8 +110,8 @@ class Inflated(Wrapper):
         return self
 
     def log_density(self, y: np.ndarray, *params: Real) -> Real:
-        own, masses, rest = self._split(params)
-        density = rest + self.base.log_density_anywhere(y, *own)
+        base_params, masses, rest = self._split(params)
+        density = rest + self.base.log_density_anywhere(y, *base_params)
         for point, mass in zip(self.at, masses):
             density = where(y == point, logaddexp(mass, density) if self.support.discrete else mass, density)
         return density
@@ -127,35 +127,37 @@ class Inflated(Wrapper):
         return where(np.abs(value_of(odds)) > -0.5 * NOTHING, np.copysign(np.inf, value_of(odds)), odds)
 
     def log_odds(self, y: np.ndarray, *params: Real) -> Real:
-        own, *shares = self._split(params)
-        return self._mixed(self.base.log_odds_anywhere(y, *own), [y >= point for point in self.at], *shares)
+        base_params, *shares = self._split(params)
+        return self._mixed(
+            self.base.log_odds_anywhere(y, *base_params), [y >= point for point in self.at], *shares
+        )
 
     log_odds_anywhere = log_odds
 
     def span(self, y: np.ndarray, *params: Real) -> Span:
         if self.support.discrete:
             return super().span(y, *params)
-        own, *shares = self._split(params)
-        odds = self.base.log_odds_anywhere(y, *own)
+        base_params, *shares = self._split(params)
+        odds = self.base.log_odds_anywhere(y, *base_params)
         lower = self._mixed(odds, [y > point for point in self.at], *shares)
         upper = self._mixed(odds, [y >= point for point in self.at], *shares)
         return Span.between(lower, upper, exact=~np.isin(y, self.at))
 
     def quantile(self, x: np.ndarray, *params: Floats) -> np.ndarray:
-        own, masses, _ = self._split(params)
+        base_params, masses, _ = self._split(params)
         below, above, hits = special.expit(x), special.expit(-x), []
         for point, mass in zip(self.at, masses):
             lower, upper = self.span(np.array(float(point)), *params).limits()
             below, above = below - np.exp(mass) * (x > upper), above - np.exp(mass) * (x <= upper)
             hits.append((x >= lower) & (x <= upper))
         odds = np.log(np.maximum(below, 1e-300)) - np.log(np.maximum(above, 0.0))
-        return np.select(hits, self.at, self.base.value_at(odds, *own))
+        return np.select(hits, self.at, self.base.value_at(odds, *base_params))
 
     value_at = quantile
 
     def moments(self, *params: Floats) -> tuple[Floats, Floats]:
-        own, masses, rest = self._split(params)
-        base_mean, base_variance = self.base.moments(*own)
+        base_params, masses, rest = self._split(params)
+        base_mean, base_variance = self.base.moments(*base_params)
         parts = [(np.exp(rest), base_mean), *zip(map(np.exp, masses), self.at)]
         mean = sum(share * centre for share, centre in parts)
         return mean, np.exp(rest) * base_variance + sum(

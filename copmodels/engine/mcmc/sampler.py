@@ -112,8 +112,8 @@ class Hamiltonian:
         size = len(self.root)
         # About each chain's own mean, so that chains in different modes do not stretch the metric.
         z = np.linalg.solve(self.root, (points - points.mean(axis=0)).reshape(-1, size).T)
-        pulls = ((gradients - gradients.mean(axis=0)).reshape(-1, size) @ self.root).T
-        spread, stiffness = (a @ a.T + (5.0 + size) * np.eye(size) for a in (z, pulls))
+        slopes = ((gradients - gradients.mean(axis=0)).reshape(-1, size) @ self.root).T
+        spread, stiffness = (a @ a.T + (5.0 + size) * np.eye(size) for a in (z, slopes))
         half, inverse_half = matrix_power(stiffness, 0.5), matrix_power(stiffness, -0.5)
         covariance = inverse_half @ matrix_power(half @ spread @ half, 0.5) @ inverse_half
         self.root = self.root @ matrix_power(covariance, 0.5)

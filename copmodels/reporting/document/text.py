@@ -73,8 +73,10 @@ def _block(entry: Entry, panels: list[Grid], width: int, document: Content) -> l
                 lines += _panel(panel, width if _is_boxed(document) else natural)
             return lines + [line for note in notes for line in _wrap(note, width)]
         case Facts(pairs=pairs, title=title):
-            shown = [(f"{key}:", format_value(value, None, document.digits)) for key, value in pairs.items()]
-            return (_wrap(title, width) if title else []) + _facts(shown, width)
+            formatted = [
+                (f"{key}:", format_value(value, None, document.digits)) for key, value in pairs.items()
+            ]
+            return (_wrap(title, width) if title else []) + _facts(formatted, width)
         case Figure(caption=caption, alt=alt):
             return _wrap(f"{f'Figure {entry.number}'.strip()}. {caption} [{alt}]", width)
         case Equations(lines=source):

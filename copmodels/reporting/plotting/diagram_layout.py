@@ -167,11 +167,11 @@ def _levels(
     gap: float,
 ) -> dict[Hashable, float]:
     """Move each item towards its neighbours, in order and `gap` apart. Lanes pull hardest."""
-    pulls = defaultdict(list)
+    neighbours = defaultdict(list)
     for a, b in links:
         weight = 4.0 ** sum(isinstance(item, tuple) for item in (a, b))
-        pulls[a].append((b, weight))
-        pulls[b].append((a, weight))
+        neighbours[a].append((b, weight))
+        neighbours[b].append((a, weight))
     offsets = [
         np.cumsum([0, *((heights[a] + heights[b]) / 2 + gap for a, b in pairwise(column))])
         for column in columns
@@ -183,7 +183,7 @@ def _levels(
     }
     for _ in range(20):
         for column, packed in zip(columns, offsets):
-            ties = [pulls[item] or [(item, 0.01)] for item in column]
+            ties = [neighbours[item] or [(item, 0.01)] for item in column]
             weights = np.array([sum(weight for _, weight in tie) for tie in ties])
             wanted = np.array([sum(y[other] * weight for other, weight in tie) for tie in ties]) / weights
             y.update(zip(column, isotonic_regression(wanted - packed, weights=weights).x + packed))
