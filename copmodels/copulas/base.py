@@ -22,6 +22,10 @@ from copmodels.numerics.roots import invert
 from copmodels.numerics.span import Span
 
 MAX_DIM = 50
+# A box is a signed sum over its corners, and each lower limit doubles their number.
+MAX_CORNERS = 2**12
+# Up to this many rows, a slow function is quicker than a table of it.
+FEW_ROWS = 64
 Pair = tuple[int, int]
 """The positions of two responses."""
 Box = Sequence[tuple[Floats, Floats]]
@@ -184,7 +188,7 @@ class Copula:
         sides = [
             [(high, 1.0), (low, -1.0)] if np.any(low > -np.inf) else [(high, 1.0)] for low, high in limits
         ]
-        if np.prod([len(side) for side in sides], dtype=float) > 4096:
+        if np.prod([len(side) for side in sides], dtype=float) > MAX_CORNERS:
             raise InputError("An Archimedean probability may have lower limits on at most 12 responses.")
         terms = (
             np.prod([sign for _, sign in ends])
@@ -195,7 +199,7 @@ class Copula:
 
     def by_interpolation(self, function: Callable[..., Floats], *params: Floats) -> Floats:
         """Return a slow, smooth function of the parameters, from a table where it has many rows."""
-        if len(params) > 1 or np.size(params[0]) <= 64:
+        if len(params) > 1 or np.size(params[0]) <= FEW_ROWS:
             return function(*params)
         parameter = self.parameters[0]
         eta = parameter.to_predictor(params[0])

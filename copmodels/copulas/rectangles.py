@@ -16,6 +16,10 @@ from copmodels.numerics.special import log_expit, logaddexp, softplus
 
 # A difference of CDFs is exact to about 1e-16, so smaller probabilities are integrated instead.
 SMALL = 1e-6
+# A node whose log is this far below the largest adds nothing to an integral.
+NEGLIGIBLE = 45
+# An integrand whose log varies by less than this needs only the cheap rule.
+FLAT = 0.3
 
 
 class Dependence(Protocol):
@@ -62,7 +66,7 @@ def _log_integral(
     top = (levels + rule.log_weights).max(axis=-1)
     # Nodes that add nothing are dropped, since their derivatives may have overflowed.
     terms = where(
-        levels + rule.log_weights > top[..., None] - 45,
+        levels + rule.log_weights > top[..., None] - NEGLIGIBLE,
         np.exp(heights + (rule.log_weights - top[..., None])),
         0.0,
     )
@@ -91,7 +95,7 @@ def _by_rows(
 def _log_small_rectangle(copula: Dependence, first: Span, second: Span, params: Sequence[Real]) -> Real:
     """Integrate across the first span, by a cheap rule where that is enough."""
     rough, variation = _log_integral(copula, first, second, params, legendre(6))
-    steep = ~(variation < 0.3) | first.open_below | first.open_above
+    steep = ~(variation < FLAT) | first.open_below | first.open_above
 
     def fine(first: Span, second: Span, params: Sequence[Real]) -> Real:
         return _log_integral(copula, first, second, params, tanh_sinh(1 / 20))[0]

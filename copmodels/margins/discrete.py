@@ -19,6 +19,8 @@ from copmodels.numerics.special import log1p_ratio, log_rising, softplus
 from copmodels.numerics.tails import beta_log_odds, gamma_log_odds, normal_score
 
 MAX_CATEGORIES = 50
+# Log-odds past this are close to overflowing in exp.
+CERTAIN = 700.0
 
 
 class Bernoulli(Margin):
@@ -30,8 +32,8 @@ class Bernoulli(Margin):
 
     def _bounded(self, y: np.ndarray, mu: Real) -> Real:
         """Cap the log-odds of an outcome that is already certain, since larger ones would only overflow."""
-        certain = value_of(mu) * (2.0 * y - 1.0) > 700
-        return where(certain, 1400.0 * y - 700.0, mu) if certain.any() else mu
+        certain = value_of(mu) * (2.0 * y - 1.0) > CERTAIN
+        return where(certain, 2.0 * CERTAIN * y - CERTAIN, mu) if certain.any() else mu
 
     def log_density(self, y: np.ndarray, mu: Real) -> Real:
         return -softplus(self._bounded(y, mu) * (1.0 - 2.0 * y))

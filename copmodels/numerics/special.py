@@ -15,6 +15,10 @@ from copmodels.numerics.branches import patch
 from copmodels.numerics.jet import UFUNCS, Floats, Jet, Real, compose, order_of, total, value_of
 
 HALF_LOG_2PI = 0.5 * log(2 * pi)
+# Below these log-odds, the log cumulative hazard equals them to rounding.
+HAZARD_FLOOR = -40.0
+# Above this, Stirling's series is exact to rounding.
+STIRLING_FROM = 30
 Rule = Callable[[Floats, Floats], tuple[Floats, Floats | None]]
 
 
@@ -122,8 +126,7 @@ log1mexp = primitive(_log1mexp, _log1mexp_rule)
 
 def log_softplus(x: Real) -> Real:
     """Return log(log(1 + exp(x))): the log cumulative hazard, log(-log(1 - p)), at log-odds x."""
-    # Below the floor the function is x itself, to rounding.
-    floored = np.maximum(value_of(x), -40.0)
+    floored = np.maximum(value_of(x), HAZARD_FLOOR)
     small = np.exp(-np.abs(floored))
     hazard = np.maximum(floored, 0.0) + np.log1p(small)
     value = np.log(hazard) + (value_of(x) - floored)
@@ -136,7 +139,7 @@ def log_softplus(x: Real) -> Real:
 
 def odds_of_hazard(t: Real) -> Real:
     """Return log(exp(exp(t)) - 1): the inverse of `log_softplus`."""
-    floored = np.maximum(value_of(t), -40.0)
+    floored = np.maximum(value_of(t), HAZARD_FLOOR)
     hazard = np.exp(floored)
     p = -np.expm1(-hazard)
     value = hazard + np.log(p) + (value_of(t) - floored)
@@ -211,15 +214,17 @@ def log1p_ratio(x: Real) -> Real:
 def _stirling_error(x: Floats) -> Floats:
     r = 1.0 / x
     series = r * (1 / 12 - r * r * (1 / 360 - r * r * (1 / 1260 - r * r / 1680)))
-    return np.where(x > 30, series, special.gammaln(x) - (x - 0.5) * np.log(x) + x - HALF_LOG_2PI)
+    return np.where(x > STIRLING_FROM, series, special.gammaln(x) - (x - 0.5) * np.log(x) + x - HALF_LOG_2PI)
 
 
 def _stirling_rule(x: Floats, value: Floats) -> tuple[Floats, Floats]:
     r, s = 1.0 / x, 1.0 / (x * x)
     first = np.where(
-        x > 30, -s * (1 / 12 - s * (1 / 120 - s / 252)), special.digamma(x) - np.log(x) + 0.5 * r
+        x > STIRLING_FROM, -s * (1 / 12 - s * (1 / 120 - s / 252)), special.digamma(x) - np.log(x) + 0.5 * r
     )
-    return first, np.where(x > 30, r * s * (1 / 6 - s * (1 / 30 - s / 42)), trigamma(x) - r - 0.5 * s)
+    return first, np.where(
+        x > STIRLING_FROM, r * s * (1 / 6 - s * (1 / 30 - s / 42)), trigamma(x) - r - 0.5 * s
+    )
 
 
 stirling_error = primitive(_stirling_error, _stirling_rule)

@@ -14,6 +14,10 @@ NODES = chebyshev.chebpts1(TERMS)
 TO_SERIES = np.linalg.inv(chebyshev.chebvander(NODES, TERMS - 1)).T
 # Below this many rows, the function itself is as quick.
 LEAST_ROWS = 8 * TERMS
+# Values without derivatives are tabulated in blocks of this many, which keeps the basis small.
+BLOCK_ROWS = 8000
+# A series has converged if its last terms are below this share of its largest.
+ROUNDING = 2e-14
 
 
 def tabulated(function: Callable[[Real, Real], Real]) -> Callable[[Real, Real], Real]:
@@ -29,10 +33,11 @@ def tabulated(function: Callable[[Real, Real], Real]) -> Callable[[Real, Real], 
             not order
             and np.size(shape) == 1
             and np.size(at) >= LEAST_ROWS
-            and (np.shape(at)[:-1] != (1,) or at.size > 8000)
+            and (np.shape(at)[:-1] != (1,) or at.size > BLOCK_ROWS)
         ):
             parts = [
-                quick(np.ravel(at)[None, rows], np.reshape(shape, (1, 1))) for rows in slices(at.size, 8000)
+                quick(np.ravel(at)[None, rows], np.reshape(shape, (1, 1)))
+                for rows in slices(at.size, BLOCK_ROWS)
             ]
             return np.hstack(parts).reshape(np.broadcast_shapes(at.shape, np.shape(shape)))
         if np.ndim(at) != 2 or at.shape[1] < LEAST_ROWS or np.shape(value_of(shape))[-1:] not in ((), (1,)):
@@ -47,7 +52,7 @@ def tabulated(function: Callable[[Real, Real], Real]) -> Callable[[Real, Real], 
             np.stack(np.broadcast_arrays(value_of(local), *first.values(), *second.values()), 1) @ TO_SERIES
         )
         sizes = np.abs(series[:, 0]) / np.abs(series[:, 0]).max(axis=1, keepdims=True)
-        if not np.all(sizes[:, -4:] < 2e-14):
+        if not np.all(sizes[:, -4:] < ROUNDING):
             return function(x, shape)
         basis = np.empty((len(at), TERMS, at.shape[1]))
         basis[:, 0], basis[:, 1] = 1.0, (place - centre) / reach

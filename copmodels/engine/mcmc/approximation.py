@@ -13,6 +13,21 @@ from copmodels.numerics.branches import quiet
 Target = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 """Gives points' log densities, minus infinity outside the model, and for order 1 their gradients."""
 
+# The climb's trust radius, in standard deviations: at the start, at which it gives up, and its factors.
+FIRST_RADIUS, LEAST_RADIUS = 8.0, 1e-6
+GROWTH, SHRINKAGE = 3.0, 0.4
+# A climb ends after this many steps in a row that promise little gain.
+CALM_STEPS = 2
+# A step has met a cliff if it loses this much log density, or shows this much curvature.
+CLIFF_DROP, CLIFF_CURVATURE = 20.0, 1e6
+# The BFGS update divides by the curvature along a step.
+LEAST_CURVE = 1e-10
+# A normal with a smaller share of its draws inside the model is narrowed by this factor.
+LEAST_INSIDE, NARROWING = 0.7, 0.3
+# One Newton step may scale a precision within this range, and move this many standard deviations.
+PRECISION_RANGE, LONGEST_STEP = (0.25, 100.0), 2.0
+MOST_NEWTON_STEPS = 10
+
 
 class Approximation(NamedTuple):
     """The distribution of ``centre + root @ z``, where z is standard normal."""
@@ -52,9 +67,14 @@ def climb(target: Target, start: np.ndarray, maxiter: int = 300) -> tuple[np.nda
     """
     points, (value, gradient) = start.copy(), target(start, 1)
     count, size = start.shape
-    inverse, radius, calm = np.tile(np.eye(size), (count, 1, 1)), np.full(count, 8.0), np.zeros(count)
+    inverse, radius, calm = (
+        np.tile(np.eye(size), (count, 1, 1)),
+        np.full(count, FIRST_RADIUS),
+        np.zeros(count),
+    )
+    little_gain = 0.1 + 0.02 * size
     for _ in range(maxiter):
-        active = np.flatnonzero((calm < 2) & (radius > 1e-6) & np.isfinite(value))
+        active = np.flatnonzero((calm < CALM_STEPS) & (radius > LEAST_RADIUS) & np.isfinite(value))
         if not active.size:
             break
         step = (inverse[active] @ gradient[active, :, None])[..., 0]
@@ -64,17 +84,17 @@ def climb(target: Target, start: np.ndarray, maxiter: int = 300) -> tuple[np.nda
         change = gradient[active] - slope
         curve = (step * change).sum(axis=1)
         # A failed step teaches the curvature too, but a cliff's would stunt every later step.
-        gentle = np.linalg.norm(change, axis=1) < 1e6 * np.linalg.norm(step, axis=1)
-        taught = (curve > 1e-10) & (trial > value[active] - 20) & gentle
+        gentle = np.linalg.norm(change, axis=1) < CLIFF_CURVATURE * np.linalg.norm(step, axis=1)
+        taught = (curve > LEAST_CURVE) & (trial > value[active] - CLIFF_DROP) & gentle
         unit = (step / curve[:, None])[taught, :, None]
         left = np.eye(size) - unit * change[taught, None, :]
         inverse[active[taught]] = (
             left @ inverse[active[taught]] @ left.swapaxes(1, 2) + unit * step[taught, None, :]
         )
         better = trial > value[active]
-        inverse[active[better & ~taught]] *= 3.0
-        radius[active] = np.linalg.norm(step, axis=1) * np.where(better, 3.0, 0.4)
-        calm[active] = np.where(promised < 0.1 + 0.02 * size, calm[active] + 1, 0)
+        inverse[active[better & ~taught]] *= GROWTH
+        radius[active] = np.linalg.norm(step, axis=1) * np.where(better, GROWTH, SHRINKAGE)
+        calm[active] = np.where(promised < little_gain, calm[active] + 1, 0)
         moved = active[better]
         points[moved] += step[better]
         value[moved], gradient[moved] = trial[better], slope[better]
@@ -89,12 +109,12 @@ def _improved(
     z = rng.standard_normal((count, len(normal.centre)))
     value, gradient = normal.whitened(target)(z, 1)
     inside = np.isfinite(value)
-    if inside.mean() < 0.7:
-        return Approximation(normal.centre, 0.3 * normal.root), np.inf
+    if inside.mean() < LEAST_INSIDE:
+        return Approximation(normal.centre, NARROWING * normal.root), np.inf
     fitted = np.linalg.lstsq(np.column_stack([np.ones(count), z])[inside], gradient[inside])[0]
     values, vectors = np.linalg.eigh(-0.5 * (fitted[1:] + fitted[1:].T))
-    values = np.clip(values, 0.25, 100.0)
-    step = np.clip(fitted[0] @ vectors / values, -2.0, 2.0)
+    values = np.clip(values, *PRECISION_RANGE)
+    step = np.clip(fitted[0] @ vectors / values, -LONGEST_STEP, LONGEST_STEP)
     distance = max(np.abs(np.log(values)).max(), np.abs(step).max())
     return Approximation(normal.at(vectors @ step), normal.root @ vectors / np.sqrt(values)), distance
 
@@ -105,8 +125,9 @@ def fit_normal(target: Target, guess: Approximation, rng: np.random.Generator) -
     Under it the gradient averages zero, and its regression on the points is minus the precision.
     """
     size = len(guess.centre)
-    for _ in range(10):
-        guess, distance = _improved(target, guess, 3 * size + 16, rng)
+    rough_draws, final_draws = 3 * size + 16, 8 * size + 64
+    for _ in range(MOST_NEWTON_STEPS):
+        guess, distance = _improved(target, guess, rough_draws, rng)
         if distance < 1.0:
             break
-    return _improved(target, guess, 8 * size + 64, rng)[0]
+    return _improved(target, guess, final_draws, rng)[0]

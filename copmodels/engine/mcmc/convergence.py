@@ -14,8 +14,24 @@ from copmodels.repetition import progress_bar
 if TYPE_CHECKING:
     from tqdm.auto import tqdm
 
-# The default run's cap, on the draws of all chains together.
-MOST_DRAWS = 48_000
+# The default run's cap, on the draws of all chains together, and the least that it allows each chain.
+MOST_DRAWS, LEAST_CAP = 48_000, 1000
+# The effective draws that the first round aims at, in each chain. R-hat falls to 1.01 when each half of a
+# chain holds about a hundred. One block of everything varies more, and had the dearer warm-up, so it
+# starts with more to spare.
+EFFECTIVE_ONE_BLOCK, EFFECTIVE_SEVERAL_BLOCKS = 220, 130
+# With few chains, the first round still aims at this many in all.
+LEAST_EFFECTIVE = 1000
+# Independent proposals that need this many times the first round are stalling, and should give way.
+STALLING = 3
+# Draws in each chain between updates of the progress bar.
+PIECE = 200
+# A run stops once it seems to need this many times the cap, judged on more than this many pieces.
+HOPELESS, PIECES_TO_JUDGE = 4, 8
+# A round lengthens the run by the factor that seems needed, with this much to spare, within this range.
+SPARE, GROWTH_RANGE = 1.3, (1.4, 3.0)
+# A run that the user cut to fewer draws than this in all would fail under any sampler.
+FAIR_TRIAL = 2000
 
 
 class Standard(NamedTuple):
@@ -67,20 +83,17 @@ def _run(
     samplers: list[Sampler], finish: Callable[[np.ndarray], np.ndarray], schedule: Schedule, bar: "tqdm"
 ) -> Run:
     """Draw in rounds, each as long as the last one's diagnostics say is needed."""
-    standard, cap = schedule.standard, max(MOST_DRAWS // schedule.chains, 1000)
+    standard, cap = schedule.standard, max(MOST_DRAWS // schedule.chains, LEAST_CAP)
     persistence = max(sampler.persistence for sampler in samplers)
-    # R-hat falls to 1.01 when each half of a chain holds about a hundred effective draws.
-    # One block of everything varies more, and had the dearer warm-up, so it starts with more to spare.
-    effective = 220 if len(samplers) == 1 else 130
-    wanted = schedule.draws or int(persistence * max(effective, 1000 / schedule.chains))
+    effective = EFFECTIVE_ONE_BLOCK if len(samplers) == 1 else EFFECTIVE_SEVERAL_BLOCKS
+    wanted = schedule.draws or int(persistence * max(effective, LEAST_EFFECTIVE / schedule.chains))
     if any(isinstance(sampler, Mirrored) for sampler in samplers):
-        # Independent proposals that need much more than this are stalling, and should give way.
-        cap = min(cap, 3 * wanted)
+        cap = min(cap, STALLING * wanted)
     method = " and ".join(sorted({sampler.name for sampler in samplers}))
     pieces, done = [], 0
     while True:
         bar.total = bar.n + wanted - done
-        for piece in slices(wanted - done, 200):
+        for piece in slices(wanted - done, PIECE):
             count = piece.stop - piece.start
             pieces.append(np.concatenate([sampler.run(count) for sampler in samplers], axis=2))
             bar.update(count)
@@ -90,10 +103,10 @@ def _run(
         growth = np.nan_to_num(
             max((rhat.max() - 1) / (standard.rhat - 1), standard.ess / ess.min()), nan=np.inf
         )
-        hopeless = done >= cap or (growth > 4 * cap / done and len(pieces) > 8)
+        hopeless = done >= cap or (growth > HOPELESS * cap / done and len(pieces) > PIECES_TO_JUDGE)
         if schedule.draws or hopeless or standard.is_met(rhat, ess):
             return Run(raw, draws, rhat, ess, method)
-        wanted = min(int(done * np.clip(1.3 * growth, 1.4, 3.0)), cap)
+        wanted = min(int(done * np.clip(SPARE * growth, *GROWTH_RANGE)), cap)
 
 
 def run_chains(
@@ -102,8 +115,7 @@ def run_chains(
     """Run the samplers of independent blocks side by side. `finish` maps their draws to those reported."""
     with progress_bar("Sampling", schedule.progress) as bar:
         run = _run(samplers, finish, schedule, bar)
-        # A run that the user cut short would fail under any sampler.
-        stalled = run.raw[..., 0].size >= 2000 and not schedule.standard.is_met(run.rhat, run.ess)
+        stalled = run.raw[..., 0].size >= FAIR_TRIAL and not schedule.standard.is_met(run.rhat, run.ess)
         if not stalled or not any(isinstance(s, Mirrored) for s in samplers):
             return run
         # Independent proposals stall where the posterior's tails outweigh theirs. Gradients do not.

@@ -12,7 +12,16 @@ from copmodels.numerics.branches import quiet
 NEGLIGIBLE = 10.0
 # Below this acceptance rate, gradients buy effective draws more cheaply than independent proposals do.
 LEAST_ACCEPTANCE = 0.6
+# The draws from which independent proposals' acceptance rate is first judged.
+TRIAL_DRAWS = 48
+# A Hamiltonian path: its length in standard deviations, the acceptance rate to tune for, and its most leaps.
 PATH_LENGTH, WANTED_ACCEPTANCE, MOST_STEPS = 1.8, 0.75, 24
+# Each path scales its step by a factor in this range, so that none keeps returning to its start.
+STEP_JITTER = (0.7, 1.3)
+# The paths of the warm-up: to find a step, to learn the metric, and to tune the step to that metric.
+SETTLING_PATHS, METRIC_PATHS, TUNING_PATHS = 15, 30, 20
+# Chains start this many times as widely spread as the normal approximation.
+OVERDISPERSION = 1.3
 
 
 class Mirrored:
@@ -40,7 +49,7 @@ class Mirrored:
         self.df = 6.0 + 2.0 * points.shape[1]
         self._held = normal.standard(points)
         self._held_weights = self._log_weights(self._held)
-        self.run(48)
+        self.run(TRIAL_DRAWS)
 
     def _log_weights(self, z: np.ndarray) -> np.ndarray:
         """Return the log ratios of target to proposal at z and at -z, along a new first axis."""
@@ -92,9 +101,9 @@ class Hamiltonian:
         self.target, self.root, self.points, self.rng = target, normal.root, points.copy(), rng
         self._value, self._gradient = target(points, 1)
         self._steps = np.full(len(points), points.shape[1] ** -0.25)
-        self._adapt(15)
-        self._refine_metric(*self._adapt(30))
-        self._adapt(20)
+        self._adapt(SETTLING_PATHS)
+        self._refine_metric(*self._adapt(METRIC_PATHS))
+        self._adapt(TUNING_PATHS)
         self._steps[:] = np.exp(np.log(self._steps).mean())
 
     def _adapt(self, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -113,7 +122,9 @@ class Hamiltonian:
         # About each chain's own mean, so that chains in different modes do not stretch the metric.
         z = np.linalg.solve(self.root, (points - points.mean(axis=0)).reshape(-1, size).T)
         slopes = ((gradients - gradients.mean(axis=0)).reshape(-1, size) @ self.root).T
-        spread, stiffness = (a @ a.T + (5.0 + size) * np.eye(size) for a in (z, slopes))
+        # Shrink towards the present metric, since the warm-up is short.
+        prior = (5.0 + size) * np.eye(size)
+        spread, stiffness = (a @ a.T + prior for a in (z, slopes))
         half, inverse_half = matrix_power(stiffness, 0.5), matrix_power(stiffness, -0.5)
         covariance = inverse_half @ matrix_power(half @ spread @ half, 0.5) @ inverse_half
         self.root = self.root @ matrix_power(covariance, 0.5)
@@ -123,7 +134,7 @@ class Hamiltonian:
         """Advance every chain by one path, and return the probabilities with which they were accepted."""
         rng, typical = self.rng, np.median(self._steps)
         leaps = int(np.clip(PATH_LENGTH / typical + rng.random(), 1, MOST_STEPS))
-        step = (self._steps * rng.uniform(0.7, 1.3, len(self._steps)))[:, None]
+        step = (self._steps * rng.uniform(*STEP_JITTER, size=len(self._steps)))[:, None]
         points, gradient, momentum = self.points, self._gradient, rng.standard_normal(self.points.shape)
         energy = 0.5 * (momentum**2).sum(axis=1) - self._value
         for _ in range(leaps):
@@ -162,7 +173,7 @@ def warmed_up(
     modes = guess.at(ends[order[heights[order] >= heights.max() - NEGLIGIBLE]])
     normal = fit_normal(target, Approximation(modes[0], guess.root), rng)
     modes = modes[np.linspace(0, len(modes) - 1, chains).round().astype(int)]
-    points = modes + 1.3 * rng.standard_normal(modes.shape) @ normal.root.T
+    points = modes + OVERDISPERSION * rng.standard_normal(modes.shape) @ normal.root.T
     points = np.where(np.isfinite(target(points, 0)[0])[:, None], points, modes)
     quick = Mirrored(target, normal, points, rng)
     if quick.rates.mean() >= LEAST_ACCEPTANCE and quick.rates.all():
