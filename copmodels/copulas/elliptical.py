@@ -14,6 +14,8 @@ from copmodels.numerics.jet import Floats, Real, chain, total
 from copmodels.numerics.parameters import Parameter, Reduction
 
 CORRELATION = Parameter("theta", "atanh", ceiling=8.0)
+# With one correlation, the plain and the exchangeable forms are the same model.
+PLAIN_NAMES = {"gaussian_exchangeable": "gaussian", "t_exchangeable": "t"}
 
 
 class Independence(Copula):
@@ -66,8 +68,7 @@ class Elliptical(Copula):
 
     @property
     def identity(self) -> str:
-        # With one correlation, the plain and the exchangeable forms are the same model.
-        return self.name.removesuffix("_exchangeable")
+        return PLAIN_NAMES.get(self.name, self.name)
 
     def reductions(self) -> list[Reduction["Elliptical"]]:
         return []

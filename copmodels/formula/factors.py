@@ -325,7 +325,7 @@ class Factor:
 
     def _learn_levels(self, column: Column, declared: Iterable[Hashable] | None) -> np.ndarray:
         """Set the levels, and return the training rows' codes."""
-        self.ordered = bool(getattr(column, "ordered", False))
+        self.ordered = isinstance(column, pd.Categorical) and bool(column.ordered)
         if declared is not None:
             try:
                 self.levels = pd.CategoricalDtype(declared).categories.tolist()

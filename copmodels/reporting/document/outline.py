@@ -27,6 +27,15 @@ def slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "-", plain)[:60].strip("-")
 
 
+def _name(block: Section | Tabular | Figure) -> str:
+    """Return the text that a block's anchor is made from."""
+    if isinstance(block, Section):
+        return block.title
+    if isinstance(block, Tabular):
+        return block.name or block.title
+    return block.name
+
+
 def outline(document: Content) -> list[Entry]:
     """Return an entry for each block at the top of `document`."""
     counts: Counter[str] = Counter()
@@ -39,8 +48,7 @@ def outline(document: Content) -> list[Entry]:
             counts[prefix + entry.kind] += 1
             count = f"{prefix}{counts[prefix + entry.kind]}"
             entry.number = count if document.numbered else ""
-            name = getattr(block, "name", "") or getattr(block, "title", "")
-            entry.anchor = unused(f"{entry.kind}-{slug(name).lower() or slug(count)}", anchors)
+            entry.anchor = unused(f"{entry.kind}-{slug(_name(block)).lower() or slug(count)}", anchors)
             anchors.add(entry.anchor)
         if isinstance(block, Section):
             entry.children = [visit(child, entry) for child in block.blocks]
