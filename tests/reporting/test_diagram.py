@@ -15,7 +15,7 @@ NAMES = ["age", LONG, AWKWARD, "body mass index", *(f"x{i}" for i in range(8))]
 
 def labelled(pairs):
     pairs = list(pairs)
-    return dict(zip(pairs, (f"{value:.3f}" for value in np.linspace(-0.9, 0.5, len(pairs)))))
+    return dict(zip(pairs, np.linspace(-0.9, 0.5, len(pairs))))
 
 
 def random_graph(seed):
@@ -69,7 +69,7 @@ def test_nothing_overlaps(name):
     nodes, paths, correlations = GRAPHS[name]
     captions = {nodes[-1]: "R² = 0.72"}
     figure = draw_path_diagram(
-        nodes, labelled(paths), labelled(correlations), captions=captions, pyplot=False
+        nodes, labelled(paths), labelled(correlations), digits=3, captions=captions, pyplot=False
     )
     assert_no_overlaps(figure, len(nodes))
 
@@ -80,7 +80,12 @@ def test_long_arrows_do_not_run_along_each_other():
     correlations = [*combinations("wahe", 2), *combinations("cpn", 2), ("t", "k")]
     captions = dict.fromkeys(sides, "R² = 0.50")
     figure = draw_path_diagram(
-        list("wahecpnbtkrs"), labelled(paths), labelled(correlations), captions=captions, pyplot=False
+        list("wahecpnbtkrs"),
+        labelled(paths),
+        labelled(correlations),
+        digits=3,
+        captions=captions,
+        pyplot=False,
     )
     for one, two in combinations((line.get_xydata() for line in figure.axes[0].lines), 2):
         near = np.linalg.norm(one[1:, None] - two, axis=-1).min(axis=1) < 2.5
@@ -90,14 +95,14 @@ def test_long_arrows_do_not_run_along_each_other():
 def test_a_diagram_shrinks_to_the_callers_axes():
     nodes, paths, correlations = random_graph(0)
     ax = Figure((7, 4), dpi=200).subplots()
-    assert draw_path_diagram(nodes, labelled(paths), labelled(correlations), ax=ax) is ax.figure
+    assert draw_path_diagram(nodes, labelled(paths), labelled(correlations), digits=3, ax=ax) is ax.figure
     assert_no_overlaps(ax.figure, len(nodes))
 
 
 def test_arrows_point_right_and_weak_ones_are_dashed():
-    paths = {("x", "m"): "0.5", ("m", "y"): "-0.4"}
+    paths = {("x", "m"): 0.5, ("m", "y"): -0.4}
     [ax] = draw_path_diagram(
-        ["y", "m", "x", "z"], paths, {("x", "z"): "0.1"}, weak=[("z", "x")], pyplot=False
+        ["y", "m", "x", "z"], paths, {("x", "z"): 0.1}, digits=1, weak=[("z", "x")], pyplot=False
     ).axes
     x = {text.get_text(): text.get_position()[0] for text in ax.texts}
     assert x["0.1"] < x["x"] == x["z"] < x["0.5"] < x["m"] < x["−0.4"] < x["y"]
@@ -109,11 +114,16 @@ def test_arrows_point_right_and_weak_ones_are_dashed():
 
 def test_only_the_strongest_of_many_correlations_are_drawn():
     correlations = labelled(combinations(NAMES[4:10], 2))
-    [ax] = draw_path_diagram(NAMES[4:10], {}, correlations, pyplot=False).axes
+    [ax] = draw_path_diagram(NAMES[4:10], {}, correlations, digits=3, pyplot=False).axes
     texts = [text.get_text() for text in ax.texts]
     assert "10 strongest of 15" in texts[-1].replace("\n", " ")
     assert {"−0.900", "0.500"} <= set(texts)
     assert not {"−0.100", "0.100"} & set(texts)
+
+
+def test_a_number_that_rounds_to_zero_has_no_sign():
+    [ax] = draw_path_diagram(["x", "y"], {("x", "y"): -0.004}, {}, pyplot=False).axes
+    assert "0.00" in [text.get_text() for text in ax.texts]
 
 
 @pytest.mark.parametrize(

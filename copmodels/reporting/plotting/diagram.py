@@ -1,6 +1,5 @@
 """Path diagrams."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
@@ -31,9 +30,10 @@ _MARGIN = 6
 
 def draw_path_diagram(
     nodes: Sequence[str],
-    paths: Mapping[Pair, str],
-    correlations: Mapping[Pair, str],
+    paths: Mapping[Pair, float],
+    correlations: Mapping[Pair, float],
     *,
+    digits: int = 2,
     weak: Collection[Pair] = (),
     captions: Mapping[str, str] = MappingProxyType({}),
     ax: Axes | None = None,
@@ -46,10 +46,12 @@ def draw_path_diagram(
     nodes : sequence of str
         The variables. Their order is kept unless another has fewer crossings.
     paths : mapping
-        From (source, target) to the label of an arrow. The paths may not form a cycle.
+        From (source, target) to the number on an arrow. The paths may not form a cycle.
     correlations : mapping
-        From a pair to the label of a curved double arrow. Of more than ten in one layer, those with the
-        largest numbers in their labels are drawn, and the figure says so.
+        From a pair to the number on a curved double arrow. Of more than ten in one layer, the largest in
+        size are drawn, and the figure says so.
+    digits : int
+        Decimal places of the numbers.
     weak : collection of pairs
         The paths and correlations to dash.
     captions : mapping
@@ -65,7 +67,7 @@ def draw_path_diagram(
     """
     _check(nodes, [*paths, *correlations])
     layer = assign_layers(nodes, list(paths))
-    shown = _strongest(correlations, layer)
+    strongest = _strongest(correlations, layer)
     names = {node: wrap(node, _NAME_WIDTH, max_lines=5) for node in nodes}
     under = {node: wrap(captions.get(node, ""), _NAME_WIDTH, SMALL_SIZE) for node in nodes}
     sizes = {}
@@ -73,18 +75,18 @@ def draw_path_diagram(
         name, caption = _text_size(names[node], FONT_SIZE), _text_size(under[node], SMALL_SIZE)
         sizes[node] = (max(name[0], caption[0], 26) + 14, name[1] + caption[1] + 11)
     labels = {}
-    for mutual, texts in ((False, paths), (True, shown)):
-        for pair, text in texts.items():
-            signed = re.sub(r"(?<!\w)-(?=[\d.])", "−", text)
-            labels[Edge(pair, mutual, _text_size(signed, SMALL_SIZE, pad=2))] = signed
+    for mutual, values in ((False, paths), (True, strongest)):
+        for pair, value in values.items():
+            text = _signed(value, digits)
+            labels[Edge(pair, mutual, _text_size(text, SMALL_SIZE, pad=2))] = text
     boxes = arrange(sizes, layer, list(labels))
 
     everything = [box.corners for box in boxes.values()] + [edge.curve for edge in labels]
-    points = np.vstack(everything + [edge.label.corners for edge, text in labels.items() if text])
+    points = np.vstack(everything + [edge.label.corners for edge in labels])
     low, high = points.min(axis=0) - _MARGIN, points.max(axis=0) + _MARGIN
     note = ""
-    if len(shown) < len(correlations):
-        note = f"Only the {len(shown)} strongest of {len(correlations)} correlations are drawn."
+    if len(strongest) < len(correlations):
+        note = f"Only the {len(strongest)} strongest of {len(correlations)} correlations are drawn."
         note = wrap(note, high[0] - low[0] - 2 * _MARGIN, SMALL_SIZE)
         high[1] += _text_size(note, SMALL_SIZE)[1] + _MARGIN
     if ax is None:
@@ -116,19 +118,24 @@ def _check(nodes: Sequence[str], pairs: list[Pair]) -> None:
                 raise InputError(f"An arrow ends at {node!r}, which is not a node. {suggest(node, nodes)}")
 
 
-def _strongest(correlations: Mapping[Pair, str], layer: Mapping[str, int]) -> dict[Pair, str]:
+def _strongest(correlations: Mapping[Pair, float], layer: Mapping[str, int]) -> dict[Pair, float]:
     def strength(pair: Pair) -> float:
-        number = re.search(r"\d*\.?\d+(e-?\d+)?", correlations[pair])
-        return float(number.group()) if number else 0.0
+        # NaN would upset the sort.
+        return 0.0 if np.isnan(correlations[pair]) else abs(correlations[pair])
 
     counts: Counter[int] = Counter()
-    shown = {}
+    strongest = {}
     for pair in sorted(correlations, key=strength, reverse=True):
         depth = max(layer[node] for node in pair)
         counts[depth] += 1
         if counts[depth] <= MAX_CORRELATIONS:
-            shown[pair] = correlations[pair]
-    return shown
+            strongest[pair] = correlations[pair]
+    return strongest
+
+
+def _signed(value: float, digits: int) -> str:
+    """Write a number with a true minus sign, and none on a zero."""
+    return f"{value:z.{digits}f}".replace("-", "−")
 
 
 def _text_size(text: str, size: float, pad: float = 0) -> Size:
@@ -179,16 +186,15 @@ def _draw_edge(ax: Axes, edge: Edge, text: str, dashed: bool, scale: float) -> N
         ax.add_patch(Polygon([tip, base + across, base - across], facecolor=colour, linewidth=0, zorder=2))
         curve = np.vstack([curve, base])[::-1]
     ax.plot(*curve.T, "--" if dashed else "-", color=colour, linewidth=0.8 * scale)
-    if text:
-        ax.text(
-            edge.label.x,
-            edge.label.y,
-            text,
-            size=SMALL_SIZE * scale,
-            color=colour,
-            ha="center",
-            va="center",
-            # A dash that touched the number would read as a minus sign.
-            bbox={"facecolor": "white", "linewidth": 0, "pad": (3 if dashed else 1) * scale},
-            zorder=4,
-        )
+    ax.text(
+        edge.label.x,
+        edge.label.y,
+        text,
+        size=SMALL_SIZE * scale,
+        color=colour,
+        ha="center",
+        va="center",
+        # A dash that touched the number would read as a minus sign.
+        bbox={"facecolor": "white", "linewidth": 0, "pad": (3 if dashed else 1) * scale},
+        zorder=4,
+    )
