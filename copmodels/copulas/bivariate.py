@@ -143,23 +143,23 @@ class Galambos(Copula):
         """Return log w₂ and log G, for C = uv exp(G) and w = -log u, and log log(w / G) of each response."""
         first, second = log_softplus(-x[0]), log_softplus(-x[1])
         gap = theta * (first - second)
-        ratio_u, ratio_v = log_softplus(gap) - np.log(theta), log_softplus(-gap) - np.log(theta)
-        return second, first - np.exp(ratio_u), ratio_u, ratio_v
+        loglog_u, loglog_v = log_softplus(gap) - np.log(theta), log_softplus(-gap) - np.log(theta)
+        return second, first - np.exp(loglog_u), loglog_u, loglog_v
 
     def log_density(self, x: Sequence[Real], theta: Real) -> Real:
-        _, log_g, ratio_u, ratio_v = self._terms(x, theta)
+        _, log_g, loglog_u, loglog_v = self._terms(x, theta)
         power = np.log1p(theta)
-        ratio_u, ratio_v = ratio_u + power, ratio_v + power
-        joint = power - np.exp(ratio_u) - np.exp(ratio_v) - log_g
-        return np.exp(log_g) + logaddexp(_log_rest(ratio_u) + _log_rest(ratio_v), joint)
+        loglog_u, loglog_v = loglog_u + power, loglog_v + power
+        joint = power - np.exp(loglog_u) - np.exp(loglog_v) - log_g
+        return np.exp(log_g) + logaddexp(_log_rest(loglog_u) + _log_rest(loglog_v), joint)
 
     def distribution(self, x: Sequence[Real], theta: Real) -> Real:
         return np.exp(log_expit(x[0]) + log_expit(x[1]) + np.exp(self._terms(x, theta)[1]))
 
     def conditional(self, x: Sequence[Real], theta: Real) -> Real:
-        second, _, ratio_u, ratio_v = self._terms(x, theta)
+        second, _, loglog_u, loglog_v = self._terms(x, theta)
         return -odds_of_hazard(
-            logaddexp(second + _log_rest(ratio_v), other_hazard(ratio_u + np.log1p(theta)))
+            logaddexp(second + _log_rest(loglog_v), other_hazard(loglog_u + np.log1p(theta)))
         )
 
     def kendall(self, theta: Floats) -> Floats:
