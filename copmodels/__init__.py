@@ -2,12 +2,15 @@
 
 from copmodels import copulas, datasets, margins
 from copmodels.errors import DataError, FitWarning, FormulaError, InputError, UnsupportedError
+from copmodels.models.description import describe
 from copmodels.models.path.model import PathModel
 from copmodels.models.presentation import compare, report
 from copmodels.models.regression.model import CopulaRegression
-from copmodels.models.regression.select import describe, select
+from copmodels.models.regression.selection import select
 from copmodels.models.results import Results
-from copmodels.models.suqr.model import SUQR, suqr_table
+from copmodels.models.suqr.model import SUQR
+from copmodels.models.suqr.priors import Prior
+from copmodels.models.suqr.table import suqr_table
 from copmodels.version import __version__
 
 copreg = CopulaRegression.from_formula

@@ -2,27 +2,32 @@
 
 from collections.abc import Iterable
 from numbers import Integral
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 import pandas as pd
 
 from copmodels.errors import InputError
 
-Item = TypeVar("Item")
 Seed: TypeAlias = int | np.random.Generator | None
 """A seed or a Generator. None gives fresh randomness."""
 Names: TypeAlias = str | Iterable[str] | None
 """One name or several. None leaves the choice to the package."""
 
 
-def as_list(given: Item | Iterable[Item]) -> list[Item]:
+@overload
+def as_list(given: str | Iterable[str]) -> list[str]: ...
+@overload
+def as_list(given: float | Iterable[float]) -> list[float]: ...
+@overload
+def as_list(given: object) -> list[Any]: ...
+def as_list(given: object) -> list[Any]:
     """Return one value, or several, as a list. Text and dicts count as one."""
     if isinstance(given, np.ndarray):
         return np.atleast_1d(given).tolist()
     if pd.api.types.is_list_like(given) and not isinstance(given, dict):
-        return list(given)  # type: ignore[arg-type]
-    return [given]  # type: ignore[list-item]
+        return list(given)  # type: ignore[call-overload]
+    return [given]
 
 
 def checked_count(count: object, what: str, least: int = 1) -> int:

@@ -7,6 +7,10 @@ from difflib import get_close_matches
 class InputError(ValueError):
     """An argument that cannot be used. The message names the cause and the remedy."""
 
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause} {remedy}" if remedy else cause)
+        self.cause = cause
+
 
 class FormulaError(InputError):
     """A formula or constraint that cannot be read."""

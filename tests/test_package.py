@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,11 +10,16 @@ import sys
 import pytest
 from support import ROOT
 
-LAYERS = ["models", "reporting", "inference", "engine", "formula", "copulas", "margins", "numerics"]
+PACKAGE = ROOT / "copmodels"
+LAYERS = "models reporting inference predict fitted engine formula copulas margins numerics".split()  # noqa: SIM905
+
+
+def nodes(path):
+    return ast.walk(ast.parse(path.read_text(encoding="utf-8")))
 
 
 def imported(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    for node in nodes(path):
         if isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Import):
@@ -25,9 +31,31 @@ def test_imports_point_down(layer):
     forbidden = [f"copmodels.{above}" for above in LAYERS[: LAYERS.index(layer)]] + ["patsy"] * (
         layer != "formula"
     )
-    names = {name for path in (ROOT / "copmodels" / layer).glob("*.py") for name in imported(path)}
+    names = {name for path in (PACKAGE / layer).rglob("*.py") for name in imported(path)}
     assert names
     assert [name for name in names if name.startswith(tuple(forbidden))] == []
+
+
+def test_the_architecture_guide_names_files_that_exist():
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8"))
+    assert named
+    assert [name for name in named if not ((PACKAGE / name).exists() or (ROOT / name).exists())] == []
+
+
+def test_reports_read_nothing_private_of_another_object():
+    parts = [
+        path for path in (PACKAGE / "models").rglob("*.py") if path.stem in ("chapter", "summary", "prose")
+    ]
+    private = [
+        (path.name, node.attr)
+        for path in [*(PACKAGE / "reporting").rglob("*.py"), *parts]
+        for node in nodes(path)
+        if isinstance(node, ast.Attribute)
+        and re.match("_[a-z]", node.attr)
+        and node.attr not in ("_replace", "_asdict", "_fields")
+        and ast.unparse(node.value) not in ("self", "cls", "super()")
+    ]
+    assert private == []
 
 
 def run(*command, **options):

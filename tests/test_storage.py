@@ -48,7 +48,7 @@ def test_truncated_damaged_and_foreign_files(tmp_path):
 
 def test_a_newer_version(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT_VERSION", 2)
+        patch.setattr(storage, "FORMAT_VERSION", 99)
         write_state(tmp_path / "f", {})
-    with pytest.raises(InputError, match="version 2.*Upgrade"):
+    with pytest.raises(InputError, match="version 99.*Upgrade"):
         read_state(tmp_path / "f")

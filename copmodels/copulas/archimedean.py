@@ -122,6 +122,7 @@ class Clayton(Archimedean):
     """Clayton, for theta > 0: dependence in the lower tail."""
 
     name = "clayton"
+    title = "Clayton"
     parameters = (POSITIVE,)
 
     def stated(self, dim: int, params: Sequence[ArrayLike]) -> tuple[Copula, Sequence[np.ndarray]]:
@@ -168,6 +169,7 @@ class Gumbel(Archimedean):
     """Gumbel, for theta >= 1: dependence in the upper tail."""
 
     name = "gumbel"
+    title = "Gumbel"
     parameters = (ABOVE_ONE,)
 
     def generator(self, x: Real, theta: Real) -> tuple[Real, Real]:
@@ -212,6 +214,7 @@ class Joe(Archimedean):
     """Joe, for theta >= 1: dependence in the upper tail, and less in the lower than Gumbel's."""
 
     name = "joe"
+    title = "Joe"
     parameters = (ABOVE_ONE,)
 
     def generator(self, x: Real, theta: Real) -> tuple[Real, Real]:
@@ -256,6 +259,7 @@ class Frank(Archimedean):
     """Frank: symmetric, without tail dependence. theta is any number for two responses, else positive."""
 
     name = "frank"
+    title = "Frank"
     parameters = (Parameter("theta", ceiling=1e5),)
 
     def for_responses(self, names: Sequence[str]) -> Copula:

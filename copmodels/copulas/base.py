@@ -16,7 +16,7 @@ from copmodels.copulas.rectangles import log_dependence, log_pair_probability
 from copmodels.errors import InputError
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats, Real
-from copmodels.numerics.parameters import Parameter, Reduction, checked, checked_log_odds
+from copmodels.numerics.parameters import Named, Parameter, Reduction, checked, checked_log_odds
 from copmodels.numerics.quadrature import blockwise, integrate, tanh_sinh
 from copmodels.numerics.roots import invert
 from copmodels.numerics.span import Span
@@ -33,7 +33,7 @@ Box = Sequence[tuple[Floats, Floats]]
 _TAU_TABLES: dict[tuple[type, str, Parameter], tuple[np.ndarray, np.ndarray]] = {}
 
 
-class Copula:
+class Copula(Named):
     """The dependence between responses.
 
     A subclass for two exchangeable responses sets `name` and `parameters`, and writes `log_density`,

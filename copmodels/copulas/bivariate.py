@@ -40,6 +40,7 @@ class FGM(Copula):
     """Farlie-Gumbel-Morgenstern, for theta in [-1, 1]: Kendall's tau within ±2/9."""
 
     name = "fgm"
+    title = "FGM"
     parameters = (WEAK,)
 
     def log_density(self, x: Sequence[Real], theta: Real) -> Real:
@@ -68,6 +69,7 @@ class AMH(Copula):
     """Ali-Mikhail-Haq, for theta in [-1, 1]: Kendall's tau from -0.18 to 1/3."""
 
     name = "amh"
+    title = "AMH"
     parameters = (WEAK,)
 
     def log_density(self, x: Sequence[Real], theta: Real) -> Real:
@@ -99,6 +101,7 @@ class Plackett(Copula):
     """Plackett, where theta > 0 is the odds ratio of every split into four quadrants."""
 
     name = "plackett"
+    title = "Plackett"
     parameters = (Parameter("theta", "log", ceiling=24.0),)
 
     def _lean(self, x: Sequence[Real], theta: Real) -> tuple[Real, Real, Real]:
@@ -137,6 +140,7 @@ class Galambos(Copula):
     """Galambos, for theta > 0: an extreme-value copula, dependent in the upper tail."""
 
     name = "galambos"
+    title = "Galambos"
     parameters = (POSITIVE,)
 
     def _terms(self, x: Sequence[Real], theta: Real) -> tuple[Real, Real, Real, Real]:
@@ -181,6 +185,7 @@ class BB1(Copula):
     """Joe's BB1, for theta > 0 and delta >= 1: Clayton at delta = 1, Gumbel as theta falls to 0."""
 
     name = "bb1"
+    title = "BB1"
     parameters = (
         replace(POSITIVE, below="a Gumbel copula"),
         replace(ABOVE_ONE, name="delta", below="a Clayton copula"),
@@ -220,6 +225,7 @@ class BB7(Copula):
     """
 
     name = "bb7"
+    title = "BB7"
     parameters = (
         replace(ABOVE_ONE, below="a Clayton copula"),
         replace(POSITIVE, name="delta", below="a Joe copula"),

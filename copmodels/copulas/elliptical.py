@@ -153,6 +153,7 @@ class Gaussian(Elliptical):
     """Gaussian: symmetric, without tail dependence."""
 
     name = "gaussian"
+    title = "Gaussian"
     parameters = (CORRELATION,)
     radial = NORMAL
 
@@ -172,6 +173,7 @@ class GaussianExchangeable(Gaussian):
     """The Gaussian copula with one predictor for all pairs."""
 
     name = "gaussian_exchangeable"
+    title = "Gaussian exchangeable"
     by_pair = False
 
 

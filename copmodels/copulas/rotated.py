@@ -97,6 +97,7 @@ class Rotated(Reflected):
         if degrees not in SIGNS:
             raise InputError(f"A copula rotates by 90, 180 or 270 degrees, not {degrees!r}.")
         self.base, self.degrees, self.name = base, degrees, f"{base.name}{degrees}"
+        self.title = f"{base.title} (rotated {degrees}°)"
         self.parameters, self.max_dim = base.parameters, base.max_dim if degrees == 180 else 2
 
     def orient(self, params: Sequence[Real]) -> tuple[tuple[Floats, Floats], Sequence[Real]]:
@@ -124,7 +125,7 @@ class Rotated(Reflected):
             return Rotated(base, self.degrees)
         # The rotation changes nothing, so the pairs stay in view under its name.
         renamed = copy(base)
-        renamed.name = self.name
+        renamed.name, renamed.title = self.name, self.title
         return renamed
 
     def stated(self, dim: int, params: Sequence[ArrayLike]) -> tuple[Copula, Sequence[np.ndarray]]:
@@ -149,6 +150,7 @@ class Signed(Reflected):
         if len(base.parameters) != 1 or not base.independence_on_boundary:
             raise InputError(f"The {base.name} copula cannot switch sign. Use 'clayton', 'gumbel' or 'joe'.")
         self.base, self.name = base, f"{base.name}_signed"
+        self.title = f"{base.title} signed"
         self.parameters = (Parameter("theta", ceiling=1e5),)
 
     def orient(self, params: Sequence[Real]) -> tuple[tuple[Floats, Floats], Sequence[Real]]:

@@ -115,7 +115,7 @@ class Unstructured(Copula):
         self.base, self.radial, self.name, self.names = base, base.radial, base.name, list(names)
         self.max_dim, self.edges = len(names), list(combinations(range(len(names)), 2))
         theta, *shape = base.parameters
-        partials = []
+        self.title, partials = base.title, []
         for j, i in self.edges:
             given = f";{','.join(names[:j])}" if j else ""
             partials.append(replace(theta, name=f"theta({names[j]},{names[i]}{given})", shared_name="theta"))

@@ -1,174 +1,177 @@
-"""The covariance of estimates: D⁻¹ M D⁻ᵀ over the stacked estimating equations."""
+"""The kinds of covariance. Each is D⁻¹ M D⁻ᵀ over the estimating equations, with an M of its own."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy import linalg
 from statsmodels.stats import sandwich_covariance
 
-from copmodels.engine.likelihood import Data, Likelihood
-from copmodels.engine.newton import positive_inverse, spectrum
-from copmodels.engine.ranked import all_spans, margin_hessian, rank_correction, rank_spans
-from copmodels.engine.stages import Estimate
+from copmodels.engine.estimating import EstimatingEquations
+from copmodels.engine.matrices import FLATTEST, positive_root, pseudo_power, spectrum
+from copmodels.engine.weights import group_totals
 
 
 @dataclass(frozen=True, eq=False)
-class Covariance:
-    """A choice of covariance.
+class Covariance(ABC):
+    """What a fit's standard errors assume.
 
     Attributes
     ----------
-    kind : {"nonrobust", "HC0", "HC1", "cluster", "HAC"}
-    groups : ndarray of int, optional
-        Each row's cluster, numbered from zero.
-    maxlags : int
-        The reach of the Bartlett kernel.
-    correction : bool
-        Whether to apply the small-sample factor, for "cluster" and "HAC".
-    sampled : bool
-        Whether the weights are sampling weights, rather than counts of identical rows.
+    tag : str
+        Its name for users and in saved files.
+    assumes_model : bool
+        Whether it takes the model's distributions for the truth.
+    assumes_independent_rows : bool
     """
 
-    kind: str = "nonrobust"
-    groups: np.ndarray | None = None
-    maxlags: int = 0
-    correction: bool = False
-    sampled: bool = False
+    tag: ClassVar[str]
+    assumes_model: ClassVar[bool] = False
+    assumes_independent_rows: ClassVar[bool] = True
 
-    @classmethod
-    def default(cls, sandwich: bool, sampled: bool) -> "Covariance":
-        """Return the model's own covariance, or the plain sandwich where that would be wrong."""
-        return cls("HC0" if sandwich else "nonrobust", sampled=sampled)
+    @property
+    def title(self) -> str:
+        """Its name in a summary."""
+        return self.tag
 
+    @abstractmethod
+    def matrix(self, equations: EstimatingEquations, on_boundary: np.ndarray) -> np.ndarray:
+        """Return the covariance of the standardised coefficients. Under a penalty it is the Bayesian one."""
 
-def group_totals(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Return the sum of the rows in each group."""
-    return np.column_stack([np.bincount(groups, column) for column in rows.T])
-
-
-def _root(matrix: np.ndarray, power: float) -> np.ndarray:
-    values, vectors = np.linalg.eigh(np.nan_to_num(matrix))
-    kept = values > 1e-12 * values.max(initial=0.0)
-    return (vectors[:, kept] * values[kept] ** power) @ vectors[:, kept].T
+    def on_rows(self, kept: np.ndarray) -> Covariance:
+        """Return the same assumptions for the rows of a mask."""
+        return self
 
 
-class Equations:
-    """The estimating equations of one fit, in standardised coordinates."""
+def _sandwich(equations: EstimatingEquations, meat: np.ndarray) -> np.ndarray:
+    root = equations.bread @ positive_root(meat)
+    return root @ root.T
 
-    def __init__(self, likelihood: Likelihood, data: Data, estimate: Estimate, estimator: str) -> None:
-        self.likelihood, self.data, self.estimate, self.coefs = likelihood, data, estimate, estimate.coefs
-        self.staged = estimator == "ifm" or not likelihood.copula.parameters
-        self.is_maximum = estimator == "fml" or len(likelihood.margins) == 1
-        self.stages = (
-            [b for b in likelihood.blocks if b.stop > b.start] if self.staged else [slice(0, likelihood.size)]
-        )
-        self.penalty = likelihood.penalty(estimate.smoothing)
-        self.weights = data.row_weights
 
-    @cached_property
-    def information(self) -> np.ndarray:
-        """Each stage's observed information, with its penalty, along the diagonal."""
-        matrix = self.penalty.copy()
-        for block in self.stages:
-            known = self.estimate.hessians.get(block.start)
-            matrix[block, block] -= (self._hessian(block) if known is None else known)[0]
-        return matrix
+@dataclass(frozen=True, eq=False)
+class ModelBased(Covariance):
+    """M from the model. Only the margins' scores are correlated, and those are rescaled to match."""
 
-    def _hessian(self, block: slice) -> np.ndarray:
-        likelihood, data = self.likelihood, self.data
-        if not self.staged:
-            return likelihood.joint(data)(self.coefs).hessian
-        if block == likelihood.blocks[-1]:
-            return likelihood.of_copula(all_spans(likelihood, data, self.coefs), data)(
-                self.coefs[:, block]
-            ).hessian
-        return margin_hessian(likelihood, likelihood.blocks.index(block), data, self.coefs)
+    tag = "nonrobust"
+    assumes_model = True
 
-    @cached_property
-    def naive(self) -> np.ndarray:
-        """The inverse of `information`: the covariance if no stage depended on another."""
-        return linalg.block_diag(*(positive_inverse(self.information[block, block]) for block in self.stages))
-
-    @cached_property
-    def bread(self) -> np.ndarray:
-        """D⁻¹, which turns a row's scores into its pull on the coefficients."""
-        likelihood, last = self.likelihood, self.likelihood.blocks[-1]
-        if not self.staged or last.start == last.stop or all(margin.ranked for margin in likelihood.margins):
-            return self.naive
-        ranks = rank_spans(likelihood, self.data, self.coefs)
-        cross = likelihood.joint(self.data, ranks, margins=False)(self.coefs).hessian[0, last, : last.start]
-        bread = self.naive.copy()
-        bread[last, : last.start] = bread[last, last] @ cross @ bread[: last.start, : last.start]
-        return bread
-
-    @cached_property
-    def freedom(self) -> np.ndarray:
-        """The matrix whose diagonal holds each coefficient's effective degrees of freedom."""
-        return np.eye(self.likelihood.size) - self.naive @ self.penalty
-
-    def scores(self, copula: bool = True) -> np.ndarray:
-        """Return each row's unweighted estimating functions; without `copula`, those of the margins."""
-        likelihood, data, last = self.likelihood, self.data, self.likelihood.blocks[-1]
-        if not self.staged:
-            return likelihood.joint(data).scores(self.coefs[0])
-        result = np.zeros((data.nobs, last.stop if copula else last.start), order="F")
-        for j, block in enumerate(likelihood.blocks[:-1]):
-            likelihood.of_margin(j, data).scores(self.coefs[0, block], result[:, block])
-        if copula and last.stop > last.start:
-            spans = all_spans(likelihood, data, self.coefs)
-            likelihood.of_copula(spans, data).scores(self.coefs[0, last], result[:, last])
-            if any(margin.ranked for margin in likelihood.margins):
-                result[:, last] += rank_correction(likelihood, data, self.coefs[0, last], spans)
-        return result
-
-    def _model_meat(self) -> np.ndarray:
-        """Take M from the model. Only margins' scores are correlated, and those are rescaled to match."""
-        meat, margins = self.information.copy(), self.likelihood.blocks[:-1]
-        scores = self.scores(copula=False)
-        scores *= np.sqrt(self.weights)[:, None]
-        cross, stop = (
-            scores.T @ scores + self.penalty[: margins[-1].stop, : margins[-1].stop],
-            margins[-1].stop,
-        )
-        factors = []
-        for block in margins:
-            # In coordinates where the information is the identity, (I M⁻¹)^½ is M^-½.
-            values, vectors = spectrum(meat[block, block])
-            whiten = vectors / np.sqrt(np.maximum(np.abs(values), 1e-14))
-            factors.append(
-                np.linalg.inv(whiten.T) @ _root(whiten.T @ cross[block, block] @ whiten, -0.5) @ whiten.T
-            )
-        factor = linalg.block_diag(*factors)
+    def matrix(self, equations: EstimatingEquations, on_boundary: np.ndarray) -> np.ndarray:
+        if equations.is_maximum:
+            return equations.naive
+        information, stop = equations.information, equations.at.likelihood.dependence.block.start
+        margins = [stage for stage in equations.stages if stage.block.stop <= stop]
+        scores = equations.scores(margins)
+        scores *= np.sqrt(equations.weights.per_row)[:, None]
+        cross = scores.T @ scores + equations.penalty[:stop, :stop]
+        blocks = [stage.block for stage in margins]
+        factor = linalg.block_diag(*(_matching(information[b, b], cross[b, b]) for b in blocks))
+        meat = information.copy()
         meat[:stop, :stop] = factor @ cross @ factor.T
-        for block in margins:
-            meat[block, block] = self.information[block, block]
-        return meat
+        for block in blocks:
+            meat[block, block] = information[block, block]
+        return _sandwich(equations, meat)
 
-    def _score_meat(self, choice: Covariance) -> np.ndarray:
-        scores, count, size = self.scores(), self.weights.sum(), np.trace(self.freedom)
-        repeated = not choice.sampled and choice.groups is None
-        scores *= (np.sqrt(self.weights) if repeated else self.weights)[:, None]
-        if choice.groups is not None:
-            scores, clusters = (
-                group_totals(scores, choice.groups),
-                choice.groups.max() + 1,
-            )
-            factor = clusters / (clusters - 1) * (count - 1) / (count - size) if choice.correction else 1.0
-        else:
-            factor = count / (count - size) if choice.correction or choice.kind == "HC1" else 1.0
-        return factor * sandwich_covariance.S_hac_simple(scores, nlags=choice.maxlags) + self.penalty
 
-    def covariance(self, choice: Covariance) -> np.ndarray:
-        """Return the covariance of the coefficients. Under a penalty it is the Bayesian one."""
-        if choice.kind == "nonrobust" and self.is_maximum:
-            return self.naive
-        meat = self._model_meat() if choice.kind == "nonrobust" else self._score_meat(choice)
-        values, vectors = spectrum(np.nan_to_num(meat))
-        root = self.bread @ np.linalg.inv(vectors).T * np.sqrt(np.abs(values))
-        covariance = root @ root.T
+def _matching(information: np.ndarray, cross: np.ndarray) -> np.ndarray:
+    """Return (I M⁻¹)^½, which takes scores whose cross-product is M to ones that have the information's."""
+    # In coordinates where the information is the identity, that is M^-½.
+    values, vectors = spectrum(information)
+    whiten = vectors / np.sqrt(np.maximum(np.abs(values), FLATTEST))
+    return np.linalg.inv(whiten.T) @ pseudo_power(whiten.T @ cross @ whiten, -0.5) @ whiten.T
+
+
+@dataclass(frozen=True, eq=False)
+class Robust(Covariance):
+    """M from the scores of independent observations."""
+
+    tag = "HC0"
+
+    @property
+    def title(self) -> str:
+        return f"{self.tag} sandwich"
+
+    def cross_product(self, equations: EstimatingEquations) -> np.ndarray:
+        """Return M, before any small-sample factor."""
+        scores, weights = equations.scores(), equations.weights
+        scores *= (np.sqrt(weights.copies) * weights.each)[:, None]
+        return scores.T @ scores
+
+    def factor(self, count: float, size: float) -> float:
+        """Return the small-sample factor for so many observations and coefficients."""
+        return 1.0
+
+    def matrix(self, equations: EstimatingEquations, on_boundary: np.ndarray) -> np.ndarray:
+        factor = self.factor(equations.weights.count, np.trace(equations.freedom))
+        covariance = _sandwich(equations, factor * self.cross_product(equations) + equations.penalty)
         # On a boundary the scores vanish with the curvature, and their ratio would pass for precision.
-        for columns, flag in zip(self.likelihood.columns, self.estimate.flags[0]):
-            if flag and choice.kind != "nonrobust":
-                covariance[columns, columns] += self.naive[columns, columns]
+        for columns, is_flagged in zip(equations.at.likelihood.columns, on_boundary):
+            if is_flagged:
+                covariance[columns, columns] += equations.naive[columns, columns]
         return covariance
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledRobust(Robust):
+    """`Robust`, scaled for the coefficients that were estimated."""
+
+    tag = "HC1"
+
+    def factor(self, count: float, size: float) -> float:
+        return count / (count - size)
+
+
+@dataclass(frozen=True, eq=False)
+class Clustered(Robust):
+    """M from the scores of independent clusters. `groups` numbers each row's from zero."""
+
+    groups: np.ndarray
+    correction: bool = True
+    tag = "cluster"
+    assumes_independent_rows = False
+
+    @property
+    def clusters(self) -> int:
+        return int(self.groups.max()) + 1
+
+    @property
+    def title(self) -> str:
+        return f"cluster, {self.clusters} groups"
+
+    def cross_product(self, equations: EstimatingEquations) -> np.ndarray:
+        totals = group_totals(equations.scores() * equations.weights.per_row[:, None], self.groups)
+        return totals.T @ totals
+
+    def factor(self, count: float, size: float) -> float:
+        return self.clusters / (self.clusters - 1) * (count - 1) / (count - size) if self.correction else 1.0
+
+    def on_rows(self, kept: np.ndarray) -> Covariance:
+        return replace(self, groups=np.unique(self.groups[kept], return_inverse=True)[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Serial(Robust):
+    """M from a Bartlett kernel over the scores of rows in time order."""
+
+    maxlags: int
+    correction: bool = False
+    tag = "HAC"
+    assumes_independent_rows = False
+
+    @property
+    def title(self) -> str:
+        return f"HAC, {self.maxlags} lags"
+
+    def cross_product(self, equations: EstimatingEquations) -> np.ndarray:
+        scores = equations.scores() * equations.weights.per_row[:, None]
+        return sandwich_covariance.S_hac_simple(scores, nlags=self.maxlags)
+
+    def factor(self, count: float, size: float) -> float:
+        return count / (count - size) if self.correction else 1.0
+
+
+COVARIANCES: dict[str, type[Covariance]] = {
+    kind.tag: kind for kind in (ModelBased, Robust, ScaledRobust, Clustered, Serial)
+}

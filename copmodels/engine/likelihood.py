@@ -1,56 +1,23 @@
-"""A model's log-likelihood, and the parts of it that the stages of a fit maximise."""
+"""A model's log-likelihood: its components, and their sum."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from typing import Any
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from copmodels.copulas import Copula
-from copmodels.copulas.rectangles import log_dependence
+from copmodels.engine.components import Component, CopulaComponent, MarginComponent, Place
+from copmodels.engine.data import Data
 from copmodels.engine.objective import Objective, Pick
-from copmodels.engine.predictor import Predictor, columns_of, penalised_directions
-from copmodels.margins import Margin, Observed
-from copmodels.numerics.branches import quiet
+from copmodels.engine.predictor import Predictor, penalised_directions
+from copmodels.engine.semiparametric import RankComponent, margin_component
+from copmodels.engine.terms import Rows
+from copmodels.margins import Margin
 from copmodels.numerics.jet import Real, total
 from copmodels.numerics.span import Span
-
-
-@dataclass(frozen=True, eq=False)
-class Data:
-    """A batch of samples on the same covariates. Every array has shape (batch or 1, rows).
-
-    Replicates differ in their responses, or in weights that count how often each row was drawn.
-    """
-
-    responses: Sequence[Observed]
-    weights: np.ndarray | None = None
-
-    @property
-    def nobs(self) -> int:
-        return self.responses[0].values.shape[1]
-
-    def __len__(self) -> int:
-        return max(1 if self.weights is None else len(self.weights), *(len(y.values) for y in self.responses))
-
-    @property
-    def row_weights(self) -> np.ndarray:
-        """The weight of each row in the first sample."""
-        return np.ones(self.nobs) if self.weights is None else self.weights[0]
-
-    def on_rows(self, rows: Any) -> Data:
-        """Return the samples' values in some rows."""
-        responses = [y.indexed(lambda array: array[:, rows]) for y in self.responses]
-        return Data(responses, None if self.weights is None else self.weights[:, rows])
-
-    def average(self, array: np.ndarray) -> np.ndarray:
-        """Return weighted means over rows, of shape (batch or 1, 1)."""
-        if self.weights is None:
-            return array.mean(axis=-1, keepdims=True)
-        return (array * self.weights).sum(axis=-1, keepdims=True) / self.weights.sum(axis=-1, keepdims=True)
 
 
 class Likelihood:
@@ -58,82 +25,147 @@ class Likelihood:
 
     Attributes
     ----------
-    parts : list of slice
-        The predictors of each margin, and last those of the copula.
-    blocks : list of slice
-        The coefficients of each part.
+    margins : list of MarginComponent
+    dependence : CopulaComponent
+    ranked : list of RankComponent
+        The margins that the copula sees through ranks, which have no derivative by the coefficients.
     columns : list of slice
         The coefficients of each predictor.
     """
 
     def __init__(self, margins: Sequence[Margin], copula: Copula, predictors: Sequence[Predictor]) -> None:
-        self.margins, self.copula, self.predictors = margins, copula, predictors
-        counts = [len(margin.parameters) for margin in margins] + [len(copula.parameters)]
-        self.parts = [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
-        sizes = [sum(predictor.size for predictor in predictors[part]) for part in self.parts]
-        self.blocks = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
-        self.columns, self.size = columns_of(predictors), sum(sizes)
-        self._coupled = counts[-1] * any(not predictor.constant for predictor in predictors[self.parts[-1]])
+        self.predictors = predictors
+        self.margins: list[MarginComponent] = []
+        place = Place(0, 0, 0)
+        for margin in margins:
+            its_predictors = predictors[place.predictor : place.predictor + len(margin.parameters)]
+            self.margins.append(margin_component(margin, its_predictors, place))
+            place = self.margins[-1].next_place
+        self.dependence = CopulaComponent(copula, predictors[place.predictor :], place)
+        self.components: list[Component] = [*self.margins, self.dependence]
+        self.ranked = [component for component in self.margins if isinstance(component, RankComponent)]
+        self.columns = [columns for component in self.components for columns in component.columns]
+        self.size = self.dependence.block.stop
 
-    def on_rows(self, rows: Any) -> Likelihood:
+    @property
+    def is_joined(self) -> bool:
+        """Whether the copula has anything to estimate."""
+        return bool(self.dependence.predictors)
+
+    def with_predictors(self, predictors: Sequence[Predictor]) -> Likelihood:
+        """Return the likelihood of the same families under other predictors."""
+        return Likelihood(
+            [component.margin for component in self.margins], self.dependence.copula, predictors
+        )
+
+    def on_rows(self, rows: Rows) -> Likelihood:
         """Return the likelihood of some rows, in the same coordinates."""
-        return Likelihood(self.margins, self.copula, [p.on_rows(rows) for p in self.predictors])
+        return self.with_predictors([predictor.on_rows(rows) for predictor in self.predictors])
 
-    @quiet
-    def parameters(self, part: int, coefs: np.ndarray) -> list[np.ndarray]:
-        """Return the parameters of a margin, or of the copula (part -1), in every row."""
-        own = self.parts[part]
-        pairs = zip(self.predictors[own], self.columns[own])
-        return [p.parameter.from_predictor(p.at(coefs[:, columns])) for p, columns in pairs]
+    def is_pairwise(self, data: Data) -> bool:
+        """Tell whether the copula's part is a composite over pairs."""
+        return self.dependence.copula.is_pairwise([component.is_point(data) for component in self.margins])
 
-    @quiet
-    def span(self, j: int, data: Data, coefs: np.ndarray) -> Span:
-        """Return where each row lies in margin `j`."""
-        return self.margins[j].place(data.responses[j], self.parameters(j, coefs))
-
-    def of_margin(self, j: int, data: Data, margin: Margin | None = None) -> Objective:
-        """Return one margin's own log-likelihood, as a function of its coefficients."""
-        family, observed = margin or self.margins[j], data.responses[j]
-
-        def terms(pick: Pick, params: list[Real]) -> Real:
-            return family.observe(observed.indexed(pick), params, False)[0]
-
-        return Objective(self.predictors[self.parts[j]], terms, data.nobs, data.weights)
-
-    def of_copula(self, spans: Sequence[Span], data: Data) -> Objective:
-        """Return the copula's part at fixed margins, as a function of its coefficients."""
-
-        def terms(pick: Pick, params: list[Real]) -> Real:
-            return log_dependence(self.copula, [span.indexed(pick) for span in spans], params)
-
-        return Objective(self.predictors[self.parts[-1]], terms, data.nobs, data.weights, self._coupled)
-
-    def joint(self, data: Data, ranks: Mapping[int, Span] | None = None, margins: bool = True) -> Objective:
+    def joint(self, data: Data, held: Mapping[int, Span] | None = None, margins: bool = True) -> Objective:
         """Return the whole, or without `margins` the copula's part, as a function of all coefficients.
 
-        `ranks` holds the spans of the margins that the copula sees only through ranks.
+        `held` gives, by position, the spans that are to stay where they are.
         """
-        fixed, dependent = ranks or {}, bool(self.copula.parameters)
+        fixed, dependence, is_joined = held or {}, self.dependence, self.is_joined
 
-        def terms(pick: Pick, params: list[Real]) -> Real:
-            pieces: list[Any] = []
-            spans = []
-            for j, (margin, part) in enumerate(zip(self.margins, self.parts)):
-                observed, place = data.responses[j].indexed(pick), dependent and j not in fixed
-                if margins and margin.is_likelihood:
-                    own, span = margin.observe(observed, params[part], place)
-                    pieces.append(own)
-                elif place:
-                    span = margin.place(observed, params[part])
-                if dependent:
-                    spans.append(span if place else fixed[j].indexed(pick))
-            if dependent:
-                pieces.append(log_dependence(self.copula, spans, params[self.parts[-1]]))
+        def summands(pick: Pick, params: list[Real]) -> Real:
+            pieces, spans = [], []
+            for component in self.margins:
+                j, margin, its_params = component.position, component.margin, params[component.numbers]
+                observed, moves = data.responses[j].indexed(pick), is_joined and j not in fixed
+                if margins and component.is_likelihood:
+                    density, span = margin.observe(observed, its_params, moves)
+                    pieces.append(density)
+                elif moves:
+                    span = margin.place(observed, its_params)
+                if is_joined:
+                    spans.append(cast(Span, span) if moves else fixed[j].indexed(pick))
+            if is_joined:
+                pieces.append(dependence.copula.log_likelihood(spans, *params[dependence.numbers]))
             return total(pieces)
 
-        return Objective(self.predictors, terms, data.nobs, data.weights, self._coupled)
+        return Objective(self.predictors, summands, data.nobs, data.weights, dependence.coupled)
+
+    @cached_property
+    def _penalised(self) -> np.ndarray:
+        return penalised_directions(self.predictors)
 
     def penalty(self, smoothing: np.ndarray) -> np.ndarray:
         """Return the matrix S of the penalty b'Sb / 2, given the precision of each penalised direction."""
-        rows = penalised_directions(self.predictors)
-        return (rows.T * smoothing) @ rows
+        return (self._penalised.T * smoothing) @ self._penalised
+
+    def content_order(self, data: Data) -> np.ndarray:
+        """Return the rows sorted by what they hold, so that a choice among them ignores their order."""
+        columns = [data.row_weights, *(y.values[0] for y in data.responses)]
+        columns += [p.at(np.cos(np.arange(p.size))[None])[0] for p in self.predictors if not p.is_constant]
+        key = np.zeros(data.nobs)
+        # Irrational multiples keep different rows apart.
+        for multiple, column in zip(np.log(np.arange(len(columns)) + np.pi), columns):
+            key += multiple * (column - column.min()) / (np.ptp(column) or 1.0)
+        return np.argsort(key)
+
+    def representative_rows(self, data: Data, most: int) -> Rows:
+        """Return at most `most` rows that are spread evenly through what the rows hold."""
+        if data.nobs <= most:
+            return slice(None)
+        return np.sort(self.content_order(data)[((np.arange(most) + 0.5) * data.nobs / most).astype(int)])
+
+
+class Snapshot:
+    """A likelihood on a batch of samples, at a batch of coefficients.
+
+    Parameters
+    ----------
+    spans : sequence of Span, optional
+        What the copula is to see, in place of what these coefficients give.
+    """
+
+    def __init__(
+        self, likelihood: Likelihood, data: Data, coefs: np.ndarray, spans: Sequence[Span] | None = None
+    ) -> None:
+        self.likelihood, self.data, self.coefs = likelihood, data, coefs
+        self._spans = dict(enumerate(spans or ()))
+
+    def _span(self, component: MarginComponent) -> Span:
+        if component.position not in self._spans:
+            self._spans[component.position] = component.span(self.data, self.coefs)
+        return self._spans[component.position]
+
+    @property
+    def spans(self) -> list[Span]:
+        """What the copula sees of each response."""
+        return [self._span(component) for component in self.likelihood.margins]
+
+    @property
+    def ranks(self) -> dict[int, Span]:
+        """The spans of the ranked margins, by position."""
+        return {component.position: self._span(component) for component in self.likelihood.ranked}
+
+    def whole(self) -> Objective:
+        """Return the whole log-likelihood, with any ranks held where they are."""
+        return self.likelihood.joint(self.data, self.ranks)
+
+    def of_copula(self) -> Objective:
+        """Return the copula's part, with the margins held where they are."""
+        return self.likelihood.dependence.objective(self.spans, self.data)
+
+    def margin_logliks(self) -> np.ndarray:
+        """Return each margin's part of the log-likelihood, of shape (batch, responses)."""
+        logliks = np.zeros((len(self.coefs), len(self.likelihood.margins)))
+        for component in self.likelihood.margins:
+            if component.is_likelihood:
+                at = self.coefs[:, component.block]
+                logliks[:, component.position] = component.objective(self.data)(at, order=0).value
+        return logliks
+
+    def logliks(self) -> np.ndarray:
+        """Return each component's part of the log-likelihood, of shape (batch, components)."""
+        joining = np.zeros(len(self.coefs))
+        if self.likelihood.is_joined:
+            joining = self.of_copula()(self.coefs[:, self.likelihood.dependence.block], order=0).value
+        return np.column_stack([self.margin_logliks(), joining])

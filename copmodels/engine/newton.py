@@ -1,26 +1,43 @@
-"""Safeguarded Newton steps for a batch of problems, each dropped from the batch as it ends."""
+"""Safeguarded Newton steps for a batch of problems, each dropped from the batch as it ends.
+
+A step's *length* is the largest change in a coefficient, in units of its predictor. Its *gain* is its square
+in standard errors, which is twice the rise that it promises.
+"""
 
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 
+from copmodels.engine.endings import Status, diagnose, past_ceiling
+from copmodels.engine.matrices import spectrum
 from copmodels.engine.objective import Evaluation, Objective
+from copmodels.engine.predictor import units_of
 from copmodels.numerics.branches import quiet
 
-
-class Status(IntEnum):
-    """How a fit ended, from best to worst."""
-
-    CONVERGED = 0
-    BOUNDARY = 1
-    """The maximum is a limit of the family that is itself a proper model."""
-    RUNAWAY = 2
-    """The likelihood keeps rising as coefficients grow without end."""
-    UNFINISHED = 3
-    """Out of iterations, or unable to improve before the gradient vanished."""
-    INVALID = 4
-    """The likelihood is not finite at the start."""
+# The default tolerance on the gain grows with the rows, as rounding does, within these limits.
+TOLERANCE_PER_ROW, FINEST_TOLERANCE, COARSEST_TOLERANCE = 1e-9, 1e-8, 9e-4
+# A search with a tolerance above this is only rough, and does not look for slow drifts.
+ROUGH_TOLERANCE = 1e-3
+# The length of the first step. Later ones may be twice the last that succeeded.
+LEAST_RADIUS = 2.0
+# A trial must deliver this share of its gain, or it is cut back by the second.
+SUFFICIENT_RISE, BACK_OFF = 1e-4, 0.3
+# Near a maximum, steps shrink at once. A length or gain above this share of the last one has not.
+SHRINKING = 0.6
+# Steps that differ by under this share of their length are alike, and may be stretched up to this factor.
+ALIKE, MOST_BOOST = 0.1, 4.0
+# A step this long is no final polish, however little it gains.
+LONG_STEP = 0.05
+# Gains under which a step that does not shrink is a drift to a limit, where the objective is concave and not.
+DRIFT_GAIN, SADDLE_DRIFT_GAIN = 1e-7, 1e-11
+# Curvatures of the information, with its diagonal scaled to one: the least at a maximum, and in a step.
+LEAST_CURVATURE, STEP_CURVATURE = 1e-12, 1e-13
+# Steps in a row beyond a parameter's ceiling, after which the fit has run away.
+MOST_STRIKES = 8
+# A trial this short cannot be cut back further; at a corner, the second. Under the third gain it has arrived.
+SHORTEST_TRIAL, SHORTEST_AT_CORNER, STUCK_GAIN = 1e-9, 1e-5, 1e-5
+# The relative rounding error of the objective.
+ROUNDING = 1e-14
 
 
 @dataclass
@@ -47,23 +64,10 @@ class Optimum:
     iterations: np.ndarray
 
 
-def spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return w and V with matrix⁻¹ = V diag(1 / w) V', whatever the scale of each coordinate."""
-    scale = 1.0 / np.sqrt(np.maximum(np.abs(np.diagonal(matrix, axis1=-2, axis2=-1)), 1e-60))
-    values, vectors = np.linalg.eigh(matrix * scale[..., None] * scale[..., None, :])
-    return values, vectors * scale[..., None]
-
-
-def positive_inverse(matrix: np.ndarray) -> np.ndarray:
-    """Invert an information matrix, reflecting negative curvature and bounding flat directions."""
-    values, vectors = spectrum(np.nan_to_num(matrix))
-    return (vectors / np.maximum(np.abs(values), 1e-14)) @ vectors.T
-
-
 def _direction(gradient: np.ndarray, information: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return an uphill step, the least curvature, and the direction that has it."""
     values, vectors = spectrum(information)
-    along = (gradient[:, None, :] @ vectors)[:, 0] / np.maximum(np.abs(values), 1e-13)
+    along = (gradient[:, None, :] @ vectors)[:, 0] / np.maximum(np.abs(values), STEP_CURVATURE)
     return (vectors @ along[..., None])[..., 0], values[:, 0], vectors[..., 0]
 
 
@@ -71,15 +75,114 @@ def _is_finite(point: Evaluation) -> np.ndarray:
     return np.isfinite(point.value + point.gradient.sum(axis=1) + point.hessian.sum(axis=(1, 2)))
 
 
-def _past_ceiling(objective: Objective, coefs: np.ndarray) -> np.ndarray:
-    past = np.zeros((len(coefs), len(objective.predictors)), bool)
-    for i, (predictor, columns) in enumerate(zip(objective.predictors, objective.columns)):
-        if predictor.parameter.ceiling < np.inf:
-            eta = predictor.at(coefs[:, columns])
-            past[:, i] = (eta if predictor.parameter.below else np.abs(eta)).max(
-                axis=1
-            ) > predictor.parameter.ceiling
-    return past
+class _Search:
+    """The state of a batch of searches. Every array has a row for each; methods take the rows to work on."""
+
+    def __init__(
+        self, objective: Objective, start: np.ndarray, penalty: np.ndarray, tolerance: float, kinked: bool
+    ) -> None:
+        self.objective, self.penalty, self.tolerance, self.kinked = objective, penalty, tolerance, kinked
+        self.units = units_of(objective.predictors)
+        count, size = start.shape
+        # Where each search is.
+        self.coefs, point = start.copy(), objective(start)
+        self.value, self.gradient, self.hessian = point
+        self.remaining = np.zeros((count, size))
+        # Its next full Newton step, and the share of that to try.
+        self.step = np.zeros((count, size))
+        self.gain, self.length = np.full(count, np.inf), np.full(count, np.inf)
+        self.share = np.ones(count)
+        # What limits that share: the longest step allowed, and the stretch earned by steps that are alike.
+        self.radius, self.boost = np.full(count, LEAST_RADIUS), np.ones(count)
+        # How it is ending.
+        waiting = Status.UNFINISHED if size else Status.CONVERGED
+        self.status = np.where(_is_finite(point), waiting, Status.INVALID)
+        self.iterations, self.strikes = np.zeros(count, int), np.zeros(count, int)
+        self.drift = np.zeros((count, size))
+
+    def plan(self, moved: np.ndarray) -> None:
+        """Find the next step of the searches that have `moved`, and end those that have arrived."""
+        self.remaining[moved] = slope = self.gradient[moved] - self.coefs[moved] @ self.penalty
+        step, curvature, flattest = _direction(slope, self.penalty - self.hessian[moved])
+        gain, length = (step * slope).sum(axis=1), np.abs(step / self.units).max(axis=1)
+        endless = length >= LONG_STEP
+        if self.tolerance < ROUGH_TOLERANCE and not self.kinked:
+            endless |= self._lingers(moved, gain, length)
+        self._adopt(moved, step, gain, length)
+        beyond = past_ceiling(self.objective, self.coefs[moved]).any(axis=1)
+        self.strikes[moved] = np.where(beyond, self.strikes[moved] + 1, 0)
+
+        settled = (gain < self.tolerance) & ~endless
+        interior = settled & (curvature > LEAST_CURVATURE)
+        flat = settled & ~interior
+        drifting = endless & (gain < np.where(curvature > 0, DRIFT_GAIN, SADDLE_DRIFT_GAIN))
+        if interior.any():
+            self._finish(moved[interior])
+        if flat.any() or drifting.any():
+            self.status[moved[drifting | flat]] = Status.BOUNDARY
+            self.drift[moved[drifting]], self.drift[moved[flat]] = step[drifting], flattest[flat]
+        self.status[moved[(self.strikes[moved] > MOST_STRIKES) & ~interior]] = Status.RUNAWAY
+
+    def _lingers(self, moved: np.ndarray, gain: np.ndarray, length: np.ndarray) -> np.ndarray:
+        """Tell where a full step left the next one as long, though gaining less: a flat way out."""
+        return (
+            (length > SHRINKING * self.length[moved]) & (self.share[moved] >= 1) & (gain < self.gain[moved])
+        )
+
+    def _adopt(self, moved: np.ndarray, step: np.ndarray, gain: np.ndarray, length: np.ndarray) -> None:
+        # On the way to a limit, Newton's steps stay alike while the gain falls by a steady factor.
+        alike = np.abs((step - self.step[moved]) / self.units).max(axis=1) < ALIKE * length
+        steady = alike & (gain < SHRINKING * self.gain[moved])
+        self.boost[moved] = np.where(steady, np.minimum(2 * self.boost[moved], MOST_BOOST), 1)
+        self.step[moved], self.gain[moved], self.length[moved] = step, gain, length
+        self.share[moved] = np.minimum(self.boost[moved], self.radius[moved] / length)
+
+    def _finish(self, done: np.ndarray) -> None:
+        """Take the last step on the quadratic model, without another evaluation."""
+        step = self.step[done]
+        change = (self.hessian[done] @ step[..., None])[..., 0]
+        self.coefs[done] += step
+        self.value[done] += ((self.gradient[done] + 0.5 * change) * step).sum(axis=1)
+        self.gradient[done] += change
+        self.status[done] = Status.CONVERGED
+
+    def _penalised(self, values: np.ndarray, coefs: np.ndarray) -> np.ndarray:
+        return values - 0.5 * ((coefs @ self.penalty) * coefs).sum(axis=1)
+
+    def attempt(self, active: np.ndarray) -> np.ndarray:
+        """Try each search's step, move those that rise enough, and tell which did."""
+        trial = self.coefs[active] + self.share[active, None] * self.step[active]
+        point = self.objective(trial, active)
+        rise = self._penalised(point.value, trial) - self._penalised(self.value[active], self.coefs[active])
+        rounding = ROUNDING * (np.abs(self.value[active]) + 10 * self.objective.nobs)
+        wanted = SUFFICIENT_RISE * self.share[active] * self.gain[active] - rounding
+        better = _is_finite(point) & (rise > wanted)
+        moved = active[better]
+        self.coefs[moved], self.value[moved] = trial[better], point.value[better]
+        self.gradient[moved], self.hessian[moved] = point.gradient[better], point.hessian[better]
+        self.iterations[moved] += 1
+        self.radius[moved] = np.maximum(LEAST_RADIUS, 2.0 * self.share[moved] * self.length[moved])
+        return better
+
+    def back_off(self, failed: np.ndarray) -> np.ndarray:
+        """Shorten the trials that `failed`, and return the searches that can shorten theirs no further."""
+        self.share[failed] *= BACK_OFF
+        size = self.share[failed] * np.maximum(self.length[failed], self.gain[failed])
+        stuck = failed[size < (SHORTEST_AT_CORNER if self.kinked else SHORTEST_TRIAL)]
+        self.status[stuck[self.kinked | (self.gain[stuck] < STUCK_GAIN)]] = Status.CONVERGED
+        return stuck
+
+    def optimum(self) -> Optimum:
+        """Return where the searches ended, and why."""
+        status = self.status
+        unfinished = (status == Status.UNFINISHED) | (status == Status.RUNAWAY)
+        self.drift[unfinished] = self.step[unfinished]
+        status[unfinished & (self.strikes > 0)] = Status.RUNAWAY
+        culprits = diagnose(self.objective, self.coefs, self.drift / self.units, status)
+        return Optimum(
+            self.coefs, self.value, self.gradient, self.hessian, self.remaining, status, culprits,
+            self.iterations,
+        )  # fmt: skip
 
 
 @quiet
@@ -93,103 +196,21 @@ def maximise(
 ) -> Optimum:
     """Maximise ``objective(b) - b' penalty b / 2`` from each row of `start`.
 
-    A fit has converged when the next step, squared in standard errors, is below `tolerance`. That step
-    is then taken without another evaluation. If `kinked`, a corner also counts as a maximum.
+    A fit has converged when the gain of its next step is below `tolerance`. If `kinked`, a corner also
+    counts as a maximum.
     """
-    count, size = start.shape
-    tolerance = tolerance or float(np.clip(1e-9 * objective.nobs, 1e-8, 9e-4))
-    units = np.repeat([p.unit for p in objective.predictors], [p.size for p in objective.predictors])
-    strict = tolerance < 1e-3 and not kinked
-    coefs, point = start.copy(), objective(start)
-    value, gradient, hessian = point
-    status = np.where(_is_finite(point), Status.UNFINISHED if size else Status.CONVERGED, Status.INVALID)
-    step, drift, iterations = np.zeros((count, size)), np.zeros((count, size)), np.zeros(count, int)
-    gain, length, share, strikes = (
-        np.full(count, np.inf),
-        np.full(count, np.inf),
-        np.ones(count),
-        np.zeros(count),
-    )
-    remaining, radius, boost = np.zeros((count, size)), np.full(count, 2.0), np.ones(count)
-    moved = active = np.flatnonzero(status == Status.UNFINISHED)
-
-    def penalised(values: np.ndarray, at: np.ndarray) -> np.ndarray:
-        return values - 0.5 * ((at @ penalty) * at).sum(axis=1)
-
+    usual = min(max(TOLERANCE_PER_ROW * objective.nobs, FINEST_TOLERANCE), COARSEST_TOLERANCE)
+    search = _Search(objective, start, penalty, tolerance or usual, kinked)
+    moved = active = np.flatnonzero(search.status == Status.UNFINISHED)
     # A fit that backs off at every step has no maximum to find, so evaluations are limited too.
     for _ in range(30 + 4 * maxiter):
         if moved.size:
-            remaining[moved] = slope = gradient[moved] - coefs[moved] @ penalty
-            new, curvature, flattest = _direction(slope, penalty - hessian[moved])
-            new_gain, new_length = (new * slope).sum(axis=1), np.abs(new / units).max(axis=1)
-            # On the way to a limit, Newton's steps stay alike while the gain falls by a steady factor.
-            alike = np.abs((new - step[moved]) / units).max(axis=1) < 0.1 * new_length
-            boost[moved] = np.where(
-                alike & (new_gain < 0.6 * gain[moved]), np.minimum(2 * boost[moved], 4), 1
-            )
-            # Near a true maximum they shrink at once, so a step that lingers means a flat way out.
-            lingers = (
-                (new_length > 0.6 * length[moved]) & (share[moved] >= 1) & (new_gain < gain[moved]) & strict
-            )
-            endless = lingers | (new_length >= 0.05)
-            step[moved], gain[moved], length[moved] = new, new_gain, new_length
-            share[moved] = np.minimum(boost[moved], radius[moved] / new_length)
-            strikes[moved] = np.where(
-                _past_ceiling(objective, coefs[moved]).any(axis=1), strikes[moved] + 1, 0
-            )
-            settled = (new_gain < tolerance) & ~endless
-            interior = settled & (curvature > 1e-12)
-            drifting = endless & (new_gain < np.where(curvature > 0, 1e-7, 1e-11))
-            done, flat = moved[interior], settled & ~interior
-            coefs[done] += step[done]
-            change = (hessian[done] @ step[done][..., None])[..., 0]
-            value[done] += ((gradient[done] + 0.5 * change) * step[done]).sum(axis=1)
-            gradient[done] += change
-            status[done], status[moved[drifting | flat]] = Status.CONVERGED, Status.BOUNDARY
-            drift[moved[drifting]], drift[moved[flat]] = new[drifting], flattest[flat]
-            status[moved[(strikes[moved] > 8) & ~interior]] = Status.RUNAWAY
-        active = active[(status[active] == Status.UNFINISHED) & (iterations[active] < maxiter)]
+            search.plan(moved)
+        active = active[(search.status[active] == Status.UNFINISHED) & (search.iterations[active] < maxiter)]
         if not active.size:
             break
-        trial = coefs[active] + share[active, None] * step[active]
-        point = objective(trial, active)
-        rise = penalised(point.value, trial) - penalised(value[active], coefs[active])
-        rounding = 1e-14 * (np.abs(value[active]) + 10 * objective.nobs)
-        better = _is_finite(point) & (rise > 1e-4 * share[active] * gain[active] - rounding)
-        moved, worse = active[better], active[~better]
-        coefs[moved], value[moved] = trial[better], point.value[better]
-        gradient[moved], hessian[moved] = point.gradient[better], point.hessian[better]
-        iterations[moved] += 1
-        radius[moved] = np.maximum(2.0, 2.0 * share[moved] * length[moved])
-        share[worse] *= 0.3
-        stuck = worse[share[worse] * np.maximum(length[worse], gain[worse]) < (1e-5 if kinked else 1e-9)]
-        status[stuck[kinked | (gain[stuck] < 1e-5)]] = Status.CONVERGED
-        active = np.setdiff1d(active, stuck, assume_unique=True) if stuck.size else active
-    unfinished = (status == Status.UNFINISHED) | (status == Status.RUNAWAY)
-    drift[unfinished] = step[unfinished]
-    status[unfinished & (strikes > 0)] = Status.RUNAWAY
-    culprits = _diagnose(objective, coefs, drift / units, status)
-    return Optimum(coefs, value, gradient, hessian, remaining, status, culprits, iterations)
-
-
-def _diagnose(objective: Objective, coefs: np.ndarray, drift: np.ndarray, status: np.ndarray) -> np.ndarray:
-    """Name the predictors that drifted, and mark as runaways those with no proper limit that way."""
-    culprits = np.zeros((len(coefs), len(objective.predictors)), bool)
-    odd = np.flatnonzero(status != Status.CONVERGED)
-    past = _past_ceiling(objective, coefs[odd]) if odd.size else culprits[odd]
-    longest = np.abs(drift[odd]).max(axis=1, initial=0.0)
-    for i, (predictor, columns) in enumerate(zip(objective.predictors, objective.columns)):
-        parameter = predictor.parameter
-        if odd.size and predictor.size:
-            moving = np.abs(drift[odd, columns]).max(axis=1) > 0.01 * longest
-            eta = predictor.at(coefs[odd, columns])
-            proper = np.where(
-                eta.max(axis=1) > -eta.min(axis=1), bool(parameter.above), bool(parameter.below)
-            )
-            culprits[odd, i] = np.where(past.any(axis=1), past[:, i], moving)
-            status[odd[moving & (~proper | past[:, i]) & (status[odd] == Status.BOUNDARY)]] = Status.RUNAWAY
-        if parameter.above:
-            # So far out, rounding hides the drift.
-            far = (predictor.at(coefs[:, columns]).min(axis=1) > 9) & (status <= Status.BOUNDARY)
-            culprits[far, i], status[far] = True, Status.BOUNDARY
-    return culprits
+        better = search.attempt(active)
+        moved = active[better]
+        if not better.all():
+            active = np.setdiff1d(active, search.back_off(active[~better]), assume_unique=True)
+    return search.optimum()

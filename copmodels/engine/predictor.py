@@ -1,92 +1,117 @@
 """Linear predictors, in the standardised coordinates in which models are solved."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 
+from copmodels.engine.terms import ALL, Penalty, Rows, Term
 from copmodels.numerics.parameters import Parameter
 
 
-class Penalty(NamedTuple):
-    """One smooth's penalised combinations of its predictor's coefficients, and the roughness of each."""
-
-    directions: np.ndarray
-    roughness: np.ndarray
-
-    @property
-    def rank(self) -> int:
-        return len(self.roughness)
+def laid_out(sizes: Iterable[int], start: int = 0) -> list[slice]:
+    """Return where things of these sizes lie when they are laid end to end."""
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=start))]
 
 
-@dataclass(frozen=True, eq=False)
 class Predictor:
-    """One parameter's linear predictor: basis · coefficients + offset.
+    """One parameter's linear predictor: the sum of its terms and an offset.
+
+    Parameters
+    ----------
+    parameter : Parameter
+    terms : sequence of Term
+        Their columns are about orthogonal, and of unit mean square.
+    offset : ndarray, optional
+    unit : float
+        A large change in the predictor. It is 1 unless the predictor has the units of the data.
 
     Attributes
     ----------
-    basis : ndarray, shape (n, k)
-        The design, with its columns made orthogonal and of unit mean square.
-    constant : bool
-        Whether it is the same in every row, and so needs computing only once.
-    unit : float
-        A large change in the predictor. It is 1 unless the predictor has the units of the data.
+    is_constant : bool
+        Whether it is the same in every row.
     """
 
-    parameter: Parameter
-    basis: np.ndarray
-    offset: np.ndarray | None = None
-    constant: bool = False
-    unit: float = 1.0
-    penalties: tuple[Penalty, ...] = ()
+    def __init__(
+        self, parameter: Parameter, terms: Sequence[Term], offset: np.ndarray | None = None, unit: float = 1.0
+    ) -> None:
+        self.parameter, self.terms, self.offset, self.unit = parameter, terms, offset, unit
+        self.columns = laid_out(term.size for term in terms)
+        self.nobs, self.size = terms[0].nobs, self.columns[-1].stop
+        self.is_constant = offset is None and len(terms) == 1 and terms[0].is_constant
 
-    @property
-    def size(self) -> int:
-        return self.basis.shape[1]
-
-    def at(self, coefs: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+    def at(self, coefs: np.ndarray, rows: slice = ALL) -> np.ndarray:
         """Return the predictor for a batch of coefficients, of shape (batch, rows or 1)."""
-        if self.constant:
-            return coefs
-        eta = coefs @ self.basis[rows].T
+        eta = self.terms[0].times(coefs[:, self.columns[0]], rows)
+        for term, columns in zip(self.terms[1:], self.columns[1:]):
+            eta = eta + term.times(coefs[:, columns], rows)
         return eta if self.offset is None else eta + self.offset[rows]
 
-    def on_rows(self, rows: Any) -> "Predictor":
-        """Return the predictor of some rows."""
-        return replace(
-            self, basis=self.basis[rows], offset=None if self.offset is None else self.offset[rows]
-        )
+    def sums(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        """Return X'g over all of the terms."""
+        return np.concatenate([term.sums(values, rows) for term in self.terms], axis=-1)
 
-    def closest(self, eta: Any) -> np.ndarray:
+    def dense(self, rows: slice = ALL) -> np.ndarray:
+        """Return the matrix of all of the terms."""
+        matrices = [term.dense(rows) for term in self.terms]
+        return matrices[0] if len(matrices) == 1 else np.hstack(matrices)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """Each column's mean: the coefficients of a constant 1, if the terms can express that."""
+        return self.sums(np.ones(self.nobs)) / self.nobs
+
+    @property
+    def spans_constant(self) -> bool:
+        """Whether the terms can express a constant."""
+        return bool(self.mean @ self.mean > 1 - 1e-8)
+
+    @cached_property
+    def penalties(self) -> list[Penalty]:
+        """The terms' penalties, as combinations of all of the predictor's coefficients."""
+        return [
+            Penalty(widened(penalty.directions, columns, self.size), penalty.roughness)
+            for term, columns in zip(self.terms, self.columns)
+            for penalty in term.penalties
+        ]
+
+    def on_rows(self, rows: Rows) -> Predictor:
+        """Return the predictor of some rows."""
+        offset = None if self.offset is None else self.offset[rows]
+        return Predictor(self.parameter, [term.on_rows(rows) for term in self.terms], offset, self.unit)
+
+    def closest(self, eta: np.ndarray | float) -> np.ndarray:
         """Return the coefficients that come closest to a batch of predictors, or of constants."""
         target = np.atleast_2d(eta if self.offset is None else eta - self.offset)
-        if self.constant:
+        if self.is_constant:
             return target.mean(axis=1, keepdims=True)
-        if self.offset is not None and np.size(eta) == len(target):
-            target = target.mean(axis=1, keepdims=True)
-        return (
-            target * self.basis.mean(axis=0)
-            if target.shape[1] == 1
-            else target @ self.basis / len(self.basis)
-        )
+        if np.size(eta) == len(target):
+            return target.mean(axis=1, keepdims=True) * self.mean
+        return self.sums(target) / self.nobs
 
 
-def columns_of(predictors: Sequence[Predictor]) -> list[slice]:
-    """Return where each predictor's coefficients lie when they are laid end to end."""
-    columns, start = [], 0
-    for predictor in predictors:
-        columns.append(slice(start, start + predictor.size))
-        start += predictor.size
-    return columns
+def widened(directions: np.ndarray, columns: slice, size: int) -> np.ndarray:
+    """Return combinations of the coefficients at `columns` as combinations of all `size` of them."""
+    result = np.zeros((len(directions), size))
+    result[:, columns] = directions
+    return result
+
+
+def units_of(predictors: Sequence[Predictor]) -> np.ndarray:
+    """Return a large change in each coefficient."""
+    return np.repeat([p.unit for p in predictors], [p.size for p in predictors])
 
 
 def penalised_directions(predictors: Sequence[Predictor]) -> np.ndarray:
     """Return a row for each penalised combination of the coefficients, smooth after smooth."""
-    size = sum(predictor.size for predictor in predictors)
+    places = laid_out(predictor.size for predictor in predictors)
+    size = places[-1].stop if places else 0
     rows = [
-        np.pad(penalty.directions, ((0, 0), (columns.start, size - columns.stop)))
-        for predictor, columns in zip(predictors, columns_of(predictors))
+        widened(penalty.directions, columns, size)
+        for predictor, columns in zip(predictors, places)
         for penalty in predictor.penalties
     ]
     return np.vstack([np.zeros((0, size)), *rows])

@@ -8,25 +8,35 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from copmodels.engine.newton import Optimum, Status, positive_inverse, spectrum
+from copmodels.engine.endings import has_converged
+from copmodels.engine.matrices import positive_inverse, positive_root
+from copmodels.engine.newton import Optimum
 from copmodels.engine.predictor import Predictor, penalised_directions
 
 # Multipliers, relative to the information in the smoothest direction. At the top the curve is a line.
 GRID = np.exp(np.arange(-26, 13, 0.05))[:, None]
 
+# The multiplier to start from, for each row.
+STARTING_MULTIPLIER = 0.003
+# Alternations of the fit with the choice, which has settled once each smooth moves by this many df.
+MOST_ROUNDS, SETTLED_DF = 10, 0.1
+
 
 def starting_smoothing(predictors: Sequence[Predictor], count: float) -> np.ndarray:
     """Return a moderate precision for each penalised direction, given the number of rows."""
     return np.concatenate(
-        [[], *(0.003 * count / p.unit**2 * s.roughness for p in predictors for s in p.penalties)]
+        [
+            [],
+            *(STARTING_MULTIPLIER * count / p.unit**2 * s.roughness for p in predictors for s in p.penalties),
+        ]
     )
 
 
-def _best_precision(information: np.ndarray, pull: np.ndarray, roughness: np.ndarray) -> np.ndarray:
-    """Choose the penalty of one smooth, whose log-likelihood is pull'c - c' information c / 2."""
+def _best_precision(information: np.ndarray, slope: np.ndarray, roughness: np.ndarray) -> np.ndarray:
+    """Choose the penalty of one smooth, whose log-likelihood is slope'c - c' information c / 2."""
     spread = roughness**-0.5
     values, vectors = np.linalg.eigh(information * spread * spread[:, None])
-    values, signal = np.maximum(values, 0.0), (vectors.T @ (pull * spread)) ** 2
+    values, signal = np.maximum(values, 0.0), (vectors.T @ (slope * spread)) ** 2
     multipliers = GRID * max(values[-1], 1e-300)
     kept, fit = values / (values + multipliers), signal / (values + multipliers)
     reml = (fit - np.log1p(values / multipliers)).sum(axis=1).argmax()
@@ -41,10 +51,9 @@ def _update(
 
     Returns the precisions, and how far the degrees of freedom moved.
     """
-    values, vectors = spectrum(-optimum.hessian[0])
-    root = np.linalg.inv(vectors)
-    information = (root.T * np.abs(values)) @ root
-    pull, rows = information @ optimum.coefs[0] + optimum.gradient[0], penalised_directions(predictors)
+    root = positive_root(-optimum.hessian[0])
+    information = root @ root.T
+    slope, rows = information @ optimum.coefs[0] + optimum.gradient[0], penalised_directions(predictors)
 
     def covariance(precision: np.ndarray) -> np.ndarray:
         return positive_inverse(information + (rows.T * precision) @ rows)
@@ -53,12 +62,12 @@ def _update(
     for _ in range(min(len(smooths), 2)):
         for smooth, stop in zip(smooths, np.cumsum([s.rank for s in smooths])):
             # Integrate out all else, under a moderate penalty on this smooth that is then taken off.
-            own = slice(stop - smooth.rank, stop)
-            chosen[own] = start[own]
-            spread = rows[own] @ covariance(chosen)
-            precision = positive_inverse(spread @ rows[own].T)
-            chosen[own] = _best_precision(
-                precision - np.diag(start[own]), precision @ spread @ pull, smooth.roughness
+            directions = slice(stop - smooth.rank, stop)
+            chosen[directions] = start[directions]
+            spread = rows[directions] @ covariance(chosen)
+            precision = positive_inverse(spread @ rows[directions].T)
+            chosen[directions] = _best_precision(
+                precision - np.diag(start[directions]), precision @ spread @ slope, smooth.roughness
             )
     before, after = (((rows @ covariance(p)) * rows).sum(axis=1) * p for p in (smoothing, chosen))
     return chosen, float(np.abs(after - before).sum() / len(smooths))
@@ -70,15 +79,15 @@ def smooth(
     coefs: np.ndarray,
     smoothing: np.ndarray,
     count: float,
-) -> tuple[Optimum, np.ndarray]:
+) -> Optimum:
     """Alternate ``solve(coefs, smoothing, roughly)`` with updates of the smoothing until both settle."""
     start = starting_smoothing(predictors, count)
-    for _ in range(10):
+    for _ in range(MOST_ROUNDS):
         optimum = solve(coefs, smoothing, True)
         coefs = optimum.coefs
-        if optimum.status[0] > Status.BOUNDARY:
-            return optimum, smoothing
+        if not has_converged(optimum.status[0]):
+            return optimum
         smoothing, change = _update(predictors, optimum, smoothing, start)
-        if change < 0.1:
+        if change < SETTLED_DF:
             break
-    return solve(coefs, smoothing, False), smoothing
+    return solve(coefs, smoothing, False)

@@ -1,82 +1,100 @@
-"""Reading the families that a user names, and storing them as plain data."""
+"""Reading the families and names that a user gives, and storing families as plain data."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from copmodels import copulas, margins
+from copmodels.arguments import as_list
 from copmodels.copulas import Copula
 from copmodels.errors import InputError, suggest
 from copmodels.formula import normalise, quote
+from copmodels.formula.state import State
 from copmodels.margins import Margin
 from copmodels.margins.discrete import MAX_CATEGORIES
 
+Item = TypeVar("Item")
+Family = TypeVar("Family", Margin, Copula)
+MarginLike: TypeAlias = str | Margin | type[Margin]
+CopulaLike: TypeAlias = str | Copula | type[Copula]
+OneEach: TypeAlias = Item | Sequence[Item] | Mapping[str, Item]
+"""One value for all responses, a list in their order, or a dict by name."""
+Families: TypeAlias = tuple[Sequence[Margin], Copula]
 
-def _listed(given: Any) -> list[Any]:
-    if isinstance(given, Mapping):
-        given = list(given.values())
-    return [item for part in given for item in _listed(part)] if isinstance(given, list | tuple) else [given]
+
+def every_family(given: object) -> list:
+    """Return each family in one, a list or a dict of them, or a dict of lists."""
+    items = list(given.values()) if isinstance(given, Mapping) else as_list(given)
+    return [family for item in items if item is not None for family in as_list(item)]
 
 
-def parameter_names(margin_choices: Any, copula_choices: Any) -> tuple[set[str], set[str]]:
+def parameter_names(
+    given_margins: Iterable[MarginLike], given_copulas: Iterable[CopulaLike]
+) -> tuple[set[str], set[str]]:
     """Return the names that may head a part of a formula, for margins and for copulas."""
-    own_margins: list[Any] = [*margins.REGISTRY.values(), *map(margins.get, _listed(margin_choices))]
-    own_copulas: list[Any] = [*copulas.REGISTRY.values(), *map(copulas.get, _listed(copula_choices))]
-    of_margins = {p.name for family in own_margins for p in family.parameters[1:]}
-    of_margins |= {"zero", "one", *(f"cut{k}" for k in range(1, MAX_CATEGORIES))}
-    return of_margins, {p.name.partition("(")[0] for family in own_copulas for p in family.parameters}
+    of_margins = {"zero", "one", *(f"cut{k}" for k in range(1, MAX_CATEGORIES))}
+    of_margins |= {p.name for family in margins.REGISTRY.values() for p in family.parameters[1:]}
+    of_margins |= {p.name for given in given_margins for p in margins.get(given).parameters[1:]}
+    of_copulas = {p.stem for family in copulas.REGISTRY.values() for p in family.parameters}
+    return of_margins, of_copulas | {p.stem for given in given_copulas for p in copulas.get(given).parameters}
 
 
-def find_name(key: Any, names: Sequence[str], what: str = "response") -> int:
+def find_name(key: object, names: Sequence[str], what: str = "response") -> int:
     """Return the position of the name that `key` spells, as a column's name or as code."""
-    spellings = [key, quote(str(key))]
-    if not any(spelling in names for spelling in spellings) and isinstance(key, str):
-        with suppress(InputError):
-            spellings.append(normalise(key))
+    spellings = [str(key), quote(str(key))]
+    if not any(spelling in names for spelling in spellings):
+        spellings.append(normalise(str(key)))
     for position, name in enumerate(names):
-        if name.replace("'", '"') in [str(spelling).replace("'", '"') for spelling in spellings]:
+        if name.replace("'", '"') in [spelling.replace("'", '"') for spelling in spellings]:
             return position
     raise InputError(f"{key!r} is not a {what} of the model. {suggest(key, names)}")
 
 
-def one_each(given: Any, names: Sequence[str], what: str, default: Any) -> list[Any]:
+def one_each(given: object, names: Sequence[str], what: str, default: object) -> list[Any]:
     """Return a value per name, from one value, a list in order, or a dict in which `default` fills gaps."""
     if isinstance(given, Mapping):
         by_position = {find_name(key, names): value for key, value in given.items()}
         return [by_position.get(position, default) for position in range(len(names))]
-    if isinstance(given, str) or not hasattr(given, "__len__") or isinstance(given, type):
-        return [given] * len(names)
-    if len(given) != len(names):
+    values = as_list(given)
+    if len(values) == 1 and values[0] is given:
+        return values * len(names)
+    if len(values) != len(names):
         raise InputError(
-            f"{what} has {len(given)} entries for {len(names)} variables ({', '.join(names)}). Give one for "
+            f"{what} has {len(values)} entries for {len(names)} variables ({', '.join(names)}). Give one for "
             "all, one for each, or a dict by name."
         )
-    return list(given)
+    return values
 
 
-def _class_name(family: Any) -> str:
-    return _class_name(family.base) if hasattr(family, "base") else type(family).__name__
+def own_class(family: Margin | Copula) -> str | None:
+    """Return the name of a family's class if that is the user's own. The package's go by name alone."""
+    kind = type(family.core)
+    return None if kind.__module__.startswith("copmodels.") else kind.__name__
 
 
-def families_state(own_margins: Sequence[Margin], copula: Copula) -> dict[str, Any]:
+def families_state(used_margins: Sequence[Margin], copula: Copula) -> dict[str, object]:
     """Return families as plain data."""
-    described = [{"name": m.name, "class": _class_name(m), "options": m.options} for m in own_margins]
-    return {"margins": described, "copula": {"name": copula.name, "class": _class_name(copula)}}
+    described = [{"name": m.name, "own_class": own_class(m), "options": m.options} for m in used_margins]
+    return {
+        "margins": described,
+        "copula": {"name": copula.name, "own_class": own_class(copula), "options": {}},
+    }
 
 
-def restore_families(state: Mapping[str, Any]) -> tuple[list[Margin], Copula]:
+def _restored(get: Callable[..., Family], described: State) -> Family:
+    try:
+        family = get(described["name"], **described["options"])
+    except InputError:
+        family = None
+    if family is None or own_class(family) != described["own_class"]:
+        raise InputError(
+            f"The model uses your own family {described['own_class'] or described['name']}. Before loading, "
+            "define it and pass it to cm.margins.register or cm.copulas.register."
+        )
+    return family
+
+
+def restore_families(state: State) -> Families:
     """Undo `families_state`."""
-
-    def found(get: Any, described: Mapping[str, Any]) -> Any:
-        try:
-            family = get(described["name"], **described.get("options", {}))
-        except InputError:
-            family = None
-        if family is None or _class_name(family) != described["class"]:
-            raise InputError(
-                f"The model uses your own family {described['class']}. Before loading, define it and pass "
-                "it to cm.margins.register or cm.copulas.register."
-            )
-        return family
-
-    return [found(margins.get, margin) for margin in state["margins"]], found(copulas.get, state["copula"])
+    return [_restored(margins.get, margin) for margin in state["margins"]], _restored(
+        copulas.get, state["copula"]
+    )

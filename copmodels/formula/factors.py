@@ -21,7 +21,7 @@ Columns = Mapping[str, Column]
 
 _MarkedCategorical = type(C(None))
 # What a formula takes from its environment and cannot change later, as containers are copied.
-_FIXED = (int, float, str, np.generic, np.ndarray, np.ufunc, list, tuple, dict)
+FIXED = (int, float, str, np.generic, np.ndarray, np.ufunc, list, tuple, dict)
 
 
 def require_finite(values: np.ndarray, code: str) -> np.ndarray:
@@ -124,7 +124,7 @@ class _Program:
         self._transforms: dict[int, _Learner] = {}
         self._saved = scope.saved.get(code, {})
         bound = (scope.bindings.get(name, 0) for name in (*self.expression.names, *self.expression.functions))
-        self.runs_own_code = not all(isinstance(value, _FIXED) for value in bound)
+        self.runs_own_code = not all(isinstance(value, FIXED) for value in bound)
         for name in self.expression.names:
             is_constant = name in scope.bindings or name in DEFAULTS
             if name not in scope.columns and not is_constant:

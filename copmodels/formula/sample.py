@@ -14,7 +14,7 @@ from copmodels.formula import state as plain
 from copmodels.formula.columns import Raw, is_missing, spread, typed
 from copmodels.formula.design import Design
 from copmodels.formula.environment import Environment
-from copmodels.formula.factors import Scope, require_finite
+from copmodels.formula.factors import FIXED, Scope, require_finite
 from copmodels.formula.fingerprint import fingerprint, require_match
 from copmodels.formula.grammar import Formula, GeneratedText, parse_formula
 from copmodels.formula.limits import quoted, rows
@@ -67,6 +67,11 @@ class Sample:
     def functions(self) -> Environment:
         """Return what the formula takes from its environment that plain data cannot hold."""
         return {name: self._scope.bindings[name] for name in plain.encode_bindings(self._scope.bindings)[1]}
+
+    @property
+    def runs_own_code(self) -> bool:
+        """Whether the formula calls anything of the user's, which may have changed since."""
+        return not all(isinstance(value, FIXED) for value in self._scope.bindings.values())
 
     @cached_property
     def data(self) -> pd.DataFrame:
@@ -216,12 +221,12 @@ class Sample:
                 name: np.asarray(plain.decode_column(values)) for name, values in state["extras"].items()
             }
             index = plain.decode_index(state["index"])
-            scope = Scope(columns, len(index), frozenset(state["text"]), bindings, state.get("transforms"))
+            scope = Scope(columns, len(index), frozenset(state["text"]), bindings, state["transforms"])
             sample = cls(formula, index, state["n_dropped"], extras, scope, None)
-            if state.get("fingerprint") is not None:
+            if state["fingerprint"] is not None:
                 names = [outcome.name for outcome in sample.outcomes]
                 require_match(sample._response_columns, state["fingerprint"], names)
-            for saved in state.get("designs", ()):
+            for saved in state["designs"]:
                 side, intercept = parse_right_side(saved["rhs"]), saved["intercept"]
                 design = Design(side, scope, intercept=intercept, label="", saved=saved)
                 sample._designs[side.text, intercept] = design

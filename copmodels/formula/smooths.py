@@ -33,7 +33,6 @@ class Smooth:
         The data columns that it reads, those of `x` first.
     x : str
         The code of the variable that it runs along.
-    is_cyclic : bool
     """
 
     name: str
@@ -41,7 +40,6 @@ class Smooth:
     penalty: np.ndarray
     variables: tuple[str, ...]
     x: str
-    is_cyclic: bool
     _block: "SmoothBlock" = field(repr=False)
     _level: int = field(repr=False)
 
@@ -152,7 +150,6 @@ class SmoothBlock:
                 scale * self._penalty,
                 variables,
                 self._x.code,
-                self.basis.cyclic,
                 self,
                 level,
             )

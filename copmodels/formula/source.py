@@ -1,7 +1,7 @@
 """The caller's data, in whatever container, and arrays that run alongside it."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,14 @@ from copmodels.formula.limits import quoted, quoted_list, rows
 from copmodels.formula.tokens import quote
 
 
+@runtime_checkable
 class ForeignTable(Protocol):
     """A polars or Arrow table. Neither library need be installed."""
 
     @property
     def columns(self) -> Sequence[object]: ...
+
+    def __getitem__(self, name: Any, /) -> ArrayLike: ...
 
 
 DataLike: TypeAlias = (

@@ -1,15 +1,15 @@
 """Describing data before modelling them."""
 
 import warnings
-from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from copmodels.arguments import Names, as_list
 from copmodels.errors import DataError, choose
+from copmodels.formula.source import DataLike, ForeignTable
 
 
 def kendall_test(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
@@ -19,30 +19,28 @@ def kendall_test(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
         (len(v) ** 2 - np.sum(np.unique(v, return_counts=True)[1].astype(float) ** 2)) / 2 for v in (x, y)
     ]
     excess = abs(tau) * np.sqrt(untied[0] * untied[1])
-    return tau, 2 * special.ndtr(
-        special.ndtri(pvalue / 2) * max(1 - 1 / excess, 1e-300)
-    ) if excess else pvalue
+    if not excess:
+        return tau, pvalue
+    return tau, 2 * special.ndtr(special.ndtri(pvalue / 2) * max(1 - 1 / excess, 1e-300))
 
 
-def describe_columns(
-    data: Any, columns: Sequence[str] | None, adf: bool
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def describe_columns(data: DataLike, columns: Names, adf: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a row of moments and tests for each numeric column, and a row of Kendall's tau for each pair."""
-    if not isinstance(data, pd.DataFrame) and hasattr(data, "columns"):
-        data = {name: np.asarray(data[name]) for name in data.columns}
+    if isinstance(data, ForeignTable) and not isinstance(data, pd.DataFrame):
+        data = {str(name): np.asarray(data[name]) for name in data.columns}
     try:
         frame = pd.DataFrame(data)
     except (TypeError, ValueError) as error:
         raise DataError(f"The data must be a table or a dict of equally long columns: {error}") from error
     if columns is not None:
-        frame = frame[[choose("column", name, frame.columns) for name in np.atleast_1d(columns).tolist()]]
+        frame = frame[[choose("column", name, frame.columns) for name in as_list(columns)]]
     frame = frame.infer_objects().select_dtypes(["number", "bool"], exclude="timedelta").astype(float)
     if frame.empty:
         raise DataError("There is no numeric column to describe. Convert text with pd.to_numeric.")
-    for name in frame.columns[np.isinf(frame).any()]:
-        raise DataError(
-            f"The column {name!r} is infinite in {np.isinf(frame[name]).sum()} rows. Replace them with NaN."
-        )
+    infinite = np.isinf(frame).sum()
+    if infinite.any():
+        name = infinite.idxmax()
+        raise DataError(f"The column {name!r} is infinite in {infinite[name]} rows. Replace them with NaN.")
     skew, kurtosis, count = frame.skew(), frame.kurt(), frame.count()
     table = pd.DataFrame({"nobs": count, "mean": frame.mean(), "sd": frame.std(), "min": frame.min()})
     table = table.assign(median=frame.median(), max=frame.max(), skewness=skew, kurtosis=kurtosis + 3)

@@ -1,35 +1,57 @@
 """Goodness of fit of the margins and the copula, by a bootstrap that refits both."""
 
-from collections.abc import Sequence
-from itertools import combinations
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from copmodels.arguments import generator
-from copmodels.engine.newton import Status
-from copmodels.engine.stages import Fitter
+from copmodels.copulas import Copula
+from copmodels.engine.endings import has_converged
+from copmodels.engine.likelihood import Snapshot
 from copmodels.errors import UnsupportedError
 from copmodels.fitted.fit import Fit
+from copmodels.fitted.keys import Keyed
+from copmodels.fitted.specification import Specification
+from copmodels.inference.hypotheses import Tally, exceedance_pvalues
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import blockwise
 from copmodels.numerics.ranks import dominance_counts
-from copmodels.numerics.span import Span
 from copmodels.numerics.special import softplus
+from copmodels.predict.dependence import tested_pairs
+from copmodels.predict.residuals import randomised
+from copmodels.predict.scenario import Distribution, among
 from copmodels.predict.simulation import rounding_step, simulated
 from copmodels.repetition import Repetition
 
-
-def randomised(spans: Sequence[Span], rng: np.random.Generator) -> list[np.ndarray]:
-    """Return each row's probability as log-odds, drawn uniformly from its span where that is an interval."""
-    return [s.upper if s.exact is True else s.at(rng.logistic(size=np.shape(s.limits()[0]))) for s in spans]
+MARGIN_TESTS, COPULA_TESTS = ("ks", "ad", "cvm"), ("cvm", "ad", "kendall")
 
 
-def tested_pairs(dim: int) -> list[tuple[int, int]]:
-    """Return every pair of responses; or beyond five responses, each with the next."""
-    return list(combinations(range(dim), 2)) if dim <= 5 else [(j, j + 1) for j in range(dim - 1)]
+class FitTest(NamedTuple):
+    """One test of fit: of the margin of `response` or, if that is None, of the copula."""
+
+    statistic: str
+    response: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.statistic if self.response is None else f"{self.statistic}({self.response})"
+
+
+@dataclass(frozen=True, eq=False)
+class Goodness(Keyed[FitTest]):
+    """The statistic and p-value of each test of fit, how the replicates ended, and what to know of them."""
+
+    tally: Tally
+    notes: list[str]
+
+    def with_attrs(self) -> pd.DataFrame:
+        """Return the table with the notes and counts in its ``attrs``."""
+        frame = self.frame.copy()
+        frame.attrs = {"notes": self.notes, "n_failed": self.tally.failed, "n_boundary": self.tally.boundary}
+        return frame
 
 
 def _margin_statistics(x: np.ndarray) -> list[np.ndarray]:
@@ -41,14 +63,13 @@ def _margin_statistics(x: np.ndarray) -> list[np.ndarray]:
     return [np.abs(gap).max(axis=1) + 0.5 / n, anderson, (gap**2).sum(axis=1) + 1 / (12 * n)]
 
 
-def copula_agreement(
-    copula: Any, params: Sequence[Any], u: np.ndarray, v: np.ndarray
-) -> tuple[np.ndarray, ...]:
+def _copulas(pair: Distribution[Copula], u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return the empirical and the fitted copula at each row, and the empirical copula after Rosenblatt.
 
     Rosenblatt's transform makes the two responses independent under the model. Where the parameters vary
     by row, the first two results are after that transform too.
     """
+    copula, params = pair
     u, v = np.broadcast_arrays(np.clip(u, -700, 700), np.clip(v, -700, 700))
     rest = blockwise(lambda u, v, *p: copula.conditional([u, v], *p), u, v, *params)
     transformed = dominance_counts(u, rest) / u.shape[1]
@@ -58,8 +79,8 @@ def copula_agreement(
     return dominance_counts(u, v) / u.shape[1], np.clip(fitted, 0, 1), transformed
 
 
-def _copula_statistics(copula: Any, params: Sequence[Any], u: np.ndarray, v: np.ndarray) -> np.ndarray:
-    empirical, fitted, transformed = copula_agreement(copula, params, u, v)
+def _copula_statistics(pair: Distribution[Copula], u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    empirical, fitted, transformed = _copulas(pair, u, v)
     n, squares = empirical.shape[1], (empirical - fitted) ** 2
     levels = np.sort(transformed, axis=1)
     kendall = ((levels - levels * np.log(levels) - (np.arange(n) + 0.5) / n) ** 2).sum(axis=1)
@@ -67,69 +88,66 @@ def _copula_statistics(copula: Any, params: Sequence[Any], u: np.ndarray, v: np.
 
 
 @quiet
-def _statistics(fitter: Fitter, rng: np.random.Generator) -> np.ndarray:
-    likelihood, x = fitter.likelihood, randomised(fitter.spans, rng)
+def _statistics(at: Snapshot, rng: np.random.Generator) -> np.ndarray:
+    likelihood, x = at.likelihood, [randomised(span, rng) for span in at.spans]
     columns = [
-        s for margin, own in zip(likelihood.margins, x) if not margin.ranked for s in _margin_statistics(own)
+        s for c in likelihood.margins if c.assumes_distribution for s in _margin_statistics(x[c.position])
     ]
     if len(x) > 1:
-        params = likelihood.parameters(-1, fitter.estimate.coefs)
-        pairs = tested_pairs(len(x))
-        columns += list(
-            np.mean(
-                [_copula_statistics(*likelihood.copula.among(p, *params), x[p[0]], x[p[1]]) for p in pairs],
-                axis=0,
-            )
-        )
+        copula = Distribution(likelihood.dependence.copula, likelihood.dependence.parameters(at.coefs))
+        by_pair = [_copula_statistics(among(copula, (i, j)), x[i], x[j]) for i, j in tested_pairs(len(x))]
+        columns += list(np.mean(by_pair, axis=0))
     return np.column_stack(columns)
 
 
-def goodness_of_fit(fit: Fit, repetition: Repetition) -> pd.DataFrame:
-    """Return a row for each test, with its statistic and bootstrap p-value. Notes are in ``attrs``."""
-    if fit.spec.sampled or fit.choice.kind in ("cluster", "HAC"):
-        raise UnsupportedError(
-            "The goodness-of-fit tests simulate independent rows of equal weight, which do not resemble "
-            "clustered, serial or weighted samples. Look at plot_residuals() and plot_copula() instead."
-        )
-    fit = fit.unweighted
-    spec, rng = fit.spec, generator(repetition.rng)
-    own = [name for name, margin in zip(spec.responses, spec.margins) if not margin.ranked]
-    names = [f"{test}({name})" for name in own for test in ("ks", "ad", "cvm")] + ["cvm", "ad", "kendall"] * (
-        len(spec.responses) > 1
-    )
-    if not names:
+def _tests(spec: Specification) -> list[FitTest]:
+    testable = [spec.responses[c.position] for c in spec.likelihood.margins if c.assumes_distribution]
+    tests = [FitTest(statistic, response) for response in testable for statistic in MARGIN_TESTS]
+    if len(spec.responses) > 1:
+        tests += map(FitTest, COPULA_TESTS)
+    if not tests:
         raise UnsupportedError(
             f"A single {spec.margins[0].name} margin assumes no distribution, so there is none to test."
         )
-    observed, pvalues, notes = _statistics(fit.fitter, rng)[0], np.full(len(names), np.nan), []
+    return tests
 
-    def task(rng: np.random.Generator, count: int) -> np.ndarray:
-        fitters = [fit.refit(*batch) for batch in simulated(fit, rng, count, rounded=True)]
-        return np.vstack(
-            [np.column_stack([fitter.run().status, _statistics(fitter, rng)]) for fitter in fitters]
-        )
 
-    failed = boundary = 0
-    if repetition.reps:
-        table = Repetition(repetition.reps, rng, repetition.n_jobs, repetition.progress).run(
-            task, spec.footprint, "Goodness of fit"
-        )
-        lost = table[:, :1] > Status.BOUNDARY
-        failed, boundary = int(lost.sum()), int(np.sum(table[:, 0] == Status.BOUNDARY))
-        pvalues = (1 + np.sum(lost | ~(table[:, 1:] < observed), axis=0)) / (1 + len(table))
-        notes.append(
-            f"P-values are from {len(table)} refitted parametric replicates; {boundary} ended "
-            f"on a boundary, and {failed} did not converge and count as exceedances."
-        )
+def _notes(fit: Fit, tally: Tally) -> list[str]:
+    spec, notes = fit.spec, []
+    if tally.reps:
+        notes.append(f"P-values are from {tally.reps} refitted parametric replicates; {tally.phrase}.")
         for name, margin, y in zip(spec.responses, spec.margins, spec.data.responses):
             if step := rounding_step(margin, y):
                 notes.append(f"{name} is rounded to {step:g}, so its simulated values were rounded alike.")
-    if any(span.exact is not True for span in fit.fitter.spans):
+    if fit.has_intervals:
         notes.append("Discrete and censored rows are randomised, so the statistics vary with rng.")
     if len(spec.responses) > 2:
         notes.append(
             f"The copula's statistics are means over {len(tested_pairs(len(spec.responses)))} pairs."
         )
-    frame = pd.DataFrame({"statistic": observed, "pvalue": pvalues}, pd.Index(names, name="test"))
-    frame.attrs = {"notes": notes, "n_failed": failed, "n_boundary": boundary}
-    return frame
+    return notes
+
+
+def goodness_of_fit(fit: Fit, repetition: Repetition) -> Goodness:
+    """Test each margin and the copula, by a parametric bootstrap if there are any replicates."""
+    if not (fit.spec.weights.is_likelihood and fit.assumes_independent_rows):
+        raise UnsupportedError(
+            "The goodness-of-fit tests simulate independent rows of equal weight, which do not resemble "
+            "clustered, serial or weighted samples. Look at plot_residuals() and plot_copula() instead."
+        )
+    fit, rng = fit.unweighted, generator(repetition.rng)
+    tests = _tests(fit.spec)
+    observed, pvalues, tally = _statistics(fit.at, rng)[0], np.full(len(tests), np.nan), Tally()
+
+    def task(rng: np.random.Generator, count: int) -> np.ndarray:
+        fitters = [fit.refit(*batch) for batch in simulated(fit, rng, count, rounded=True)]
+        return np.vstack([np.column_stack([f.estimate.status, _statistics(f.at, rng)]) for f in fitters])
+
+    if repetition.reps:
+        table = replace(repetition, rng=rng).run(task, fit.spec.footprint, "Goodness of fit")
+        tally = Tally.of(table[:, 0])
+        pvalues = exceedance_pvalues(np.where(has_converged(table[:, :1]), table[:, 1:], np.inf), observed)
+    index = pd.Index([test.label for test in tests], name="test")
+    return Goodness(
+        pd.DataFrame({"statistic": observed, "pvalue": pvalues}, index), tests, tally, _notes(fit, tally)
+    )

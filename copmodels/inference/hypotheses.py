@@ -1,18 +1,24 @@
 """The outcome of a test; Wald tests by term; and tests between models that are not nested."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from copmodels.engine.newton import positive_inverse
-from copmodels.engine.ranked import whole_objective
+from copmodels.engine.components import MarginComponent
+from copmodels.engine.endings import Status, has_converged
+from copmodels.engine.terms import Rows
 from copmodels.errors import InputError, UnsupportedError
-from copmodels.fitted.fit import Fit
+from copmodels.fitted.equations import SmoothKey
+from copmodels.fitted.estimands import Linear, Tangent
+from copmodels.fitted.keys import Kind, distinct
+from copmodels.fitted.model import FittedModel
+from copmodels.fitted.specification import Specification
+from copmodels.numerics.jet import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,110 +70,126 @@ class TestResult:
         return self.summary_frame().to_html(float_format="{:.4g}".format)
 
 
-def _wald(fit: Fit, columns: np.ndarray) -> tuple[float, float]:
-    estimate = fit.params[columns]
-    return estimate @ positive_inverse(fit.cov[np.ix_(columns, columns)]) @ estimate, len(columns)
+class Tally(NamedTuple):
+    """How the replicates of a bootstrap test ended."""
+
+    reps: int = 0
+    failed: int = 0
+    boundary: int = 0
+
+    @classmethod
+    def of(cls, status: np.ndarray) -> "Tally":
+        """Count the replicates by their `Status`."""
+        return cls(len(status), int(np.sum(~has_converged(status))), int(np.sum(status == Status.BOUNDARY)))
+
+    @property
+    def phrase(self) -> str:
+        failed = f"{self.failed} did not converge and count as exceedances"
+        return f"{self.boundary} ended on a boundary, and {failed}"
 
 
-def smooth_tests(fit: Fit) -> pd.DataFrame:
-    """Return each smooth's effective degrees of freedom, and the test of Wood (2013) that it is zero."""
-    spec, rows = fit.spec, {}
-    for equation, block in zip(spec.equations, spec.likelihood.columns):
-        for smooth in equation.design.smooths:
-            columns = np.arange(block.start, block.stop)[smooth.columns]
-            # The test uses the directions that the penalty leaves free, measured on the fitted curve.
-            rank = int(np.clip(np.ceil(fit.reference_df[columns].sum() - 0.05), 1, len(columns)))
-            basis = equation.design.matrix[:, smooth.columns]
-            root = np.linalg.cholesky(basis.T @ basis + 1e-9 * np.eye(len(columns))).T
-            values, vectors = np.linalg.eigh(root @ fit.cov[np.ix_(columns, columns)] @ root.T)
-            statistic = np.sum(
-                (vectors[:, -rank:].T @ root @ fit.params[columns]) ** 2 / np.maximum(values[-rank:], 1e-200)
-            )
-            rows[f"{equation.label}:{smooth.name}"] = (
-                fit.edf[columns].sum(),
-                statistic,
-                rank,
-                special.chdtrc(rank, statistic),
-            )
-    return pd.DataFrame(list(rows.values()), list(rows), ["edf", "statistic", "df", "pvalue"])
+def exceedance_pvalues(draws: np.ndarray, observed: Floats) -> np.ndarray:
+    """Return the p-values of a bootstrap test. A draw that is NaN counts as an exceedance."""
+    return (1 + np.sum(~(draws < observed), axis=0)) / (1 + len(draws))
 
 
-def term_tests(fit: Fit) -> pd.DataFrame:
-    """Test each term in its equation and, as ``all:term``, in all equations that have it."""
-    spec, rows, shared = fit.spec, {}, defaultdict(list)
-    smooths = smooth_tests(fit)
-    for equation, block in zip(spec.equations, spec.likelihood.columns):
-        for term, own in equation.design.terms.items():
-            name, columns = f"{equation.label}:{term}", np.arange(block.start, block.stop)[own]
-            if name in smooths.index:
-                rows[name] = smooths.at[name, "statistic"], smooths.at[name, "df"]
-            elif term != "Intercept" and columns.size:
-                rows[name] = _wald(fit, columns)
-                shared[term].append(columns)
-    rows |= {
-        f"all:{term}": _wald(fit, np.concatenate(parts)) for term, parts in shared.items() if len(parts) > 1
-    }
-    table = pd.DataFrame(list(rows.values()), list(rows), ["statistic", "df"], dtype=float).astype(
-        {"df": int}
-    )
+def _named(model: FittedModel, columns: Rows) -> Tangent:
+    """Return some named coefficients, as a function of the standardised ones that they involve."""
+    matrix = model.spec.coordinates.transform[columns]
+    involved = np.flatnonzero(matrix.any(axis=0))
+    return Linear(matrix[:, involved], involved).tangent(model.coefs)
+
+
+def _smooth_test(model: FittedModel, key: SmoothKey) -> tuple[float, int]:
+    """Return the statistic of Wood (2013) that a smooth is zero, and its degrees of freedom."""
+    named, basis = _named(model, key.columns), key.equation.design.matrix[:, key.smooth.columns]
+    # The test uses the directions that the penalty leaves free, measured on the fitted curve.
+    rank = int(np.clip(np.ceil(model.reference_df[key.columns].sum() - 0.05), 1, basis.shape[1]))
+    root = np.linalg.cholesky(basis.T @ basis + 1e-9 * np.eye(basis.shape[1])).T
+    values, vectors = np.linalg.eigh(root @ model.delta.covariance(named) @ root.T)
+    return np.sum((vectors[:, -rank:].T @ root @ named.value) ** 2 / np.maximum(values[-rank:], 1e-200)), rank
+
+
+def _chi2_table(names: Sequence[str], tests: Sequence[tuple[float, int]]) -> pd.DataFrame:
+    table = pd.DataFrame(tests, names, ["statistic", "df"], dtype=float).astype({"df": int})
     return table.assign(pvalue=special.chdtrc(table["df"], table["statistic"]))
 
 
-def same_responses(first: Fit, second: Fit) -> list[int]:
-    """Return where the second fit has each response of the first, or raise if their data differ."""
+def smooth_tests(model: FittedModel) -> pd.DataFrame:
+    """Return each smooth's effective degrees of freedom, and the test that it is zero."""
+    smooths = model.spec.smooths
+    table = _chi2_table([key.name for key in smooths], [_smooth_test(model, key) for key in smooths])
+    table.insert(0, "edf", [model.edf[key.columns].sum() for key in smooths])
+    return table
+
+
+def term_tests(model: FittedModel) -> pd.DataFrame:
+    """Test each term in its equation and, as ``all:term``, in all equations that have it."""
+    spec, names, tests, shared = model.spec, [], [], defaultdict(list)
+    smooths = {(key.equation.number, key.smooth.name): key for key in spec.smooths}
+    for equation in spec.equations:
+        for term, in_design in equation.design.terms.items():
+            columns = np.arange(len(spec.names))[equation.among_all(in_design)]
+            if not columns.size or spec.keys[columns[0]].kind is Kind.INTERCEPT:
+                continue
+            names.append(equation.name_of(term))
+            if smooth := smooths.get((equation.number, term)):
+                tests.append(_smooth_test(model, smooth))
+            else:
+                tests.append(model.delta.wald(_named(model, columns)))
+                shared[term].append(columns)
+    everywhere = distinct("all", [equation.label for equation in spec.equations], "all equations")
+    for term, parts in shared.items():
+        if len(parts) > 1:
+            names.append(f"{everywhere}:{term}")
+            tests.append(model.delta.wald(_named(model, np.concatenate(parts))))
+    return _chi2_table(names, tests)
+
+
+def same_responses(first: FittedModel, second: FittedModel) -> None:
+    """Raise unless two models have the same responses, in any order, on the same rows and weights."""
     one, two = first.spec, second.spec
     if set(one.responses) != set(two.responses):
         raise InputError(f"The models have different responses: {one.responses} and {two.responses}.")
-    order = [two.responses.index(name) for name in one.responses]
-    pairs = [(one.sample.outcomes[j].values, two.sample.outcomes[k].values) for j, k in enumerate(order)]
-    if not all(
-        np.array_equal(a, b) for a, b in [*pairs, (first.equations.weights, second.equations.weights)]
-    ):
+    theirs = {outcome.name: outcome.values for outcome in two.sample.outcomes}
+    pairs = [(outcome.values, theirs[outcome.name]) for outcome in one.sample.outcomes]
+    if not all(np.array_equal(a, b) for a, b in [*pairs, (one.weights.per_row, two.weights.per_row)]):
         raise InputError(
-            f"The models have different rows or weights ({one.data.nobs} and {two.data.nobs} rows). "
+            f"The models have different rows or weights ({one.nobs} and {two.nobs} rows). "
             "Drop the rows that either lacks, and fit both again."
         )
-    return order
 
 
-def likelihood_kind(fit: Fit) -> tuple[Any, ...]:
-    """Return what must agree for two log-likelihoods of the same data to be on one scale."""
-    kinds = {
-        name: (
-            margin.support.discrete,
-            margin.is_continuous,
-            margin.is_likelihood,
-            margin.ranked and margin.q,
-        )
-        for name, margin in zip(fit.spec.responses, fit.spec.margins)
-    }
-    return tuple(sorted(kinds.items()))
+def margin_scale(component: MarginComponent) -> Hashable:
+    """Return what must agree for two margins' log-likelihoods of one response to be on one scale."""
+    margin = component.margin
+    loss = None if component.assumes_distribution else (component.is_likelihood, margin.q)
+    return margin.support.discrete, margin.is_continuous, loss
 
 
-def row_loglik(fit: Fit) -> np.ndarray:
-    """Return each row's log-likelihood."""
-    likelihood, data, coefs = fit.spec.likelihood, fit.spec.data, fit.estimate.coefs
-    return whole_objective(likelihood, data, coefs).rows(coefs)[0]
+def likelihood_scale(spec: Specification) -> dict[str, Hashable]:
+    """Return the `margin_scale` of each response."""
+    return dict(zip(spec.responses, map(margin_scale, spec.likelihood.margins)))
 
 
-def _advantages(first: Fit, second: Fit) -> tuple[np.ndarray, np.ndarray]:
+def _advantages(first: FittedModel, second: FittedModel) -> tuple[np.ndarray, np.ndarray]:
     """Return how much better the first model fits each row, less the AIC's charge, and the rows' weights."""
     same_responses(first, second)
-    if likelihood_kind(first) != likelihood_kind(second):
+    if likelihood_scale(first.spec) != likelihood_scale(second.spec):
         raise UnsupportedError("One model gives a response a density and the other a probability or a rank.")
-    if first.spec.sampled or first.choice.kind in ("cluster", "HAC"):
+    if not (first.spec.weights.is_likelihood and first.assumes_independent_rows):
         raise UnsupportedError("This test assumes independent rows, without sampling weights or clusters.")
-    gaps = row_loglik(first) - row_loglik(second)
+    gaps = first.row_logliks() - second.row_logliks()
     if np.ptp(gaps) < 1e-8:
         raise InputError("The two models give every row the same likelihood.")
-    return gaps - (first.complexity - second.complexity) / first.spec.count, first.equations.weights
+    return gaps - (first.complexity - second.complexity) / first.spec.count, first.spec.weights.per_row
 
 
 def _verdict(favours_first: bool, law: str) -> str:
     return f"{law}; leans to the {'first' if favours_first else 'second'} model"
 
 
-def vuong_test(first: Fit, second: Fit) -> TestResult:
+def vuong_test(first: FittedModel, second: FittedModel) -> TestResult:
     """Test whether two models are equally close to the truth, by the mean difference in log-likelihood."""
     gaps, weights = _advantages(first, second)
     mean = np.average(gaps, weights=weights)
@@ -175,7 +197,7 @@ def vuong_test(first: Fit, second: Fit) -> TestResult:
     return TestResult("Vuong test", z, float(2 * special.ndtr(-abs(z))), np.nan, _verdict(z > 0, "normal"))
 
 
-def clarke_test(first: Fit, second: Fit) -> TestResult:
+def clarke_test(first: FittedModel, second: FittedModel) -> TestResult:
     """Test whether each of two models fits the better on half of the rows."""
     gaps, weights = _advantages(first, second)
     wins, count = round(weights[gaps > 0].sum()), round(weights.sum())

@@ -14,7 +14,15 @@ from copmodels.errors import UnsupportedError, choose
 from copmodels.margins.support import REAL, Support
 from copmodels.numerics.branches import quiet, where
 from copmodels.numerics.jet import Floats, Real
-from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter, Reduction, checked, checked_log_odds
+from copmodels.numerics.parameters import (
+    LINKS,
+    UNIT_LINKS,
+    Named,
+    Parameter,
+    Reduction,
+    checked,
+    checked_log_odds,
+)
 from copmodels.numerics.quadrature import integrate, tanh_sinh
 from copmodels.numerics.roots import invert, invert_steps
 from copmodels.numerics.span import Span
@@ -35,7 +43,7 @@ class Observed(NamedTuple):
         return Observed._make(None if array is None else function(array) for array in self)
 
 
-class Margin:
+class Margin(Named):
     """The distribution of one response.
 
     A subclass sets `name`, `parameters` and `support`, and writes `log_density` and `log_odds` as plain

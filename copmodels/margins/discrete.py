@@ -11,7 +11,7 @@ from scipy import special
 from copmodels.errors import DataError, InputError, choose
 from copmodels.margins.base import Average, Margin, Observed
 from copmodels.margins.support import COUNTS, Support
-from copmodels.numerics.branches import where
+from copmodels.numerics.branches import patch, where
 from copmodels.numerics.jet import Floats, Real, total, value_of
 from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter, Reduction
 from copmodels.numerics.span import Span
@@ -27,6 +27,7 @@ class Bernoulli(Margin):
     """A binary response, equal to 1 (or to the second of two labels) with probability mu."""
 
     name = "bernoulli"
+    title = "Bernoulli"
     parameters = (Parameter("mu", "logit"),)
     support = Support(0.0, 1.0, discrete=True)
 
@@ -120,6 +121,7 @@ class Poisson(Margin):
     """Poisson, with mean mu."""
 
     name = "poisson"
+    title = "Poisson"
     parameters: tuple[Parameter, ...] = (Parameter("mu", "log"),)
     support = COUNTS
 
@@ -141,10 +143,15 @@ class Poisson(Margin):
         return y + 0.5 * np.minimum(y.mean(), 1.0)
 
 
+# Under this alpha · (1 + mu + y)², a first-order expansion about the Poisson is good to ten digits.
+NEAR_POISSON = 3e-5
+
+
 class NegativeBinomial(Poisson):
     """Negative binomial, with mean mu and variance mu + alpha · mu²."""
 
     name = "negbin"
+    title = "negative binomial"
     parameters = (Parameter("mu", "log"), Parameter("alpha", "log", below="a Poisson margin"))
 
     def reductions(self) -> list[Reduction[Margin]]:
@@ -156,7 +163,15 @@ class NegativeBinomial(Poisson):
         return kernel + log_rising(1.0 / alpha, y) - special.gammaln(y + 1.0)
 
     def log_odds(self, y: np.ndarray, mu: Real, alpha: Real) -> Real:
-        return beta_log_odds(-np.log(alpha * mu), 1.0 / alpha, y + 1.0)
+        is_near = value_of(alpha) * (1.0 + value_of(mu) + y) ** 2 < NEAR_POISSON
+        odds = beta_log_odds(-np.log(alpha * mu), 1.0 / alpha, y + 1.0)
+        return patch(odds, is_near & (y >= 0), self._near_poisson_log_odds, y, mu, alpha)
+
+    def _near_poisson_log_odds(self, y: np.ndarray, mu: Real, alpha: Real) -> Real:
+        """Expand to first order in alpha, where rounding would swamp the slopes of the exact form."""
+        odds = super().log_odds(y, mu)
+        density = np.exp(super().log_density(y, mu) + softplus(odds) + softplus(-odds))
+        return odds + 0.5 * alpha * mu * (mu - y) * density
 
     def moments(self, mu: Floats, alpha: Floats) -> tuple[Floats, Floats]:
         return mu, mu + alpha * mu**2

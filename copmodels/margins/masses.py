@@ -30,6 +30,7 @@ class Wrapper(Margin):
         if base.ranked or base.support.discrete and base.support.high < np.inf:
             raise InputError(f"The {base.name} margin cannot be {prefix.replace('_', '-')}.")
         self.base, self.name = base, f"{prefix}_{base.name}"
+        self.title = f"{prefix.replace('_', '-')} {base.title}"
         self.parameters, self.support = base.parameters, base.support
 
     @property
@@ -192,7 +193,9 @@ class ZeroTruncated(Wrapper):
         return ZeroTruncated(base)
 
     def _zero(self, params: Sequence[Real]) -> Real:
-        return self.base.log_odds(np.zeros(()), *params)
+        """Return the log-odds of a zero, from the density, whose derivatives are exact."""
+        log_zero = self.base.log_density(np.zeros(()), *params)
+        return log_zero - np.log(-np.expm1(log_zero))
 
     def log_density(self, y: np.ndarray, *params: Real) -> Real:
         return self.base.log_density(y, *params) + softplus(self._zero(params))

@@ -66,6 +66,7 @@ class Weibull(LogLocationScale):
     """Weibull, with survival function exp(-(y / scale)^shape)."""
 
     name = "weibull"
+    title = "Weibull"
     on_logs = GumbelL()
 
     def moments(self, scale: Floats, shape: Floats) -> tuple[Floats, Floats]:
@@ -77,6 +78,7 @@ class Fisk(LogLocationScale):
     """Fisk, or log-logistic, with median `scale` and odds (y / scale)^shape."""
 
     name = "fisk"
+    title = "Fisk"
     on_logs = Logistic()
 
     def moments(self, scale: Floats, shape: Floats) -> tuple[Floats, Floats]:
@@ -112,6 +114,7 @@ class InverseGaussian(Margin):
     """Inverse Gaussian, with mean mu and variance sigma² mu³."""
 
     name = "invgauss"
+    title = "inverse Gaussian"
     parameters = (MEAN, SIGMA)
     support = POSITIVE
 

@@ -35,6 +35,7 @@ class AsymmetricLaplace(QuantileMargin, LocationScale):
     """Asymmetric Laplace, with q-quantile mu and scale sigma. Fitting it is quantile regression."""
 
     name = "ald"
+    title = "asymmetric Laplace"
     bandwidth = 0.0
 
     def standard_log_density(self, z: Real) -> Real:

@@ -92,6 +92,7 @@ class GumbelL(LocationScale):
     """The left-skewed Gumbel distribution, of minima, with mode mu and scale sigma."""
 
     name = "gumbel_l"
+    title = "Gumbel (minima)"
 
     def standard_log_density(self, z: Real) -> Real:
         return z - np.exp(z)
@@ -115,6 +116,7 @@ class GumbelR(GumbelL):
     """The right-skewed Gumbel distribution, of maxima, with mode mu and scale sigma."""
 
     name = "gumbel_r"
+    title = "Gumbel (maxima)"
 
     def standard_log_density(self, z: Real) -> Real:
         return super().standard_log_density(-z)
@@ -133,6 +135,7 @@ class GEV(GumbelR):
     """Generalised extreme value, with location mu, scale sigma and shape xi (heavy-tailed if positive)."""
 
     name = "gev"
+    title = "GEV"
     parameters = (MU, SIGMA, Parameter("xi"))
     starting_shape = (0.0,)
 

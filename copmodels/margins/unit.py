@@ -34,6 +34,7 @@ class MBUR(QuantileMargin):
     """Median-based unit Rayleigh, F = 3r² - 2r³ with r = y^(1/A), and mu its q-quantile."""
 
     name = "mbur"
+    title = "MBUR"
     parameters = (MU,)
     support = UNIT
 
@@ -66,6 +67,7 @@ class Kumaraswamy(QuantileMargin):
     """Kumaraswamy, F = 1 - (1 - y^shape)^b, with b such that mu is its q-quantile."""
 
     name = "kumaraswamy"
+    title = "Kumaraswamy"
     parameters = (MU, Parameter("shape", "log"))
     support = UNIT
 

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from statsmodels.base.model import GenericLikelihoodModel
 
+from copmodels.engine.likelihood import Snapshot
 from copmodels.engine.objective import Objective
-from copmodels.engine.ranked import whole_objective
 from copmodels.errors import InputError
-from copmodels.fitted.families import families_state, parameter_names, restore_families
+from copmodels.fitted.families import (
+    Families,
+    every_family,
+    families_state,
+    own_class,
+    parameter_names,
+    restore_families,
+)
 from copmodels.fitted.specification import Specification
 from copmodels.formula import (
+    DataLike,
     Environment,
     Sample,
     capture_environment,
@@ -23,26 +32,47 @@ from copmodels.formula import (
     parse_formula,
     prepare,
 )
+from copmodels.formula.state import State
+from copmodels.storage.archive import FORMAT_VERSION
+from copmodels.storage.migrations import upgraded_model
+
+Arrays: TypeAlias = ArrayLike | DataLike
+"""Columns of responses or of a design."""
+Designs: TypeAlias = Arrays | Sequence[Arrays | None] | None
+"""One design for all responses, or one for each."""
+ByRow: TypeAlias = str | ArrayLike | None
+"""A column's name, or a value for each row."""
+Subset: TypeAlias = Iterable[Hashable] | None
+"""A boolean mask, or labels of the index."""
 
 
 class FormulaInput(NamedTuple):
     """A formula with its data, which `from_formula` passes to a constructor in place of `endog`."""
 
     text: str
-    data: Any
+    data: DataLike
     environment: Environment | None
 
 
 def read_sample(
-    endog: Any, exog: Any, parts: Mapping[str, Any] | None, margins: Any, copula: Any, **options: Any
+    endog: FormulaInput | Arrays,
+    exog: Designs = None,
+    parts: Mapping[str, Arrays | None] | None = None,
+    *,
+    margins: object,
+    copulas: object,
+    subset: Subset,
+    missing: str,
+    weights: Mapping[str, ByRow] | None = None,
 ) -> Sample:
-    """Return the cleaned rows of a `FormulaInput`, or of arrays. `options` are those of `prepare`."""
-    vocabulary = parameter_names(margins, copula)
+    """Return the cleaned rows of a `FormulaInput` or of arrays, for a model that may use these families."""
+    vocabulary = parameter_names(every_family(margins), every_family(copulas))
+    if isinstance(endog, str):
+        raise InputError("The constructor takes arrays. For a formula, use from_formula(formula, data).")
     if not isinstance(endog, FormulaInput):
-        if isinstance(endog, str):
-            raise InputError("The constructor takes arrays. For a formula, use from_formula(formula, data).")
         endog = FormulaInput(*frame_from_arrays(endog, exog, parts or {}, reserved=vocabulary[1]), None)
-    return prepare(parse_formula(endog.text, *vocabulary), endog.data, endog.environment, **options)
+    formula = parse_formula(endog.text, *vocabulary)
+    return prepare(formula, endog.data, endog.environment, subset=subset, missing=missing, extras=weights)
 
 
 class Model(GenericLikelihoodModel):
@@ -60,6 +90,9 @@ class Model(GenericLikelihoodModel):
     """
 
     def __init__(self, spec: Specification) -> None:
+        self._adopt(spec)
+
+    def _adopt(self, spec: Specification) -> None:
         self.spec = spec
         values = np.column_stack([outcome.values for outcome in spec.sample.outcomes])
         super().__init__(pd.DataFrame(values, spec.index, spec.responses, copy=False), hasconst=True)
@@ -78,7 +111,13 @@ class Model(GenericLikelihoodModel):
 
     @classmethod
     def from_formula(
-        cls, formula: str, data: Any, subset: Any = None, *, eval_env: int | Environment = 0, **options: Any
+        cls,
+        formula: str,
+        data: DataLike,
+        subset: Subset = None,
+        *,
+        eval_env: int | Environment = 0,
+        **options: Any,
     ) -> Self:
         """Build the model from a formula.
 
@@ -100,7 +139,7 @@ class Model(GenericLikelihoodModel):
     def of(cls, spec: Specification) -> Self:
         """Return the model of a specification that is already built."""
         model = cls.__new__(cls)
-        Model.__init__(model, spec)
+        model._adopt(spec)
         return model
 
     def without_data(self) -> Self:
@@ -111,60 +150,68 @@ class Model(GenericLikelihoodModel):
         model.__dict__ = vars(self) | {"spec": None, "endog": None, "exog": None, "data": data}
         return model
 
-    def to_state(self) -> dict[str, Any]:
+    def to_state(self) -> dict[str, object]:
         """Return the model as plain data."""
-        return {"sample": self.spec.sample.to_state()} | families_state(self.spec.margins, self.spec.family)
+        spec = self.spec
+        return {"format": FORMAT_VERSION, "sample": spec.sample.to_state()} | families_state(
+            spec.margins, spec.family
+        )
+
+    @classmethod
+    def _specification(cls, sample: Sample, families: Families, state: State) -> Specification:
+        return Specification(sample, *families)
 
     @classmethod
     def from_state(
-        cls, state: Mapping[str, Any], environment: Environment | None = None, families: Any = None
+        cls, state: State, environment: Environment | None = None, families: Families | None = None
     ) -> Self:
         """Undo `to_state`. `environment` and `families` supply the user's own code."""
+        state = upgraded_model(state)
         sample = Sample.from_state(state["sample"], environment)
-        return cls.of(Specification(sample, *(families or restore_families(state))))
+        return cls.of(cls._specification(sample, families or restore_families(state), state))
 
-    def own_code(self) -> tuple[Environment, Any]:
+    def own_code(self) -> tuple[Environment, Families | None]:
         """Return what `from_state` needs beside plain data: the user's own functions and families."""
-        families = [*self.spec.margins, self.spec.family]
-        packaged = all(type(getattr(f, "base", f)).__module__.startswith("copmodels.") for f in families)
-        return self.spec.sample.functions(), None if packaged else (self.spec.margins, self.spec.family)
+        spec = self.spec
+        has_own = own_class(spec.family) or any(map(own_class, spec.margins))
+        return spec.sample.functions(), (spec.margins, spec.family) if has_own else None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self).from_state, (self.to_state(), *self.own_code())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.formula}>"
 
-    def _objective(self, params: Any) -> tuple[Objective, np.ndarray]:
-        spec, coefs = self.spec, self.spec.from_user(params)
-        return whole_objective(spec.likelihood, spec.data, coefs), coefs
+    def _objective(self, params: ArrayLike) -> tuple[Objective, np.ndarray]:
+        spec, coefs = self.spec, self.spec.coordinates.read(params)[None]
+        return Snapshot(spec.likelihood, spec.data, coefs).whole(), coefs
 
-    def loglike(self, params: Any) -> float:
+    def loglike(self, params: ArrayLike) -> float:
         """Return the log-likelihood, or minus infinity where the coefficients are outside the model."""
         objective, coefs = self._objective(params)
         value = objective(coefs, order=0).value[0]
         return -np.inf if np.isnan(value) else float(value)
 
-    def loglikeobs(self, params: Any) -> np.ndarray:
+    def loglikeobs(self, params: ArrayLike) -> np.ndarray:
         """Return each row's log-likelihood, times its weight."""
         objective, coefs = self._objective(params)
-        return objective.rows(coefs)[0] * self.spec.data.row_weights
+        return objective.rows(coefs)[0] * self.spec.weights.per_row
 
-    def score(self, params: Any) -> np.ndarray:
+    def score(self, params: ArrayLike) -> np.ndarray:
         """Return the gradient of the log-likelihood. Ranks are held fixed."""
         objective, coefs = self._objective(params)
-        return objective(coefs, order=1).gradient[0] @ self.spec.root
+        return objective(coefs, order=1).gradient[0] @ self.spec.coordinates.root
 
-    def score_obs(self, params: Any) -> np.ndarray:
+    def score_obs(self, params: ArrayLike) -> np.ndarray:
         """Return each row's gradient, times its weight."""
         objective, coefs = self._objective(params)
-        return objective.scores(coefs[0]) @ self.spec.root * self.spec.data.row_weights[:, None]
+        return objective.scores(coefs[0]) @ self.spec.coordinates.root * self.spec.weights.per_row[:, None]
 
-    def hessian(self, params: Any) -> np.ndarray:
+    def hessian(self, params: ArrayLike) -> np.ndarray:
         """Return the Hessian of the log-likelihood."""
-        objective, coefs = self._objective(params)
-        return self.spec.root.T @ objective(coefs).hessian[0] @ self.spec.root
+        (objective, coefs), root = self._objective(params), self.spec.coordinates.root
+        return root.T @ objective(coefs).hessian[0] @ root
 
-    def information(self, params: Any) -> np.ndarray:
+    def information(self, params: ArrayLike) -> np.ndarray:
         """Return the observed information."""
         return -self.hessian(params)

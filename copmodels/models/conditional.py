@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from statsmodels.stats.contrast import WaldTestResults
 
-from copmodels.arguments import checked_count, generator
+from copmodels.arguments import Seed, checked_count, generator
 from copmodels.fitted.fit import Fit
-from copmodels.fitted.uncertainty import Uncertainty, by_delta
+from copmodels.fitted.model import FittedModel
+from copmodels.fitted.specification import Specification
+from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Uncertainty
+from copmodels.formula.source import DataLike
 from copmodels.inference import diagnostics
 from copmodels.inference.goodness import goodness_of_fit
 from copmodels.inference.hypotheses import smooth_tests, term_tests
 from copmodels.models.frames import ResultFrame
-from copmodels.models.plots import ConditionalPlots
-from copmodels.models.results import Results
-from copmodels.predict.dependence import dependence
+from copmodels.models.plots import PlottedResults
+from copmodels.models.results import Fitted
+from copmodels.predict.dependence import dependence, read_pair
+from copmodels.predict.given import Given, read_given
 from copmodels.predict.marginal_effects import marginal_effects
-from copmodels.predict.prediction import predictions
-from copmodels.predict.probability import event_probability
-from copmodels.predict.scenario import Law
+from copmodels.predict.prediction import Request, predictions
+from copmodels.predict.probability import Limits, event_probability
+from copmodels.predict.residuals import residuals
+from copmodels.predict.scenario import Scenario
 from copmodels.predict.simulation import draw
 from copmodels.repetition import Repetition
 
@@ -30,30 +35,35 @@ from copmodels.repetition import Repetition
 class Prediction:
     """Predictions with their uncertainty. It comes from ``get_prediction``."""
 
-    def __init__(
-        self, law: Law, uncertainty: Uncertainty, which: str | None, q: float | None, given: Any
-    ) -> None:
-        self._law, self._quantities, self._coded = predictions(law, which, q, given)
-        self._uncertainty = uncertainty
+    def __init__(self, scenario: Scenario, uncertainty: Uncertainty, request: Request, given: Given) -> None:
+        self._scenario, self._uncertainty, self._request = scenario, uncertainty, request
+        self._quantities = predictions(scenario, request, read_given(scenario, given))
 
-    def _decoded(self, j: int, values: np.ndarray) -> Any:
-        return self._law.spec.decoded(j, np.round(values)) if j in self._coded else values
+    def _decoded(self, j: int, values: np.ndarray) -> np.ndarray | pd.Categorical:
+        """Return the labels of quantiles that are codes."""
+        response = self._scenario.spec.coded[j]
+        is_code = response.levels is not None and self._request.under(response.margin).kind == "quantile"
+        return response.decoded(np.round(values)) if is_code else values
 
     @property
     def predicted(self) -> pd.DataFrame:
         """The predictions, a column per response."""
-        names = self._law.spec.responses
-        columns = {names[j]: self._decoded(j, self._law.evaluate(own)) for j, own in self._quantities.items()}
-        return pd.DataFrame(columns, self._law.index)
+        names, coefs = self._scenario.spec.responses, self._scenario.model.coefs
+        columns = {
+            names[j]: self._decoded(j, quantity.values(coefs)) for j, quantity in self._quantities.items()
+        }
+        return pd.DataFrame(columns, self._scenario.index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return ``estimate``, ``se``, ``lower`` and ``upper`` under each response's name."""
         columns = {}
         for j, quantity in self._quantities.items():
-            for key, values in self._uncertainty(self._law, quantity, alpha)._asdict().items():
-                values = values if key == "se" else self._decoded(j, values)
-                columns[self._law.spec.responses[j], key] = values
-        return pd.DataFrame(columns, self._law.index)
+            interval = quantity.intervals(self._uncertainty, alpha)
+            for key, values in zip(INTERVAL_COLUMNS, interval):
+                columns[self._scenario.spec.responses[j], key] = (
+                    values if key == "se" else self._decoded(j, values)
+                )
+        return pd.DataFrame(columns, self._scenario.index)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return ``lower`` and ``upper`` under each response's name."""
@@ -63,20 +73,44 @@ class Prediction:
         return repr(self.summary_frame())
 
 
-class Predicting:
-    """Quantities of the fitted distribution, with intervals by `_uncertainty`."""
+def predicted_at(
+    spec: Specification,
+    params: ArrayLike,
+    new: DataLike | None,
+    which: str | None = None,
+    q: float | None = None,
+    given: Given = None,
+) -> pd.DataFrame:
+    """Return the predictions of a specification at any named coefficients."""
+    model = FittedModel(spec, spec.coordinates.read(params))
+    return Prediction(Scenario(model, new), model.uncertainty, Request.read(which, q), given).predicted
 
-    _fit: Fit
-    _uncertainty: Uncertainty = staticmethod(by_delta)
+
+class Predicting:
+    """Quantities of the fitted distribution, with their intervals."""
+
+    @property
+    def _source(self) -> tuple[FittedModel, Uncertainty]:
+        """The model, and where its intervals come from."""
+        raise NotImplementedError
 
     def get_prediction(
-        self, new: Any = None, which: str | None = None, q: float | None = None, given: Any = None
+        self,
+        new: DataLike | None = None,
+        which: str | None = None,
+        q: float | None = None,
+        given: Given = None,
     ) -> Prediction:
         """Return the predictions of `predict`, with standard errors and intervals in ``summary_frame()``."""
-        return Prediction(Law(self._fit, new), self._uncertainty, which, q, given)
+        model, uncertainty = self._source
+        return Prediction(Scenario(model, new), uncertainty, Request.read(which, q), given)
 
     def predict(
-        self, new: Any = None, which: str | None = None, q: float | None = None, given: Any = None
+        self,
+        new: DataLike | None = None,
+        which: str | None = None,
+        q: float | None = None,
+        given: Given = None,
     ) -> pd.DataFrame:
         """Predict each response, on the scale of the data.
 
@@ -98,23 +132,24 @@ class Predicting:
         """
         return self.get_prediction(new, which, q, given).predicted
 
-    def dependence(self, new: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+    def dependence(self, new: DataLike | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """Return the copula's parameters, ``tau``, ``tail_lower`` and ``tail_upper`` in each row.
 
         Each has an interval, in columns such as ``tau_ci_lower`` and ``tau_ci_upper``. Where pairs of
         responses differ, the index has a last level ``pair``, and ``theta`` is the ordinary correlation.
         """
-        return dependence(Law(self._fit, new), self._uncertainty, alpha)
+        model, uncertainty = self._source
+        return dependence(Scenario(model, new), uncertainty, alpha)
 
     def probability(
         self,
-        new: Any = None,
-        below: Mapping[str, Any] | None = None,
-        above: Mapping[str, Any] | None = None,
+        new: DataLike | None = None,
+        below: Limits = None,
+        above: Limits = None,
         how: str = "all",
-        given: Any = None,
+        given: Given = None,
         alpha: float | None = None,
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """Return the probability of an event in each row.
 
         Parameters
@@ -133,15 +168,24 @@ class Predicting:
         -------
         Series, or with `alpha` a DataFrame
         """
-        law = Law(self._fit, new)
-        law, quantity = event_probability(law, below, above, how, given)
+        model, uncertainty = self._source
+        scenario = Scenario(model, new)
+        quantity = event_probability(scenario, below, above, how, given)
         if alpha is not None:
-            return pd.DataFrame(self._uncertainty(law, quantity, alpha)._asdict(), law.index)
-        return pd.Series(law.evaluate(quantity), law.index, name="probability")
+            return quantity.intervals(uncertainty, alpha).frame(scenario.index, INTERVAL_COLUMNS)
+        return pd.Series(quantity.values(model.coefs), scenario.index, name="probability")
 
 
-class ConditionalResults(ConditionalPlots, Predicting, Results):
+class ConditionalResults(Predicting, PlottedResults[Fitted]):
     """Results of a model of the responses given covariates."""
+
+    @property
+    def _source(self) -> tuple[FittedModel, Uncertainty]:
+        return self._fit, self._fit.uncertainty
+
+    def _maximum(self) -> Fit:
+        """Return the fit whose replicates the tests of fit use."""
+        raise NotImplementedError
 
     @property
     def fittedvalues(self) -> pd.DataFrame:
@@ -153,7 +197,9 @@ class ConditionalResults(ConditionalPlots, Predicting, Results):
         """The effective degrees of freedom of each smooth."""
         return smooth_tests(self._fit)["edf"]
 
-    def simulate(self, new: Any = None, reps: int | None = None, rng: Any = None) -> pd.DataFrame:
+    def simulate(
+        self, new: DataLike | None = None, reps: int | None = None, rng: Seed = None
+    ) -> pd.DataFrame:
         """Draw the responses from the fitted model, before any censoring.
 
         Parameters
@@ -163,16 +209,18 @@ class ConditionalResults(ConditionalPlots, Predicting, Results):
             Draws for each row. If given, the index gains a first level ``rep``.
         rng : int or Generator, optional
         """
-        law, count = Law(self._fit, new), 1 if reps is None else checked_count(reps, "reps")
-        draws = draw(law, generator(rng), count)
-        index = law.index
+        scenario, count = Scenario(self._fit, new), 1 if reps is None else checked_count(reps, "reps")
+        draws = draw(scenario, generator(rng), count)
+        index = scenario.index
         if reps is not None:
-            rows = law.index[np.tile(np.arange(law.size), count)]
+            rows = scenario.index[np.tile(np.arange(scenario.size), count)]
             levels = [rows.get_level_values(level) for level in range(rows.nlevels)]
             index = pd.MultiIndex.from_arrays(
-                [np.repeat(np.arange(count), law.size), *levels], names=["rep", *rows.names]
+                [np.repeat(np.arange(count), scenario.size), *levels], names=["rep", *rows.names]
             )
-        columns = {name: law.spec.decoded(j, draws[j].ravel()) for j, name in enumerate(law.spec.responses)}
+        columns = {
+            response.name: response.decoded(y.ravel()) for response, y in zip(scenario.spec.coded, draws)
+        }
         return pd.DataFrame(columns, index)
 
     def get_margeff(
@@ -183,7 +231,8 @@ class ConditionalResults(ConditionalPlots, Predicting, Results):
         Effects are on what `predict` gives for `which` and `q`. A numeric column gives its mean slope, and a
         factor or a binary column the mean change from its first level.
         """
-        return ResultFrame.of(marginal_effects(self._fit, which, q, alpha), "Average marginal effects")
+        effects = marginal_effects(self._fit, Request.read(which, q), alpha)
+        return ResultFrame.of(effects.frame, "Average marginal effects")
 
     def wald_test_terms(self, scalar: bool = True) -> WaldTestResults:
         """Test each term in its equation and, as ``all:term``, across the equations that share it.
@@ -193,7 +242,7 @@ class ConditionalResults(ConditionalPlots, Predicting, Results):
         table = term_tests(self._fit).rename(columns={"df": "df_constraint"})
         return WaldTestResults(None, "chi2", None, table=table[["statistic", "pvalue", "df_constraint"]])
 
-    def residuals(self, kind: str = "quantile", rng: Any = 0) -> pd.DataFrame:
+    def residuals(self, kind: str = "quantile", rng: Seed = 0) -> pd.DataFrame:
         """Return residuals, a column per response.
 
         Parameters
@@ -204,9 +253,9 @@ class ConditionalResults(ConditionalPlots, Predicting, Results):
         rng : int or Generator
             Spreads discrete and censored rows over their intervals.
         """
-        return diagnostics.residuals(self._fit, kind, rng)
+        return residuals(self._fit, kind, rng)
 
-    def residual_trends(self, rng: Any = 0) -> ResultFrame:
+    def residual_trends(self, rng: Seed = 0) -> ResultFrame:
         """Test each response's quantile residuals, and their spread, against each covariate."""
         note = "Kendall's tau for numbers, and the Kruskal-Wallis test for factors."
         return ResultFrame.of(
@@ -214,26 +263,37 @@ class ConditionalResults(ConditionalPlots, Predicting, Results):
         )
 
     def tail_probabilities(
-        self, levels: Sequence[float] = (0.05, 0.1, 0.25), pair: Sequence[str] | None = None, rng: Any = 0
+        self, levels: Sequence[float] = (0.05, 0.1, 0.25), pair: Sequence[str] | None = None, rng: Seed = 0
     ) -> ResultFrame:
         """Compare the share of rows in which a pair of responses are both in a tail with its fitted value."""
         note = "lower and upper bound the share that the model gives in 95% of samples."
         return ResultFrame.of(
-            diagnostics.tail_probabilities(self._fit, levels, pair, rng), "Joint tails", [note]
+            diagnostics.tail_probabilities(self._fit, levels, read_pair(self._fit.spec, pair), rng),
+            "Joint tails",
+            [note],
         )
 
     def local_tau(
-        self, covariate: Any, bins: int | None = None, pair: Sequence[str] | None = None, rng: Any = 0
+        self,
+        covariate: str | ArrayLike,
+        bins: int | None = None,
+        pair: Sequence[str] | None = None,
+        rng: Seed = 0,
     ) -> ResultFrame:
         """Return Kendall's tau of a pair's residuals in groups of a covariate, beside the fitted tau."""
+        spec = self._fit.spec
+        positions, column = read_pair(spec, pair), spec.sample.align(covariate, "the covariate")
         return ResultFrame.of(
-            diagnostics.local_tau(self._fit, covariate, bins, pair, rng), "Local Kendall's tau"
+            diagnostics.local_tau(self._fit, column, bins, positions, rng), "Local Kendall's tau"
         )
 
     def gof(
-        self, reps: int = 999, rng: Any = None, n_jobs: int | None = None, progress: bool | None = None
+        self, reps: int = 999, rng: Seed = None, n_jobs: int | None = None, progress: bool | None = None
     ) -> ResultFrame:
         """Test the fit of each margin and of the copula, by a parametric bootstrap that refits both.
+
+        It cannot afford a posterior for each replicate, so for SUQR the data and the replicates alike are
+        fitted in two stages, and the margins are tested only under the joint posterior.
 
         Parameters
         ----------
@@ -251,6 +311,5 @@ class ConditionalResults(ConditionalPlots, Predicting, Results):
             ``statistic`` and ``pvalue``. A margin's rows are ``ks(y)``, ``ad(y)`` and ``cvm(y)``, and the
             copula's are ``cvm``, ``ad`` and ``kendall``.
         """
-        return ResultFrame.of(
-            goodness_of_fit(self._fit, Repetition(reps, rng, n_jobs, progress)), "Goodness of fit"
-        )
+        found = goodness_of_fit(self._maximum(), Repetition(reps, rng, n_jobs, progress))
+        return ResultFrame.of(found.with_attrs(), "Goodness of fit")

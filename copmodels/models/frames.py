@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from textwrap import fill
-from typing import Any, Self
+from typing import Self
 
 import pandas as pd
 
@@ -35,5 +35,5 @@ class ResultFrame(pd.DataFrame):
     def __repr__(self) -> str:
         return "\n".join([super().__repr__(), *(fill(note, 100) for note in self.notes)])
 
-    def _repr_html_(self) -> Any:
+    def _repr_html_(self) -> str | None:
         return self.summary()._repr_html_() if len(self) <= 100 else super()._repr_html_()

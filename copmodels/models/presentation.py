@@ -1,117 +1,38 @@
-"""Reports of results, and the mixins that give results their figures.
-
-Whatever draws is imported on first use, which keeps Matplotlib out of ``import copmodels``.
-"""
-
-from __future__ import annotations
+"""Several models' results side by side: as a table, or as one report."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from copmodels.errors import InputError
 from copmodels.files import PathLike
-from copmodels.models.plots import (
-    BootstrapPlots,
-    CoefficientPlots,
-    ConditionalPlots,
-    ProcessPlots,
-    RegressionPlots,
-)
+from copmodels.models.results import Results
 from copmodels.reporting.comparison import comparison
 from copmodels.reporting.document import Report, Table
-from copmodels.reporting.labels import Labels
+from copmodels.reporting.labels import GivenLabels, Labels
 from copmodels.reporting.options import Options
 
-__all__ = [
-    "BootstrapPlots",
-    "ConditionalPlots",
-    "Presented",
-    "ProcessPlots",
-    "RegressionPlots",
-    "compare",
-    "report",
-]
+SeveralResults: TypeAlias = Results | Sequence[Results] | Mapping[str, Results]
 
 
-class Presented(CoefficientPlots):
-    """The report of any model's results."""
-
-    def report(
-        self,
-        path: PathLike | None = None,
-        *,
-        title: str | None = None,
-        labels: Mapping[str, str] | None = None,
-        sections: Sequence[str] | None = None,
-        digits: int = 3,
-        alpha: float | None = None,
-        level: float | None = None,
-        reps: int | None = None,
-        rng: Any = 0,
-        templates: PathLike | None = None,
-    ) -> Report:
-        """Write a complete report, with prose, tables and figures. The same call gives the same report.
-
-        Parameters
-        ----------
-        path : str or path, optional
-            Where to save it, ending in ``.html``, ``.tex`` or ``.txt``.
-        title : str, optional
-        labels : dict, optional
-            Readable names for columns or terms.
-        sections : list of str, optional
-            Which to write, in this order. By default, all that apply of "summary", "specification", "data",
-            "coefficients", "tests", "dependence", "paths", "fit", "diagnostics", "influence", "mcmc",
-            "validation" and "provenance".
-        digits : int
-            Decimal places.
-        alpha, level : float, optional
-            One of the two. By default, intervals have level 0.95 and tests have alpha 0.05.
-        reps : int, optional
-            Replicates of each bootstrap. By default 999, or fewer or none for a large model.
-        rng : int or Generator
-        templates : str or path, optional
-            A folder whose files replace the Jinja templates and stylesheets of the same name.
-
-        Returns
-        -------
-        Report
-            With ``to_html``, ``to_latex``, ``to_text``, ``save`` and ``tables``.
-        """
-        return report(
-            self,
-            path,
-            title=title,
-            labels=labels,
-            sections=sections,
-            digits=digits,
-            alpha=alpha,
-            level=level,
-            reps=reps,
-            rng=rng,
-            templates=templates,
-        )
-
-
-def _named(results: Any) -> dict[str, Presented]:
+def _named(results: SeveralResults) -> dict[str, Results]:
     if isinstance(results, Mapping):
-        models = {str(name): own for name, own in results.items()}
+        models = {str(name): fitted for name, fitted in results.items()}
     else:
         given = results if isinstance(results, list | tuple) else [results]
-        models = {f"Model {number}": own for number, own in enumerate(given, start=1)}
+        models = {f"Model {number}": fitted for number, fitted in enumerate(given, start=1)}
     if not models:
         raise InputError("There are no results. Give a list of fitted models, or a dict of them by name.")
-    for name, own in models.items():
-        if not isinstance(own, Presented):
+    for name, fitted in models.items():
+        if not isinstance(fitted, Results):
             raise InputError(
-                f"{name} is a {type(own).__name__}, not a fitted model. Pass what fit() returns."
+                f"{name} is a {type(fitted).__name__}, not a fitted model. Pass what fit() returns."
             )
     return models
 
 
 def compare(
-    results: Any, *, title: str = "Models compared", labels: Mapping[str, str] | None = None, digits: int = 3
+    results: SeveralResults, *, title: str = "Models compared", labels: GivenLabels = None, digits: int = 3
 ) -> Table:
     """Set models of any kind side by side, as in a journal.
 
@@ -131,10 +52,11 @@ def compare(
     Table
         With ``to_latex``, ``to_html``, ``to_frame`` and ``save``.
     """
-    return replace(comparison(_named(results), Labels(labels), title), digits=digits)
+    columns = {name: fitted._column() for name, fitted in _named(results).items()}
+    return replace(comparison(columns, Labels(labels), title), digits=digits)
 
 
-def report(results: Any, path: PathLike | None = None, **options: Any) -> Report:
+def report(results: SeveralResults, path: PathLike | None = None, **options: Any) -> Report:
     """Write one report of several models: their comparison, and then a section for each.
 
     Parameters
@@ -152,10 +74,11 @@ def report(results: Any, path: PathLike | None = None, **options: Any) -> Report
     from copmodels.reporting import assembly
 
     models, chosen = _named(results), Options.read(**options)
+    chapters = {name: fitted._chapter(chosen) for name, fitted in models.items()}
     if len(models) == 1:
-        document = assembly.single_report(next(iter(models.values())), chosen)
+        document = assembly.single_report(next(iter(chapters.values())), chosen)
     else:
-        document = assembly.joint_report(models, chosen)
+        document = assembly.joint_report(chapters, {name: m._column() for name, m in models.items()}, chosen)
     if path is not None:
         document.save(path)
     return document

@@ -1,21 +1,30 @@
 """A model refitted over quantile levels."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
-from copmodels.arguments import checked_level
+from copmodels.arguments import Names, as_list, checked_level
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.specification import Specification
-from copmodels.models.plots import ProcessPlots
+from copmodels.models.conditional import ConditionalResults
 from copmodels.reporting.document import Table
+from copmodels.reporting.labels import GivenLabels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from copmodels.reporting.figures.canvas import Panels
+
+MAX_DRAWN = 12
 
 
-class QuantileProcess(ProcessPlots):
+class QuantileProcess:
     """Fits at several quantile levels.
 
     Attributes
@@ -29,8 +38,10 @@ class QuantileProcess(ProcessPlots):
         in the wrong order.
     """
 
-    def __init__(self, fit: Fit, qs: Sequence[float], results_of: Callable[[Fit], Any]) -> None:
-        spec, levels = fit.spec, sorted({checked_level(q) for q in np.atleast_1d(qs).tolist()})
+    def __init__(
+        self, fit: Fit, qs: Sequence[float], results_of: Callable[[Fit], ConditionalResults]
+    ) -> None:
+        spec, levels = fit.spec, sorted({checked_level(q) for q in as_list(qs)})
         moved = [name for name, margin in zip(spec.responses, spec.margins) if margin.q is not None]
         if not moved:
             raise UnsupportedError(
@@ -38,7 +49,7 @@ class QuantileProcess(ProcessPlots):
             )
         if not levels:
             raise InputError("Give at least one level in qs.")
-        self.results = {}
+        self._spec, self.results = spec, {}
         for q in levels:
             margins = [margin if margin.q is None else margin.at_level(q) for margin in spec.margins]
             self.results[q] = results_of(fit.on(Specification(spec.sample, margins, spec.family)))
@@ -73,6 +84,15 @@ class QuantileProcess(ProcessPlots):
         )
         notes += crossed or ["The fitted quantiles do not cross in any row."]
         return Table(params, "Quantile process", ["Standard errors are in parentheses.", *notes], errors=bse)
+
+    def plot_coefficients(
+        self, params: Names = None, *, ax: Panels = None, labels: GivenLabels = None, alpha: float = 0.05
+    ) -> Figure:
+        """Draw `params`, by default the first twelve slopes, against the quantile level with bands."""
+        from copmodels.reporting.figures import canvas, estimates
+
+        names = estimates.named(self._spec.names, params) or estimates.notable(self._spec)[:MAX_DRAWN]
+        return estimates.process(self.summary_frame(alpha), canvas.on_screen(ax, labels, alpha), names).figure
 
     def __repr__(self) -> str:
         return repr(self.summary())

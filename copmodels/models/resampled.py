@@ -1,45 +1,53 @@
 """The result of a bootstrap."""
 
+from __future__ import annotations
+
 import warnings
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
-import pandas as pd
-
+from copmodels.arguments import Names
 from copmodels.errors import FitWarning
 from copmodels.fitted.fit import Fit
-from copmodels.fitted.uncertainty import by_draws
-from copmodels.inference.bootstrap import Replicates, Scheme, refit_replicates
+from copmodels.fitted.model import FittedModel
+from copmodels.fitted.uncertainty import Uncertainty
+from copmodels.inference.bootstrap import Replicates
+from copmodels.inference.schemes import Scheme
 from copmodels.models.conditional import Predicting
-from copmodels.models.plots import BootstrapPlots
 from copmodels.repetition import Repetition
 from copmodels.reporting.document import Table
+from copmodels.reporting.labels import GivenLabels
+from copmodels.reporting.summaries import bootstrap_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from copmodels.reporting.figures.canvas import Panels
 
 
-class Bootstrap(BootstrapPlots, Replicates):
-    """Replicates of a model's coefficients, with their table."""
+class Bootstrap(Replicates):
+    """Replicates of a model's coefficients, with their table and figure."""
 
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        if self.n_failed > 0.05 * self.reps:
+    def __init__(self, fit: Fit, scheme: Scheme, repetition: Repetition) -> None:
+        super().__init__(fit, scheme, repetition)
+        if self.has_many_failures:
             message = (
                 f"{self.n_failed} of {self.reps} replicates did not converge, so intervals may be too narrow."
             )
-            warnings.warn(message, FitWarning, stacklevel=4)
-
-    def summary_frame(self, alpha: float = 0.05, method: str = "percentile") -> pd.DataFrame:
-        """Return each coefficient's estimate, bootstrap error and interval."""
-        ends = self.conf_int(alpha, method)
-        return pd.DataFrame({"estimate": self.params, "se": self.bse, "lower": ends[0], "upper": ends[1]})
+            warnings.warn(message, FitWarning, stacklevel=3)
 
     def summary(self, alpha: float = 0.05, method: str = "percentile") -> Table:
         """Return `summary_frame` as a formatted table, with the counts of replicates."""
-        name = "BCa" if method.lower() == "bca" else "percentile"
-        note = (
-            f"{100 - 100 * alpha:g}% {name} intervals from {self.reps} replicates. {self.n_boundary} ended "
-            f"on a boundary and were kept; {self.n_failed} did not converge and were left out."
-        )
-        return Table(self.summary_frame(alpha, method), f"{self.kind.capitalize()} bootstrap", [note])
+        return bootstrap_table(self, alpha, method)
+
+    def plot_distributions(
+        self, params: Names = None, *, ax: Panels = None, labels: GivenLabels = None, alpha: float = 0.05
+    ) -> Figure:
+        """Draw the replicates of `params`, by default the last nine, with each estimate and interval."""
+        from copmodels.reporting.figures import canvas, estimates
+
+        names = list(self.params.index)
+        chosen = estimates.named(names, params) or names[-canvas.MAX_PANELS :]
+        return estimates.bootstrap_draws(self, canvas.on_screen(ax, labels, alpha), chosen).figure
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -54,9 +62,6 @@ class RegressionBootstrap(Predicting, Bootstrap):
     Its `get_prediction`, `dependence` and `probability` give percentile intervals over the replicates.
     """
 
-    def __init__(self, fit: Fit, scheme: Scheme, repetition: Repetition) -> None:
-        pulls = partial(fit.resampling_pulls, scheme.units is not None)
-        super().__init__(
-            pd.Series(fit.params, fit.spec.names), *refit_replicates(fit, scheme, repetition), scheme, pulls
-        )
-        self._fit, self._uncertainty = fit, by_draws(self.draws.to_numpy())
+    @property
+    def _source(self) -> tuple[FittedModel, Uncertainty]:
+        return self._fit, self.uncertainty

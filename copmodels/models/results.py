@@ -1,97 +1,54 @@
-"""What the results of the three models share: labelled estimates, Wald tests, summaries and saving."""
+"""What the results of the three models share: criteria, Wald tests, reports and saving."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NoReturn, Self
+from typing import TYPE_CHECKING, ClassVar, Generic, NoReturn, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from statsmodels.base.model import GenericLikelihoodModelResults, LikelihoodModelResults
+from numpy.typing import ArrayLike
+from statsmodels.base.model import GenericLikelihoodModelResults
 from statsmodels.base.wrapper import ResultsWrapper
+from statsmodels.stats.contrast import ContrastResults
 
-from copmodels.engine.newton import Status
+from copmodels.arguments import Names, Seed
 from copmodels.errors import FitWarning, InputError, UnsupportedError
 from copmodels.files import PathLike
-from copmodels.fitted.fit import Fit, information_criteria
-from copmodels.fitted.notices import notices
+from copmodels.fitted.coefficients import Coefficients
+from copmodels.fitted.families import Families
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.model import FittedModel, information_criteria
 from copmodels.formula import Environment, capture_environment, parse_constraint
+from copmodels.formula.state import State
 from copmodels.models.base import Model
-from copmodels.models.presentation import Presented
-from copmodels.predict.marginal_effects import estimate_table
-from copmodels.reporting.document import Summary
-from copmodels.storage.archive import read_state, write_state
+from copmodels.models.estimates import EquationResults, Estimates
+from copmodels.reporting.comparison import ModelColumn
+from copmodels.reporting.document import Report, Summary
+from copmodels.reporting.labels import GivenLabels
+from copmodels.reporting.options import Options
+from copmodels.storage.archive import FORMAT_VERSION, read_state, write_state
+from copmodels.storage.migrations import format_of, kind_of
 from copmodels.version import __version__
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-class Estimates:
-    """Coefficients with a covariance, and what follows from the two."""
+    from copmodels.reporting.chapter import Chapter
+    from copmodels.reporting.figures.canvas import Panels
 
-    params: pd.Series
-    _covariance: np.ndarray
-
-    def _table(self, alpha: float) -> pd.DataFrame:
-        return estimate_table(self.params, self.bse, self.params.index, alpha)
-
-    @cached_property
-    def bse(self) -> pd.Series:
-        """The standard errors."""
-        return pd.Series(np.sqrt(np.diag(self._covariance)), self.params.index)
-
-    @cached_property
-    def tvalues(self) -> pd.Series:
-        """The estimates over their standard errors."""
-        return self.params / self.bse
-
-    @cached_property
-    def pvalues(self) -> pd.Series:
-        """Two-sided p-values for zero."""
-        return self._table(0.05)["pvalue"].rename(None)
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return intervals, with the lower ends in column 0 and the upper in column 1."""
-        return self._table(alpha)[["lower", "upper"]].set_axis([0, 1], axis=1)
-
-    def cov_params(self, r_matrix: Any = None, column: Any = None) -> pd.DataFrame:
-        """Return the covariance of the coefficients; of those at `column`; or of combinations, `r_matrix`."""
-        if r_matrix is not None:
-            return pd.DataFrame(np.atleast_2d(r_matrix) @ self._covariance @ np.atleast_2d(r_matrix).T)
-        whole = pd.DataFrame(self._covariance, self.params.index, self.params.index, copy=True)
-        return whole if column is None else whole.iloc[np.atleast_1d(column), np.atleast_1d(column)]
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return a row per coefficient, with its estimate, error, test and interval."""
-        return self._table(alpha)
+Fitted = TypeVar("Fitted", bound=FittedModel)
 
 
-class EquationResults(Estimates):
-    """One equation's coefficients, under the names of its terms."""
-
-    def __init__(self, results: Results, label: str) -> None:
-        self.label, self._results = label, results
-        self._chosen = np.flatnonzero([equation == label for equation, _ in results._terms])
-        self.params = results.params.iloc[self._chosen].set_axis([results._terms[i][1] for i in self._chosen])
-        self._covariance = results._covariance[np.ix_(self._chosen, self._chosen)]
-
-    def _table(self, alpha: float) -> pd.DataFrame:
-        return self._results._table(alpha).iloc[self._chosen].set_axis(self.params.index)
-
-    def __repr__(self) -> str:
-        return f"Equation {self.label}\n{self.summary_frame()}"
-
-    def _repr_html_(self) -> str:
-        return self.summary_frame().to_html()
-
-
-def _criterion(name: str, doc: str) -> Any:
+def _criterion(name: str, doc: str) -> property:
     return property(
         lambda results: information_criteria(results.llf, results.k_params, results.wnobs)[name], doc=doc
     )
 
 
-class Results(Presented, Estimates, GenericLikelihoodModelResults, ResultsWrapper):
+class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[Fitted]):
     """A fitted model.
 
     Attributes
@@ -110,41 +67,44 @@ class Results(Presented, Estimates, GenericLikelihoodModelResults, ResultsWrappe
 
     # Tools such as stargazer know statsmodels' results by their wrapper. These are labelled already.
     __getattribute__, __dir__ = object.__getattribute__, object.__dir__
-    kinds: ClassVar[dict[str, type[Results]]] = {}
-    model_class: ClassVar[type[Model]]
+    # Each kind of results has a fixed tag in saved files, and names its model.
+    _kinds: ClassVar[dict[str, type[Results]]] = {}
+    _tag: ClassVar[str]
+    _model_class: ClassVar[type[Model]]
     use_t = False
+    llf: float = np.nan  # In place of statsmodels' property, which would evaluate the model again.
     scale = 1.0
 
-    def __init_subclass__(cls) -> None:
-        Results.kinds[cls.__name__] = cls
+    def __init_subclass__(cls, tag: str = "", **options: object) -> None:
+        super().__init_subclass__(**options)
+        if tag:
+            cls._tag, Results._kinds[tag] = tag, cls
 
-    def __init__(self, model: Model, fit: Fit) -> None:
-        self.model, self._fitted, self.endog, self.exog = model, fit, model.endog, model.exog
-        params, self._covariance = self._shown(fit)
-        self.params = pd.Series(params, model.exog_names, copy=True)
-        self.nobs, self.wnobs, self.n_dropped = fit.spec.data.nobs, fit.spec.count, fit.spec.sample.n_dropped
-        self.llf_copula, self.converged = float(fit.estimate.loglik[0, -1]), fit.status <= Status.BOUNDARY
-        self.cov_type, self.k_constant = fit.choice.kind, 1
-        gradient, iterations = float(np.abs(fit.estimate.gradient).max()), int(fit.estimate.iterations[0])
-        self.mle_retvals = {"converged": self.converged, "iterations": iterations, "gradient": gradient}
-        self.mle_settings = {"optimizer": fit.settings.method, "maxiter": fit.settings.maxiter}
+    def __init__(self, model: Model, fitted: Fitted) -> None:
+        coefficients, spec = fitted.estimates, fitted.spec
+        Estimates.__init__(self, coefficients, list(range(len(coefficients.names))), coefficients.names)
+        self._fitted: Fitted | None = fitted
+        self.model, self.endog, self.exog, self.k_constant = model, model.endog, model.exog, 1
+        self.nobs, self.wnobs, self.n_dropped = spec.nobs, spec.count, spec.sample.n_dropped
+        self.llf, self.llf_copula, self.converged = fitted.llf, float(fitted.logliks[-1]), fitted.converged
 
-    def _shown(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
-        """Return the coefficients that users see, and their covariance."""
-        return fit.params, fit.cov
+    def _describe_search(self, fit: Fit) -> None:
+        """Set statsmodels' attributes of a maximum."""
+        self.cov_type, optimiser = fit.covariance.tag, fit.settings.optimiser
+        self.mle_retvals = {
+            "converged": fit.converged,
+            "iterations": fit.iterations,
+            "gradient": fit.largest_gradient,
+        }
+        self.mle_settings = {"optimizer": optimiser.method, "maxiter": optimiser.maxiter}
 
     @property
-    def _fit(self) -> Fit:
+    def _fit(self) -> Fitted:
         if self._fitted is None:
             raise UnsupportedError(
                 "This needs the data, which remove_data() has dropped. Fit the model again."
             )
         return self._fitted
-
-    @cached_property
-    def llf(self) -> float:
-        """The log-likelihood."""
-        return self._fit.llf
 
     @cached_property
     def k_params(self) -> float:
@@ -165,8 +125,8 @@ class Results(Presented, Estimates, GenericLikelihoodModelResults, ResultsWrappe
 
     @cached_property
     def warnings(self) -> list[str]:
-        """What a reader must know first: failures to converge, and estimates on a boundary."""
-        return notices(self._fit)
+        """What a reader must know first, such as a failure to converge or an estimate on a boundary."""
+        return list(self._fit.warnings)
 
     def _warned(self) -> Self:
         """Issue the warnings once, at the user's call of ``fit``."""
@@ -175,25 +135,27 @@ class Results(Presented, Estimates, GenericLikelihoodModelResults, ResultsWrappe
         return self
 
     @cached_property
-    def _terms(self) -> list[tuple[str, str]]:
-        """The equation and the term of each coefficient."""
-        return [
-            (equation.label, name) for equation in self._fit.spec.equations for name in equation.design.names
-        ]
-
-    @cached_property
     def equations(self) -> dict[str, EquationResults]:
         """Each equation's view of the results, by its label."""
-        return {
-            label: EquationResults(self, label) for label in dict.fromkeys(label for label, _ in self._terms)
-        }
+        labels = dict.fromkeys(key.equation for key in self._coefficients.keys)
+        return {label: EquationResults(self._coefficients, label) for label in labels}
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        labels = pd.DataFrame(self._terms, self.params.index, ["equation", "term"])
-        return pd.concat([labels, self._table(alpha)], axis=1)
+        terms = [(key.equation, key.term) for key in self._coefficients.keys]
+        return pd.concat(
+            [pd.DataFrame(terms, self.params.index, ["equation", "term"]), self._table(alpha)], axis=1
+        )
 
     def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
         """Return the summary, which prints as text and shows as HTML in a notebook."""
+        raise NotImplementedError
+
+    def _chapter(self, options: Options) -> Chapter:
+        """Return its part of a report. That draws, so each model imports it only now."""
+        raise NotImplementedError
+
+    def _column(self) -> ModelColumn:
+        """Return its column in a comparison."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -202,33 +164,110 @@ class Results(Presented, Estimates, GenericLikelihoodModelResults, ResultsWrappe
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    def _linear(
-        self, constraint: Any, cov_p: Any
-    ) -> tuple[LikelihoodModelResults, tuple[np.ndarray, np.ndarray]]:
-        covariance = self._covariance if cov_p is None else np.asarray(cov_p)
-        plain = LikelihoodModelResults(self.model, self.params.to_numpy(), covariance)
-        plain.df_resid = self.df_resid
-        return plain, parse_constraint(constraint, list(self.params.index))
+    def report(
+        self,
+        path: PathLike | None = None,
+        *,
+        title: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        sections: Sequence[str] | None = None,
+        digits: int = 3,
+        alpha: float | None = None,
+        level: float | None = None,
+        reps: int | None = None,
+        rng: Seed = 0,
+        templates: PathLike | None = None,
+    ) -> Report:
+        """Write a complete report, with prose, tables and figures. The same call gives the same report.
 
-    def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool = False) -> Any:
+        Parameters
+        ----------
+        path : str or path, optional
+            Where to save it, ending in ``.html``, ``.tex`` or ``.txt``.
+        title : str, optional
+        labels : dict, optional
+            Readable names for columns or terms.
+        sections : list of str, optional
+            Which to write, in this order. By default, all that apply of "summary", "specification", "data",
+            "coefficients", "tests", "dependence", "paths", "fit", "diagnostics", "influence", "mcmc",
+            "validation" and "provenance".
+        digits : int
+            Decimal places.
+        alpha, level : float, optional
+            One of the two. By default, intervals have level 0.95 and tests have alpha 0.05.
+        reps : int, optional
+            Replicates of each bootstrap. By default 999, or fewer or none for a large model.
+        rng : int or Generator
+        templates : str or path, optional
+            A folder whose files replace the Jinja templates and stylesheets of the same name.
+
+        Returns
+        -------
+        Report
+            With ``to_html``, ``to_latex``, ``to_text``, ``save`` and ``tables``.
+        """
+        from copmodels.reporting.assembly import single_report
+
+        options = Options.read(title, labels, sections, digits, alpha, level, reps, rng, templates)
+        document = single_report(self._chapter(options), options)
+        if path is not None:
+            document.save(path)
+        return document
+
+    def plot_coefficients(
+        self, params: Names = None, *, ax: Panels = None, labels: GivenLabels = None, alpha: float = 0.05
+    ) -> Figure:
+        """Draw coefficients with their intervals, in a panel for each equation.
+
+        Parameters
+        ----------
+        params : str or list of str, optional
+            By default, the first 20 slopes of the first 9 equations, and the copula's parameters.
+        ax, labels, alpha : optional
+            The Axes to draw on; readable names by column; one less the level of the intervals.
+        """
+        from copmodels.reporting.figures import canvas, estimates
+
+        return estimates.coefficients(self._fit, canvas.on_screen(ax, labels, alpha), params).figure
+
+    def _under(self, cov_p: ArrayLike | None) -> Coefficients:
+        return self._coefficients if cov_p is None else self._coefficients.with_cov(np.asarray(cov_p))
+
+    def t_test(
+        self, r_matrix: object, cov_p: ArrayLike | None = None, use_t: bool = False
+    ) -> ContrastResults:
         """Test each linear constraint, such as ``"water:x = support:x"``, on its own, as in statsmodels."""
-        plain, constraint = self._linear(r_matrix, cov_p)
-        return plain.t_test(constraint, use_t=use_t)
+        coefficients = self._under(cov_p)
+        matrix, constants = parse_constraint(r_matrix, coefficients.names)
+        gap = coefficients.delta.along(coefficients.combined(matrix, constants), 0.05)
+        # statsmodels gives the error and the statistic of a single constraint as matrices.
+        shape = (1, 1) if len(matrix) == 1 else -1
+        effect, sd, statistic = gap.estimate + constants, gap.se.reshape(shape), gap.statistic.reshape(shape)
+        if use_t:
+            return ContrastResults(effect=effect, t=statistic, sd=sd, df_denom=self.df_resid)
+        return ContrastResults(
+            effect=effect, statistic=statistic, sd=sd, df_denom=self.df_resid, distribution="norm"
+        )
 
-    def wald_test(self, r_matrix: Any, cov_p: Any = None, use_f: bool = False, scalar: bool = True) -> Any:
+    def wald_test(
+        self, r_matrix: object, cov_p: ArrayLike | None = None, use_f: bool = False, scalar: bool = True
+    ) -> ContrastResults:
         """Test linear constraints, such as ``"theta:lifeexp = 0"``, jointly, as in statsmodels."""
-        plain, (matrix, constants) = self._linear(r_matrix, cov_p)
-        # In units of their own errors, constraints of very different sizes do not look redundant.
-        spread = np.sqrt(np.einsum("ij,jk,ik->i", matrix, plain.normalized_cov_params, matrix))
-        if not np.all(spread > 0):
+        coefficients = self._under(cov_p)
+        matrix, constants = parse_constraint(r_matrix, coefficients.names)
+        if not matrix.any(axis=1).all():
             raise InputError("A constraint involves no coefficient.")
-        return plain.wald_test((matrix / spread[:, None], constants / spread), use_f=use_f, scalar=scalar)
+        value, df = coefficients.delta.wald(coefficients.combined(matrix, constants))
+        statistic = value if scalar else np.full((1, 1), value)
+        if use_f:
+            return ContrastResults(F=statistic / df, df_denom=self.df_resid, df_num=df)
+        return ContrastResults(df_denom=df, statistic=statistic, distribution="chi2", dist_args=(df,))
 
-    def f_test(self, r_matrix: Any, cov_p: Any = None) -> Any:
+    def f_test(self, r_matrix: object, cov_p: ArrayLike | None = None) -> ContrastResults:
         """Return `wald_test` as an F test."""
         return self.wald_test(r_matrix, cov_p, use_f=True)
 
-    def _not_here(self, *args: Any, **options: Any) -> NoReturn:
+    def _not_here(self, *args: object, **options: object) -> NoReturn:
         """Raise: this method of statsmodels assumes a single equation fitted in one step."""
         raise UnsupportedError(
             "This method of statsmodels assumes one equation fitted in one step. Use t_test or wald_test for "
@@ -246,27 +285,41 @@ class Results(Presented, Estimates, GenericLikelihoodModelResults, ResultsWrappe
 
     def remove_data(self) -> None:
         """Drop the data from memory. Estimates, Wald tests and information criteria remain."""
-        _ = self.llf, self.k_params, self.warnings, self._terms
-        model = self.model.without_data()
-        self.model, self._fitted, self.endog, self.exog = model, None, None, None  # type: ignore[assignment]
+        _ = self.k_params, self.warnings
+        self.model, self._fitted = self.model.without_data(), None
+        self.endog, self.exog = self.model.endog, self.model.exog
 
-    def to_state(self) -> dict[str, Any]:
+    def to_state(self) -> dict[str, object]:
         """Return the results as plain data."""
-        fit = self._fit.to_state()
+        fit, model = self._fit.to_state(), self.model.to_state()
         return {
-            "kind": type(self).__name__,
+            "format": FORMAT_VERSION,
+            "kind": self._tag,
             "version": __version__,
-            "model": self.model.to_state(),
+            "model": model,
             "fit": fit,
         }
 
     @classmethod
+    def _restored(cls, model: Model, state: State) -> Fitted:
+        """Return what the model of a saved `state` was fitted as."""
+        raise NotImplementedError
+
+    @classmethod
+    def _migrated(cls, model: Model, state: State) -> Fitted:
+        """Return what `_restored` would, from a state of format 1."""
+        raise NotImplementedError
+
+    @classmethod
     def from_state(
-        cls, state: Mapping[str, Any], environment: Environment | None = None, families: Any = None
+        cls, state: State, environment: Environment | None = None, families: Families | None = None
     ) -> Self:
         """Undo `to_state`. `environment` and `families` supply the user's own code."""
-        model = cls.model_class.from_state(state["model"], environment, families)
-        return cls(model, Fit.from_state(model.spec, state["fit"]))
+        model = cls._model_class.from_state(state["model"], environment, families)
+        return cls(
+            model,
+            cls._migrated(model, state) if format_of(state) == 1 else cls._restored(model, state["fit"]),
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the results, with the columns that they use, to a file that `copmodels.load` opens."""
@@ -284,12 +337,13 @@ class Results(Presented, Estimates, GenericLikelihoodModelResults, ResultsWrappe
         path : str or path
         """
         state = read_state(path)
-        if not isinstance(state, dict) or state.get("kind") not in Results.kinds:
+        kind = Results._kinds.get(kind_of(state) or "") if isinstance(state, dict) else None
+        if kind is None:
             raise InputError(f"{str(path)!r} does not hold the results of a model.")
         try:
-            return Results.kinds[state["kind"]].from_state(state, capture_environment(1))
+            return kind.from_state(state, capture_environment(1))
         except (LookupError, TypeError) as error:
             raise InputError(f"The results in {str(path)!r} are damaged: {error!r}.") from error
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self).from_state, (self.to_state(), *self.model.own_code())

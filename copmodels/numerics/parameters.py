@@ -100,6 +100,17 @@ class Parameter:
         return special.logit(value) if link.gives_log_odds else value
 
 
+class Named:
+    """A margin or a copula: its `name` in code, and its `title` in prose, which by default is the same."""
+
+    name: str
+    title: str
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls) and "title" not in vars(cls):
+            cls.title = cls.name.replace("_", " ")
+
+
 Family = TypeVar("Family")
 
 

@@ -1,108 +1,172 @@
-"""The copula's parameters, Kendall's tau and tail dependence, in each row."""
+"""The copula's parameters, Kendall's tau and tail dependence: in each row, and averaged over the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from copmodels.errors import UnsupportedError
-from copmodels.fitted.fit import Fit
+from copmodels.copulas.base import Pair
+from copmodels.engine.predictor import Predictor
+from copmodels.engine.terms import Constant, Dense
+from copmodels.engine.weights import group_totals
+from copmodels.errors import InputError, UnsupportedError
+from copmodels.fitted.families import find_name
+from copmodels.fitted.keys import Keyed
+from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
-from copmodels.fitted.uncertainty import Uncertainty, critical_value, weighted_total
-from copmodels.numerics.branches import quiet
-from copmodels.numerics.jet import Real
-from copmodels.predict.scenario import Law, Quantity
+from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Interval, Uncertainty
+from copmodels.numerics.jet import Floats, Real
+from copmodels.predict.quantity import Average, Input, Quantity
+from copmodels.predict.scenario import Scenario
+
+TAU_AND_TAILS = ("tau", "tail_lower", "tail_upper")
+# Over draws, an average of more rows than this is taken over as many groups of like rows.
+GROUPS = 200
 
 
-def distinct_pairs(spec: Specification) -> dict[str, tuple[int, int]]:
-    """Return the pairs of responses by name; or, where all pairs are alike, one pair with an empty name."""
+def require_dependence(spec: Specification) -> None:
+    """Raise unless the model has responses to join."""
     if len(spec.responses) < 2:
         raise UnsupportedError("Dependence needs two or more responses, and the model has one.")
-    if not bool(spec.copula.edges):
-        return {"": (0, 1)}
-    pairs = combinations(range(len(spec.responses)), 2)
-    return {f"{spec.responses[i]}, {spec.responses[j]}": (i, j) for i, j in pairs}
 
 
-def measures(law: Law, pair: tuple[int, int]) -> dict[str, Quantity]:
+def distinct_pairs(spec: Specification) -> list[Pair]:
+    """Return every pair of responses or, where all pairs are alike, the first."""
+    require_dependence(spec)
+    return list(combinations(range(len(spec.responses)), 2)) if spec.copula.edges else [(0, 1)]
+
+
+def tested_pairs(dim: int) -> list[Pair]:
+    """Return every pair of responses; or beyond five responses, each with the next."""
+    return list(combinations(range(dim), 2)) if dim <= 5 else [(j, j + 1) for j in range(dim - 1)]
+
+
+def pair_name(spec: Specification, pair: Pair, separator: str = ", ") -> str:
+    """Return the names of two responses."""
+    return separator.join(spec.responses[j] for j in pair)
+
+
+def read_pair(spec: Specification, pair: Sequence[str] | None) -> Pair:
+    """Return the positions of two responses that a user names; by default, the first two."""
+    require_dependence(spec)
+    if pair is None:
+        return 0, 1
+    found = sorted({find_name(name, spec.responses) for name in pair}) if np.shape(pair) == (2,) else []
+    if len(found) != 2:
+        raise InputError(f"pair must name two different responses, not {pair!r}.")
+    return found[0], found[1]
+
+
+def measures(scenario: Scenario, pair: Pair) -> dict[str, Quantity]:
     """Return the parameters of one pair's copula, its tau and its tail dependence."""
-    copula, numbers = law.spec.copula, law.numbers(-1)
-    every = numbers
-    family = copula.among(pair, *[0.0] * len(numbers))[0]
-    if bool(copula.edges):
-        # A pair's correlation involves only the partial correlations of its two responses.
-        involved = [j <= pair[0] and i in pair for j, i in copula.edges]
-        numbers = [number for k, number in enumerate(numbers) if k >= len(involved) or involved[k]]
+    copula, equations = scenario.spec.copula, scenario.spec.dependence
+    involved, family = copula.involved(pair), copula.among(pair, *[0.0] * len(equations))[0]
+    inputs = scenario.inputs([equations[k] for k in involved])
 
-    def reduce(etas: list[Real]) -> list[Real]:
-        if not bool(copula.edges):
-            return etas
-        known = {n: law.spec.equations[n].parameter.from_predictor(eta) for n, eta in zip(numbers, etas)}
-        values = copula.among(pair, *[known.get(number, 0.0) for number in every])[1]
+    def of_pair(etas: list[Real]) -> list[Real]:
+        """Return the predictors of the pair's own parameters."""
+        known = {k: equations[k].parameter.from_predictor(eta) for k, eta in zip(involved, etas)}
+        values = copula.among(pair, *[known.get(k, 0.0) for k in range(len(equations))])[1]
         return [parameter.to_predictor(value) for parameter, value in zip(family.parameters, values)]
 
-    def quantity(function: Any) -> Quantity:
-        def of_predictors(rows: slice, etas: Sequence[Any]) -> Any:
-            return function(
-                *[parameter.from_predictor(eta) for parameter, eta in zip(family.parameters, etas)]
-            )
+    def quantity(function: Callable[..., Floats]) -> Quantity:
+        def of_predictors(rows: slice, etas: Sequence[np.ndarray]) -> Floats:
+            return function(*[p.from_predictor(eta) for p, eta in zip(family.parameters, etas)])
 
-        return Quantity(of_predictors, numbers, reduce)
+        return Quantity(of_predictors, inputs, scenario.size, of_pair if copula.edges else list)
 
     found = {p.name: quantity(lambda *values, k=k: values[k]) for k, p in enumerate(family.parameters)}
-    tails = {
-        f"tail_{side}": quantity(lambda *v, k=k: family.tails(*v)[k])
-        for k, side in enumerate(("lower", "upper"))
+    return found | {
+        "tau": quantity(family.kendall),
+        "tail_lower": quantity(lambda *values: family.tails(*values)[0]),
+        "tail_upper": quantity(lambda *values: family.tails(*values)[1]),
     }
-    return found | {"tau": quantity(family.kendall)} | tails
 
 
-def dependence(law: Law, uncertainty: Uncertainty, alpha: float) -> pd.DataFrame:
+def dependence(scenario: Scenario, uncertainty: Uncertainty, alpha: float) -> pd.DataFrame:
     """Return each measure with its interval, in each row and for each distinct pair."""
-    frames = {}
-    for name, pair in distinct_pairs(law.spec).items():
-        found = {key: uncertainty(law, quantity, alpha) for key, quantity in measures(law, pair).items()}
-        ends = {
-            f"{key}_ci_{end}": getattr(interval, end)
-            for key, interval in found.items()
-            for end in ("lower", "upper")
+    spec, frames = scenario.spec, []
+    for pair in distinct_pairs(spec):
+        found = {
+            key: quantity.intervals(uncertainty, alpha) for key, quantity in measures(scenario, pair).items()
         }
-        frames[name] = pd.DataFrame(
-            {key: interval.estimate for key, interval in found.items()} | ends, law.index
-        )
-    if "" in frames:
-        return frames[""]
-    stacked = pd.concat(frames, names=["pair"])
+        columns = {key: interval.estimate for key, interval in found.items()}
+        for key, interval in found.items():
+            columns |= {f"{key}_ci_lower": interval.lower, f"{key}_ci_upper": interval.upper}
+        frames.append(pd.DataFrame(columns, scenario.index))
+    if not spec.copula.edges:
+        return frames[0]
+    stacked = pd.concat(frames, keys=[pair_name(spec, pair) for pair in distinct_pairs(spec)], names=["pair"])
     by_row = np.arange(len(stacked)).reshape(len(frames), -1).T.ravel()
     return stacked.iloc[by_row].reorder_levels([*range(1, stacked.index.nlevels), 0])
 
 
-@quiet
-def _average(law: Law, quantity: Quantity, weights: np.ndarray, alpha: float) -> tuple[float, ...]:
-    """Return the mean of a quantity over the rows, its standard error, and the ends of its interval."""
-    value, gradient = weighted_total(law, quantity, weights)
-    used = np.flatnonzero(gradient)
-    moved = gradient[used] @ law.fit.cov[used]
-    se = float(np.sqrt(max(moved @ gradient, 0.0)))
-    # Move the coefficients the way that changes the mean most, so that its ends stay in range.
-    params = law.fit.params + np.outer([-1, 1], critical_value(alpha) * moved / (se or 1.0))
-    etas = [np.clip(eta, -300, 300) for eta in law.etas(quantity.numbers, params)]
-    ends = np.broadcast_to(quantity.function(slice(None), quantity.reduce(etas)), (2, len(weights))) @ weights
-    return value, se, np.fmin(ends[0], value), np.inf if ends[1] > 1e100 else np.fmax(ends[1], value)
+@dataclass(frozen=True, eq=False)
+class MeanMeasure(Average):
+    """A measure's mean over the rows of a fit, whose estimate is `coefs`.
+
+    Thousands of draws cannot afford every row. They use the mean design of each group of rows with nearly the
+    same fitted measure, which has the same slopes as the rows, and what that loses at the estimate is put
+    back. No choice among rows is made, so their order does not matter.
+    """
+
+    coefs: np.ndarray
+
+    def _grouped(self) -> Average:
+        values = self.quantity.values(self.coefs)
+        bins = np.floor((GROUPS - 0.5) * (values - values.min()) / (np.ptp(values) or 1.0))
+        groups = np.unique(bins, return_inverse=True)[1]
+        totals = np.bincount(groups, self.weights)
+        shares = (self.weights / totals[groups])[:, None]
+
+        def grouped(predictor: Predictor) -> Predictor:
+            if predictor.is_constant:
+                return Predictor(predictor.parameter, [Constant(len(totals))])
+            offset = (
+                None if predictor.offset is None else np.bincount(groups, predictor.offset * shares[:, 0])
+            )
+            return Predictor(
+                predictor.parameter, [Dense(group_totals(predictor.dense() * shares, groups))], offset
+            )
+
+        inputs = [Input(grouped(source.predictor), source.columns) for source in self.quantity.inputs]
+        return Average(replace(self.quantity, inputs=inputs, size=len(totals)), totals)
+
+    def at(self, coefs: np.ndarray) -> np.ndarray:
+        if len(coefs) == 1 or self.quantity.size <= GROUPS:
+            return super().at(coefs)
+        grouped, estimate = self._grouped(), self.coefs[None]
+        rough = grouped.at(coefs)
+        # The shift must not carry a draw past the end of the measure's range.
+        return np.clip(rough + super().at(estimate) - grouped.at(estimate), rough.min(), rough.max())
 
 
-def average_dependence(fit: Fit, alpha: float = 0.05, keys: Sequence[str] | None = None) -> pd.DataFrame:
-    """Return each measure's mean over the rows, with a delta-method interval, by pair and measure."""
-    law, weights = Law(fit), fit.equations.weights / fit.equations.weights.sum()
-    if all(equation.design.is_constant for equation in fit.spec.equations if equation.response is None):
-        law, weights = Law(fit, fit.spec.frame.iloc[:1]), np.ones(1)
-    rows = {
-        (name, key): _average(law, quantity, weights, alpha)
-        for name, pair in distinct_pairs(fit.spec).items()
-        for key, quantity in measures(law, pair).items()
-        if keys is None or key in keys
+def mean_measures(model: FittedModel, pair: Pair) -> dict[str, MeanMeasure]:
+    """Return the mean over the rows of each of a pair's `measures`."""
+    spec = model.spec
+    scenario, shares = Scenario(model), spec.weights.shares
+    if not spec.likelihood.dependence.varies:
+        scenario, shares = Scenario(model, pd.DataFrame(index=[0])), np.ones(1)
+    return {
+        key: MeanMeasure(quantity, shares, model.coefs) for key, quantity in measures(scenario, pair).items()
     }
-    index = pd.MultiIndex.from_tuples(rows, names=["pair", "measure"])
-    return pd.DataFrame(list(rows.values()), index, ["estimate", "se", "lower", "upper"])
+
+
+def average_dependence(model: FittedModel, uncertainty: Uncertainty, alpha: float) -> Keyed[tuple[Pair, str]]:
+    """Return the measures that sum up the dependence, by pair and measure, averaged over the rows.
+
+    Where pairs differ that is tau alone. A parameter that varies is left out, as is a measure that the family
+    fixes at zero.
+    """
+    spec, keys, found = model.spec, [], []
+    for pair in distinct_pairs(spec):
+        means = mean_measures(model, pair)
+        wanted = TAU_AND_TAILS if spec.likelihood.dependence.varies else list(means)
+        for key in ["tau"] if spec.copula.edges else wanted:
+            interval = uncertainty.summary(means[key], alpha)
+            if interval.estimate[0] != 0 or interval.se[0] != 0:
+                keys.append((pair, key))
+                found.append(interval)
+    return Keyed(Interval.joined(found).frame(range(len(keys)), INTERVAL_COLUMNS), keys)

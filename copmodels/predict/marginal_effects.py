@@ -1,41 +1,74 @@
 """Average marginal effects of the data's columns, on the responses and on Kendall's tau."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
+from copmodels.copulas.base import Pair
 from copmodels.errors import DataError
-from copmodels.fitted.fit import Fit
-from copmodels.fitted.uncertainty import critical_value, weighted_total
-from copmodels.predict.dependence import distinct_pairs, measures
-from copmodels.predict.prediction import predictions
-from copmodels.predict.scenario import Law, Quantity
+from copmodels.fitted.equations import Equation
+from copmodels.fitted.estimands import Tangent
+from copmodels.fitted.keys import Keyed, distinct
+from copmodels.fitted.model import FittedModel
+from copmodels.fitted.specification import Specification, variables_of
+from copmodels.fitted.uncertainty import Interval
+from copmodels.predict.dependence import distinct_pairs, measures, pair_name
+from copmodels.predict.prediction import Request, prediction
+from copmodels.predict.quantity import Average, Quantity
+from copmodels.predict.scenario import Scenario
+
+# Half of the step of a slope, as a share of the column's spread or of a positive value.
+STEP = 1e-4
+# The relative error of a prediction's slopes by the coefficients.
+SLOPE_ROUNDING = 1e-9
 
 
-def estimate_table(estimate: Any, se: Any, index: Any, alpha: float) -> pd.DataFrame:
-    """Return estimates with their standard errors, z tests and normal intervals."""
-    estimate, se = np.asarray(estimate, float), np.asarray(se, float)
-    reach = critical_value(alpha) * se
-    with np.errstate(all="ignore"):
-        z = estimate / se
-    columns = {"estimate": estimate, "se": se, "statistic": z, "pvalue": 2 * special.ndtr(-np.abs(z))}
-    return pd.DataFrame(columns | {"lower": estimate - reach, "upper": estimate + reach}, index)
+class Change(NamedTuple):
+    """A change in one column of the data: by a unit, or from the level `reference` to `level`."""
+
+    column: str
+    level: object = None
+    reference: object = None
+
+    @property
+    def is_contrast(self) -> bool:
+        return self.level is not None
+
+    def label(self, column: str | None = None) -> str:
+        """Return its name in a table, perhaps under another name for the column."""
+        name = column or self.column
+        return f"{name}[{self.level} - {self.reference}]" if self.is_contrast else name
 
 
-def is_continuous(law: Law, name: str) -> bool:
+class EffectKey(NamedTuple):
+    """The effect of a change on the response at `response` or, if that is None, on the tau of `pair`."""
+
+    change: Change
+    response: int | None
+    pair: Pair | None
+
+
+class _Outcome(NamedTuple):
+    response: int | None
+    pair: Pair | None
+    label: str
+    variables: list[str]
+    quantity: Callable[[Scenario], Quantity]
+
+
+def is_continuous(spec: Specification, name: str) -> bool:
     """Tell whether a column varies smoothly: it holds numbers, more than two of them, and is no factor."""
-    column = law.spec.frame[name]
+    column = spec.frame[name]
     if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= 2:
         return False
-    between = law.spec.frame.iloc[:1].assign(
+    between = spec.frame.iloc[:1].assign(
         **{name: column.min() + np.pi * 1e-3 * (column.max() - column.min())}
     )
     try:
-        for equation in law.spec.equations:
+        for equation in spec.equations:
             if name in equation.design.variables and equation.design.references:
                 equation.design.build(between)
     except DataError:
@@ -43,52 +76,66 @@ def is_continuous(law: Law, name: str) -> bool:
     return True
 
 
-def _contrasts(law: Law, name: str) -> Iterator[tuple[str, Any, Any, Any]]:
-    """Yield each comparison for a column: its label, the two settings, and the distance between them."""
-    column = law.spec.frame[name]
-    if is_continuous(law, name):
-        step = 1e-4 * np.minimum(column.std(), np.where(column.min() > 0, column, np.inf))
+def _changes(spec: Specification, name: str) -> Iterator[tuple[Change, object, object, np.ndarray | float]]:
+    """Yield each change in a column, with its two settings and the distance between them."""
+    column = spec.frame[name]
+    if is_continuous(spec, name):
+        step = STEP * np.minimum(column.std(), np.where(column.min() > 0, column, np.inf))
         high, low = np.minimum(column + step, column.max()), np.maximum(column - step, column.min())
-        yield name, high.to_numpy(), low.to_numpy(), (high - low).to_numpy()
+        yield Change(name), high.to_numpy(), low.to_numpy(), (high - low).to_numpy()
     elif not pd.api.types.is_datetime64_any_dtype(column):
         reference, *others = column.drop_duplicates().sort_values()
         for level in others:
-            yield (
-                name
-                if len(others) == 1 and reference == 0 and level == 1
-                else f"{name}[{level} - {reference}]",
-                level,
-                reference,
-                1.0,
-            )
+            is_unit = len(others) == 1 and reference == 0 and level == 1
+            yield Change(name) if is_unit else Change(name, level, reference), level, reference, 1.0
 
 
-def _predicted(j: int, which: str | None, q: float | None, law: Law) -> Quantity:
-    return predictions(law, which, q, None)[1][j]
+def _tau(pair: Pair, scenario: Scenario) -> Quantity:
+    return measures(scenario, pair)["tau"]
 
 
-def _tau(pair: tuple[int, int], law: Law) -> Quantity:
-    return measures(law, pair)["tau"]
+def _read_by(quantity: Quantity, equations: list[Equation]) -> list[str]:
+    columns = [source.columns for source in quantity.inputs]
+    return variables_of([equation for equation in equations if equation.columns in columns])
 
 
-def marginal_effects(fit: Fit, which: str | None, q: float | None, alpha: float) -> pd.DataFrame:
+def _outcomes(model: FittedModel, request: Request) -> Iterator[_Outcome]:
+    spec, scenario = model.spec, Scenario(model)
+    for j, name in enumerate(spec.responses):
+        predicted = partial(prediction, j=j, request=request)
+        yield _Outcome(j, None, name, _read_by(predicted(scenario), spec.of_response(j)), predicted)
+    for pair in distinct_pairs(spec) if spec.likelihood.is_joined else ():
+        label = f"tau({pair_name(spec, pair)})" if spec.copula.edges else "tau"
+        label = distinct(label, spec.responses, f"Kendall's {label}")
+        yield _Outcome(
+            None, pair, label, _read_by(_tau(pair, scenario), spec.dependence), partial(_tau, pair)
+        )
+
+
+def _effect(model: FittedModel, up: Average, down: Average, alpha: float) -> Interval:
+    high, low = up.tangent(model.coefs), down.tangent(model.coefs)
+    slopes = high.slopes - low.slopes
+    # An offset's effect can owe nothing to the coefficients, and rounding must not pass for its error.
+    if np.abs(slopes).max(initial=0.0) < SLOPE_ROUNDING * np.abs(high.slopes).max(initial=0.0):
+        slopes = np.zeros_like(slopes)
+    return model.delta.along(Tangent(high.value - low.value, slopes, high.columns), alpha)
+
+
+def marginal_effects(model: FittedModel, request: Request, alpha: float) -> Keyed[EffectKey]:
     """Return the mean slope of each prediction in each numeric column, and its mean change across levels."""
-    spec, law = fit.spec, Law(fit)
-    targets = {name: partial(_predicted, j, which, q) for j, name in enumerate(spec.responses)}
-    for name, pair in distinct_pairs(spec).items() if spec.copula.parameters else ():
-        targets[f"tau({name})" if name else "tau"] = partial(_tau, pair)
-    weights, rows = fit.equations.weights / fit.equations.weights.sum(), {}
+    spec, outcomes = model.spec, list(_outcomes(model, request))
+    found: list[list[tuple[Change, Interval]]] = [[] for _ in outcomes]
     for name in spec.covariates:
-        for label, high, low, distance in _contrasts(law, name):
-            sides = [law.with_columns({name: value}) for value in (high, low)]
-            for target, quantity in targets.items():
-                if any(name in spec.equations[i].design.variables for i in quantity(law).numbers):
-                    (up, up_slope), (down, down_slope) = (
-                        weighted_total(s, quantity(s), weights / distance) for s in sides
+        for change, high, low, distance in _changes(spec, name):
+            sides = [Scenario(model, overrides={name: value}) for value in (high, low)]
+            for outcome, effects in zip(outcomes, found):
+                if name in outcome.variables:
+                    up, down = (
+                        Average(outcome.quantity(side), spec.weights.shares / distance) for side in sides
                     )
-                    gradient = up_slope - down_slope
-                    rows[target, label] = up - down, np.sqrt(gradient @ fit.cov @ gradient)
-    order = sorted(rows, key=lambda key: list(targets).index(key[0]))
-    index = pd.MultiIndex.from_tuples(order, names=["outcome", "variable"])
-    estimate, se = np.reshape([rows[key] for key in order], (-1, 2)).T
-    return estimate_table(estimate, se, index, alpha)
+                    effects.append((change, _effect(model, up, down, alpha)))
+    rows = [(outcome, *effect) for outcome, effects in zip(outcomes, found) for effect in effects]
+    labels = [(outcome.label, change.label()) for outcome, change, _ in rows]
+    index = pd.MultiIndex.from_tuples(labels, names=["outcome", "variable"])
+    keys = [EffectKey(change, outcome.response, outcome.pair) for outcome, change, _ in rows]
+    return Keyed(Interval.joined([interval for _, _, interval in rows]).frame(index), keys)

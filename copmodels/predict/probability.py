@@ -2,128 +2,114 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from copmodels.copulas import Independence
+from copmodels.engine.predictor import laid_out
 from copmodels.errors import InputError, UnsupportedError, choose
 from copmodels.fitted.families import find_name
-from copmodels.predict.conditioning import Conditioning, Values, as_columns, read_given
-from copmodels.predict.scenario import Law, Quantity, cut
+from copmodels.fitted.specification import Specification
+from copmodels.numerics.jet import Floats
+from copmodels.predict.conditioning import Conditioning
+from copmodels.predict.given import Given, Known, read_given, with_regressors
+from copmodels.predict.quantity import Quantity, cut
+from copmodels.predict.scenario import Responses, Scenario
+
+Limits = Mapping[str, ArrayLike] | None
 
 
-def event_probability(law: Law, below: Any, above: Any, how: str, given: Any) -> tuple[Law, Quantity]:
-    """Return the probability of an event, with the law in which to evaluate it.
+class Event(NamedTuple):
+    """Conditions that responses are `above` or at most `below` their limits: all, or `any_of` them."""
 
-    Where a response is a regressor of another, the probability is a sum over that response's values.
-    """
-    spec, known = law.spec, read_given(law, given)
-    any_of = choose("value of how", how, ("all", "any")) == "any"
-    limits: dict[int, list[Any]] = {}
-    for side, chosen in enumerate((above, below)):
-        if not isinstance(chosen or {}, Mapping):
-            raise InputError(
-                "below and above are dicts from a response to its limit, as in below={'y': 0.5}."
-            )
-        for key, values in (chosen or {}).items():
-            j = find_name(key, spec.responses)
-            limit = spec.encoded(j, law.per_row(values, f"The limit of {key!r}"), between=True)
-            limits.setdefault(j, [None, None])[side] = limit
-    if not limits or limits.keys() & known.keys():
-        raise InputError("Name a limit in below or above, for at least one response that is not in given.")
-    used = {
-        spec.responses.index(name)
-        for j in (*limits, *known)
-        for name in spec.formula.regressors[spec.responses[j]]
-    }
+    above: Known
+    below: Known
+    any_of: bool
+
+    @property
+    def responses(self) -> list[int]:
+        return list(dict.fromkeys([*self.above, *self.below]))
+
+
+def _read_limits(scenario: Scenario, limits: Limits) -> Known:
+    if not isinstance(limits or {}, Mapping):
+        raise InputError("below and above are dicts from a response to its limit, as in below={'y': 0.5}.")
+    found = {}
+    for key, values in (limits or {}).items():
+        j = find_name(key, scenario.spec.responses)
+        found[j] = scenario.spec.coded[j].encoded(
+            scenario.per_row(values, f"The limit of {key!r}"), between=True
+        )
+    return found
+
+
+def _summed_over(spec: Specification, event: Event, known: Known) -> list[int]:
+    """Return the responses that are regressors, directly or not, of those in question, and are not known."""
+    used = {k for j in (*event.responses, *known) for k in spec.regressors(j)}
     for j in reversed(spec.formula.order):
-        used |= {
-            spec.responses.index(name) for name in spec.formula.regressors[spec.responses[j]] if j in used
-        }
+        if j in used:
+            used.update(spec.regressors(j))
     summed = sorted(used - known.keys())
-    if any(spec.margins[j].support.high == np.inf or spec.margins[j].is_continuous for j in summed) or (
-        summed and known
-    ):
+    endless = any(
+        spec.margins[j].support.high == np.inf or not spec.margins[j].support.discrete for j in summed
+    )
+    if endless or (summed and known):
         names = ", ".join(repr(spec.responses[j]) for j in summed)
         raise UnsupportedError(
             f"{names} is a regressor of another response. Put it in given, or use simulate()."
         )
-    terms = []
+    return summed
+
+
+def event_probability(scenario: Scenario, below: Limits, above: Limits, how: str, given: Given) -> Quantity:
+    """Return the probability of an event.
+
+    Where a response is a regressor of another, the probability is a sum over that response's values.
+    """
+    spec, known = scenario.spec, read_given(scenario, given)
+    any_of = choose("value of how", how, ("all", "any")) == "any"
+    event = Event(_read_limits(scenario, above), _read_limits(scenario, below), any_of)
+    if not event.responses or known.keys() & set(event.responses):
+        raise InputError("Name a limit in below or above, for at least one response that is not in given.")
+    summed, parts = _summed_over(spec, event, known), []
     for codes in product(*(range(int(spec.margins[j].support.high) + 1) for j in summed)):
         fixed = {j: np.array([float(code)]) for j, code in zip(summed, codes)}
-        own = law.with_columns(as_columns(law, known | fixed))
-        terms.append((own, _probability(own, limits, any_of, known, fixed)))
-    if len(terms) == 1:
-        return terms[0]
-    size = len(terms[0][1].numbers)
+        parts.append(_probability(with_regressors(scenario, known | fixed), event, known, fixed))
+    places = laid_out(len(part.inputs) for part in parts)
 
-    def added(rows: slice, etas: Sequence[Any]) -> Any:
-        return sum(
-            quantity.function(rows, etas[k * size : (k + 1) * size]) for k, (_, quantity) in enumerate(terms)
-        )
+    def added(rows: slice, etas: Sequence[np.ndarray]) -> Floats:
+        return sum(part.function(rows, etas[place]) for part, place in zip(parts, places))
 
-    return _Scenarios([own for own, _ in terms]), Quantity(
-        added,
-        [
-            k * len(spec.equations) + number
-            for k, (_, quantity) in enumerate(terms)
-            for number in quantity.numbers
-        ],
-    )
+    return Quantity(added, [source for part in parts for source in part.inputs], scenario.size)
 
 
-class _Scenarios(Law):
-    """Several laws of the same rows, whose equations are numbered one law after another."""
+def _probability(scenario: Scenario, event: Event, known: Known, fixed: Known) -> Quantity:
+    """Return the probability that the event happens and the discrete responses `fixed` take their values."""
+    targets = list(dict.fromkeys([*event.responses, *fixed]))
+    responses = Responses(scenario, [*targets, *known])
+    stated = [*known.values(), *event.above.values(), *event.below.values()]
 
-    def __init__(self, laws: Sequence[Law]) -> None:
-        super().__init__(laws[0].fit, laws[0].new)
-        self.laws = laws
+    def compute(rows: slice, etas: Sequence[np.ndarray]) -> Floats:
+        joint = responses.at(rows, etas)
 
-    def design(self, number: int) -> tuple[np.ndarray, np.ndarray | None]:
-        scenario, own = divmod(number, len(self.spec.equations))
-        return self.laws[scenario].design(own)
+        def place(j: int, value: np.ndarray) -> Floats:
+            return joint.margins[j].family.log_odds_anywhere(cut(value, rows), *joint.margins[j].params)
 
-    def own(self, number: int) -> int:
-        return number % len(self.spec.equations)
-
-
-def _probability(
-    law: Law, limits: Mapping[int, list[Any]], any_of: bool, known: Values, fixed: Values
-) -> Quantity:
-    targets = list(dict.fromkeys([*limits, *fixed]))
-    involved = [*targets, *known, -1] if len(targets) + len(known) > 1 else targets
-
-    def compute(rows: slice, etas: Sequence[Any]) -> Any:
-        parts = dict(zip(involved, law.unpack(involved, rows, etas)))
-
-        def odds(j: int, limit: Any, otherwise: float) -> Any:
-            return (
-                otherwise if limit is None else parts[j][0].log_odds_anywhere(cut(limit, rows), *parts[j][1])
-            )
-
-        def within(ranges: Mapping[int, Sequence[Any]]) -> Any:
-            ends = []
+        def between(lower: Known, upper: Known) -> Floats:
+            box = []
             for j in targets:
-                low, high = ranges.get(j, (-np.inf, np.inf))
+                low = place(j, lower[j]) if j in lower else -np.inf
+                high = place(j, upper[j]) if j in upper else np.inf
                 if j in fixed:
-                    low, high = (
-                        np.maximum(low, odds(j, fixed[j] - 1, 0)),
-                        np.minimum(high, odds(j, fixed[j], 0)),
-                    )
-                ends.append((low, high))
-            if len(involved) == 1:
-                return Independence().box([], ends)
-            return Conditioning(parts, known, targets, rows).probability(ends)
+                    low, high = np.maximum(low, place(j, fixed[j] - 1)), np.minimum(high, place(j, fixed[j]))
+                box.append((low, high))
+            return Conditioning.on(joint, known, targets, rows).probability(box)
 
-        missing = sum(np.where(np.isnan(cut(v, rows)), np.nan, 0.0) for v in (*known.values(), *stated))
-        if not any_of:
-            return missing + within(
-                {j: (odds(j, low, -np.inf), odds(j, high, np.inf)) for j, (low, high) in limits.items()}
-            )
+        missing = sum(np.where(np.isnan(cut(values, rows)), np.nan, 0.0) for values in stated)
+        if not event.any_of:
+            return missing + between(event.above, event.below)
         # None of the conditions holds where each response is above its `below` and at most its `above`.
-        neither = {j: (odds(j, high, -np.inf), odds(j, low, np.inf)) for j, (low, high) in limits.items()}
-        return missing + (within({}) if fixed else 1.0) - within(neither)
+        return missing + (between({}, {}) if fixed else 1.0) - between(event.below, event.above)
 
-    stated = [limit for pair in limits.values() for limit in pair if limit is not None]
-    return Quantity(compute, law.numbers(*involved))
+    return Quantity(compute, responses.inputs, scenario.size)

@@ -1,97 +1,71 @@
-"""The fitted distribution of the responses at some rows, and quantities computed from it."""
+"""A fitted model on some rows: its predictors there, and the distribution of the responses that they give."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from copmodels.copulas import Copula
+from copmodels.copulas.elliptical import Independence
+from copmodels.engine.predictor import Predictor
+from copmodels.engine.terms import ALL, Constant, Dense, Term
 from copmodels.errors import DataError
-from copmodels.fitted.fit import Fit
+from copmodels.fitted.equations import Equation
+from copmodels.fitted.model import FittedModel
+from copmodels.formula import DataLike
 from copmodels.margins import Margin
 from copmodels.numerics.branches import quiet
-from copmodels.numerics.jet import Real
-from copmodels.numerics.quadrature import slices
+from copmodels.predict.quantity import Input
 
-ALL = slice(None)
-BLOCK = 16384
+Family = TypeVar("Family", Margin, Copula)
 
 
-class Quantity(NamedTuple):
-    """Something to compute in each row.
+class Distribution(NamedTuple, Generic[Family]):
+    """A margin or a copula, with its parameters of shape (batch, rows or 1)."""
 
-    Attributes
-    ----------
-    function : callable
-        ``function(rows, etas)``, where `rows` is a slice and each predictor has shape (batch, rows or 1).
-    numbers : sequence of int
-        The equations whose predictors it takes.
-    reduce : callable
-        Maps those predictors, which may be jets, to fewer before `function` gets them.
-    guide : callable, optional
-        A smooth stand-in, for a `function` that moves in steps.
-    """
-
-    function: Callable[[slice, Sequence[Any]], Any]
-    numbers: Sequence[int]
-    reduce: Callable[[list[Real]], list[Real]] = list
-    guide: Callable[[slice, Sequence[Any]], Any] | None = None
+    family: Family
+    params: Sequence[np.ndarray]
 
 
-class Law:
-    """A fit's designs on new rows, or on the training rows.
+def among(copula: Distribution[Copula], kept: Sequence[int]) -> Distribution[Copula]:
+    """Return the copula of some responses, in the order given."""
+    return Distribution(*copula.family.among(kept, *copula.params))
+
+
+class Scenario:
+    """A fitted model on new rows, or on the training rows.
 
     Parameters
     ----------
-    fit : Fit
+    model : FittedModel
     new : frame or mapping, optional
     overrides : mapping, optional
         Columns to use in place of the rows' own.
     """
 
-    def __init__(self, fit: Fit, new: Any = None, overrides: Mapping[str, Any] | None = None) -> None:
-        self.fit, self.spec, self.new, self.overrides = fit, fit.spec, new, dict(overrides or {})
-        self.index = fit.spec.index if new is None else fit.spec.sample.clean(new, []).index
+    def __init__(
+        self, model: FittedModel, new: DataLike | None = None, overrides: Mapping[str, object] | None = None
+    ) -> None:
+        self.model, self.spec, self.new, self.overrides = model, model.spec, new, dict(overrides or {})
+        self.index = self.spec.index if new is None else self.spec.sample.clean(new, []).index
         self.size = len(self.index)
-        self._designs: dict[int, tuple[np.ndarray, np.ndarray | None]] = {}
+        self._built: dict[int, tuple[list[Term], np.ndarray | None]] = {}
 
-    def with_columns(self, overrides: Mapping[str, Any]) -> Law:
-        """Return the law with some columns set."""
-        return Law(self.fit, self.new, self.overrides | dict(overrides)) if overrides else self
+    def with_columns(self, overrides: Mapping[str, object]) -> Scenario:
+        """Return the scenario with some columns set."""
+        return Scenario(self.model, self.new, self.overrides | dict(overrides)) if overrides else self
 
     def columns(self, names: Sequence[str]) -> pd.DataFrame:
         """Return cleaned columns of the rows."""
-        own = [name for name in names if name not in self.overrides]
-        frame = self.spec.frame[own] if self.new is None else self.spec.sample.clean(self.new, own)
+        read = [name for name in names if name not in self.overrides]
+        frame = self.spec.frame[read] if self.new is None else self.spec.sample.clean(self.new, read)
         return frame.reset_index(drop=True).assign(**{k: v for k, v in self.overrides.items() if k in names})
 
-    def design(self, number: int) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return an equation's matrix, which has one row if it is constant, and its offset."""
-        design = self.spec.equations[number].design
-        if id(design) not in self._designs:
-            built: tuple[np.ndarray, np.ndarray | None]
-            if design.is_constant:
-                built = design.matrix[:1], None
-            elif self.overrides.keys() & set(design.variables):
-                rows = self.spec.columns if self.new is None else self.columns(design.variables)
-                built = design.build(dict(rows) | self.overrides)
-            elif self.new is None:
-                built = (
-                    self.spec.used(design.matrix),
-                    None if design.offset is None else self.spec.used(design.offset),
-                )
-            else:
-                built = design.build(self.new)
-            self._designs[id(design)] = built
-        return self._designs[id(design)]
-
-    def own(self, number: int) -> int:
-        """Return the equation of the specification that a number refers to."""
-        return number
-
-    def per_row(self, values: Any, what: str) -> np.ndarray:
+    def per_row(self, values: ArrayLike, what: str) -> np.ndarray:
         """Return one value, or one for each row, as a flat array. A Series is aligned by its index."""
         if isinstance(values, pd.Series) and not values.index.equals(self.index) and values.index.is_unique:
             values = values.reindex(self.index) if self.index.isin(values.index).all() else values
@@ -100,62 +74,86 @@ class Law:
             raise DataError(f"{what} must be one value, or one for each of the {self.size} rows.")
         return array
 
-    def numbers(self, *parts: int) -> list[int]:
-        """Return the equations of some margins and, for part -1, of the copula."""
-        every = range(len(self.spec.equations))
-        return [number for part in parts for number in every[self.spec.likelihood.parts[part]]]
+    def _design(self, equation: Equation) -> tuple[np.ndarray, np.ndarray | None]:
+        design = equation.design
+        if design.is_constant:
+            return np.ones((self.size, len(design.names))), None
+        if self.new is not None and not self.overrides.keys() & set(design.variables):
+            return design.build(self.new)
+        rows = self.spec.columns if self.new is None else self.columns(design.variables)
+        return design.build(dict(rows) | self.overrides)
 
-    def etas(
-        self, numbers: Sequence[int], params: np.ndarray | None = None, rows: slice = ALL
-    ) -> list[np.ndarray]:
-        """Return linear predictors for a batch of named coefficients; by default, for the estimate."""
-        params, found = self.fit.params[None] if params is None else params, []
-        for number in numbers:
-            matrix, offset = self.design(number)
-            eta = params[:, self.spec.likelihood.columns[self.own(number)]] @ cut(matrix, rows).T
-            found.append(eta if offset is None else eta + offset[rows])
-        return found
-
-    def unpack(self, parts: Sequence[int], rows: slice, etas: Sequence[Any]) -> list[tuple[Any, list[Any]]]:
-        """Return the family and the parameters of each part, from the predictors of all of them in turn."""
-        remaining, found = iter(etas), []
-        for part in parts:
-            values = [
-                self.spec.equations[i].parameter.from_predictor(next(remaining)) for i in self.numbers(part)
-            ]
-            found.append((self.spec.copula, values) if part == -1 else self._margin(part, rows, values))
-        return found
-
-    def _margin(self, j: int, rows: slice, values: list[Any]) -> tuple[Margin, list[Any]]:
-        margin, scale = self.fit.distributions[j]
-        if not self.spec.margins[j].ranked:
-            return margin, values
-        if scale is None:
-            return margin, [values[0], 1.0]
-        number, coefs = scale
-        if number != self.numbers(j)[0]:
-            return margin, values
-        columns = self.spec.likelihood.columns[number]
-        eta = coefs @ self.spec.transform[columns, columns].T @ cut(self.design(number)[0], rows).T
-        return margin, [values[0], np.exp(eta)]
-
-    @quiet
-    def part(self, part: int) -> tuple[Any, list[Any]]:
-        """Return a margin, or for part -1 the copula, with its parameters of shape (1, rows or 1)."""
-        return self.unpack([part], ALL, self.etas(self.numbers(part)))[0]
-
-    @quiet
-    def evaluate(self, quantity: Quantity) -> np.ndarray:
-        """Return a quantity in each row, at the estimate."""
-        result = np.empty((1, self.size))
-        for rows in slices(self.size, BLOCK):
-            etas = self.etas(quantity.numbers, rows=rows)
-            result[:, rows] = np.where(
-                np.isnan(sum(etas, 0.0)), np.nan, quantity.function(rows, quantity.reduce(etas))
+    def input(self, equation: Equation) -> Input:
+        """Return an equation's predictor on the rows."""
+        trained, basis = (
+            self.spec.likelihood.predictors[equation.number],
+            self.spec.coordinates.bases[equation.number],
+        )
+        if self.new is None and not self.overrides.keys() & set(equation.design.variables):
+            return Input(trained, equation.columns)
+        if trained.is_constant:
+            return Input(
+                Predictor(trained.parameter, [Constant(self.size)], None, trained.unit), equation.columns
             )
-        return result[0]
+        if id(basis) not in self._built:
+            matrix, offset = self._design(equation)
+            self._built[id(basis)] = basis.terms_on(matrix), offset
+        return Input(Predictor(trained.parameter, *self._built[id(basis)], trained.unit), equation.columns)
+
+    def named_input(self, equation: Equation) -> Input:
+        """Return `input`, with any level that the coordinates moved into cut points put back."""
+        source, basis = self.input(equation), self.spec.coordinates.bases[equation.number]
+        if not basis.removed.any():
+            return source
+        predictor = source.predictor
+        terms = [Dense(predictor.dense() + basis.removed)]
+        return Input(Predictor(predictor.parameter, terms, predictor.offset, predictor.unit), source.columns)
+
+    def inputs(self, equations: Sequence[Equation]) -> list[Input]:
+        """Return the `input` of each equation."""
+        return [self.input(equation) for equation in equations]
+
+    @quiet
+    def margin(self, j: int) -> Distribution[Margin]:
+        """Return a response's distribution in every row, at the estimate."""
+        return Responses(self, [j]).at_estimate().margins[j]
+
+    @quiet
+    def copula(self) -> Distribution[Copula]:
+        """Return the copula in every row, at the estimate."""
+        inputs, coefs = self.inputs(self.spec.dependence), self.model.coefs[None]
+        return Distribution(
+            self.spec.copula, [x.predictor.parameter.from_predictor(x.at(coefs)) for x in inputs]
+        )
 
 
-def cut(array: np.ndarray, rows: slice) -> np.ndarray:
-    """Return some rows of an array that has one for each, or a single one for all."""
-    return array if len(array) == 1 else array[rows]
+class Joint(NamedTuple):
+    """The distribution of some responses: their margins by position, and the copula of all the responses."""
+
+    margins: dict[int, Distribution[Margin]]
+    copula: Distribution[Copula]
+
+
+class Responses:
+    """Some responses of a scenario, whose joint distribution is a function of the predictors `inputs`."""
+
+    def __init__(self, scenario: Scenario, positions: Sequence[int]) -> None:
+        spec, self._model = scenario.spec, scenario.model
+        self._margins = {j: scenario.inputs(spec.of_response(j)) for j in positions}
+        # A single response needs no copula, nor the copula's covariates.
+        self._copula = spec.copula if len(positions) > 1 else Independence()
+        self.inputs = [source for inputs in self._margins.values() for source in inputs]
+        self.inputs += scenario.inputs(spec.dependence) if len(positions) > 1 else []
+
+    def at(self, rows: slice, etas: Sequence[np.ndarray]) -> Joint:
+        """Return the distribution in a run of rows, given the value of each of `inputs` there."""
+        values = iter(x.predictor.parameter.from_predictor(eta) for x, eta in zip(self.inputs, etas))
+        margins = {}
+        for j, inputs in self._margins.items():
+            fitted, predicted = self._model.fitted_margins[j], [next(values) for _ in inputs]
+            margins[j] = Distribution(fitted.family, fitted.parameters(predicted, inputs[0].predictor, rows))
+        return Joint(margins, Distribution(self._copula, list(values)))
+
+    def at_estimate(self) -> Joint:
+        """Return the distribution in every row, at the estimate."""
+        return self.at(ALL, [source.at(self._model.coefs[None]) for source in self.inputs])

@@ -1,47 +1,51 @@
 """Drawing responses from a fit, and recording them as the real ones were recorded."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from copmodels.engine.likelihood import Data
-from copmodels.fitted.fit import Fit
+from copmodels.engine.data import Data
+from copmodels.fitted.model import FittedModel
+from copmodels.fitted.specification import variables_of
 from copmodels.margins import Margin, Observed
 from copmodels.numerics.branches import quiet
-from copmodels.predict.conditioning import regressor_column
-from copmodels.predict.scenario import Law
+from copmodels.predict.given import Known, regressor_column
+from copmodels.predict.scenario import Scenario
 
-Batch = tuple[Data, pd.DataFrame | None]
-"""Samples to refit. The frame holds the regressors, where responses among them were redrawn."""
+
+class Batch(NamedTuple):
+    """Samples to refit. `frame` holds the regressors, where responses among them were redrawn."""
+
+    data: Data
+    frame: pd.DataFrame | None = None
+
+
+def _with_drawn_regressors(scenario: Scenario, j: int, drawn: Known, count: int) -> Scenario:
+    """Return the rows repeated for each draw, with the responses that `j` uses at their drawn values."""
+    spec = scenario.spec
+    columns = {regressor_column(spec, k): spec.coded[k].decoded(drawn[k].ravel()) for k in spec.regressors(j)}
+    others = [name for name in variables_of(spec.of_response(j)) if name not in columns]
+    tiled = scenario.columns(others).iloc[np.tile(np.arange(scenario.size), count)]
+    return Scenario(scenario.model, tiled.reset_index(drop=True).assign(**columns))
 
 
 @quiet
-def draw(law: Law, rng: np.random.Generator, count: int) -> list[np.ndarray]:
+def draw(scenario: Scenario, rng: np.random.Generator, count: int) -> list[np.ndarray]:
     """Draw each response `count` times in every row, as arrays of shape (count, rows)."""
-    spec, (copula, params) = law.spec, law.part(-1)
+    spec, (copula, params) = scenario.spec, scenario.copula()
     missing = 0.0 * sum(params)
-    odds = copula.sample(rng, (count, law.size), len(spec.responses), *map(np.nan_to_num, params))
+    places = copula.sample(rng, (count, scenario.size), len(spec.responses), *map(np.nan_to_num, params))
     values: dict[int, np.ndarray] = {}
     for j in spec.formula.order:
-        own, used = law, spec.formula.regressors[spec.responses[j]]
-        if used:
-            drawn = {
-                regressor_column(law, k): spec.decoded(k, values[k].ravel())
-                for k in map(spec.responses.index, used)
-            }
-            others = [
-                name
-                for i in law.numbers(j)
-                for name in spec.equations[i].design.variables
-                if name not in drawn
-            ]
-            tiled = law.columns(list(dict.fromkeys(others))).iloc[np.tile(np.arange(law.size), count)]
-            own = Law(law.fit, tiled.reset_index(drop=True).assign(**drawn))
-        margin, params = own.part(j)
-        x = odds[j] + missing
-        values[j] = margin.value_at(x.reshape(1, -1) if used else x, *params).reshape(x.shape)
+        x = np.asarray(places[j] + missing)
+        if spec.regressors(j):
+            margin, params = _with_drawn_regressors(scenario, j, values, count).margin(j)
+            values[j] = margin.value_at(x.reshape(1, -1), *params).reshape(x.shape)
+        else:
+            margin, params = scenario.margin(j)
+            values[j] = margin.value_at(x, *params)
     return [values[j] for j in range(len(values))]
 
 
@@ -98,24 +102,26 @@ def _censor(values: np.ndarray, observed: Observed, rng: np.random.Generator) ->
 
 @quiet
 def simulated(
-    fit: Fit, rng: np.random.Generator, count: int, *, rounded: bool = False, frames: bool = False
+    model: FittedModel, rng: np.random.Generator, count: int, *, rounded: bool = False, frames: bool = False
 ) -> Iterator[Batch]:
-    """Yield `count` samples from a fit: as one batch, or singly where each needs its own regressors."""
-    spec, law = fit.spec, Law(fit)
-    responses = []
-    for margin, observed, values in zip(spec.margins, spec.data.responses, draw(law, rng, count)):
+    """Yield `count` samples from a model: as one batch, or singly where each needs its own regressors."""
+    spec, responses = model.spec, []
+    for margin, observed, values in zip(spec.margins, spec.data.responses, draw(Scenario(model), rng, count)):
         if rounded and (step := rounding_step(margin, observed)):
             values = np.clip(
                 np.round(values / step) * step, margin.support.low + step, margin.support.high - step
             )
         responses.append(Observed(values) if observed.lower is None else _censor(values, observed, rng))
     if not (frames or spec.is_recursive):
-        return iter([(Data(responses, spec.data.weights), None)])
+        return iter([Batch(Data(responses, spec.data.weights))])
 
     def single(b: int) -> Batch:
-        own = [y.indexed(lambda array: array[b : b + 1]) for y in responses]
-        named = [(outcome.column, j) for j, outcome in enumerate(spec.sample.outcomes) if outcome.column]
-        columns: dict[Any, Any] = {column: spec.decoded(j, own[j].values[0]) for column, j in named}
-        return Data(own, spec.data.weights), spec.frame.assign(**columns)
+        one = [y.indexed(lambda array: array[b : b + 1]) for y in responses]
+        columns = {
+            coded.outcome.column: coded.decoded(y.values[0])
+            for coded, y in zip(spec.coded, one)
+            if coded.outcome.column
+        }
+        return Batch(Data(one, spec.data.weights), spec.frame.assign(**columns))
 
     return map(single, range(count))

@@ -4,19 +4,20 @@ import platform
 from collections.abc import Sequence
 from importlib.metadata import version
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from copmodels.fitted.specification import Equation, Specification
-from copmodels.formula.terms import parse_right_side
+from copmodels.fitted.equations import Equation
+from copmodels.fitted.keys import Role
+from copmodels.fitted.specification import Specification
 from copmodels.inference.description import describe_columns, kendall_test
-from copmodels.predict.profiles import spelled
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Equations, Facts, Paragraph
+from copmodels.reporting.figures.axes import spelled
 from copmodels.reporting.labels import Labels
-from copmodels.reporting.wording import centre_name, family_name, joined, listed
+from copmodels.reporting.summaries import pair_text
+from copmodels.reporting.wording import centre_name, joined, listed, only_if
 from copmodels.version import __version__
 
 GREEK = {"mu": "μ", "sigma": "σ", "phi": "φ", "alpha": "α", "xi": "ξ", "theta": "θ", "delta": "δ", "df": "ν"}
@@ -27,11 +28,15 @@ name = Equations.name
 
 
 def _symbol(spec: Specification, equation: Equation, labels: Labels) -> str:
-    base, bracket, pair = equation.parameter.name.partition("(")
-    symbol = GREEK.get(base) or name(base)
-    if equation.response is None:
-        return symbol + name(labels(bracket + pair)) if pair else symbol
-    return f"{symbol}_{{{equation.response + 1}}}" if len(spec.responses) > 1 else symbol
+    stem = equation.parameter.stem
+    symbol = GREEK.get(stem) or name(stem)
+    if equation.role is not Role.DEPENDENCE:
+        return f"{symbol}_{{{equation.position + 1}}}" if len(spec.responses) > 1 else symbol
+    edge = dict(zip(spec.dependence, spec.copula.edges)).get(equation)
+    if edge is None:
+        return symbol
+    given = ",".join(map(labels, spec.responses[: edge[0]]))
+    return symbol + name(f"({pair_text(spec, edge, labels, ',')}{only_if(given, ';')}{given})")
 
 
 def _predictor_line(spec: Specification, equation: Equation, number: int, labels: Labels) -> str:
@@ -40,10 +45,10 @@ def _predictor_line(spec: Specification, equation: Equation, number: int, labels
     smooths = [smooth.name for smooth in design.smooths]
     plain = [term for term in design.terms if term not in smooths]
     terms = [
-        f"β_{{{number},{k}}}" + ("" if term == "Intercept" else f" {name(labels(term))}")
-        for k, term in enumerate(plain, start="Intercept" not in plain)
+        f"β_{{{number},{k}}}" + only_if(k, f" {name(labels(term))}")
+        for k, term in enumerate(plain, start=0 if design.has_intercept else 1)
     ]
-    terms += [name(labels(code)) for code in (*smooths, *parse_right_side(equation.rhs).offsets)]
+    terms += [name(labels(code)) for code in (*smooths, *design.side.offsets)]
     return f"{left} = {' + '.join(terms)}"
 
 
@@ -52,30 +57,39 @@ def model_equations(spec: Specification, labels: Labels) -> list[Block]:
     count, lines = len(spec.responses), []
     by_level: dict[float, list[str]] = {}
     for j, (response, margin) in enumerate(zip(spec.responses[:MAX_EQUATIONS], spec.margins)):
-        symbols = [_symbol(spec, e, labels) for e in spec.equations if e.response == j]
-        lines.append(f"{name(labels(response))} ~ {name(family_name(margin.name))}({', '.join(symbols)})")
+        symbols = [_symbol(spec, e, labels) for e in spec.of_response(j)]
+        lines.append(f"{name(labels(response))} ~ {name(margin.title)}({', '.join(symbols)})")
         if margin.q is not None:
             by_level.setdefault(margin.q, []).append(labels(response))
     levels = [f"the {centre_name(q)} of {listed(names)}" for q, names in by_level.items()]
-    joint = [e for e in spec.equations if e.response is None]
     if count > 1:
-        shared = dict.fromkeys(GREEK.get(base := e.label.partition("(")[0], name(base)) for e in joint)
+        shared = dict.fromkeys(GREEK.get(p.stem, name(p.stem)) for p in spec.copula.parameters)
         inner = "F_1, F_2" if count == 2 else f"F_1, …, F_{{{count}}}"
         arguments = "; ".join(filter(None, [inner, ", ".join(shared)]))
-        lines.append(f"F = C_{name(family_name(spec.copula.name))}({arguments})")
+        lines.append(f"F = C_{name(spec.copula.title)}({arguments})")
     varying = [equation for equation in spec.equations if not equation.design.is_constant]
     lines += [_predictor_line(spec, e, number, labels) for number, e in enumerate(varying[:MAX_EQUATIONS], 1)]
     text = joined(
-        "F is the joint distribution function, C the copula, and each numbered F that of one response."
-        * (count > 1),
-        f"The location μ is {listed(levels)}." if levels else "",
-        "Each θ is the partial correlation of a pair, given the responses before the first of the two."
-        * bool(spec.copula.edges),
-        "A factor has a coefficient for each of its contrasts."
-        * any(equation.design.references for equation in varying),
-        "Parameters without an equation are the same in every row." * (len(varying) < len(spec.equations)),
-        f"Only the first {MAX_EQUATIONS} responses and equations are written out."
-        * (max(count, len(varying)) > MAX_EQUATIONS),
+        only_if(
+            count > 1,
+            "F is the joint distribution function, C the copula, and each numbered F that of one response.",
+        ),
+        only_if(levels, f"The location μ is {listed(levels)}."),
+        only_if(
+            spec.copula.edges,
+            "Each θ is the partial correlation of a pair, given the responses before the first of the two.",
+        ),
+        only_if(
+            any(equation.design.references for equation in varying),
+            "A factor has a coefficient for each of its contrasts.",
+        ),
+        only_if(
+            len(varying) < len(spec.equations), "Parameters without an equation are the same in every row."
+        ),
+        only_if(
+            max(count, len(varying)) > MAX_EQUATIONS,
+            f"Only the first {MAX_EQUATIONS} responses and equations are written out.",
+        ),
     )
     return [Equations(lines), *([Paragraph(text)] if text else [])]
 
@@ -104,7 +118,7 @@ def _rank_correlations(
     frame = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows)), ["tau", "pvalue"])
     note = joined(
         "Kendall's tau-b of the raw values, with no allowance for covariates, clusters or serial order.",
-        f"The first {MAX_PAIRS} of {len(pairs):,} pairs." * (len(pairs) > MAX_PAIRS),
+        only_if(len(pairs) > MAX_PAIRS, f"The first {MAX_PAIRS} of {len(pairs):,} pairs."),
     )
     return [Table(frame, "Rank correlations with the responses", [note], name="correlations")]
 
@@ -120,29 +134,35 @@ def data_blocks(spec: Specification, responses: Sequence[str], labels: Labels, r
         for outcome in spec.sample.outcomes
     }
     columns |= {variable: spec.frame[variable] for variable in spec.covariates if variable not in columns}
-    factors = {key: own for key, own in columns.items() if isinstance(own.dtype, pd.CategoricalDtype)}
-    times = {key: own for key, own in columns.items() if own.dtype.kind in "Mm"}
-    numbers = {key: own.to_numpy(float) for key, own in columns.items() if key not in factors | times}
+    factors = {
+        key: column for key, column in columns.items() if isinstance(column.dtype, pd.CategoricalDtype)
+    }
+    times = {key: column for key, column in columns.items() if column.dtype.kind in "Mm"}
+    numbers = {key: column.to_numpy(float) for key, column in columns.items() if key not in factors | times}
     spans = [
-        f"{labels(key)} runs from {spelled(own.min())} to {spelled(own.max())}." for key, own in times.items()
+        f"{labels(key)} runs from {spelled(column.min())} to {spelled(column.max())}."
+        for key, column in times.items()
     ]
     blocks: list[Block] = [Paragraph(joined(f"The model uses {rows}.", *spans))]
     if numbers:
-        moments = pd.concat([describe_columns({key: own}, None, False)[0] for key, own in numbers.items()])
-        notes = ["These describe the rows as they stand, without their weights."] * (spec.weights is not None)
-        notes += ["A censored row counts at its limit, or the middle of its interval."] * any(
-            outcome.lower is not None for outcome in spec.sample.outcomes
+        moments = pd.concat(
+            [describe_columns({key: column}, None, False)[0] for key, column in numbers.items()]
         )
-        shown = moments[["mean", "sd", "min", "median", "max", "skewness"]].rename(index=labels)
-        blocks.append(Table(shown, "Numeric variables", notes, name="data", headers={"skewness": "Skewness"}))
+        notes = []
+        if spec.weights.values is not None:
+            notes.append("These describe the rows as they stand, without their weights.")
+        if any(outcome.lower is not None for outcome in spec.sample.outcomes):
+            notes.append("A censored row counts at its limit, or the middle of its interval.")
+        frame = moments[["mean", "sd", "min", "median", "max", "skewness"]].rename(index=labels)
+        blocks.append(Table(frame, "Numeric variables", notes, name="data", headers={"skewness": "Skewness"}))
     if factors:
         blocks.append(_level_counts(factors, labels))
-    varied = {key: own for key, own in numbers.items() if np.ptp(own) > 0}
+    varied = {key: column for key, column in numbers.items() if np.ptp(column) > 0}
     return blocks + _rank_correlations(varied, responses, labels)
 
 
-def provenance(facts: dict[str, Any]) -> list[Block]:
+def provenance(facts: dict[str, object]) -> list[Block]:
     """Return `facts` about the computation, and the versions of the software."""
     libraries = {"NumPy": "numpy", "SciPy": "scipy", "pandas": "pandas", "statsmodels": "statsmodels"}
     versions = {"copmodels": __version__, "Python": platform.python_version()}
-    return [Facts(facts | versions | {title: version(package) for title, package in libraries.items()})]
+    return [Facts({**facts, **versions, **{title: version(package) for title, package in libraries.items()}})]

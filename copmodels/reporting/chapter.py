@@ -1,20 +1,17 @@
 """One model's part of a report, and the sections that all models share."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Mapping
 
 from copmodels.fitted.fit import Fit
-from copmodels.models.regression.findings import Refusal, attempt
+from copmodels.inference.findings import Arguments, Findings, Refusal, attempt
 from copmodels.reporting import background
-from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Notice, Paragraph, Section
 from copmodels.reporting.figures.canvas import Canvas
 from copmodels.reporting.options import SECTIONS, Options
 from copmodels.reporting.prose import Writer
 
-# How much more a replicate costs where derivatives by a shape parameter need special functions.
-SLOW = 15
+Sections = Mapping[str, Callable[[], list[Block]]]
+"""By the keys of `SECTIONS`, what gives each section's blocks."""
 
 
 def paragraphs(*texts: str) -> list[Block]:
@@ -27,14 +24,26 @@ def left_out(what: str, refusal: Refusal) -> Paragraph:
     return Paragraph(f"{what} left out. {refusal.reason}")
 
 
-def or_reason(what: str, make: Callable[..., Block], *args: Any, **options: Any) -> Block:
+def or_reason(
+    what: str, make: Callable[Arguments, Block], *args: Arguments.args, **options: Arguments.kwargs
+) -> Block:
     """Return the block that `make` gives, or a paragraph that says why there is none."""
     found = attempt(make, *args, **options)
     return left_out(what, found) if isinstance(found, Refusal) else found
 
 
+def search_facts(fit: Fit) -> dict[str, object]:
+    """Return the facts of how a maximum was found."""
+    return {
+        "Optimiser": fit.settings.optimiser.method,
+        "Converged": fit.converged,
+        "Iterations": fit.iterations,
+        "Largest final gradient": f"{fit.largest_gradient:.1e}",
+    }
+
+
 class Chapter:
-    """The report of one model. A method named after a key of `SECTIONS` gives that section's blocks.
+    """The report of one model, which words and arranges its `findings`.
 
     Attributes
     ----------
@@ -44,61 +53,43 @@ class Chapter:
 
     kind = "Model"
 
-    def __init__(self, results: Any, options: Options) -> None:
-        self.results, self.options, self.labels, self.alpha = results, options, options.labels, options.alpha
-        self.fitted: Fit = results._fit
-        self.spec, self.writer = self.fitted.spec, Writer(self.fitted.spec, options)
-        self.responses = self.spec.responses
-        self.canvas = Canvas(labels=options.labels, alpha=options.alpha)
-
-    def work(self) -> float:
-        """Return the rough cost of one bootstrap replicate, in the units of `options.MOST_WORK`."""
-        spec = self.spec
-        shapes = {parameter.name.partition("(")[0] for parameter in spec.copula.parameters}
-        shaped = len(shapes) > 1 or any(len(margin.parameters) > 2 for margin in spec.margins)
-        coarse = any(span.exact is not True for span in self.fitted.fitter.spans)
-        work = spec.count * max((len(spec.equations) + len(spec.names) / 3) / 5, 1) ** 1.5
-        work *= (SLOW if shaped else 3 if coarse else 1) * (
-            7 if self.fitted.settings.estimator == "fml" else 1
+    def __init__(self, findings: Findings, options: Options) -> None:
+        self.findings, self.options, self.labels, self.alpha = (
+            findings,
+            options,
+            options.labels,
+            findings.alpha,
         )
-        # These replicates are fitted one by one.
-        return work + 2000 * spec.is_recursive + 200 * sum(margin.ranked for margin in spec.margins)
+        self.model, self.spec, self.writer = findings.model, findings.spec, Writer(findings.spec, options)
+        self.responses = self.spec.responses
+        self.canvas = Canvas(labels=options.labels, alpha=self.alpha)
 
-    @cached_property
-    def reps(self) -> int:
-        """The replicates of each bootstrap."""
-        return self.options.replicates(self.work())
+    def sections(self) -> Sections:
+        """Return the sections that the model has."""
+        return {"data": self.data, "provenance": self.provenance}
 
     def blocks(self) -> list[Block]:
         """Return the chosen sections that apply. Warnings come first, whichever those are."""
-        notices: list[Block] = [Notice(warning) for warning in self.results.warnings]
-        found = []
+        notices: list[Block] = [Notice(warning) for warning in self.model.warnings]
+        sections, found = self.sections(), []
         for key in self.options.sections:
-            blocks: list[Block] = getattr(self, key, list)()
-            if blocks:
+            if key in sections and (blocks := sections[key]()):
                 found.append(Section(SECTIONS[key], notices + blocks))
                 notices = []
         return [*found, *notices]
-
-    def relabelled(self, blocks: Sequence[Block]) -> list[Table]:
-        """Return the tables among `blocks`, with the user's labels on their rows."""
-        return [self.labels.table(block) for block in blocks if isinstance(block, Table)]
 
     def data(self) -> list[Block]:
         """Describe the rows."""
         return background.data_blocks(self.spec, self.responses, self.labels, self.writer.rows())
 
-    def computation(self) -> dict[str, Any]:
+    def computation(self) -> dict[str, object]:
         """Return the facts of how the estimate was found."""
-        ended = self.results.mle_retvals
-        return {
-            "Optimiser": self.results.mle_settings["optimizer"],
-            "Converged": self.results.converged,
-            "Iterations": ended["iterations"],
-            "Largest final gradient": f"{ended['gradient']:.1e}",
-            "Bootstrap replicates": self.reps,
-        }
+        raise NotImplementedError
 
     def provenance(self) -> list[Block]:
         """Say what is needed to compute the report again."""
-        return background.provenance(self.computation() | {"Seed of the report": str(self.options.seed)})
+        repeating = {
+            "Bootstrap replicates": self.findings.reps,
+            "Seed of the report": str(self.findings.seed),
+        }
+        return background.provenance({**self.computation(), **repeating})

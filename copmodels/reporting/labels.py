@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from copmodels.errors import FormulaError, InputError
 from copmodels.formula import normalise
 from copmodels.reporting.document import Table
+
+GivenLabels = Mapping[str, str] | None
 
 _QUOTED = r"""\bQ\((?P<quote>["'])(?P<column>(?:\\.|(?!(?P=quote)).)*)(?P=quote)\)"""
 _LEVEL = r"\[[^\]]*\]"
@@ -23,7 +24,7 @@ class Labels:
         From a column, or a whole term such as ``"log(income)"``, to its label.
     """
 
-    def __init__(self, given: Mapping[str, str] | None = None) -> None:
+    def __init__(self, given: GivenLabels = None) -> None:
         given = {} if given is None else given
         if not isinstance(given, Mapping) or not all(isinstance(key, str) and key for key in given):
             raise InputError("labels must be a dict from names to labels, such as {'lifeexp': 'Life span'}.")
@@ -45,12 +46,6 @@ class Labels:
         column = re.sub(r"""\\([\\"'])""", r"\1", match["column"])
         return self._given.get(column, column)
 
-    def title(self, text: Any) -> str:
-        """Return a heading such as ``water: beta (logit link)`` with only its subject relabelled."""
-        subject, colon, rest = str(text).rpartition(": ")
-        is_heading = colon and rest.endswith("link)")
-        return f"{self(subject)}: {rest}" if is_heading else self(text)
-
     def table(self, table: Table) -> Table:
-        """Return a table with its rows relabelled."""
-        return replace(table, frame=table.frame.rename(index=self.title))
+        """Return a table whose rows are named in code, with those relabelled."""
+        return replace(table, frame=table.frame.rename(index=self))

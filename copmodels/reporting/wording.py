@@ -1,26 +1,8 @@
 """Numbers, lists and strengths of evidence, as they read in a sentence."""
 
-import re
 from collections.abc import Iterable
 
 from copmodels.reporting.document.numbers import format_value
-
-_CAPITALISED = (
-    "clayton fisk frank galambos gaussian gumbel joe kumaraswamy plackett poisson weibull bernoulli"
-)
-_SPELLINGS = (
-    {name: name.capitalize() for name in _CAPITALISED.split()}
-    | {name: name.upper() for name in ("amh", "bb1", "bb7", "fgm", "gev", "mbur")}
-    | {"ald": "asymmetric Laplace", "invgauss": "inverse Gaussian", "negbin": "negative binomial"}
-    | {"r": "(maxima)", "l": "(minima)"}
-)
-
-
-def family_name(name: str) -> str:
-    """Return the name of a margin or copula as it is written in prose."""
-    plain, turn = re.fullmatch(r"(.*?)(90|180|270|)", name).groups()  # type: ignore[union-attr]
-    words = " ".join(_SPELLINGS.get(word, word) for word in plain.split("_"))
-    return re.sub(r"(zero|one) ", r"\1-", words) + f" (rotated {turn}°)" * bool(turn)
 
 
 def centre_name(level: float | None) -> str:
@@ -38,12 +20,17 @@ def listed(items: Iterable[object], most: int = 6) -> str:
 
 def counted(count: int, noun: str) -> str:
     """Return "1 row" or "2,000 rows"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def joined(*sentences: str) -> str:
     """Return the sentences that are not empty as one text."""
     return " ".join(filter(None, sentences))
+
+
+def only_if(condition: object, text: str) -> str:
+    """Return a sentence or phrase if it applies, and otherwise nothing."""
+    return text if condition else ""
 
 
 def percent(alpha: float) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from copmodels.errors import InputError
 from copmodels.files import PathLike, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _DOCUMENT = "copmodels.json"
 # An object with this key stands for an array, or for a dict that JSON cannot hold as it is.
@@ -29,7 +29,7 @@ _DAMAGE = (
 )
 
 
-def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
+def _pack(value: object, arrays: list[np.ndarray]) -> object:
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         arrays.append(value)
         return {_TAG: "array", "file": f"{len(arrays) - 1}.npy"}
@@ -59,7 +59,7 @@ def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def write_state(path: PathLike, state: Any) -> None:
+def write_state(path: PathLike, state: object) -> None:
     """Write nested plain data to `path`. A failure leaves any old file whole.
 
     Parameters

@@ -7,7 +7,8 @@ from scipy import integrate, stats
 
 import copmodels as cm
 from copmodels.copulas.unstructured import partial_correlations
-from copmodels.engine.stages import Fitter, Settings
+from copmodels.engine.estimators import TWO_STAGES
+from copmodels.engine.fitter import Fitter, Optimiser
 from copmodels.models.suqr.priors import PriorDensity, prior_densities
 
 DATA = pd.DataFrame(np.random.default_rng(0).normal(3, 2, (60, 6)), columns=["a", "b", "c", "d", "x", "z"])
@@ -16,7 +17,7 @@ DATA = pd.DataFrame(np.random.default_rng(0).normal(3, 2, (60, 6)), columns=["a"
 def densities(formula, copula, prior=None):
     spec = cm.suqr(formula, DATA, copula=copula).spec
     return spec, prior_densities(
-        spec, prior or cm.Prior(), Fitter(spec.likelihood, spec.data, Settings()).run()
+        spec, prior or cm.Prior(), TWO_STAGES.run(Fitter(spec.likelihood, spec.data, Optimiser()))
     )
 
 
@@ -30,7 +31,7 @@ def test_a_stated_prior_is_normal_and_inverse_gamma():
     params = np.random.default_rng(1).normal(size=(5, 4))
     expected = stats.norm([1, 2, 3], np.sqrt([4, 5, 6])).logpdf(params[:, :3]).sum(axis=1)
     expected += stats.invgamma(1.5, scale=0.5).logpdf(np.exp(params[:, 3])) + params[:, 3]
-    assert np.ptp(PriorDensity.joined(parts)(params @ spec.root.T, 0)[0] - expected) < 1e-9
+    assert np.ptp(PriorDensity.joined(parts)(params @ spec.coordinates.root.T, 0)[0] - expected) < 1e-9
 
 
 @pytest.mark.parametrize("name", ["clayton", "gumbel90", "frank", "joe", "gaussian", "fgm", "plackett"])

@@ -163,3 +163,20 @@ def test_the_order_of_responses_does_not_matter(margins):
     forward = cm.copreg("y1 + y2 ~ x", data, margins=by_name, copula="clayton90").fit("fml")
     backward = cm.copreg("y2 + y1 ~ x", data, margins=by_name, copula="clayton270").fit("fml")
     np.testing.assert_allclose(backward.params[forward.params.index], forward.params, atol=1e-6)
+
+
+@pytest.mark.parametrize("estimator", ["ifm", "fml"])
+@pytest.mark.parametrize("margin", ["negbin", "zero_truncated_negbin"])
+def test_a_boundary_in_one_level_is_named(margin, estimator):
+    rng, g = np.random.default_rng(0), np.arange(300) % 2
+    counts = 1 + np.where(g, rng.binomial(6, 0.5, 300), rng.negative_binomial(2, 0.4, 300))
+    data = {"k": counts, "y": rng.normal(size=300) + 0.1 * counts, "g": g}
+    with pytest.warns(cm.FitWarning, match=r"alpha\(k\) is on the boundary in some rows"):
+        results = cm.copreg("k + y ~ g | alpha(k) ~ g", data, margins=[margin, "normal"]).fit(estimator)
+    assert results.bse["alpha(k):g"] > 100
+
+
+@pytest.mark.parametrize("alpha", [1e-9, 1e-7, 1e-6, 1e-5])
+def test_a_negative_binomial_near_the_poisson_sums_its_masses(alpha):
+    margin, y = cm.margins.get("negbin"), np.arange(12)
+    np.testing.assert_allclose(margin.cdf(y, 2.0, alpha), margin.pdf(y, 2.0, alpha).cumsum(), rtol=1e-10)

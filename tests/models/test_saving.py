@@ -1,6 +1,7 @@
 """Saved results open whole: in a fresh process, and from the files of each format version."""
 
 import copy
+import os
 import pickle
 import subprocess
 import sys
@@ -56,9 +57,10 @@ def test_a_deep_copy_is_equal_and_separate(results):
     assert copy.deepcopy(results.model).exog_names == results.model.exog_names
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", FITS)
-def test_files_of_version_1_open_whole(name):
-    loaded = cm.load(REFERENCE / "saved" / f"{name}-1.cm")
+def test_files_of_every_version_open_whole(name, version):
+    loaded = cm.load(REFERENCE / "saved" / f"{name}-{version}.cm")
     expected = pd.read_csv(REFERENCE / "saved" / f"{name}-1.csv", index_col=0)
     np.testing.assert_allclose(loaded.predict(DATA), expected, rtol=1e-9)
     numbers = pd.read_csv(REFERENCE / "saved" / f"{name}-1-params.csv", index_col=0)
@@ -66,6 +68,48 @@ def test_files_of_version_1_open_whole(name):
         pd.DataFrame({"params": loaded.params, "bse": loaded.bse}), numbers, rtol=1e-9
     )
     assert "Provenance" in loaded.report(reps=0).to_text()
+
+
+@pytest.mark.parametrize("name", ["copreg", "pathmodel"])
+def test_pickles_of_version_1_open_whole(name):
+    loaded = pickle.loads((REFERENCE / "saved" / f"{name}-1.pickle").read_bytes())
+    expected = pd.read_csv(REFERENCE / "saved" / f"{name}-1.csv", index_col=0)
+    np.testing.assert_allclose(loaded.predict(DATA), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["Nehalem", "Prescott"])
+def test_a_cyclic_smooth_is_the_same_under_other_linear_algebra(kernel, tmp_path):
+    # The basis comes from a decomposition with tied values, which each processor's code may turn its own way.
+    old, hours = REFERENCE / "saved" / "cyclic-1.cm", {"hour": list(range(24))}
+    results = cm.load(old)
+    results.save(tmp_path / "fit")
+    (tmp_path / "pickle").write_bytes(pickle.dumps(results))
+    code = f"""
+import pathlib, pickle, numpy, copmodels as cm
+fits = cm.load("fit"), pickle.loads(pathlib.Path("pickle").read_bytes()), cm.load({str(old)!r})
+numpy.save("curves", [fit.predict({hours})["y"] for fit in fits])"""
+    environment = os.environ | {"OPENBLAS_CORETYPE": kernel}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, env=environment)
+    saved, pickled, migrated = np.load(tmp_path / "curves.npy")
+    np.testing.assert_allclose([saved, pickled], [results.predict(hours)["y"]] * 2, atol=1e-12)
+    np.testing.assert_allclose(migrated, pd.read_csv(old.with_suffix(".csv"))["y"], atol=1e-5)
+
+
+def test_a_function_that_has_changed_is_refused(tmp_path):
+    settings = {"divisor": 10}
+
+    def decades(x):
+        return x / settings["divisor"]
+
+    results, old = cm.copreg("water ~ decades(lifeexp)", DATA).fit(), REFERENCE / "saved" / "function-1.cm"
+    results.save(tmp_path / "fit")
+    pd.testing.assert_frame_equal(cm.load(old).predict(DATA), results.predict(DATA))
+    settings["divisor"] = 3
+    with pytest.raises(cm.InputError, match="decades"):
+        results.predict(DATA)
+    for path in (tmp_path / "fit", old):
+        with pytest.raises(cm.InputError, match="decades"):
+            cm.load(path)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +151,7 @@ def test_damaged_and_newer_files_are_named(tmp_path, monkeypatch):
     with pytest.raises(cm.InputError, match="truncated"):
         cm.load(path)
     with monkeypatch.context() as patched:
-        patched.setattr(storage, "FORMAT_VERSION", 2)
+        patched.setattr(storage, "FORMAT_VERSION", storage.FORMAT_VERSION + 1)
         results.save(path)
     with pytest.raises(cm.InputError, match="newer"):
         cm.load(path)

@@ -55,7 +55,7 @@ def test_stocks_agree_with_quantreg(q):
     results = cm.suqr("adobe + apple + microsoft ~ mkt_rf + smb + hml", data, q=float(q), copula="frank").fit(
         rng=0
     )
-    start = pd.Series(results.model.spec.to_user(results._posterior.start[0]), results.params.index)
+    start = pd.Series(results.model.spec.coordinates.named(results._fit.start[0]), results.params.index)
     np.testing.assert_allclose(start[exact.index], exact, atol=1e-6)
     assert ((results.params - exact) / results.bse).abs().max() < 0.75
 

@@ -12,7 +12,6 @@ from reporting.samples import ACCENTED, AWKWARD
 import copmodels as cm
 from copmodels.reporting.document.blocks import Notice
 from copmodels.reporting.labels import Labels
-from copmodels.reporting.wording import family_name
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +40,7 @@ def test_oecd_tables_hold_the_results_own_numbers(full):
         oecd("water + support ~ log(lifeexp/100)", "independence").aic
     )
     theta = 1 + np.exp(boot.draws.to_numpy()[:, 4:] @ [np.ones(41), cm.datasets.oecd()["lifeexp"]])
-    ends = np.quantile((1 - 1 / theta).mean(axis=1), [0.025, 0.975])
+    ends = np.quantile((1 - 1 / theta).mean(axis=1), [0.025, 0.975], method="weibull")
     np.testing.assert_allclose(tables["dependence"].frame.loc["Kendall's tau", ["lower", "upper"]], ends)
     assert tables["influence"].frame["Row"][0] == "South Africa"
     assert "theta:lifeexp differ more than twofold" in tables["bootstrap"].notes[-1]
@@ -249,5 +248,5 @@ def test_labels_replace_whole_names_only():
     labels = Labels({"x": "Dose", "log": "Timber", "a b": "AB", "I(y/2)": "Half"})
     assert labels("y:log(x):g[T.x]:x2") == "y:log(Dose):g[T.x]:x2"
     assert labels("sigma(I(y / 2)):Q('a b'):Q(\"c x\")") == "sigma(Half):AB:c x"
-    assert family_name("clayton180") == "Clayton (rotated 180°)"
-    assert family_name("zero_inflated_negbin") == "zero-inflated negative binomial"
+    assert cm.copulas.get("clayton180").title == "Clayton (rotated 180°)"
+    assert cm.margins.get("zero_inflated_negbin").title == "zero-inflated negative binomial"

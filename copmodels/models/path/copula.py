@@ -1,13 +1,14 @@
 """The elliptical copula of a recursive system that leaves some paths out."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from copmodels.copulas import Copula
+from copmodels.copulas.elliptical import Elliptical
+from copmodels.copulas.radial import Radial
 from copmodels.copulas.unstructured import Unstructured, partial_correlations
-from copmodels.numerics.jet import Product, Real, chain, compose, order_of, total, value_of
+from copmodels.numerics.jet import Floats, Product, Real, chain, compose, order_of, total, value_of
 from copmodels.numerics.parameters import Parameter
 
 
@@ -25,10 +26,10 @@ class Recursive(Unstructured):
         For each variable, the earlier ones that it is regressed on.
     """
 
-    def __init__(self, base: Any, names: Sequence[str], parents: Sequence[Sequence[int]]) -> None:
+    def __init__(self, base: Elliptical, names: Sequence[str], parents: Sequence[Sequence[int]]) -> None:
         super().__init__(base, names)
-        self.parents = [list(own) for own in parents]
-        self.edges = [(source, target) for target, own in enumerate(parents) for source in own]
+        self.parents = [list(inputs) for inputs in parents]
+        self.edges = [(source, target) for target, inputs in enumerate(parents) for source in inputs]
         self.sources, self.targets = np.transpose(self.edges)
         slopes = (
             Parameter(f"theta({names[j]},{names[i]})", ceiling=1e5, shared_name="theta")
@@ -47,7 +48,7 @@ class Recursive(Unstructured):
             form[..., target, :] += values[..., a, None] * form[..., source, :]
         return form
 
-    def factor(self, *params: Any) -> np.ndarray:
+    def factor(self, *params: Real) -> np.ndarray:
         form = self._reduced_form(self._split(params)[0])
         return form / np.linalg.norm(form, axis=-1, keepdims=True)
 
@@ -57,20 +58,20 @@ class Recursive(Unstructured):
         covariance, variances = form @ np.swapaxes(form, -1, -2), []
         upstream = self._reduced_form([1.0] * len(slopes))[:, self.targets] > 0
         for v, reaching in enumerate(map(np.flatnonzero, upstream)):
-            source, target, own = (
+            source, target, inputs = (
                 self.sources[reaching],
                 self.targets[reaching],
                 [slopes[a] for a in reaching.tolist()],
             )
             onward, shared = form[..., v, target], covariance[..., v, source]
             gradient = dict(enumerate(np.moveaxis(2.0 * onward * shared, -1, 0)))
-            variance = compose(covariance[..., v, v], gradient, None, own)
-            if own and order == 2:
+            variance = compose(covariance[..., v, v], gradient, None, inputs)
+            if inputs and order == 2:
                 half = onward[..., :, None] * (
                     2.0 * form[..., source[:, None], target] * shared[..., None, :]
                     + covariance[..., source[:, None], source] * onward[..., None, :]
                 )
-                grads = [slope.grad for slope in own]
+                grads = [slope.grad for slope in inputs]
                 variance.products += (Product(1.0, grads, grads, half),)
             variances.append(variance)
         return variances
@@ -87,21 +88,21 @@ class Recursive(Unstructured):
         volume = total(0.5 * np.log(variance) for variance in variances)
         return joint + volume - total(self.radial.log_kernel(score**2, 1, *shape) for score in z)
 
-    def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Any]]:
+    def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Real]]:
         partials = partial_correlations(correlation_matrix(self, self.max_dim, params))
         return Unstructured(self.base, self.names).among(kept, *partials, *self._split(params)[1])
 
     def _regressions(self, correlation: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """Regress each variable on its parents. Return the entries of B, and the residual spreads."""
         spread, slopes = np.ones(correlation.shape[:2]), []
-        for v, own in enumerate(self.parents):
-            cross = correlation[:, own, v]
-            coefs = np.linalg.solve(correlation[:, own][:, :, own], cross[..., None])[..., 0]
+        for v, inputs in enumerate(self.parents):
+            cross = correlation[:, inputs, v]
+            coefs = np.linalg.solve(correlation[:, inputs][:, :, inputs], cross[..., None])[..., 0]
             spread[:, v] = np.sqrt(1.0 - (coefs * cross).sum(axis=1))
-            slopes += list((coefs * spread[:, own] / spread[:, v, None]).T)
+            slopes += list((coefs * spread[:, inputs] / spread[:, v, None]).T)
         return slopes, spread
 
-    def start(self, correlation: np.ndarray) -> list[Any]:
+    def start(self, correlation: np.ndarray) -> list[Floats]:
         return [*(slope[:, None] for slope in self._regressions(correlation)[0]), *self.radial.start]
 
     def implied_spread(self, correlation: np.ndarray) -> np.ndarray:
@@ -110,10 +111,15 @@ class Recursive(Unstructured):
         return spread * np.linalg.norm(self._reduced_form(slopes), axis=-1)
 
 
-def correlation_matrix(copula: Copula, dim: int, params: Sequence[Any]) -> np.ndarray:
+def radial_of(copula: Copula) -> Radial | None:
+    """Return the spherical distribution of a Gaussian or t copula, or None for any other."""
+    return copula.radial if isinstance(copula, Elliptical | Unstructured) else None
+
+
+def correlation_matrix(copula: Copula, dim: int, params: Sequence[Floats]) -> np.ndarray:
     """Return the correlation matrices of a copula, along the last two axes.
 
-    A copula without a matrix of its own gets the one whose elliptical copula has its Kendall's tau.
+    A copula without a matrix of its inputs gets the one whose elliptical copula has its Kendall's tau.
     """
     if isinstance(copula, Unstructured):
         factor = copula.factor(*params)

@@ -1,32 +1,36 @@
 """The effects and routes of a path model, with intervals by the delta method or by bootstrap."""
 
-from functools import partial
-from typing import Any
-
-import numpy as np
 import pandas as pd
 
-from copmodels.engine.newton import Status
+from copmodels.arguments import Names, as_list
 from copmodels.errors import InputError, choose
-from copmodels.inference.bootstrap import Scheme, percentile_ends, percentile_pvalues, refit_replicates
+from copmodels.fitted.uncertainty import Uncertainty
+from copmodels.inference.bootstrap import Replicates
 from copmodels.models.frames import ResultFrame
-from copmodels.models.path import routes as path_effects
 from copmodels.models.path.fit import PathFit
-from copmodels.models.path.prediction import as_list
-from copmodels.models.path.specification import Derived
-from copmodels.models.path.summary import effect_notes, effects_frame, route_notes
+from copmodels.models.path.routes import KINDS, find_routes, sources_of
+from copmodels.models.path.summary import effect_notes, interval_note, route_notes
 from copmodels.models.resampled import Bootstrap
-from copmodels.repetition import Repetition
 
 
 class Effects:
-    """The decomposition of each correlation, with uncertainty by `_derived`."""
+    """The decomposition of each correlation, with intervals."""
 
     _fit: PathFit
-    _method = "Intervals and p-values are by the delta method."
 
-    def _derived(self, function: Derived, index: pd.Index, alpha: float) -> pd.DataFrame:
-        return self._fit.delta_table(function, index, alpha)
+    @property
+    def _replicates(self) -> Replicates | None:
+        """The bootstrap that gives the intervals, unless the delta method does."""
+        return None
+
+    def _titled(self, table: pd.DataFrame, title: str, notes: list[str]) -> ResultFrame:
+        if self._replicates:
+            table = table.drop(columns="statistic")
+        return ResultFrame.of(table, title, [*notes, interval_note(self._replicates)])
+
+    @property
+    def _uncertainty(self) -> Uncertainty:
+        return self._replicates.uncertainty if self._replicates else self._fit.uncertainty
 
     def effects(self, response: str | None = None) -> ResultFrame:
         """Split each variable's correlation with a response into its parts.
@@ -45,7 +49,7 @@ class Effects:
             ``directed`` is direct plus mediated.
         """
         v = self._fit.spec.response(response)
-        frame = effects_frame(self._fit, v)
+        frame = self._fit.effects(v)
         return ResultFrame.of(frame, f"Effects on {self._fit.spec.responses[v]}", effect_notes(list(frame)))
 
     def effect_intervals(self, response: str | None = None, alpha: float = 0.05) -> ResultFrame:
@@ -61,15 +65,12 @@ class Effects:
         DataFrame
             Indexed by source and effect. An effect that the diagram fixes at zero has no p-value.
         """
-        spec, points = self._fit.spec, self.effects(response)
-        index = pd.MultiIndex.from_product([points.index, points.columns], names=["source", "effect"])
-        table = self._derived(
-            path_effects.effects_function(spec.structure, spec.response(response)), index, alpha
-        )
-        return ResultFrame.of(table, points.title, [*points.notes, self._method])
+        points = self.effects(response)
+        table = self._fit.effect_intervals(self._fit.spec.response(response), self._uncertainty, alpha)
+        return self._titled(table, points.title, list(points.notes))
 
     def paths(
-        self, response: str | None = None, source: str | None = None, kind: Any = None, alpha: float = 0.05
+        self, response: str | None = None, source: str | None = None, kind: Names = None, alpha: float = 0.05
     ) -> ResultFrame:
         """List the routes into a response. Those from one source add up to its total effect.
 
@@ -90,42 +91,27 @@ class Effects:
         """
         spec = self._fit.spec
         v, names = spec.response(response), spec.responses
-        sources = path_effects.sources_of(spec.structure, v)
+        sources = sources_of(spec.structure, v)
         if source is not None:
             if spec.variable(source) not in sources:
                 raise InputError(
                     f"{source!r} is no source of {names[v]!r}: it is that response, or follows it."
                 )
             sources = [spec.variable(source)]
-        asked = path_effects.KINDS if kind is None else as_list(kind)
-        kinds = [choose("kind of route", name, path_effects.KINDS) for name in asked]
-        routes = path_effects.find_routes(spec.structure, sources, v, kinds)
-        index = pd.Index([route.label(names) for route in routes], name="route")
-        table = self._derived(path_effects.routes_function(spec.structure, routes), index, alpha)
+        asked = KINDS if kind is None else as_list(kind)
+        kinds = [choose("kind of route", name, KINDS) for name in asked]
+        routes = find_routes(spec.structure, sources, v, kinds)
+        table = self._fit.route_intervals(routes, self._uncertainty, alpha)
         table.insert(0, "source", [names[route.back[0]] for route in routes])
         table.insert(1, "kind", [route.kind for route in routes])
-        return ResultFrame.of(
-            table, f"Routes to {names[v]}", [*route_notes(spec.structure, routes), self._method]
-        )
+        return self._titled(table, f"Routes to {names[v]}", route_notes(spec.structure, routes))
 
 
 class PathBootstrap(Effects, Bootstrap):
     """A bootstrap of a path model. Its `effect_intervals` and `paths` are by percentiles."""
 
-    def __init__(self, fit: PathFit, params: pd.Series, scheme: Scheme, repetition: Repetition) -> None:
-        spec, (coefs, status) = fit.spec, refit_replicates(fit, scheme, repetition)
-        kept = status <= Status.BOUNDARY
-        coefs[~kept] = fit.coefs
-        pulls = partial(fit.shown_pulls, scheme.units is not None)
-        super().__init__(params, spec.shown(coefs), status, scheme, pulls)
-        self._fit, self._correlations = fit, spec.correlations(coefs[kept])
-        self._method = (
-            f"Intervals and p-values are percentiles of {kept.sum()} {scheme.kind} bootstrap replicates."
-        )
+    _fit: PathFit
 
-    def _derived(self, function: Derived, index: pd.Index, alpha: float) -> pd.DataFrame:
-        estimate, draws = function(self._fit.correlation[None])[0], function(self._correlations)
-        lower, upper = percentile_ends(estimate, draws, alpha).reshape(-1, 2).T
-        pvalue = np.where(draws.any(axis=0), percentile_pvalues(draws), np.nan)
-        columns = {"estimate": estimate, "se": draws.std(axis=0, ddof=1), "pvalue": pvalue}
-        return pd.DataFrame(columns | {"lower": lower, "upper": upper}, index)
+    @property
+    def _replicates(self) -> Replicates:
+        return self

@@ -1,7 +1,8 @@
-"""A fitted path model: its estimate, errors by the delta method, and the test of the paths left out."""
+"""A fitted path model: its estimate, what follows from its correlations, and the test of its omissions."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,43 +11,55 @@ import pandas as pd
 from scipy import linalg
 
 from copmodels.copulas.unstructured import partial_correlations
-from copmodels.engine.covariance import Covariance, Equations
-from copmodels.engine.likelihood import Data
-from copmodels.engine.newton import Status
-from copmodels.engine.stages import Fitter, Settings
+from copmodels.engine.covariance import Robust
+from copmodels.engine.endings import Status
+from copmodels.engine.estimating import EstimatingEquations
+from copmodels.engine.estimators import Estimator
+from copmodels.engine.fitter import Fitter, Optimiser
+from copmodels.engine.likelihood import Snapshot
+from copmodels.engine.weights import Frequencies
 from copmodels.errors import DataError, UnsupportedError
-from copmodels.fitted.fit import Fit
+from copmodels.fitted.estimands import Estimand
+from copmodels.fitted.fit import Fit, Settings, default_covariance
+from copmodels.fitted.keys import CoefficientKey
 from copmodels.fitted.notices import notices
 from copmodels.fitted.specification import Specification
+from copmodels.fitted.uncertainty import Interval, Uncertainty
 from copmodels.inference.hypotheses import TestResult
-from copmodels.inference.nested import chi2_weights, weighted_chi2_sf
-from copmodels.models.path.estimators import PathFitter, is_least_squares
-from copmodels.models.path.specification import Derived, PathSpecification, refuse_singular
-from copmodels.predict.marginal_effects import estimate_table
+from copmodels.inference.nested import chi2_weights, ratio_pvalue
+from copmodels.models.path.estimators import is_gaussian, path_estimator, score_moments
+from copmodels.models.path.routes import Route, effect_names, effects_function, routes_function, sources_of
+from copmodels.models.path.specification import PathSpecification, refuse_singular
+from copmodels.models.path.structure import Derived
 
 # The spread of the scores is an average over rows. Past twice this many, this many estimate it.
 SCORE_ROWS = 50_000
+# A ranked variable with one value in more than this share of at least so many rows is warned of.
+MOST_TIED, LEAST_ROWS = 1 / 3, 20
 
 
 class JointFit(Fit):
     """A fit of a specification without covariates."""
 
-    @cached_property
-    def standard_cov(self) -> np.ndarray:
-        data, likelihood = self.spec.data, self.spec.likelihood
-        if data.nobs <= 2 * SCORE_ROWS or data.weights is not None:
-            return self.equations.covariance(self.choice)
-        # Spreading the rows evenly over one variable makes the choice independent of their order.
-        step = data.nobs // SCORE_ROWS
-        rows = np.argsort(data.responses[0].values[0])[step // 2 :: step]
-        some = replace(data.on_rows(rows), weights=np.full((1, len(rows)), data.nobs / len(rows)))
-        return Equations(likelihood.on_rows(rows), some, self.estimate, self.settings.estimator).covariance(
-            self.choice
-        )
+    @classmethod
+    def estimator_for(cls, spec: Specification, tag: str) -> Estimator:
+        return path_estimator(spec.likelihood)
 
-    def refit(self, data: Data, frame: pd.DataFrame | None = None, start: np.ndarray | None = None) -> Fitter:
-        plain = super().refit(data, frame, start)
-        return PathFitter(plain.likelihood, data, plain.settings, plain.estimate.coefs)
+    def _covariance_matrix(self) -> np.ndarray:
+        data, likelihood = self.spec.data, self.spec.likelihood
+        needs_no_scores = self.covariance.assumes_model and self.estimator.is_maximum(likelihood)
+        if needs_no_scores or data.nobs <= 2 * SCORE_ROWS or data.weights is not None:
+            return super()._covariance_matrix()
+        rows, weights = (
+            likelihood.representative_rows(data, SCORE_ROWS),
+            np.full(SCORE_ROWS, data.nobs / SCORE_ROWS),
+        )
+        some = Snapshot(
+            likelihood.on_rows(rows), replace(data.on_rows(rows), weights=weights[None]), self.at.coefs
+        )
+        hessians = self.estimate.hessians
+        equations = EstimatingEquations(some, self.estimator, Frequencies(weights), self.smoothing, hessians)
+        return self.covariance.matrix(equations, self.flags > 0)
 
 
 class PathFit(JointFit):
@@ -57,33 +70,32 @@ class PathFit(JointFit):
     @classmethod
     def estimated(cls, spec: PathSpecification, robust: bool = False, maxiter: int = 100) -> PathFit:
         """Fit in two stages or, where that is least squares, by full maximum likelihood."""
-        exact = is_least_squares(spec.likelihood)
-        settings = Settings("fml" if exact else "ifm", maxiter=maxiter)
-        fitter = PathFitter(spec.likelihood, spec.data, settings)
-        if exact:
-            fitter.run()
-        else:
-            for j, name in enumerate(spec.responses):
-                fitter.margin(j)
-                if fitter.estimate.status[0] == Status.INVALID:
-                    raise DataError(
-                        f"The likelihood of {name!r} under the {spec.margins[j].name} margin is not finite. "
-                        "Use another margin, such as 'empirical'."
-                    )
-            refuse_singular(
-                fitter.score_moments[1][0],
-                spec.responses,
-                "are collinear in their ranks or scores, as a variable is with a monotone function of it",
-            )
-            fitter.copula()
-        return cls(
-            spec, fitter.estimate, settings, Covariance.default(robust or spec.needs_sandwich, spec.sampled)
-        )
+        covariance = Robust() if robust else default_covariance(spec)
+        settings = Settings(path_estimator(spec.likelihood), covariance, Optimiser(maxiter=maxiter))
+        fitter = Fitter(spec.likelihood, spec.data, settings.optimiser)
+        *margins, last = settings.estimator.stages(spec.likelihood)
+        for name, margin, stage in zip(spec.responses, spec.margins, margins):
+            stage.run(fitter)
+            if fitter.estimate.status[0] == Status.INVALID:
+                raise DataError(
+                    f"The likelihood of {name!r} under the {margin.name} margin is not finite.",
+                    "Use another margin, such as 'empirical'.",
+                )
+        # A Gaussian copula's stage finds collinear scores by itself, and marks the fit as invalid.
+        if not is_gaussian(spec.likelihood):
+            _refuse_collinear_scores(spec, fitter.at)
+        last.run(fitter)
+        if fitter.estimate.status[0] == Status.INVALID:
+            _refuse_collinear_scores(spec, fitter.at)
+        return cls(spec, fitter.estimate, settings)
 
     @property
-    def coefs(self) -> np.ndarray:
-        """The engine's coefficients."""
-        return self.estimate.coefs[0]
+    def keys(self) -> list[CoefficientKey]:
+        return self.spec.reported_keys
+
+    @cached_property
+    def coefficients(self) -> Estimand:
+        return self.spec.estimand(self.spec.reported)
 
     @cached_property
     def correlation(self) -> np.ndarray:
@@ -91,59 +103,88 @@ class PathFit(JointFit):
         return self.spec.correlations(self.estimate.coefs)[0]
 
     @cached_property
-    def shown_slopes(self) -> np.ndarray:
-        """The derivatives of the parameters that users see by the engine's free coefficients."""
-        return self.spec.slopes(self.spec.shown, self.coefs)
+    def least_squares(self) -> PathFit:
+        """The fit of the same diagram and rows with normal margins and a Gaussian copula."""
+        return PathFit.estimated(self.spec.normal())
 
     @property
-    def free_cov(self) -> np.ndarray:
-        """The covariance of the engine's free coefficients."""
-        return self.cov[np.ix_(self.spec.free, self.spec.free)]
+    def explained(self) -> pd.Series:
+        """Each response's R², on the scale of the copula's scores."""
+        structure = self.spec.structure
+        residual = np.diag(structure.decompose(self.correlation[None])[1][0])[structure.responses]
+        return pd.Series(1.0 - residual, [structure.names[v] for v in structure.responses], name="rsquared")
 
-    def shown_pulls(self, by_row: bool) -> np.ndarray:
-        """Return `resampling_pulls` on the parameters that users see."""
-        return self.resampling_pulls(by_row)[:, self.spec.free] @ self.shown_slopes.T
+    def _derived(self, function: Derived, uncertainty: Uncertainty, alpha: float) -> Interval:
+        return uncertainty.interval(
+            self.spec.estimand(lambda coefs: function(self.spec.correlations(coefs))), alpha
+        )
 
-    def delta_table(self, function: Derived, index: pd.Index, alpha: float) -> pd.DataFrame:
-        """Return functions of the correlation matrix, with tests and intervals by the delta method."""
-        slopes = self.spec.slopes(lambda coefs: function(self.spec.correlations(coefs)), self.coefs)
-        variance = np.maximum(((slopes @ self.free_cov) * slopes).sum(axis=1), 0.0)
-        return estimate_table(function(self.correlation[None])[0], np.sqrt(variance), index, alpha)
+    def path_frame(self, alpha: float) -> pd.DataFrame:
+        """Return each path and correlation with its error, test and interval, under any copula."""
+        structure = self.spec.structure
+        return self._derived(structure.coefficients, self.uncertainty, alpha).frame(
+            [key.name for key in structure.keys]
+        )
 
-    def notices(self) -> list[str]:
-        """Return the warnings that head a summary or a report."""
+    def effects(self, response: int) -> pd.DataFrame:
+        """Return the effects on a response, with a row for each source."""
+        structure = self.spec.structure
+        sources = [structure.names[v] for v in sources_of(structure, response)]
+        values = effects_function(structure, response)(self.correlation[None]).reshape(len(sources), -1)
+        return pd.DataFrame(values, sources, effect_names(structure, response))
+
+    def effect_intervals(self, response: int, uncertainty: Uncertainty, alpha: float) -> pd.DataFrame:
+        """Return a row for each entry of `effects`, with its error, test and interval."""
+        points = self.effects(response)
+        index = pd.MultiIndex.from_product([points.index, points.columns], names=["source", "effect"])
+        return self._derived(effects_function(self.spec.structure, response), uncertainty, alpha).frame(index)
+
+    def route_intervals(
+        self, routes: Sequence[Route], uncertainty: Uncertainty, alpha: float
+    ) -> pd.DataFrame:
+        """Return a row for each route, with its product's error, test and interval."""
+        index = pd.Index([route.label(self.spec.responses) for route in routes], name="route")
+        return self._derived(routes_function(self.spec.structure, routes), uncertainty, alpha).frame(index)
+
+    @cached_property
+    def warnings(self) -> list[str]:
         spec, found = self.spec, notices(self)
-        for name, margin, y in zip(spec.responses, spec.margins, spec.data.responses):
+        for component in spec.likelihood.ranked:
+            y = component.values(spec.data)
             # A value that over a third of the rows share is one of these two quantiles.
-            levels = np.quantile(y.values, [1 / 3, 2 / 3], method="nearest")
-            share = max(spec.data.average(y.values == level).item() for level in levels)
-            if share > 1 / 3 and spec.count >= 20 and margin.ranked:
+            levels = np.quantile(y, [MOST_TIED, 1 - MOST_TIED], method="nearest")
+            share = max(spec.data.average(y == level).item() for level in levels)
+            if share > MOST_TIED and spec.count >= LEAST_ROWS:
                 found.append(
-                    f"{name} has one value in {share:.0%} of the rows. Ranks treat it as continuous, and so "
-                    "many ties bias its paths."
+                    f"{spec.responses[component.position]} has one value in {share:.0%} of the rows. Ranks "
+                    "treat it as continuous, and so many ties bias its paths."
                 )
         return found
 
 
+def _refuse_collinear_scores(spec: PathSpecification, at: Snapshot) -> None:
+    problem = "are collinear in their ranks or scores, as a variable is with a monotone function of it"
+    refuse_singular(score_moments(at)[1][0], spec.responses, problem)
+
+
 def saturated_test(fit: PathFit) -> TestResult:
     """Test a path model against the one that joins every pair, by the ratio of likelihoods."""
-    spec = fit.spec
-    if not spec.structure.restrictions:
+    spec, restrictions = fit.spec, fit.spec.structure.restrictions
+    if not restrictions:
         raise UnsupportedError("The model joins every pair of variables, so it is saturated already.")
-    whole = Specification(spec.sample, spec.margins, spec.chosen)
-    estimate = PathFitter(whole.likelihood, whole.data, replace(fit.settings, maxiter=100)).run()
-    full = JointFit(whole, estimate, fit.settings, fit.choice)
-    # In the saturated model's coefficients, the restrictions are the directions in which the fit cannot move.
-    slopes = spec.slopes(
-        lambda coefs: np.arctanh(partial_correlations(spec.correlations(coefs))).T, fit.coefs
+    full = JointFit.of(
+        Specification(spec.sample, spec.margins, spec.chosen), replace(fit.settings, optimiser=Optimiser())
     )
-    directions = linalg.svd(slopes[:, : len(spec.structure.labels)])[0][:, -spec.structure.restrictions :]
-    pairs = slice(first := whole.likelihood.blocks[-1].start, first + len(slopes))
-    actual, naive = full.standard_cov[pairs, pairs], full.equations.naive[pairs, pairs]
-    weights = chi2_weights(directions.T, actual, naive)
+    # In the saturated model's coefficients, the restrictions are the directions in which the fit cannot move.
+    partials = spec.estimand(lambda coefs: np.arctanh(partial_correlations(spec.correlations(coefs))).T)
+    slopes = partials.tangent(fit.coefs).slopes
+    directions = linalg.svd(slopes[:, : len(spec.structure.keys)])[0][:, -restrictions:]
+    pairs = slice(first := full.spec.likelihood.dependence.block.start, first + len(slopes))
+    weights = chi2_weights(directions.T, full.cov[pairs, pairs], full.equations.naive[pairs, pairs])
     statistic = max(2 * (full.llf - fit.llf), 0.0)
-    law = "chi-square"
-    if not np.allclose(weights, 1, atol=1e-6):
-        law = "weighted chi-square" + ", which allows for the ranks" * spec.is_ranked
-    name = "Likelihood-ratio test against the saturated model"
-    return TestResult(name, statistic, weighted_chi2_sf(statistic, weights), len(weights), law)
+    pvalue, law = ratio_pvalue(statistic, weights)
+    if spec.likelihood.ranked:
+        law += ", which allows for the ranks"
+    return TestResult(
+        "Likelihood-ratio test against the saturated model", statistic, pvalue, len(weights), law
+    )

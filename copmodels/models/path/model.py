@@ -2,44 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, Self
-
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from copmodels import copulas
-from copmodels import margins as margin_families
-from copmodels.arguments import checked_count
-from copmodels.engine.covariance import Covariance
-from copmodels.engine.stages import Settings
+from copmodels.arguments import Names, checked_count
 from copmodels.errors import FormulaError, InputError, choose
-from copmodels.fitted.families import families_state, find_name, one_each, restore_families
+from copmodels.fitted.families import (
+    CopulaLike,
+    Families,
+    MarginLike,
+    OneEach,
+    families_state,
+)
+from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
-from copmodels.formula import Environment, Sample, parse_formula
+from copmodels.formula import Sample, parse_formula
 from copmodels.formula.grammar import GeneratedText
-from copmodels.models.base import Model, read_sample
-from copmodels.models.path import prediction as path_prediction
-from copmodels.models.path.estimators import PathFitter
+from copmodels.formula.source import DataLike
+from copmodels.formula.state import State
+from copmodels.models.base import Arrays, ByRow, Designs, Model, Subset, read_sample
+from copmodels.models.path import prediction
 from copmodels.models.path.fit import PathFit
 from copmodels.models.path.results import PathResults
-from copmodels.models.path.specification import PathSpecification
-from copmodels.models.path.structure import Structure
-
-
-def _specify(sample: Sample, margins: Any, copula: Any) -> PathSpecification:
-    """Return the path model of the equations of a sample's responses."""
-    text = GeneratedText(
-        " | ".join(f"{response.code} ~ {response.rhs}" for response in sample.formula.responses)
-    )
-    diagram = parse_formula(text, (), ())
-    structure = Structure(diagram)
-    names = [structure.names[v] for v in structure.written]
-    if isinstance(margins, Mapping):
-        margins = {names[find_name(key, names, "variable")]: value for key, value in margins.items()}
-    chosen = one_each(margins, names, "margins", "empirical")
-    in_order = [margin_families.get(chosen[i]) for i in np.argsort(structure.written)]
-    return PathSpecification(sample, diagram, in_order, copulas.get(copula))
+from copmodels.models.path.specification import PathSpecification, specify
 
 
 class PathModel(Model):
@@ -65,41 +51,35 @@ class PathModel(Model):
 
     def __init__(
         self,
-        endog: Any,
-        exog: Any = None,
-        margins: Any = "empirical",
-        copula: Any = "gaussian",
+        endog: Arrays,
+        exog: Designs = None,
+        margins: OneEach[MarginLike] = "empirical",
+        copula: CopulaLike = "gaussian",
         *,
-        freq_weights: Any = None,
-        sample_weights: Any = None,
-        subset: Any = None,
+        freq_weights: ByRow = None,
+        sample_weights: ByRow = None,
+        subset: Subset = None,
         missing: str = "drop",
     ) -> None:
-        extras = {"freq_weights": freq_weights, "sample_weights": sample_weights}
+        weights = {"freq_weights": freq_weights, "sample_weights": sample_weights}
         sample = read_sample(
-            endog, exog, None, margins, copula, subset=subset, missing=missing, extras=extras
+            endog, exog, margins=margins, copulas=copula, subset=subset, missing=missing, weights=weights
         )
-        for label in sample.formula.parts:
+        if parts := list(sample.formula.parts):
             raise FormulaError(
-                f"The part {label!r} has no place in a path model, whose margins and copula are the same in "
-                "every row. Remove it, or use cm.copreg."
+                f"The part {parts[0]!r} has no place in a path model, whose margins and copula are the same "
+                "in every row. Remove it, or use cm.copreg."
             )
-        self._adopt(_specify(sample, margins, copula))
+        super().__init__(specify(sample, margins, copula))
 
-    def _adopt(self, spec: PathSpecification) -> None:
-        super().__init__(spec)
-        self.formula, self.copula = spec.diagram.text, spec.chosen
-
-    @classmethod
-    def of(cls, spec: Any) -> Self:
-        model = cls.__new__(cls)
-        model._adopt(spec)
-        return model
+    def _adopt(self, spec: Specification) -> None:
+        super()._adopt(spec)
+        self.formula, self.copula = self.spec.diagram.text, self.spec.chosen
 
     def _names(self) -> list[str]:
-        return list(self.spec.labels)
+        return [key.name for key in self.spec.reported_keys]
 
-    def fit(self, cov_type: str = "nonrobust", maxiter: int = 100, disp: Any = None) -> PathResults:
+    def fit(self, cov_type: str = "nonrobust", maxiter: int = 100, disp: object = None) -> PathResults:
         """Fit each margin and then the copula. Normal margins with a Gaussian copula have a closed form.
 
         Parameters
@@ -122,69 +102,57 @@ class PathModel(Model):
 
     def predict(
         self,
-        params: Any,
-        exog: Any = None,
+        params: ArrayLike,
+        exog: DataLike | None = None,
         which: str | None = None,
         q: float | None = None,
-        given: Any = None,
-        response: Any = None,
+        given: Names = None,
+        response: Names = None,
     ) -> pd.DataFrame:
         """Return the predictions of `PathResults.predict` at any parameters."""
         spec, coefs = self.spec, self.spec.coefs_of(params)
         if np.isnan(coefs).any():
             raise InputError("These parameters are outside the model: they imply no valid distribution.")
-        estimate = PathFitter(spec.likelihood, spec.data, Settings(), coefs).estimate
-        fit = PathFit(spec, estimate, Settings(), Covariance())
-        return path_prediction.predict(fit, exog, which, q, given, response)
+        return prediction.predict(spec, FittedModel(spec, coefs), exog, which, q, given, response)
 
-    def loglike(self, params: Any) -> float:
+    def loglike(self, params: ArrayLike) -> float:
         coefs = self.spec.coefs_of(params)
         return -np.inf if np.isnan(coefs).any() else super().loglike(coefs)
 
-    def loglikeobs(self, params: Any) -> np.ndarray:
+    def loglikeobs(self, params: ArrayLike) -> np.ndarray:
         return super().loglikeobs(self.spec.coefs_of(params))
 
-    def _chain(self, params: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _chain(self, params: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Return the engine's coefficients, and the derivatives of the free ones by the parameters."""
         coefs = self.spec.coefs_of(params)
-        return coefs, np.linalg.inv(self.spec.slopes(self.spec.shown, coefs))
+        return coefs, np.linalg.inv(self.spec.estimand(self.spec.reported).tangent(coefs).slopes)
 
-    def score(self, params: Any) -> np.ndarray:
+    def score(self, params: ArrayLike) -> np.ndarray:
         coefs, slopes = self._chain(params)
         return super().score(coefs)[self.spec.free] @ slopes
 
-    def score_obs(self, params: Any) -> np.ndarray:
+    def score_obs(self, params: ArrayLike) -> np.ndarray:
         coefs, slopes = self._chain(params)
         return super().score_obs(coefs)[:, self.spec.free] @ slopes
 
-    def hessian(self, params: Any) -> np.ndarray:
+    def hessian(self, params: ArrayLike) -> np.ndarray:
         spec, (coefs, slopes), score = self.spec, self._chain(params), self.score(params)
         # Away from a maximum, the curvature of the map between the two sets of parameters counts too.
-        bend = spec.slopes(
-            lambda batch: np.array([score @ spec.slopes(spec.shown, at, 1e-4) for at in batch]), coefs, 1e-4
+        reported = spec.estimand(spec.reported, 1e-4)
+        along = spec.estimand(
+            lambda batch: np.array([score @ reported.tangent(at).slopes for at in batch]), 1e-4
         )
+        bend = along.tangent(coefs).slopes
         inner = super().hessian(coefs)[np.ix_(spec.free, spec.free)] - 0.5 * (bend + bend.T)
         return slopes.T @ inner @ slopes
 
-    def to_state(self) -> dict[str, Any]:
+    def to_state(self) -> dict[str, object]:
         spec = self.spec
-        return {"sample": spec.sample.to_state(), "diagram": spec.diagram.text} | families_state(
-            spec.margins, spec.chosen
-        )
+        return super().to_state() | {"diagram": spec.diagram.text} | families_state(spec.margins, spec.chosen)
 
     @classmethod
-    def from_state(
-        cls, state: Mapping[str, Any], environment: Environment | None = None, families: Any = None
-    ) -> Self:
-        sample = Sample.from_state(state["sample"], environment)
-        diagram = parse_formula(GeneratedText(state["diagram"]), (), ())
-        return cls.of(PathSpecification(sample, diagram, *(families or restore_families(state))))
+    def _specification(cls, sample: Sample, families: Families, state: State) -> Specification:
+        return PathSpecification(sample, parse_formula(GeneratedText(state["diagram"]), (), ()), *families)
 
 
-PathResults.model_class = PathModel
-
-
-def path_model_of(spec: Specification, margins: Any = "empirical", copula: Any = "gaussian") -> PathResults:
-    """Fit the path model of a regression's responses and their regressors, on its rows and weights."""
-    model = PathModel.of(_specify(spec.sample, margins, copula))
-    return PathResults(model, PathFit.estimated(model.spec))._warned()
+PathResults._model_class = PathModel

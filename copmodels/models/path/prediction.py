@@ -1,39 +1,41 @@
 """Predictions and residuals of a path model, as labelled tables."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from copmodels.arguments import checked_level
-from copmodels.errors import InputError, choose
-from copmodels.inference.diagnostics import SCALES
-from copmodels.models.path.conditioning import regression
+from copmodels.arguments import Names, as_list
+from copmodels.errors import InputError
+from copmodels.fitted.model import FittedModel
+from copmodels.formula import DataLike
+from copmodels.models.path.conditional import Regression
 from copmodels.models.path.fit import PathFit
+from copmodels.models.path.specification import PathSpecification
+from copmodels.predict.prediction import SUMMARIES, Request
+from copmodels.predict.residuals import Compared, residual_frame
 
 
-def values_of(fit: PathFit, variables: Sequence[int], new: Any = None) -> dict[int, np.ndarray]:
+def values_of(
+    spec: PathSpecification, variables: Sequence[int], new: DataLike | None = None
+) -> dict[int, np.ndarray]:
     """Return some variables on new rows, with NaN where they are missing, or on the rows of the fit."""
-    sample = fit.spec.sample
+    sample = spec.sample
     return {j: (sample.outcomes[j] if new is None else sample.outcome(j, new)).values for j in variables}
 
 
-def as_list(names: Any) -> list[Any]:
-    """Return one name, or several, as a list."""
-    return list(names) if pd.api.types.is_list_like(names) else [names]
-
-
 def predict(
-    fit: PathFit, new: Any, which: str | None, q: float | None, given: Any, response: Any
+    spec: PathSpecification,
+    model: FittedModel,
+    new: DataLike | None,
+    which: str | None,
+    q: float | None,
+    given: Names,
+    response: Names,
 ) -> pd.DataFrame:
     """Return a summary of each response's distribution, given its regressors or the variables in `given`."""
-    spec = fit.spec
-    default = "mean" if q is None else "quantile"
-    which = choose("value of which", which or default, ("mean", "variance", "quantile", "median"))
-    if q is not None and which != "quantile":
-        raise InputError(f"q is the level of a quantile, so it does not go with which={which!r}.")
-    level = 0.5 if q is None else checked_level(q)
+    request = Request.read(which, q, SUMMARIES)
     if given is not None and (isinstance(given, dict) or not as_list(given)):
         raise InputError("given lists the variables to predict from. Their values belong in the new rows.")
     known = [] if given is None else list(dict.fromkeys(map(spec.variable, as_list(given))))
@@ -43,23 +45,18 @@ def predict(
     index = spec.index if new is None else spec.sample.clean(new, []).index
     columns = np.full((len(wanted), len(index)), np.nan)
     for column, v in zip(columns, wanted):
-        values = values_of(fit, known or spec.structure.parents[v], new)
+        values = values_of(spec, known or spec.structure.parents[v], new)
         if (complete := ~np.isnan(list(values.values())).any(axis=0)).any():
-            law = regression(fit, v, {j: x[complete] for j, x in values.items()})
-            column[complete] = getattr(law, which)() if which in ("mean", "variance") else law.quantile(level)
+            column[complete] = request.of(Regression(model, v, {j: x[complete] for j, x in values.items()}))
     return pd.DataFrame(columns.T, index, [spec.responses[v] for v in wanted])
 
 
 def residuals(fit: PathFit, kind: str) -> pd.DataFrame:
     """Return the residuals of each response, given its regressors."""
-    spec, columns = fit.spec, {}
-    kind = choose("kind of residual", kind, [*SCALES, "pearson", "response"])
-    for v, y in values_of(fit, spec.structure.responses).items():
-        law = regression(fit, v, values_of(fit, spec.structure.parents[v]))
-        if kind in SCALES:
-            columns[spec.responses[v]] = SCALES[kind](law.log_odds(y))
-        else:
-            columns[spec.responses[v]] = (y - law.mean()) / (
-                np.sqrt(law.variance()) if kind == "pearson" else 1
-            )
-    return pd.DataFrame(columns, spec.index)
+    spec, responses = fit.spec, {}
+    for v, y in values_of(spec, spec.structure.responses).items():
+        fitted = Regression(fit, v, values_of(spec, spec.structure.parents[v]))
+        responses[spec.responses[v]] = Compared(
+            y, partial(fitted.log_odds, y), partial(Request.of, conditional=fitted)
+        )
+    return residual_frame(responses, kind, spec.index)

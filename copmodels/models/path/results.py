@@ -4,32 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
-from copmodels.formula import Environment
-from copmodels.inference.bootstrap import Scheme
+from copmodels.arguments import Names, Seed
+from copmodels.fitted.migration import fit_of_format_1
+from copmodels.formula.source import DataLike
+from copmodels.formula.state import State
+from copmodels.inference.findings import Effort
 from copmodels.inference.hypotheses import TestResult
-from copmodels.models.base import Model
+from copmodels.inference.schemes import read_scheme
+from copmodels.models.base import ByRow, Model
 from copmodels.models.frames import ResultFrame
-from copmodels.models.path import prediction as path_prediction
-from copmodels.models.path import summary as path_summary
-from copmodels.models.path import validation as path_validation
+from copmodels.models.path import prediction, validation
 from copmodels.models.path.effects import Effects, PathBootstrap
+from copmodels.models.path.findings import PathFindings
 from copmodels.models.path.fit import PathFit, saturated_test
+from copmodels.models.path.summary import path_column, path_diagram, path_summary
 from copmodels.models.results import Results
 from copmodels.repetition import Repetition
+from copmodels.reporting.comparison import ModelColumn
 from copmodels.reporting.document import Summary
 from copmodels.reporting.labels import Labels
+from copmodels.reporting.options import Options
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from copmodels.reporting.chapter import Chapter
 
-class PathResults(Effects, Results):  # type: ignore[misc]
+
+class PathResults(Effects, Results[PathFit], tag="path"):
     """The results of `PathModel.fit`.
 
     Attributes
@@ -47,27 +54,36 @@ class PathResults(Effects, Results):  # type: ignore[misc]
         Whether a path or a correlation joins every pair of variables.
     """
 
-    _fit: PathFit  # type: ignore[assignment]
-
     def __init__(self, model: Model, fit: PathFit) -> None:
         super().__init__(model, fit)
-        spec = fit.spec
-        self._terms, self.warnings = spec.terms, fit.notices()
-        self.correlations = pd.DataFrame(fit.correlation, spec.responses, spec.responses, copy=True)
-        self.rsquared, self.is_saturated = path_summary.explained(fit), not spec.structure.restrictions
+        self._describe_search(fit)
+        self.correlations = pd.DataFrame(fit.correlation, fit.spec.responses, fit.spec.responses, copy=True)
+        self.rsquared, self.is_saturated = fit.explained, not fit.spec.structure.restrictions
 
-    def _shown(self, fit: Any) -> tuple[np.ndarray, np.ndarray]:
-        covariance = fit.shown_slopes @ fit.free_cov @ fit.shown_slopes.T
-        return fit.spec.shown(fit.estimate.coefs)[0], 0.5 * (covariance + covariance.T)
+    @classmethod
+    def _restored(cls, model: Model, state: State) -> PathFit:
+        return PathFit.from_state(model.spec, state)
+
+    @classmethod
+    def _migrated(cls, model: Model, state: State) -> PathFit:
+        return fit_of_format_1(PathFit, model.spec, state["fit"])
 
     @cached_property
     def least_squares(self) -> PathResults:
         """The classical path analysis of the same diagram and rows: normal margins and a Gaussian copula."""
-        spec = path_validation.normal_specification(self._fit.spec)
-        return type(self)(self.model.of(spec), PathFit.estimated(spec))
+        fit = self._fit.least_squares
+        return type(self)(self.model.of(fit.spec), fit)
 
     def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
-        return path_summary.path_summary(self, self._fit, self.least_squares._fit, alpha, title)
+        return path_summary(PathFindings(self._fit, Effort(alpha, reps=0)), title)
+
+    def _column(self) -> ModelColumn:
+        return path_column(self._fit)
+
+    def _chapter(self, options: Options) -> Chapter:
+        from copmodels.models.path.chapter import PathChapter
+
+        return PathChapter(PathFindings(self._fit, options.effort), options)
 
     def saturated_test(self) -> TestResult:
         """Test the paths that the model leaves out, against the model that joins every pair.
@@ -88,15 +104,15 @@ class PathResults(Effects, Results):  # type: ignore[misc]
             ``skewness``, excess ``kurtosis``, the Kolmogorov-Smirnov distance ``ks`` with the p-value of
             Lilliefors, which allows for the estimated mean and spread, and the Jarque-Bera test ``jb``.
         """
-        return ResultFrame.of(path_validation.normality(self._fit.spec), "Normality of each variable")
+        return ResultFrame.of(validation.normality(self._fit.spec), "Normality of each variable")
 
     def predict(
         self,
-        new: Any = None,
+        new: DataLike | None = None,
         which: str | None = None,
         q: float | None = None,
-        given: Any = None,
-        response: Any = None,
+        given: Names = None,
+        response: Names = None,
     ) -> pd.DataFrame:
         """Predict each response from its regressors, on the scale of the data.
 
@@ -119,7 +135,7 @@ class PathResults(Effects, Results):  # type: ignore[misc]
         DataFrame
             A column for each response.
         """
-        return path_prediction.predict(self._fit, new, which, q, given, response)
+        return prediction.predict(self._fit.spec, self._fit, new, which, q, given, response)
 
     @property
     def fittedvalues(self) -> pd.DataFrame:
@@ -134,16 +150,16 @@ class PathResults(Effects, Results):  # type: ignore[misc]
         kind : {"quantile", "cox_snell", "pit", "pearson", "response"}
             If the model holds, the first three are standard normal, standard exponential and uniform.
         """
-        return path_prediction.residuals(self._fit, kind)
+        return prediction.residuals(self._fit, kind)
 
     def bootstrap(
         self,
         reps: int = 999,
         kind: str | None = None,
         *,
-        groups: Any = None,
+        groups: ByRow = None,
         block_length: int | None = None,
-        rng: Any = None,
+        rng: Seed = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> PathBootstrap:
@@ -167,17 +183,17 @@ class PathResults(Effects, Results):  # type: ignore[misc]
         """
         if kind is None and groups is None and block_length is None:
             kind = "pairs"
-        scheme = Scheme.chosen(self._fit, kind, groups, block_length)
-        return PathBootstrap(self._fit, self.params, scheme, Repetition(reps, rng, n_jobs, progress))
+        scheme = read_scheme(self._fit, kind, groups, block_length)
+        return PathBootstrap(self._fit, scheme, Repetition(reps, rng, n_jobs, progress))
 
     def cross_validate(
         self,
         k: int = 5,
         response: str | None = None,
         *,
-        folds: Any = None,
+        folds: ByRow = None,
         reps: int = 1,
-        rng: Any = None,
+        rng: Seed = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> ResultFrame:
@@ -205,7 +221,7 @@ class PathResults(Effects, Results):  # type: ignore[misc]
         """
         fit, repetition = self._fit, Repetition(reps, rng, n_jobs, progress)
         v = fit.spec.response(response)
-        table = path_validation.cross_validate(fit, v, k, folds, repetition)
+        table = validation.cross_validate(fit, v, k, folds, repetition)
         return ResultFrame.of(table, f"Cross-validation of {fit.spec.responses[v]}")
 
     def plot_diagram(
@@ -232,15 +248,8 @@ class PathResults(Effects, Results):  # type: ignore[misc]
         -------
         Figure
         """
-        return path_summary.path_diagram(self._fit, ax, alpha=alpha, digits=digits, rename=Labels(labels))
+        return path_diagram(self._fit, ax, alpha=alpha, digits=digits, rename=Labels(labels))
 
     def remove_data(self) -> None:
         super().remove_data()
         self.__dict__.pop("least_squares", None)
-
-    @classmethod
-    def from_state(
-        cls, state: Mapping[str, Any], environment: Environment | None = None, families: Any = None
-    ) -> Self:
-        model = cls.model_class.from_state(state["model"], environment, families)
-        return cls(model, PathFit.from_state(model.spec, state["fit"]))  # type: ignore[arg-type]

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from copmodels.errors import UnsupportedError
-from copmodels.models.path.specification import Derived
-from copmodels.models.path.structure import Structure
+from copmodels.models.path.structure import Derived, Structure
 
 EFFECTS = ("direct", "mediated", "correlated", "indirect", "total")
 KINDS = EFFECTS[:3]
@@ -22,7 +21,8 @@ def sources_of(structure: Structure, response: int) -> list[int]:
 
 def effect_names(structure: Structure, response: int) -> list[str]:
     """Return `EFFECTS` and, if the response has a mediator, ``directed``: direct plus mediated."""
-    return [*EFFECTS, *["directed"] * any(structure.parents[v] for v in structure.parents[response])]
+    has_mediator = any(structure.parents[v] for v in structure.parents[response])
+    return [*EFFECTS, "directed"] if has_mediator else list(EFFECTS)
 
 
 def _has_back_route(structure: Structure, source: int, response: int) -> bool:
@@ -80,7 +80,9 @@ class Route(NamedTuple):
 
 def _walk(structure: Structure, source: int, response: int, directed: bool) -> Iterator[Route]:
     """Yield the routes between two variables that pass through no variable twice."""
-    children = [[v for v, own in enumerate(structure.parents) if u in own] for u in range(structure.size)]
+    children = [
+        [v for v, parents in enumerate(structure.parents) if u in parents] for u in range(structure.size)
+    ]
     mates, reach = {v: block for block in structure.blocks for v in block}, structure.reach()
 
     def descend(forth: tuple[int, ...], leads: set[int]) -> Iterator[tuple[int, ...]]:

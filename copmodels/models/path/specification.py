@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 
-from copmodels.copulas import Copula
+from copmodels import copulas
+from copmodels import margins as margin_families
+from copmodels.copulas import Copula, Gaussian
 from copmodels.copulas.base import MAX_DIM
+from copmodels.copulas.elliptical import Elliptical
+from copmodels.engine.predictor import units_of
 from copmodels.errors import DataError, FormulaError, InputError, UnsupportedError
-from copmodels.fitted.families import find_name
+from copmodels.fitted.coordinates import in_order
+from copmodels.fitted.equations import Equation
+from copmodels.fitted.estimands import Batched, Differenced, Estimand
+from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, find_name, one_each
+from copmodels.fitted.keys import CoefficientKey, Kind, Role, distinct
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Formula, Outcome, Sample, parse_formula
 from copmodels.formula.grammar import GeneratedText
-from copmodels.margins import Margin
+from copmodels.margins import Margin, Normal
 from copmodels.models.path.copula import Recursive, correlation_matrix
 from copmodels.models.path.estimators import SINGULAR, moments
 from copmodels.models.path.structure import Structure
 from copmodels.numerics.branches import quiet
-from copmodels.numerics.quadrature import slices
-
-Derived = Callable[[np.ndarray], np.ndarray]
-"""Maps a batch of the engine's coefficients, or of correlation matrices, to a row of values for each."""
+from copmodels.numerics.jet import Floats
 
 
 def _refuse_discrete(outcome: Outcome, margin: Margin) -> None:
@@ -32,13 +36,14 @@ def _refuse_discrete(outcome: Outcome, margin: Margin) -> None:
     if outcome.levels is not None or np.all((values == values.min()) | (values == values.max())):
         raise DataError(
             f"{outcome.name!r} is {'categorical' if len(outcome.levels or ()) > 2 else 'binary'}, but every "
-            "variable of a path model must be continuous. Fit each group with subset=, or use cm.copreg, "
-            "which takes factors and discrete responses."
+            "variable of a path model must be continuous.",
+            "Fit each group with subset=, or use cm.copreg, which takes factors and discrete responses.",
         )
     if not margin.is_continuous:
         raise UnsupportedError(
             f"The {margin.name} margin of {outcome.name!r} is not continuous, as those of a path model must "
-            "be. Use 'empirical' or a continuous family."
+            "be.",
+            "Use 'empirical' or a continuous family.",
         )
 
 
@@ -47,7 +52,7 @@ def refuse_singular(correlation: np.ndarray, names: Sequence[str], problem: str)
     values, vectors = np.linalg.eigh(correlation)
     if values[0] < SINGULAR:
         involved = ", ".join(repr(name) for name, share in zip(names, vectors[:, 0]) if abs(share) > 1e-4)
-        raise DataError(f"The variables {involved} {problem}. Remove one of them.")
+        raise DataError(f"The variables {involved} {problem}.", "Remove one of them.")
 
 
 def _joining_copula(family: Copula, structure: Structure) -> Copula:
@@ -55,7 +60,7 @@ def _joining_copula(family: Copula, structure: Structure) -> Copula:
         raise UnsupportedError("Under the independence copula every path is zero. Use 'gaussian' or 't'.")
     if not structure.restrictions:
         return family
-    if not getattr(family, "by_pair", False):
+    if not (isinstance(family, Elliptical) and family.by_pair):
         raise UnsupportedError(
             f"The {family.name} copula joins every pair of variables alike, so it cannot leave paths out. "
             "Use 'gaussian' or 't', or a formula that joins every pair."
@@ -88,7 +93,7 @@ class PathSpecification(Specification):
     def __init__(self, sample: Sample, diagram: Formula, margins: Sequence[Margin], copula: Copula) -> None:
         self.diagram, self.structure = diagram, Structure(diagram)
         self.chosen = copula.base if isinstance(copula, Recursive) else copula
-        self.by_pair = getattr(self.chosen, "by_pair", False)
+        self.by_pair = self.chosen.by_pair
         if len(self.structure.names) > MAX_DIM:
             raise FormulaError(
                 f"The model has {len(self.structure.names)} variables, and the limit is {MAX_DIM}."
@@ -101,110 +106,111 @@ class PathSpecification(Specification):
         if len(sample.index) <= self.structure.size:
             raise DataError(
                 f"There are more coefficients than rows: {self.structure.size} variables need more than "
-                f"{len(sample.index)} rows. Remove variables, or use more rows."
+                f"{len(sample.index)} rows.",
+                "Remove variables, or use more rows.",
             )
         super().__init__(sample, margins, _joining_copula(self.chosen, self.structure))
         refuse_singular(moments(self.data)[2][0], self.responses, "are collinear")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return PathSpecification, (self.sample, self.diagram, self.margins, self.chosen)
 
-    def response(self, name: Any) -> int:
+    def normal(self) -> PathSpecification:
+        """Return the same diagram and rows under normal margins and a Gaussian copula: least squares."""
+        return PathSpecification(self.sample, self.diagram, [Normal()] * len(self.margins), Gaussian())
+
+    def response(self, name: str | None) -> int:
         """Return the number of the response that a user names; by default, that of the final outcome."""
         responses = self.structure.responses
         if name is None:
             return self.structure.outcome
         return responses[find_name(name, [self.responses[v] for v in responses])]
 
-    def variable(self, name: Any) -> int:
+    def variable(self, name: str) -> int:
         """Return the number of the variable that a user names."""
         return find_name(name, self.responses, "variable")
 
     def correlations(self, coefs: np.ndarray) -> np.ndarray:
         """Return the implied correlation matrices, for a batch of the engine's coefficients."""
-        params = self.likelihood.parameters(-1, coefs)
+        params = self.likelihood.dependence.parameters(coefs)
         return correlation_matrix(self.copula, self.structure.size, params)[:, 0]
 
     @cached_property
-    def _pairs(self) -> list[int]:
-        """The engine's coefficients that users read as paths and correlations."""
-        first, count = self.likelihood.blocks[-1].start, len(self.structure.labels) * self.by_pair
-        return list(range(first, first + count))
+    def _of_pairs(self) -> list[Equation]:
+        """The equations whose coefficients users read as paths and correlations."""
+        return self.dependence[: len(self.structure.keys)] if self.by_pair else []
 
     @cached_property
-    def others(self) -> list[int]:
-        """The engine's coefficients that users read one by one: the copula's, then the margins'."""
-        first = self.likelihood.blocks[-1].start
-        counted = [
-            i for i, e in enumerate(self.equations[:first]) if self.margins[e.response or 0].is_likelihood
+    def others(self) -> list[Equation]:
+        """The equations whose coefficients users read one by one: the copula's, then the margins'."""
+        margins = [
+            e for c in self.likelihood.margins if c.is_likelihood for e in self.of_response(c.position)
         ]
-        return [*range(first + len(self._pairs), len(self.names)), *counted]
+        return [*self.dependence[len(self._of_pairs) :], *margins]
 
     @property
     def free(self) -> list[int]:
-        """The engine's coefficients on which the likelihood depends."""
-        return [*self._pairs, *self.others]
+        """The coefficients on which the likelihood depends. Each equation has one, of its own number."""
+        return [equation.number for equation in (*self._of_pairs, *self.others)]
+
+    def _key(self, equation: Equation) -> CoefficientKey:
+        name = equation.parameter.name
+        if equation.role is Role.DEPENDENCE:
+            return CoefficientKey(
+                name, distinct("copula", self.responses, "the copula"), name, equation.role, Kind.SLOPE
+            )
+        variable = self.responses[equation.position]
+        return CoefficientKey(f"{name}({variable})", f"margin({variable})", name, Role.SHAPE, Kind.SLOPE)
 
     @cached_property
-    def terms(self) -> list[tuple[str, str]]:
-        """The equation and the term of each parameter that users see."""
-        found = list(self.structure.terms[: len(self._pairs)])
-        for e in (self.equations[i] for i in self.others):
-            owner = "copula" if e.response is None else f"margin({self.responses[e.response]})"
-            found.append((owner, e.parameter.name))
-        return found
-
-    @cached_property
-    def labels(self) -> list[str]:
-        """The names of the parameters that users see."""
-        return self.structure.labels[: len(self._pairs)] + [
-            e.parameter.name + ("" if e.response is None else f"({self.responses[e.response]})")
-            for e in (self.equations[i] for i in self.others)
-        ]
+    def reported_keys(self) -> list[CoefficientKey]:
+        """The parameters that users see."""
+        return [*self.structure.keys[: len(self._of_pairs)], *map(self._key, self.others)]
 
     @quiet
-    def shown(self, coefs: np.ndarray) -> np.ndarray:
+    def reported(self, coefs: np.ndarray) -> np.ndarray:
         """Return the parameters that users see, for a batch of the engine's coefficients."""
-        parts = [self.structure.coefficients(self.correlations(coefs))] if self.by_pair else []
-        for i in self.others:
-            parameter = self.equations[i].parameter
-            parts.append(parameter.natural(parameter.from_predictor(coefs[:, i, None])))
+        parts: list[Floats] = [self.structure.coefficients(self.correlations(coefs))] if self.by_pair else []
+        parts += [e.parameter.natural(e.parameter.from_predictor(coefs[:, e.columns])) for e in self.others]
         return np.hstack(parts)
 
     @quiet
-    def coefs_of(self, params: Any) -> np.ndarray:
-        """Undo `shown` for one vector. The result has NaN if that lies outside the model."""
-        if isinstance(params, pd.Series) and set(params.index) == set(self.labels):
-            params = params[self.labels]
-        values, coefs = np.asarray(params, dtype=float), np.zeros(len(self.names))
-        if values.shape != (len(self.labels),):
-            raise InputError(
-                f"Expected {len(self.labels)} parameters, in the order of exog_names; got {values.size}."
-            )
+    def coefs_of(self, params: ArrayLike) -> np.ndarray:
+        """Undo `reported` for one vector. The result has NaN if that lies outside the model."""
+        values, pairs = in_order(params, [key.name for key in self.reported_keys]), len(self._of_pairs)
+        coefs = np.zeros(len(self.names))
         try:
-            working = [
-                self.equations[i].parameter.working(v)
-                for i, v in zip(self.others, values[len(self._pairs) :])
-            ]
+            working = [e.parameter.working(value) for e, value in zip(self.others, values[pairs:])]
             if self.by_pair:
-                matrix = self.structure.implied(values[: len(self._pairs)])
+                matrix = self.structure.implied(values[:pairs])
                 np.linalg.cholesky(matrix)
-                working = [*self.copula.start(matrix[None])[: len(self._pairs)], *working]
+                working = [*map(np.asarray, self.copula.start(matrix[None])[:pairs]), *working]
         except (InputError, np.linalg.LinAlgError):
             return coefs + np.nan
-        for i, value in zip(self.free, working):
-            coefs[i] = np.squeeze(self.equations[i].parameter.to_predictor(value))
+        for number, value in zip(self.free, working):
+            coefs[number] = np.squeeze(self.equations[number].parameter.to_predictor(value))
         return coefs
 
-    def slopes(self, function: Derived, coefs: np.ndarray, step: float = 1e-5) -> np.ndarray:
-        """Return the derivatives of a batched function by the `free` coefficients, one in each column.
+    def estimand(self, function: Batched, step: float = 1e-5) -> Estimand:
+        """Return a function of the engine's coefficients as an estimand of the `free` ones.
 
-        The engine's coefficients are unbounded, so central differences never leave the model.
+        They are unbounded, so central differences never leave the model.
         """
-        units = [self.likelihood.predictors[i].unit for i in self.free]
-        steps = step * np.maximum(units, np.abs(coefs[self.free]))[:, None]
-        moves = np.eye(len(coefs))[self.free] * steps
-        changes = [
-            function(coefs + moves[part]) - function(coefs - moves[part]) for part in slices(len(moves), 100)
-        ]
-        return (np.vstack(changes) / (2 * steps)).T
+        return Differenced(function, self.free, units_of(self.likelihood.predictors)[self.free], step)
+
+
+def specify(
+    sample: Sample, margins: OneEach[MarginLike] = "empirical", copula: CopulaLike = "gaussian"
+) -> PathSpecification:
+    """Return the path model of the equations of a sample's responses."""
+    text = GeneratedText(
+        " | ".join(f"{response.code} ~ {response.rhs}" for response in sample.formula.responses)
+    )
+    diagram = parse_formula(text, (), ())
+    structure = Structure(diagram)
+    names = [structure.names[v] for v in structure.written]
+    if isinstance(margins, Mapping):
+        margins = {names[find_name(key, names, "variable")]: value for key, value in margins.items()}
+    chosen = one_each(margins, names, "margins", "empirical")
+    in_order = [margin_families.get(chosen[i]) for i in np.argsort(structure.written)]
+    return PathSpecification(sample, diagram, in_order, copulas.get(copula).simplified())

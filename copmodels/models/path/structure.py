@@ -1,14 +1,19 @@
 """The diagram that a formula describes, and the algebra between its paths and its correlations."""
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
 from copmodels.errors import FormulaError, UnsupportedError
+from copmodels.fitted.keys import CoefficientKey, Kind, Role, distinct
 from copmodels.formula import Formula, Response, term_codes
 from copmodels.formula.expressions import analyse
 from copmodels.formula.responses import responses_in
+
+Derived = Callable[[np.ndarray], np.ndarray]
+"""Maps a batch of correlation matrices to a row of values for each."""
 
 
 def _regressors(response: Response, formula: Formula) -> list[str]:
@@ -20,17 +25,18 @@ def _regressors(response: Response, formula: Formula) -> list[str]:
         if others:
             raise FormulaError(
                 f"The interaction {':'.join([code, *others])!r} is not a variable, and a path joins two "
-                f"variables. Remove it, or make it one with I({' * '.join([code, *others])})."
+                "variables.",
+                f"Remove it, or make it one with I({' * '.join([code, *others])}).",
             )
         if analyse(code).head in ("s", "offset"):
             raise FormulaError(
-                f"A path model has no smooths or offsets, so it cannot take {code!r}. Use the variable "
-                "itself: its margin already allows for a monotone curve."
+                f"A path model has no smooths or offsets, so it cannot take {code!r}.",
+                "Use the variable itself: its margin already allows for a monotone curve.",
             )
         if analyse(code).key not in keys and (used := responses_in([code], formula.responses)):
             raise FormulaError(
-                f"{code!r} is computed from the response {used[0]!r}, so it is no separate variable. Write "
-                "each variable in the same way wherever it appears."
+                f"{code!r} is computed from the response {used[0]!r}, so it is no separate variable.",
+                "Write each variable in the same way wherever it appears.",
             )
         codes.append(code)
     return codes
@@ -65,7 +71,9 @@ class Structure:
         for name in spelling.values():
             groups.setdefault(frozenset(sides.get(name, ())), []).append(name)
         if len(groups) == 1:
-            raise FormulaError(f"{formula.text!r} has no path. Give a response a regressor, as in 'y ~ x'.")
+            raise FormulaError(
+                f"{formula.text!r} has no path.", "Give a response a regressor, as in 'y ~ x'."
+            )
         self.names: list[str] = []
         self.blocks: list[list[int]] = []
         while groups:
@@ -96,7 +104,7 @@ class Structure:
     @property
     def outcome(self) -> int:
         """The last response that is not a regressor of another."""
-        return [v for v in self.responses if not any(v in own for own in self.parents)][-1]
+        return [v for v in self.responses if not any(v in regressors for regressors in self.parents)][-1]
 
     def predecessors(self) -> list[list[int]]:
         """Return each variable's parents and the earlier members of its block, which give the same model."""
@@ -105,18 +113,18 @@ class Structure:
     def reach(self, without: int | None = None) -> np.ndarray:
         """Tell, at (v, u), whether u is v or has a directed route to it that avoids `without`."""
         reached = np.eye(self.size, dtype=bool)
-        for v, own in enumerate(self.parents):
-            reached[v] = v != without and reached[[v, *own]].any(axis=0)
+        for v, regressors in enumerate(self.parents):
+            reached[v] = v != without and reached[[v, *regressors]].any(axis=0)
         return reached
 
     def decompose(self, correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the paths, at (target, source), and the residuals' covariances, for a batch of matrices."""
         paths, residual = np.zeros_like(correlation), np.zeros_like(correlation)
         for block in self.blocks:
-            rows, own = np.array(block)[:, None], np.array(self.parents[block[0]], int)
-            cross = correlation[:, own[:, None], block]
-            slopes = np.linalg.solve(correlation[:, own[:, None], own], cross).swapaxes(1, 2)
-            paths[:, rows, own], residual[:, rows, block] = (
+            rows, regressors = np.array(block)[:, None], np.array(self.parents[block[0]], int)
+            cross = correlation[:, regressors[:, None], block]
+            slopes = np.linalg.solve(correlation[:, regressors[:, None], regressors], cross).swapaxes(1, 2)
+            paths[:, rows, regressors], residual[:, rows, block] = (
                 slopes,
                 correlation[:, rows, block] - slopes @ cross,
             )
@@ -137,24 +145,21 @@ class Structure:
         for (a, b), value in zip(self.links, coefficients[len(self.paths) :]):
             linked[a, b] = linked[b, a] = value
         for block in self.blocks:
-            own, before = slice(block[0], block[-1] + 1), slice(block[0])
-            matrix[own, before] = paths[own, before] @ matrix[before, before]
-            matrix[before, own] = matrix[own, before].T
-            explained = matrix[own, before] @ paths[own, before].T
+            these, before = slice(block[0], block[-1] + 1), slice(block[0])
+            matrix[these, before] = paths[these, before] @ matrix[before, before]
+            matrix[before, these] = matrix[these, before].T
+            explained = matrix[these, before] @ paths[these, before].T
             spread = np.sqrt(1.0 - np.diag(explained))
-            matrix[own, own] = explained + np.outer(spread, spread) * linked[own, own]
+            matrix[these, these] = explained + np.outer(spread, spread) * linked[these, these]
         return matrix
 
     @cached_property
-    def terms(self) -> list[tuple[str, str]]:
-        """The equation and the term of each of `coefficients`."""
-        names = self.names
-        return [(names[target], names[source]) for source, target in self.paths] + [
-            ("corr", f"{names[a]},{names[b]}") for a, b in self.links
+    def keys(self) -> list[CoefficientKey]:
+        """The keys of `coefficients`, which are named ``response:regressor`` and ``corr(a,b)``."""
+        names, heading = self.names, distinct("corr", self.names, "correlations of pairs")
+        paths = [(names[target], names[source]) for source, target in self.paths]
+        pairs = [f"{names[a]},{names[b]}" for a, b in self.links]
+        return [
+            *(CoefficientKey(f"{y}:{x}", y, x, Role.LOCATION, Kind.SLOPE) for y, x in paths),
+            *(CoefficientKey(f"corr({pair})", heading, pair, Role.DEPENDENCE, Kind.SLOPE) for pair in pairs),
         ]
-
-    @cached_property
-    def labels(self) -> list[str]:
-        """The names of `coefficients`: ``response:regressor``, and ``corr(a,b)``."""
-        count = len(self.paths)
-        return [":".join(term) for term in self.terms[:count]] + [f"corr({t})" for _, t in self.terms[count:]]

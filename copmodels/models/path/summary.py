@@ -2,34 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
-from copmodels.engine.newton import Status
 from copmodels.errors import UnsupportedError
+from copmodels.fitted.keys import Role
+from copmodels.inference.bootstrap import Replicates
 from copmodels.inference.hypotheses import TestResult
 from copmodels.models.path.estimators import is_least_squares
+from copmodels.models.path.findings import PathFindings
 from copmodels.models.path.fit import PathFit
-from copmodels.models.path.routes import (
-    KINDS,
-    Route,
-    effect_names,
-    effects_function,
-    find_routes,
-    routes_function,
-    sources_of,
-)
+from copmodels.models.path.routes import KINDS, Route, find_routes, sources_of
 from copmodels.models.path.structure import Structure
+from copmodels.reporting.comparison import ModelColumn, described
 from copmodels.reporting.document import Summary, Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Notice, Paragraph
 from copmodels.reporting.document.numbers import check_digits
-from copmodels.reporting.summaries import covariance_text, criteria_facts, interval_headers, row_facts
+from copmodels.reporting.summaries import Rename, criteria_facts, interval_headers, row_facts
+from copmodels.reporting.wording import p_equals
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # A summary lists the routes into a response only up to this many.
@@ -45,64 +42,48 @@ NORMALITY_HEADERS = {
 EFFECT_HEADERS = {"directed": "Direct + mediated"}
 
 
-def coefficient_frame(fit: PathFit, alpha: float) -> pd.DataFrame:
-    """Return each path and correlation with its error, test and interval, under any copula."""
-    structure = fit.spec.structure
-    return fit.delta_table(structure.coefficients, pd.Index(structure.labels), alpha)
-
-
-def explained(fit: PathFit) -> pd.Series:
-    """Return each response's R², on the scale of the copula's scores."""
-    structure = fit.spec.structure
-    residual = np.diag(structure.decompose(fit.correlation[None])[1][0])[structure.responses]
-    return pd.Series(1.0 - residual, [structure.names[v] for v in structure.responses], name="rsquared")
+def _method(fit: PathFit) -> tuple[str, str]:
+    """Name the estimator and the covariance."""
+    if fit.spec.likelihood.ranked:
+        return "pseudo-likelihood", "rank-corrected sandwich"
+    return fit.estimator.title, fit.covariance.title
 
 
 def path_facts(fit: PathFit) -> Facts:
     """Return the families, the estimator, the counts of rows and the information criteria."""
-    spec, names = fit.spec, {margin.name for margin in fit.spec.margins}
-    estimator = "full ML" if fit.settings.estimator == "fml" else "two-stage (IFM)"
-    facts: dict[str, Any] = {
-        "Copula": spec.chosen.name,
-        "Margins": names.pop() if len(names) == 1 else "mixed",
-        "Estimator": "pseudo-likelihood" if spec.is_ranked else estimator,
-        "Covariance": "rank-corrected sandwich" if spec.is_ranked else covariance_text(fit),
-    }
-    return Facts(facts | row_facts(spec) | {"Converged": fit.status <= Status.BOUNDARY} | criteria_facts(fit))
+    spec, names, (estimator, covariance) = fit.spec, {m.name for m in fit.spec.margins}, _method(fit)
+    families = {"Copula": spec.chosen.name, "Margins": names.pop() if len(names) == 1 else "mixed"}
+    method = {"Estimator": estimator, "Covariance": covariance}
+    return Facts({**families, **method, **row_facts(spec), "Converged": fit.converged, **criteria_facts(fit)})
 
 
-def coefficient_table(fit: PathFit, normal: PathFit, alpha: float) -> Table:
+def path_column(fit: PathFit) -> ModelColumn:
+    """Return the column of a path model in a comparison."""
+    headings = {key.equation: "{}" for key in fit.keys}
+    for key in fit.spec.structure.keys:
+        headings[key.equation] = "{}, standardised paths" if key.role is Role.LOCATION else "Correlations"
+    description = described(fit, "Path model", *_method(fit)) | {"Links": ""}
+    return replace(ModelColumn.of_maximum(fit, description), headings=headings)
+
+
+def coefficient_table(fit: PathFit, alpha: float, rename: Rename = str) -> Table:
     """Return the paths by equation and then the correlations, beside those of the least-squares fit."""
-    structure, frame = fit.spec.structure, coefficient_frame(fit, alpha)
-    shares = {name: f"R² {share:.3f}" for name, share in explained(fit).items()}
+    structure, frame = fit.spec.structure, fit.path_frame(alpha)
+    shares, names = [f"R² {share:.3f}" for share in fit.explained], list(map(rename, structure.names))
     if not is_least_squares(fit.spec.likelihood):
-        frame["least_squares"] = structure.coefficients(normal.correlation[None])[0]
-        shares = {
-            name: f"{shares[name]}; least squares {share:.3f}" for name, share in explained(normal).items()
-        }
-    rows = [(f"{name} ({shares[name]})", term) for name, term in structure.terms[: len(structure.paths)]]
+        frame["least_squares"] = fit.least_squares.path_frame(alpha)["estimate"]
+        shares = [
+            f"{text}; least squares {share:.3f}" for text, share in zip(shares, fit.least_squares.explained)
+        ]
+    headings = {v: f"{names[v]} ({text})" for v, text in zip(structure.responses, shares)}
+    rows = [(headings[target], names[source]) for source, target in structure.paths]
     rows += [
-        (
-            "Residual correlations" if structure.parents[a] else "Correlations",
-            f"{structure.names[a]} <-> {structure.names[b]}",
-        )
+        ("Residual correlations" if structure.parents[a] else "Correlations", f"{names[a]} <-> {names[b]}")
         for a, b in structure.links
     ]
     headers = {"statistic": "z", "least_squares": "Least squares"} | interval_headers(alpha)
-    return Table(
-        frame.set_axis(pd.MultiIndex.from_tuples(rows)),
-        "Standardised paths",
-        name="coefficients",
-        headers=headers,
-    )
-
-
-def effects_frame(fit: PathFit, response: int) -> pd.DataFrame:
-    """Return the effects on a response, with a row for each source."""
-    structure = fit.spec.structure
-    sources = [structure.names[v] for v in sources_of(structure, response)]
-    values = effects_function(structure, response)(fit.correlation[None]).reshape(len(sources), -1)
-    return pd.DataFrame(values, sources, effect_names(structure, response))
+    frame = frame.set_axis(pd.MultiIndex.from_tuples(rows))
+    return Table(frame, "Standardised paths", name="coefficients", headers=headers)
 
 
 def effect_notes(columns: Sequence[str]) -> list[str]:
@@ -121,53 +102,67 @@ def effect_notes(columns: Sequence[str]) -> list[str]:
 
 def route_notes(structure: Structure, routes: Sequence[Route]) -> list[str]:
     """Return the note that explains why a route may differ from the product of the printed coefficients."""
-    between_residuals = any(route.is_bridged and structure.parents[route.forth[0]] for route in routes)
-    return [
-        "Between responses, <-> contributes the residuals' covariance, not their correlation."
-    ] * between_residuals
+    if any(route.is_bridged and structure.parents[route.forth[0]] for route in routes):
+        return ["Between responses, <-> contributes the residuals' covariance, not their correlation."]
+    return []
 
 
-def effect_tables(fit: PathFit, response: int, alpha: float) -> list[Block]:
-    """Return the effects on a response and, if they are few enough to read, its routes."""
-    structure, frame = fit.spec.structure, effects_frame(fit, response)
-    name, sources = structure.names[response], sources_of(structure, response)
-    blocks: list[Block] = [
-        Table(frame, f"Effects on {name}", effect_notes(list(frame)), name="effects", headers=EFFECT_HEADERS)
-    ]
+def interval_note(replicates: Replicates | None) -> str:
+    """Say where intervals come from: these replicates, or else the delta method."""
+    if replicates is None:
+        return "Intervals and p-values are by the delta method."
+    count = len(replicates.draws)
+    return f"Intervals and p-values are percentiles of {count} {replicates.kind} bootstrap replicates."
+
+
+def effects_table(fit: PathFit, response: int, rename: Rename = str) -> Table:
+    """Return the effects on a response."""
+    frame, title = (
+        fit.effects(response).rename(index=rename),
+        f"Effects on {rename(fit.spec.responses[response])}",
+    )
+    return Table(frame, title, effect_notes(list(frame)), name="effects", headers=EFFECT_HEADERS)
+
+
+def route_tables(fit: PathFit, response: int, alpha: float, rename: Rename = str) -> list[Block]:
+    """Return the routes into a response, if they are few enough to read and not all direct."""
+    structure, names = fit.spec.structure, list(map(rename, fit.spec.responses))
     # Where mediators make for many routes, the directed ones are those that readers look for.
     for kinds, title in ((KINDS, "Routes"), (KINDS[:2], "Directed routes")):
         with suppress(UnsupportedError):
-            routes = find_routes(structure, sources, response, kinds, LISTED_ROUTES)
+            routes = find_routes(structure, sources_of(structure, response), response, kinds, LISTED_ROUTES)
             if all(route.kind == "direct" for route in routes):
                 break
-            index = pd.Index([route.label(structure.names) for route in routes])
-            table = fit.delta_table(routes_function(structure, routes), index, alpha).drop(
-                columns="statistic"
+            frame = fit.route_intervals(routes, fit.uncertainty, alpha).drop(columns="statistic")
+            frame, notes = (
+                frame.set_axis([route.label(names) for route in routes]),
+                route_notes(structure, routes),
             )
             return [
-                *blocks,
                 Table(
-                    table,
-                    f"{title} to {name}",
-                    route_notes(structure, routes),
+                    frame,
+                    f"{title} to {names[response]}",
+                    notes,
                     name="routes",
                     headers=interval_headers(alpha),
-                ),
+                )
             ]
-    return blocks
+    return []
 
 
-def family_table(fit: PathFit, frame: pd.DataFrame) -> list[Block]:
-    """Return the parameters of the copula and the margins that are not paths, from a ``summary_frame``."""
-    spec = fit.spec
+def family_tables(findings: PathFindings, rename: Rename = str) -> list[Block]:
+    """Return the parameters of the copula and the margins that are not paths, if there are any."""
+    spec = findings.spec
     if not spec.others:
         return []
     families = [
-        f"{spec.chosen.name} copula" if j is None else f"{spec.margins[j].name} margin"
-        for j in (spec.equations[i].response for i in spec.others)
+        f"{spec.chosen.name} copula"
+        if e.role is Role.DEPENDENCE
+        else f"{spec.margins[e.position].name} margin"
+        for e in spec.others
     ]
-    table = frame.iloc[-len(families) :].assign(Family=families)[["Family", "estimate", "se"]]
-    return [Table(table, "Other parameters", name="families")]
+    frame = findings.coefficients.iloc[-len(families) :].assign(Family=families).rename(index=rename)
+    return [Table(frame[["Family", "estimate", "se"]], "Other parameters", name="families")]
 
 
 def normality_table(frame: pd.DataFrame) -> Table:
@@ -181,10 +176,9 @@ def path_notes(fit: PathFit, test: TestResult | None) -> list[str]:
     """Return the test of the paths left out, and what a reader needs to know of the method."""
     spec, notes = fit.spec, []
     if test is not None:
-        pvalue = "< 0.001" if test.pvalue < 0.001 else f"= {test.pvalue:.3f}"
         notes.append(
-            f"{test.name}: {test.statistic:.3f} on {test.df:g} df, p {pvalue} ({test.method}). A small "
-            "p-value says that a path or correlation is missing."
+            f"{test.name}: {test.statistic:.3f} on {test.df:g} df, {p_equals(test.pvalue, 3)} "
+            f"({test.method}). A small p-value says that a path or correlation is missing."
         )
     if is_least_squares(spec.likelihood):
         notes.append("With normal margins and a Gaussian copula, the paths are those of least squares.")
@@ -201,45 +195,50 @@ def path_notes(fit: PathFit, test: TestResult | None) -> list[str]:
     return notes
 
 
-def path_summary(results: Any, fit: PathFit, normal: PathFit, alpha: float, title: str | None) -> Summary:
-    """Return the summary of path results, given their fit and that of least squares."""
-    structure = fit.spec.structure
-    blocks: list[Block] = [*map(Notice, results.warnings), Code(fit.spec.diagram.text), path_facts(fit)]
-    blocks += [coefficient_table(fit, normal, alpha), *effect_tables(fit, structure.outcome, alpha)]
-    blocks += [
-        *family_table(fit, results.summary_frame(alpha)),
-        normality_table(pd.DataFrame(results.normality())),
+def path_summary(findings: PathFindings, title: str | None) -> Summary:
+    """Return the summary of a path model."""
+    fit, alpha, outcome = findings.model, findings.alpha, findings.spec.structure.outcome
+    blocks: list[Block] = [
+        *map(Notice, fit.warnings),
+        Code(fit.spec.diagram.text),
+        path_facts(fit),
+        coefficient_table(fit, alpha),
+        effects_table(fit, outcome),
+        *route_tables(fit, outcome, alpha),
+        *family_tables(findings),
+        normality_table(findings.normality),
+        *map(Paragraph, path_notes(fit, findings.omissions)),
     ]
-    notes = path_notes(fit, results.saturated_test() if structure.restrictions else None)
-    return Summary(title or "Copula path analysis", [*blocks, *map(Paragraph, notes)])
+    return Summary(title or "Copula path analysis", blocks)
 
 
 def path_diagram(
     fit: PathFit,
-    ax: Any = None,
+    ax: Axes | None = None,
     *,
     alpha: float = 0.05,
     digits: int = 2,
     pyplot: bool = True,
-    rename: Callable[[str], str] = str,
+    rename: Rename = str,
 ) -> Figure:
     """Draw a fitted path model. Arrows whose interval at level `alpha` holds zero are dashed."""
     from copmodels.reporting.plotting.diagram import draw_path_diagram
 
     check_digits(digits)
-    spec, table = fit.spec, coefficient_frame(fit, alpha)
-    names = list(map(rename, spec.responses))
+    structure, table, names = fit.spec.structure, fit.path_frame(alpha), list(map(rename, fit.spec.responses))
     if len(set(names)) < len(names):
-        names = spec.responses
-    pairs = [(names[a], names[b]) for a, b in (*spec.structure.paths, *spec.structure.links)]
-    labels = [(pair, f"{value:z.{digits}f}") for pair, value in zip(pairs, table["estimate"])]
-    count, shares = len(spec.structure.paths), zip(spec.structure.responses, explained(fit))
+        names = structure.names
+    pairs = [(names[a], names[b]) for a, b in (*structure.paths, *structure.links)]
+    values, count = list(zip(pairs, table["estimate"])), len(structure.paths)
     return draw_path_diagram(
         names,
-        dict(labels[:count]),
-        dict(labels[count:]),
+        dict(values[:count]),
+        dict(values[count:]),
+        digits=digits,
         weak=[pair for pair, pvalue in zip(pairs, table["pvalue"]) if pvalue > alpha],
-        captions={names[v]: f"R² = {share:.{digits}f}" for v, share in shares},
+        captions={
+            names[v]: f"R² = {share:.{digits}f}" for v, share in zip(structure.responses, fit.explained)
+        },
         ax=ax,
         pyplot=pyplot,
     )

@@ -1,32 +1,23 @@
 """Checks of a path model: cross-validation against least squares, and the normality of each variable."""
 
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import stats
 
-from copmodels import copulas, margins
 from copmodels.arguments import checked_count
-from copmodels.engine.newton import Status
 from copmodels.errors import DataError, InputError, UnsupportedError
-from copmodels.fitted.fit import information_criteria
+from copmodels.fitted.model import information_criteria
 from copmodels.fitted.specification import Specification
-from copmodels.models.path.conditioning import regression
+from copmodels.models.path.conditional import Regression
 from copmodels.models.path.fit import PathFit
 from copmodels.models.path.prediction import values_of
 from copmodels.models.path.specification import PathSpecification
 from copmodels.repetition import BATCH_VALUES, Repetition
 
 METHODS = ("copula", "least squares")
-
-
-def normal_specification(spec: PathSpecification) -> PathSpecification:
-    """Return the same diagram and rows with normal margins and a Gaussian copula, which is least squares."""
-    return PathSpecification(
-        spec.sample, spec.diagram, [margins.Normal()] * len(spec.margins), copulas.Gaussian()
-    )
 
 
 def _window(y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
@@ -46,22 +37,22 @@ def _window(y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
 
 def _fold_scores(fit: PathFit, response: int, held: pd.DataFrame, held_weights: np.ndarray) -> list[float]:
     """Return the training and test MSE, the test log-likelihood, the AIC, the BIC, and 1 if unconverged."""
-    spec, parents, weights = fit.spec, fit.spec.structure.parents[response], fit.equations.weights
-    margin = spec.margins[response]
-    window, size = 0.0, float(len(margin.parameters))
-    if margin.ranked:
+    spec, parents, weights = fit.spec, fit.spec.structure.parents[response], fit.spec.weights.per_row
+    window, size = 0.0, float(len(spec.margins[response].parameters))
+    if not spec.likelihood.margins[response].assumes_distribution:
         window, size = _window(spec.sample.outcomes[response].values, weights)
-    size += len(spec.chosen.parameters) + (len(parents) - 1) * spec.by_pair
-    seen, unseen = (values_of(fit, [response, *parents], rows) for rows in (None, held))
+    size += len(spec.chosen.parameters) + (len(parents) - 1 if spec.by_pair else 0)
+    seen, unseen = (values_of(spec, [response, *parents], rows) for rows in (None, held))
     given = {j: np.r_[seen[j], unseen[j]] for j in seen}
     y = given.pop(response)
-    law = regression(fit, response, given)
+    fitted = Regression(fit, response, given)
     (train_error, test_error), (train, test) = (
-        np.split(values, [len(weights)]) for values in ((y - law.mean()) ** 2, law.log_density(y, window))
+        np.split(values, [len(weights)])
+        for values in ((y - fitted.mean()) ** 2, fitted.log_density(y, window))
     )
     criteria = information_criteria(train @ weights, size, spec.count)
     errors = np.average(train_error, weights=weights), np.average(test_error, weights=held_weights)
-    return [*errors, test @ held_weights, criteria["aic"], criteria["bic"], fit.status > Status.BOUNDARY]
+    return [*errors, test @ held_weights, criteria["aic"], criteria["bic"], not fit.converged]
 
 
 def _scores(fit: PathFit, response: int, folds: np.ndarray) -> np.ndarray:
@@ -72,33 +63,38 @@ def _scores(fit: PathFit, response: int, folds: np.ndarray) -> np.ndarray:
         try:
             # The sample learns its transforms afresh, so not even a centring sees the test rows.
             train = PathSpecification(spec.sample.take(~held), spec.diagram, spec.margins, spec.chosen)
-            fits = [PathFit.estimated(own) for own in (train, normal_specification(train))]
+            fits = [PathFit.estimated(model) for model in (train, train.normal())]
         except DataError as error:
             raise DataError(f"The model cannot be fitted without fold {fold + 1}. {error}") from error
         rows.append(
-            [_fold_scores(own, response, spec.frame[held], fit.equations.weights[held]) for own in fits]
+            [
+                _fold_scores(model, response, spec.frame[held], fit.spec.weights.per_row[held])
+                for model in fits
+            ]
         )
     return np.array(rows)
 
 
-def cross_validate(fit: PathFit, response: int, k: int, folds: Any, repetition: Repetition) -> pd.DataFrame:
+def cross_validate(
+    fit: PathFit, response: int, k: int, folds: str | ArrayLike | None, repetition: Repetition
+) -> pd.DataFrame:
     """Compare the model with least squares in predicting one response from its regressors."""
     spec, codes = fit.spec, None
     if folds is not None:
         codes = pd.factorize(spec.sample.align(folds, "folds"))[0]
         if codes.min() < 0 or codes.max() < 1 or repetition.reps != 1:
             raise InputError("folds must put every row in one of two or more folds, and goes with reps=1.")
-    elif checked_count(k, "k", 2) > spec.data.nobs:
-        raise InputError(f"k must be at most the number of rows, {spec.data.nobs}.")
+    elif checked_count(k, "k", 2) > spec.nobs:
+        raise InputError(f"k must be at most the number of rows, {spec.nobs}.")
 
     def task(rng: np.random.Generator, count: int) -> np.ndarray:
-        splits = (rng.permutation(spec.data.nobs) % k if codes is None else codes for _ in range(count))
+        splits = (rng.permutation(spec.nobs) % k if codes is None else codes for _ in range(count))
         return np.array([_scores(fit, response, split) for split in splits])
 
     # Each split is a batch of its own, as it takes several fits.
     scores = repetition.run(task, BATCH_VALUES, "Cross-validation")
     train, test, loglik, aic, bic, failed = scores.reshape(-1, *scores.shape[2:]).T
-    unit = np.cov(spec.sample.outcomes[response].values, aweights=fit.equations.weights, ddof=0)
+    unit = np.cov(spec.sample.outcomes[response].values, aweights=fit.spec.weights.per_row, ddof=0)
     columns: dict[str, np.ndarray] = {}
     for name, errors in (("train_mse", train / unit), ("test_mse", test / unit)):
         columns |= {name: errors.mean(axis=1), f"{name}_sd": errors.std(axis=1, ddof=1)}
@@ -112,10 +108,13 @@ def cross_validate(fit: PathFit, response: int, k: int, folds: Any, repetition: 
         f"Means and standard deviations over {train.shape[1]} folds. The MSE is in units of the variance "
         f"of {name}, {unit:.4g}. Likelihoods are of {name} given its regressors: summed over the held-out "
         "rows, and for the AIC and BIC over each training set.",
-        *["The empirical margin's density is a kernel estimate, charged its effective number of parameters."]
-        * spec.margins[response].ranked,
-        *[f"{failed.sum():.0f} of the fits did not converge."] * bool(failed.any()),
     ]
+    if not spec.likelihood.margins[response].assumes_distribution:
+        table.attrs["notes"].append(
+            "The empirical margin's density is a kernel estimate, charged its effective number of parameters."
+        )
+    if failed.any():
+        table.attrs["notes"].append(f"{failed.sum():.0f} of the fits did not converge.")
     return table
 
 

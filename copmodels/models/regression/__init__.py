@@ -1,5 +1,6 @@
 """Copula regression."""
 
-from copmodels.models.regression.model import CopulaRegression, CopulaRegressionResults
+from copmodels.models.regression.model import CopulaRegression
+from copmodels.models.regression.results import CopulaRegressionResults
 
 __all__ = ["CopulaRegression", "CopulaRegressionResults"]

@@ -1,32 +1,39 @@
 """Choosing margins, links and a copula by an information criterion."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from copmodels import copulas, margins
 from copmodels.copulas import Copula
-from copmodels.engine.covariance import Covariance
-from copmodels.engine.newton import Status
-from copmodels.engine.stages import Fitter, Settings
+from copmodels.engine.endings import Status
+from copmodels.engine.fitter import Fitter, Optimiser
 from copmodels.errors import DataError, InputError
-from copmodels.fitted.fit import Fit, information_criteria
+from copmodels.fitted.fit import Fit, Settings, default_covariance
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Outcome, Sample
 from copmodels.margins import Margin
+from copmodels.models.regression.settings import read_estimator
 
 # Copulas are tried with the best few margins of each response, in at most this many combinations.
 COMBINATIONS = 4
+_INFLATIONS = {
+    (False, False): "",
+    (True, False): "zero_inflated_",
+    (False, True): "one_inflated_",
+    (True, True): "zero_one_inflated_",
+}
 OUTCOMES = {Status.CONVERGED: "", Status.BOUNDARY: "on a boundary"}
 
 
 class Candidate(NamedTuple):
     """A model that was tried: what describes it, and its fit unless that failed."""
 
-    labels: dict[str, Any]
+    labels: dict[str, str]
     fit: Fit | None
     note: str = ""
 
@@ -48,14 +55,16 @@ def suitable_margins(outcome: Outcome) -> list[Margin]:
     if y.min() < 0 or (censored and (exact.min(initial=1) == 0 or np.any(outcome.upper == 0))):
         return [margins.get(name) for name in ("normal", "logistic", "t", "gumbel_r", "gumbel_l")]
     if y.max() <= 1:
-        prefix = "zero_" * zeros + "one_" * ones + "inflated_" * (zeros or ones)
+        prefix = _INFLATIONS[zeros, ones]
         return [
             margins.get(prefix + name, link)
             for name in ("mbur", "beta", "kumaraswamy")
             for link in ("logit", "cloglog")
         ]
     names = ["gamma", "lognormal", "weibull", "invgauss", "fisk"]
-    return [margins.get("zero_inflated_" * zeros + name) for name in names + ["normal"] * (not zeros)]
+    if zeros:
+        return [margins.get(f"zero_inflated_{name}") for name in names]
+    return [margins.get(name) for name in [*names, "normal"]]
 
 
 def suitable_copulas(dim: int) -> list[Copula]:
@@ -71,30 +80,20 @@ def suitable_copulas(dim: int) -> list[Copula]:
     return [copulas.get(name) for name in names[: None if dim > 1 else 1]]
 
 
-def _tried(labels: dict[str, Any], attempt: Any) -> Candidate:
+def _tried(labels: dict[str, str], attempt: Callable[[], Fit]) -> Candidate:
     try:
         fit = attempt()
     except InputError as error:
         return Candidate(labels, None, str(error))
-    return (
-        Candidate(labels, fit, OUTCOMES[fit.status])
-        if fit.status in OUTCOMES
-        else Candidate(labels, None, "did not converge")
-    )
+    if not fit.converged:
+        return Candidate(labels, None, "did not converge")
+    return Candidate(labels, fit, OUTCOMES[fit.status])
 
 
 def _ranked(candidates: Sequence[Candidate], criterion: str) -> tuple[list[Candidate], pd.DataFrame]:
     rows = []
     for labels, fit, note in candidates:
-        scores = (
-            {
-                "llf": fit.llf,
-                "df": fit.complexity,
-                **information_criteria(fit.llf, fit.complexity, fit.spec.count),
-            }
-            if fit
-            else {}
-        )
+        scores = {"llf": fit.llf, "df": fit.complexity, **fit.criteria} if fit else {}
         rows.append(
             labels
             | {key: scores.get(key, np.nan) for key in dict.fromkeys(["llf", "df", "aic", "bic", criterion])}
@@ -114,9 +113,9 @@ def _margin_fits(
     kinds = [(m.support.discrete, m.is_continuous, m.ranked) for m in (suited[0], *offered)]
     kind = kinds[0] if kinds[0] in kinds[1:] else min(kinds[1:], key=lambda kind: kind[2])
 
-    def attempt(margin: Margin, own_kind: Any) -> Fit:
-        fit = Fit.of(Specification(alone, [margin], copulas.Independence()), Settings(), Covariance())
-        if own_kind != kind:
+    def attempt(margin: Margin, its_kind: tuple[bool, bool, bool]) -> Fit:
+        fit = Fit.of(Specification(alone, [margin], copulas.Independence()), Settings())
+        if its_kind != kind:
             raise InputError(
                 "Its likelihood is not comparable: densities, probabilities and ranks differ in scale."
             )
@@ -125,7 +124,7 @@ def _margin_fits(
     tried = [
         _tried(
             {"response": outcome.name, "margin": m.name, "link": m.options["link"]},
-            lambda m=m, k=k: attempt(m, k),
+            partial(attempt, m, k),
         )
         for m, k in zip(offered, kinds[1:])
     ]
@@ -135,19 +134,19 @@ def _margin_fits(
     return [candidate.fit for candidate in ranked if candidate.fit], table
 
 
-def _joined(sample: Sample, alone: Sequence[Fit], copula: Copula, settings: Settings) -> Fit:
+def _joined(sample: Sample, alone: Sequence[Fit], copula: Copula) -> Fit:
     """Fit a copula on margins that are already fitted."""
     lost = set(sample.formula.vocabulary.copula) - {p.name for p in copula.parameters}
     spec = Specification(
         sample.with_formula(sample.formula.without(lost)), [fit.spec.margins[0] for fit in alone], copula
     )
-    fitter = Fitter(spec.likelihood, spec.data, settings)
-    for j, fit in enumerate(alone):
-        fitter.adopt(j, fit.estimate)
-    fitter.copula([fit.fitter.spans[0] for fit in alone])
-    if settings.estimator == "fml":
-        fitter.together()
-    return Fit(spec, fitter.estimate, settings, Covariance.default(spec.needs_sandwich, spec.sampled))
+    estimator, fitter = read_estimator(spec, None), Fitter(spec.likelihood, spec.data, Optimiser())
+    for component, fit in zip(spec.likelihood.margins, alone):
+        fitter.adopt(component, fit.estimate)
+    fitter.see([fit.at.spans[0] for fit in alone])
+    for stage in [*estimator.warm_up(spec.likelihood), *estimator.stages(spec.likelihood)][len(alone) :]:
+        stage.run(fitter)
+    return Fit(spec, fitter.estimate, Settings(estimator, default_covariance(spec)))
 
 
 def select(
@@ -157,13 +156,12 @@ def select(
     criterion: str,
 ) -> tuple[list[Fit | None], pd.DataFrame, pd.DataFrame]:
     """Return the joint fits from best to worst, their table, and the table of each response's margins."""
-    found = [_margin_fits(sample, j, own, criterion) for j, own in enumerate(offered)]
+    found = [_margin_fits(sample, j, given, criterion) for j, given in enumerate(offered)]
     depth = max(1, int(COMBINATIONS ** (1 / len(found)) + 1e-9))
-    settings = Settings("fml" if any(sample.formula.regressors.values()) else "ifm")
     tried = [
         _tried(
             {"margins": ", ".join(fit.spec.margins[0].label for fit in alone), "copula": copula.name},
-            lambda alone=alone, copula=copula: _joined(sample, alone, copula, settings),
+            partial(_joined, sample, alone, copula),
         )
         for alone in product(*(fits[:depth] for fits, _ in found))
         for copula in families or suitable_copulas(len(found))
@@ -174,5 +172,5 @@ def select(
     return (
         [candidate.fit for candidate in ranked],
         table,
-        pd.concat([own for _, own in found], ignore_index=True),
+        pd.concat([by_margin for _, by_margin in found], ignore_index=True),
     )

@@ -1,65 +1,81 @@
 """The report of a copula regression."""
 
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from copmodels.inference.hypotheses import TestResult, smooth_tests, term_tests
-from copmodels.models.path.chapter import borrowed_paths
-from copmodels.models.regression.findings import Evidence, NestedTest, Refusal, attempt
-from copmodels.predict.profiles import variables_of
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.keys import Kind
+from copmodels.fitted.specification import variables_of
+from copmodels.inference.findings import Refusal, attempt
+from copmodels.inference.hypotheses import TestResult
+from copmodels.models.path.chapter import PathChapter
+from copmodels.models.regression.findings import NestedTest, RegressionFindings
+from copmodels.models.regression.prose import EvidenceWriter
+from copmodels.models.regression.summary import method_facts, method_notes, model_title, smooth_table
 from copmodels.reporting import background, summaries
-from copmodels.reporting.chapter import left_out, paragraphs
+from copmodels.reporting.chapter import Sections, left_out, paragraphs, search_facts
 from copmodels.reporting.conditional_chapter import ConditionalChapter
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Paragraph
-from copmodels.reporting.figures import estimates as estimate_figures
+from copmodels.reporting.figures import estimates
 from copmodels.reporting.figures.canvas import first_few
+from copmodels.reporting.figures.margins import with_covariates
 from copmodels.reporting.options import Options
-from copmodels.reporting.prose import row_name
-from copmodels.reporting.wording import counted, joined, listed
+from copmodels.reporting.prose import row_label
+from copmodels.reporting.wording import counted, joined, listed, only_if
 
 SHOWN_ROWS = 5
-REFIT_WORK = 100_000
+MAX_HISTOGRAMS = 6
 
 
 class RegressionChapter(ConditionalChapter):
     """The sections of a copula regression that converged."""
 
-    def __init__(self, results: Any, options: Options) -> None:
-        super().__init__(results, options)
-        refits = min(int(REFIT_WORK // max(self.work(), self.spec.data.nobs)), self.spec.data.nobs)
-        self.evidence = Evidence(results, self.reps, refits, options.seed)
-        self.kind = "Copula regression" if len(self.spec.responses) > 1 else "Regression"
+    findings: RegressionFindings
+    model: Fit
+    writer: EvidenceWriter
 
-    @cached_property
-    def draws(self) -> np.ndarray | None:
-        found = self.evidence.bootstrap
-        return None if found is None or isinstance(found, Refusal) else found.draws.to_numpy()
+    def __init__(self, fit: Fit, options: Options) -> None:
+        super().__init__(RegressionFindings(fit, options.effort), options)
+        self.kind, self.writer = model_title(fit), EvidenceWriter(fit.spec, options)
+
+    def sections(self) -> Sections:
+        return {
+            **super().sections(),
+            "summary": self.summary,
+            "specification": self.specification,
+            "coefficients": self.coefficients,
+            "tests": self.tests,
+            "paths": self.paths,
+            "fit": self.fit,
+            "influence": self.influence,
+        }
+
+    def computation(self) -> dict[str, object]:
+        return search_facts(self.model)
 
     def _dependence_findings(self) -> str:
-        evidence, writer = self.evidence, self.writer
-        at_edge = isinstance(evidence.independence, NestedTest) and evidence.independence.best.statistic == 0
+        findings, writer = self.findings, self.writer
+        at_edge = isinstance(findings.independence, NestedTest) and findings.independence.best.statistic == 0
         if at_edge and self.spec.copula.independence_on_boundary:
             return (
                 "The fit ends at independence, the edge of what this copula can express. It says nothing "
                 "about dependence of the other sign."
             )
         sentences = [self.tau_sentence()]
-        if isinstance(evidence.independence, NestedTest):
-            sentences.append(writer.independence(evidence.independence))
-        if isinstance(evidence.constancy, NestedTest):
+        if isinstance(findings.independence, NestedTest):
+            sentences.append(writer.independence(findings.independence))
+        if isinstance(findings.constancy, NestedTest):
             sentences.append(
-                writer.constancy(evidence.constancy, variables_of(self.spec, None), evidence.pivot)
+                writer.constancy(findings.constancy, variables_of(self.spec.dependence), findings.pivot)
             )
         return joined(*sentences)
 
     def summary(self) -> list[Block]:
         """State the findings in plain words."""
-        smooths = self.writer.smooths(smooth_tests(self.fitted))
+        smooths = self.writer.smooths(self.findings.smooths)
         return paragraphs(
             self.writer.opening(self.kind.lower()),
             joined(self.associations(), smooths),
@@ -69,62 +85,59 @@ class RegressionChapter(ConditionalChapter):
 
     def specification(self) -> list[Block]:
         """State the model, and how it was estimated."""
-        fit = self.fitted
-        facts = {"Estimator": summaries.estimator_text(fit), "Covariance": summaries.covariance_text(fit)}
         return [
             Code(self.spec.formula.text),
             *background.model_equations(self.spec, self.labels),
-            Facts(facts),
-            *paragraphs(joined(*summaries.method_notes(fit))),
+            Facts(method_facts(self.model)),
+            *paragraphs(joined(*method_notes(self.model))),
         ]
 
     def coefficient_table(self) -> Table:
         """Return the coefficients with their Wald tests."""
-        note = (
-            f"On the link scale, with Wald intervals. Covariance: {summaries.covariance_text(self.fitted)}."
-        )
-        frame = self.results.summary_frame(self.alpha)
-        missing = ["A dash marks a value that this fit does not determine."] * bool(
-            frame.isna().any(axis=None)
-        )
-        return self.readable(summaries.coefficient_table(self.spec, frame, self.alpha, [note, *missing]))
+        frame = self.findings.coefficients
+        notes = [f"On the link scale, with Wald intervals. Covariance: {self.model.covariance.title}."]
+        if frame.isna().any(axis=None):
+            notes.append("A dash marks a value that this fit does not determine.")
+        return summaries.coefficient_table(self.spec, frame, self.alpha, notes, self.coefficient_rows())
 
     def _bootstrap_blocks(self) -> list[Block]:
-        found = self.evidence.bootstrap
+        found = self.findings.bootstrap
         if found is None or isinstance(found, Refusal):
             return [left_out("The bootstrap is", found)] if found else []
-        own = found.summary(self.alpha)
-        frame = self.results.summary_frame(self.alpha)[["equation", "term"]].join(own.frame)
-        table = summaries.coefficient_table(self.spec, frame, self.alpha)
-        notes = [
-            *own.notes,
-            *["With so many failures, intervals may be too narrow."] * (found.n_failed > 0.05 * found.reps),
-        ]
-        ratios = (own.frame["se"] / self.results.bse).drop(list(summaries.smooth_coefficients(self.spec)))
-        if apart := [self.labels(name) for name in ratios.index[(ratios > 2) | (ratios < 0.5)]]:
+        plain = summaries.bootstrap_table(found, self.alpha)
+        table = summaries.coefficient_table(self.spec, plain.frame, self.alpha, rows=self.coefficient_rows())
+        notes = list(plain.notes)
+        if found.has_many_failures:
+            notes.append("With so many failures, intervals may be too narrow.")
+        if apart := self.findings.far_from_normal:
             notes.append(
-                f"The bootstrap and Wald errors of {listed(apart, 4)} differ more than twofold, so the "
-                "estimates are far from normal and neither interval is exact. Prefer a likelihood ratio."
+                f"The bootstrap and Wald errors of {listed(map(self.labels, apart), 4)} differ more than "
+                "twofold, "
+                "so the estimates are far from normal and neither interval is exact. Prefer a likelihood "
+                "ratio."
             )
         # The copula's coefficients come last, and are the furthest from normal.
-        names, cut = first_few(estimate_figures.notable(self.spec, self.spec.names)[::-1], "coefficients", 6)
+        names, cut = first_few(estimates.notable(self.spec)[::-1], "coefficients", MAX_HISTOGRAMS)
         return [
-            self.readable(replace(table, title=own.title, notes=notes, name="bootstrap")),
-            estimate_figures.bootstrap_draws(found, self.canvas, names[::-1], cut),
+            replace(table, title=plain.title, notes=notes, name="bootstrap"),
+            estimates.bootstrap_draws(found, self.canvas, names[::-1], cut),
         ]
 
     def coefficients(self) -> list[Block]:
         """Give the estimates, as tables and figures."""
         blocks: list[Block] = [self.coefficient_table()]
-        for table in self.relabelled(summaries.smooth_table(self.fitted)):
-            blocks += [table, estimate_figures.smooths(self.fitted, self.canvas)]
+        if self.spec.smooths:
+            blocks += [
+                self.labels.table(smooth_table(self.findings.smooths)),
+                estimates.smooths(self.model, self.canvas),
+            ]
         return [*blocks, *self.effects_blocks(), *self.coefficient_figures(), *self._bootstrap_blocks()]
 
     def _ratio_blocks(self) -> list[Block]:
-        evidence, rows, notes = self.evidence, {}, []
-        tests = {f"No covariates for {self.labels(name)}": test for name, test in evidence.margins.items()}
-        subjects = dict(zip(tests, map(self.labels, evidence.margins)))
-        copula = {"Independence": evidence.independence, "Constant dependence": evidence.constancy}
+        findings, rows, notes = self.findings, {}, []
+        tests = {f"No covariates for {self.labels(name)}": test for name, test in findings.margins.items()}
+        subjects = dict(zip(tests, map(self.labels, findings.margins)))
+        copula = {"Independence": findings.independence, "Constant dependence": findings.constancy}
         laws: dict[str, list[str]] = {}
         remarks: dict[str, list[str]] = {}
         for name, test in (tests | copula).items():
@@ -163,7 +176,7 @@ class RegressionChapter(ConditionalChapter):
 
     def tests(self) -> list[Block]:
         """Test the terms and the dependence."""
-        terms, blocks = term_tests(self.fitted), []
+        terms, blocks = self.findings.terms, []
         if len(terms):
             notes = ['Each tests that all of a term\'s coefficients are zero; "all" spans the equations.']
             table = Table(terms, "Wald tests", notes, name="wald_tests", headers={"statistic": "Chi-square"})
@@ -172,23 +185,23 @@ class RegressionChapter(ConditionalChapter):
 
     def paths(self) -> list[Block]:
         """Give the path effects of the same variables, where there is a path model."""
-        if not any(variables_of(self.spec, j) for j in range(len(self.spec.responses))):
+        if not with_covariates(self.spec):
             return []
-        found = attempt(borrowed_paths, self.results, self.options)
+        found = attempt(lambda: PathChapter(self.findings.paths(), self.options).as_guest(self.model))
         if not isinstance(found, Refusal):
             return found
         # The remedy that ends the message is for someone who asked for a path model.
-        return paragraphs(f"Path effects are left out. {found.reason.rsplit('. ', 1)[0].removesuffix('.')}.")
+        return paragraphs(f"Path effects are left out. {found.cause}")
 
     def _criteria(self) -> Table:
-        others = {"Constant dependence": self.evidence.constancy, "Independence": self.evidence.independence}
-        fits = {"This model": self.fitted}
+        others = {"Constant dependence": self.findings.constancy, "Independence": self.findings.independence}
+        fits = {"This model": self.model}
         for name, test in others.items():
             # A pairwise likelihood is on another scale than that of independence.
             if isinstance(test, NestedTest) and test.null.spec.is_pairwise == self.spec.is_pairwise:
                 fits[name] = test.null
         columns = {name: pd.Series(summaries.criteria_facts(fit), dtype=object) for name, fit in fits.items()}
-        notes = ["All on the same rows. A lower criterion is better."] * (len(fits) > 1)
+        notes = ["All on the same rows. A lower criterion is better."] if len(fits) > 1 else []
         if not all(margin.is_likelihood for margin in self.spec.margins):
             notes.append("An empirical margin adds nothing to the likelihood or the count of parameters.")
         return Table(pd.DataFrame(columns), "Likelihood and information criteria", notes, name="fit")
@@ -199,52 +212,56 @@ class RegressionChapter(ConditionalChapter):
 
     def influence(self) -> list[Block]:
         """Name the rows that move the estimates most."""
-        every, evidence = self.evidence.influence, self.evidence
-        pulls = every[estimate_figures.notable(self.spec, list(every.columns))]
+        every, findings = self.findings.influence, self.findings
+        pulls = every[estimates.notable(self.spec)]
         sizes = np.nan_to_num(pulls.abs().to_numpy()).round(8)
         rows = np.argsort(-sizes.max(axis=1), kind="stable")[:SHOWN_ROWS]
         columns = sizes[rows].argmax(axis=1)
         frame = pd.DataFrame(
             {
-                "Row": [row_name(label).removeprefix("row ") for label in pulls.index[rows]],
+                "Row": [row_label(label) for label in pulls.index[rows]],
                 "Coefficient moved most": [self.labels(name) for name in pulls.columns[columns]],
                 "Pull": pulls.to_numpy()[rows, columns],
             }
         )
-        refitted = evidence.refits
+        refitted = findings.refits
         note = joined(
             "The pull is the estimate less that without the row, in standard errors.",
-            f"The model was refitted without each of {counted(refitted, 'row')}; the pulls of the others are "
-            "first-order approximations." * (0 < refitted < len(pulls)),
-            "All are first-order approximations." * (refitted == 0),
+            only_if(
+                0 < refitted < len(pulls),
+                f"The model was refitted without each of {counted(refitted, 'row')}; the pulls of the others "
+                "are first-order approximations.",
+            ),
+            only_if(refitted == 0, "All are first-order approximations."),
         )
-        plain = every.drop(columns=list(summaries.smooth_coefficients(self.spec)))
+        plain = every.loc[:, [key.kind is not Kind.SMOOTH for key in self.spec.keys]]
         large = int((plain.abs().max(axis=1) > 1).sum())
         text = (
-            f"{counted(large, 'row')} move{'s' * (large == 1)} a coefficient by more than its standard error."
+            f"{counted(large, 'row')} {'moves' if large == 1 else 'move'} a coefficient by more than its "
+            "standard error."
             if large
             else "No single row moves a coefficient by more than its standard error."
         )
-        if evidence.pivot and isinstance(evidence.constancy, NestedTest):
+        if findings.pivot and isinstance(findings.constancy, NestedTest):
             text += (
                 " The test of constant dependence has a likelihood ratio of "
-                f"{self.writer.number(evidence.constancy.best.statistic)}; "
-                + self.writer.without(evidence.pivot)
+                f"{self.writer.number(findings.constancy.best.statistic)}; "
+                + self.writer.without(findings.pivot)
             )
         return [
             Paragraph(text),
             Table(frame, "The most influential rows", [note], name="influence"),
-            estimate_figures.influence(self.spec, every, self.canvas),
+            estimates.influence(self.spec, every, self.canvas),
         ]
 
 
 class UnconvergedChapter(RegressionChapter):
     """A copula regression that did not converge: where it stopped, and nothing that assumes a maximum."""
 
-    def __init__(self, results: Any, options: Options) -> None:
+    def __init__(self, fit: Fit, options: Options) -> None:
         kept = ("summary", "specification", "data", "coefficients", "diagnostics", "provenance")
         sections = tuple(key for key in options.sections if key in kept) or ("summary",)
-        super().__init__(results, replace(options, sections=sections, reps=0))
+        super().__init__(fit, replace(options, sections=sections, effort=options.effort._replace(reps=0)))
 
     def summary(self) -> list[Block]:
         return paragraphs(

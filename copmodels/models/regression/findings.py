@@ -1,44 +1,39 @@
-"""The tests, bootstraps and refits behind the report of a copula regression. Each runs once, if needed."""
+"""The tests, bootstraps and refits behind the report of a copula regression."""
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from copmodels.engine.newton import Status
-from copmodels.errors import FitWarning, InputError
+from copmodels.errors import InputError, UnsupportedError
+from copmodels.fitted.equations import Equation
 from copmodels.fitted.fit import Fit
-from copmodels.fitted.specification import Equation
-from copmodels.formula.terms import parse_right_side
+from copmodels.fitted.keys import Kind, Role
+from copmodels.fitted.uncertainty import Uncertainty
 from copmodels.inference import diagnostics, nested
-from copmodels.inference.hypotheses import TestResult
+from copmodels.inference.bootstrap import TOLERABLE_FAILURES, Replicates
+from copmodels.inference.findings import ConditionalFindings, Refusal, attempt
+from copmodels.inference.hypotheses import TestResult, smooth_tests, term_tests
+from copmodels.inference.schemes import read_scheme
+from copmodels.models.path.findings import PathFindings
+from copmodels.models.path.fit import PathFit
+from copmodels.models.path.specification import specify
 from copmodels.repetition import Repetition
 
 # Tests, times rows, times coefficients squared: each test of a margin refits the whole model.
 MAX_MARGIN_WORK = 200_000_000
 # Rows times coefficients, beyond which one row can hardly matter and refits are slow.
 MAX_REFIT_SIZE = 50_000
-Value = TypeVar("Value")
-
-
-class Refusal(NamedTuple):
-    """Why something was not computed."""
-
-    reason: str
-
-
-def attempt(call: Callable[..., Value], *args: Any, **options: Any) -> Value | Refusal:
-    """Return what a call gives, or its reason for refusing. The report itself states any warning."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FitWarning)
-        try:
-            return call(*args, **options)
-        except InputError as error:
-            return Refusal(str(error))
+# The work that may go on refitting without one row after another.
+REFIT_WORK = 100_000
+# A bootstrap test with fewer replicates cannot give a small p-value.
+LEAST_REPLICATES = 99
+# The rows of greatest pull that are tried as a pivot.
+PIVOTS = 3
+MAX_PATH_VARIABLES = 20
 
 
 @dataclass(frozen=True)
@@ -53,37 +48,71 @@ class NestedTest:
     def best(self) -> TestResult:
         """The bootstrap, unless too few replicates, or too many failed ones, keep its p-value high."""
         found = self.bootstrap
-        usable = isinstance(found, TestResult) and found.draws.size >= max(99, 20 * found.n_failed)
-        return found if usable else self.asymptotic  # type: ignore[return-value]
+        if not isinstance(found, TestResult) or found.draws.size < LEAST_REPLICATES:
+            return self.asymptotic
+        return found if found.n_failed <= TOLERABLE_FAILURES * found.draws.size else self.asymptotic
 
 
 class Pivot(NamedTuple):
     """The row whose removal weakens a test most, and the test without it."""
 
-    label: Any
+    label: Hashable
     test: TestResult
 
 
-def _constant(equation: Equation) -> str:
+def _constant(label: str, equation: Equation) -> str:
     """Return an equation's part without its covariates. Offsets are not estimated, so they stay."""
-    offsets = [f"offset({code})" for code in parse_right_side(equation.rhs).offsets]
-    return f"{equation.label} ~ {' + '.join(['1', *offsets])}"
+    offsets = [f"offset({code})" for code in equation.design.side.offsets]
+    return f"{label} ~ {' + '.join(['1', *offsets])}"
 
 
-def _has_terms(equation: Equation) -> bool:
-    return any(name != "Intercept" for name in equation.design.names)
+class RegressionFindings(ConditionalFindings):
+    """What is reported of a copula regression."""
 
+    model: Fit
 
-class Evidence:
-    """What is known of a copula regression, from `reps` replicates and `refits` fits without one row."""
+    def maximum(self) -> Fit:
+        return self.model
 
-    def __init__(self, results: Any, reps: int, refits: int, seed: int) -> None:
-        self.results, self.fit, self.seed = results, results._fit, seed
-        self.reps, self.refits = reps, refits
+    @cached_property
+    def bootstrap(self) -> Replicates | Refusal | None:
+        """The bootstrap of the coefficients, if there are any replicates."""
+        return (
+            attempt(Replicates, self.model, read_scheme(self.model, None), self.repetition)
+            if self.reps
+            else None
+        )
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        return (
+            self.bootstrap.uncertainty if isinstance(self.bootstrap, Replicates) else self.model.uncertainty
+        )
+
+    @property
+    def far_from_normal(self) -> list[str]:
+        """The coefficients whose bootstrap and Wald errors differ more than twofold."""
+        if not isinstance(self.bootstrap, Replicates):
+            return []
+        ratios = self.bootstrap.bse / self.coefficients["se"]
+        apart = (ratios > 2) | (ratios < 0.5)
+        return [
+            key.name for key, differs in zip(self.spec.keys, apart) if differs and key.kind is not Kind.SMOOTH
+        ]
+
+    @cached_property
+    def smooths(self) -> pd.DataFrame:
+        """The test of each smooth."""
+        return smooth_tests(self.model)
+
+    @cached_property
+    def terms(self) -> pd.DataFrame:
+        """The Wald test of each term."""
+        return term_tests(self.model)
 
     def _test(self, fit: Fit, formula: str | None, copula: str | None, reps: int) -> NestedTest:
         null = fit.on(nested.restricted_spec(fit.spec, formula, copula))
-        if null.status > Status.BOUNDARY:
+        if not null.converged:
             raise InputError("The restricted model did not converge.")
         asymptotic = nested.lr_test(fit, null, "", Repetition(0))
         resampled = attempt(nested.lr_test, fit, null, "", Repetition(reps, self.seed)) if reps else None
@@ -92,63 +121,72 @@ class Evidence:
     @cached_property
     def independence(self) -> NestedTest | Refusal | None:
         """The test that the responses are independent given the covariates."""
-        if not self.fit.spec.copula.parameters:
+        if not self.spec.likelihood.is_joined:
             return None
-        return attempt(self._test, self.fit, None, "independence", self.reps)
-
-    @cached_property
-    def _varying(self) -> list[Equation]:
-        return [e for e in self.fit.spec.equations if e.response is None and _has_terms(e)]
+        return attempt(self._test, self.model, None, "independence", self.reps)
 
     @cached_property
     def _constant_copula(self) -> str:
         # A bare theta stands for every pair, whose own labels are long.
-        parts = (_constant(e._replace(label=e.label.partition("(")[0])) for e in self._varying)
-        return " | ".join({part.partition(" ")[0]: part for part in parts}.values())
+        varying = {e.parameter.stem: e for e in self.spec.dependence if e.has_covariates}
+        return " | ".join(_constant(stem, equation) for stem, equation in varying.items())
 
     @cached_property
     def constancy(self) -> NestedTest | Refusal | None:
         """The test that dependence is the same in every row."""
-        return (
-            attempt(self._test, self.fit, self._constant_copula, None, self.reps) if self._varying else None
-        )
+        if not self._constant_copula:
+            return None
+        return attempt(self._test, self.model, self._constant_copula, None, self.reps)
 
     @cached_property
     def margins(self) -> dict[str, NestedTest | Refusal]:
         """For each response, the test that the location has no covariates."""
-        spec = self.fit.spec
-        own = [e for e in spec.equations if e.label in spec.responses and _has_terms(e)]
-        if len(own) * spec.data.nobs * len(spec.names) ** 2 > MAX_MARGIN_WORK:
-            return {e.label: Refusal("It is slow for a model of this size; lr_test() gives it.") for e in own}
-        return {e.label: attempt(self._test, self.fit, _constant(e), None, 0) for e in own}
+        tested = [equation for equation in self.spec.locations if equation.has_covariates]
+        if len(tested) * self.spec.nobs * len(self.spec.names) ** 2 > MAX_MARGIN_WORK:
+            return {
+                e.label: Refusal("It is slow for a model of this size; lr_test() gives it.") for e in tested
+            }
+        return {e.label: attempt(self._test, self.model, _constant(e.label, e), None, 0) for e in tested}
 
-    @cached_property
-    def bootstrap(self) -> Any:
-        """The bootstrap of the coefficients, a refusal, or None if there are no replicates."""
-        return attempt(self.results.bootstrap, self.reps, rng=self.seed) if self.reps else None
+    @property
+    def refits(self) -> int:
+        """How many rows `influence` refits without."""
+        return min(int(REFIT_WORK // max(self.work(), self.spec.nobs)), self.spec.nobs)
 
     @cached_property
     def influence(self) -> pd.DataFrame:
         """Each row's pull on each coefficient, in standard errors."""
-        return diagnostics.influence(self.fit, self.refits) / self.results.bse
+        return diagnostics.influence(self.model, True, self.refits)
 
     @cached_property
     def pivot(self) -> Pivot | None:
-        """Of the three rows that pull most on the copula's slopes, the one that `constancy` needs most."""
-        spec = self.fit.spec
-        too_large = spec.data.nobs * len(spec.names) > MAX_REFIT_SIZE
-        if too_large or not isinstance(self.constancy, NestedTest):
+        """Of the rows that pull most on the copula's slopes, the one that `constancy` needs most."""
+        spec = self.spec
+        if spec.nobs * len(spec.names) > MAX_REFIT_SIZE or not isinstance(self.constancy, NestedTest):
             return None
         slopes = [
-            f"{e.label}:{name}" for e in self._varying for name in e.design.names if name != "Intercept"
+            key.name for key in spec.keys if key.role is Role.DEPENDENCE and key.kind is not Kind.INTERCEPT
         ]
         pulls, found = self.influence[slopes].abs().max(axis=1).to_numpy(), []
-        for position in np.argsort(-pulls, kind="stable")[:3]:
+        for position in np.argsort(-pulls, kind="stable")[:PIVOTS]:
             test = attempt(self._constancy_without, position)
             if isinstance(test, TestResult):
                 found.append(Pivot(spec.index[position], test))
         return min(found, key=lambda pivot: pivot.test.statistic, default=None)
 
     def _constancy_without(self, position: int) -> TestResult | None:
-        fit = self.fit.without(position)
-        return None if fit.status > Status.BOUNDARY else self._test(fit, self._constant_copula, None, 0).best
+        fit = self.model.without(position)
+        return self._test(fit, self._constant_copula, None, 0).best if fit.converged else None
+
+    def paths(self) -> PathFindings:
+        """Return the findings of the path model of the same variables and rows."""
+        spec = self.spec
+        if not all(margin.is_continuous for margin in spec.margins):
+            raise UnsupportedError(
+                "Every variable of a path model must be continuous, and a response here is not."
+            )
+        if len(spec.responses) + len(spec.covariates) > MAX_PATH_VARIABLES:
+            raise UnsupportedError(
+                f"They are hard to read beyond {MAX_PATH_VARIABLES} variables.", "path_model() gives them."
+            )
+        return PathFindings(PathFit.estimated(specify(spec.sample)), self.effort)

@@ -2,36 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from copmodels import copulas
 from copmodels import margins as margin_families
 from copmodels.arguments import checked_count
-from copmodels.engine.covariance import Covariance
-from copmodels.engine.stages import OPTIMISERS, Settings
-from copmodels.errors import InputError, UnsupportedError, choose
-from copmodels.fitted.families import one_each
-from copmodels.fitted.fit import Fit
+from copmodels.engine.fitter import SCIPY_METHODS, Optimiser
+from copmodels.errors import choose
+from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, one_each
+from copmodels.fitted.fit import Fit, Settings
 from copmodels.fitted.specification import Specification
-from copmodels.inference import diagnostics, hypotheses, nested
-from copmodels.inference.bootstrap import Scheme, cluster_codes
-from copmodels.inference.hypotheses import TestResult
-from copmodels.models.base import Model, read_sample
-from copmodels.models.conditional import ConditionalResults
-from copmodels.models.path.model import path_model_of
-from copmodels.models.plots import RegressionPlots
-from copmodels.models.process import QuantileProcess
-from copmodels.models.resampled import RegressionBootstrap
-from copmodels.repetition import Repetition
-from copmodels.reporting.document import Summary
-from copmodels.reporting.summaries import regression_summary
-
-COV_KEYWORDS = {"cluster": ("groups", "use_correction"), "HAC": ("maxlags", "use_correction")}
+from copmodels.formula.source import DataLike
+from copmodels.models.base import Arrays, ByRow, Designs, Model, Subset, read_sample
+from copmodels.models.conditional import predicted_at
+from copmodels.models.regression.results import CopulaRegressionResults
+from copmodels.models.regression.settings import read_covariance, read_estimator
+from copmodels.predict.given import Given
 
 
 class CopulaRegression(Model):
@@ -59,20 +49,27 @@ class CopulaRegression(Model):
 
     def __init__(
         self,
-        endog: Any,
-        exog: Any = None,
-        margins: Any = "normal",
-        copula: Any = "gaussian",
+        endog: Arrays,
+        exog: Designs = None,
+        margins: OneEach[MarginLike] = "normal",
+        copula: CopulaLike = "gaussian",
         *,
-        parts: Mapping[str, Any] | None = None,
-        freq_weights: Any = None,
-        sample_weights: Any = None,
-        subset: Any = None,
+        parts: Mapping[str, Arrays | None] | None = None,
+        freq_weights: ByRow = None,
+        sample_weights: ByRow = None,
+        subset: Subset = None,
         missing: str = "drop",
     ) -> None:
-        extras = {"freq_weights": freq_weights, "sample_weights": sample_weights}
+        weights = {"freq_weights": freq_weights, "sample_weights": sample_weights}
         sample = read_sample(
-            endog, exog, parts, margins, copula, subset=subset, missing=missing, extras=extras
+            endog,
+            exog,
+            parts,
+            margins=margins,
+            copulas=copula,
+            subset=subset,
+            missing=missing,
+            weights=weights,
         )
         chosen = one_each(margins, [outcome.name for outcome in sample.outcomes], "margins", "normal")
         super().__init__(Specification(sample, list(map(margin_families.get, chosen)), copulas.get(copula)))
@@ -83,9 +80,9 @@ class CopulaRegression(Model):
         method: str = "newton",
         cov_type: str = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
-        start_params: Any = None,
+        start_params: ArrayLike | None = None,
         maxiter: int = 100,
-        disp: Any = None,
+        disp: object = None,
     ) -> CopulaRegressionResults:
         """Fit the model.
 
@@ -111,170 +108,24 @@ class CopulaRegression(Model):
         -------
         CopulaRegressionResults
         """
-        spec = self.spec
-        estimator = choose("estimator", estimator or ("fml" if spec.is_recursive else "ifm"), ("ifm", "fml"))
-        if spec.copula.parameters and estimator == "fml" and spec.is_ranked:
-            raise UnsupportedError(
-                "The ald and empirical margins join through ranks, so they are fitted in two stages only. "
-                "That rules out full ML, which a response used as a regressor needs."
-            )
-        if spec.copula.parameters and estimator == "ifm" and spec.is_recursive:
-            raise UnsupportedError(
-                "Two stages are inconsistent where a response is a regressor. Use estimator='fml'."
-            )
-        settings = Settings(
-            estimator, choose("method", method, ["newton", *OPTIMISERS]), checked_count(maxiter, "maxiter", 0)
+        spec, covariance = read_covariance(self.spec, cov_type, cov_kwds or {})
+        optimiser = Optimiser(
+            choose("method", method, ["newton", *SCIPY_METHODS]), checked_count(maxiter, "maxiter", 0)
         )
-        spec, choice = _read_covariance(spec, cov_type, dict(cov_kwds or {}))
-        fit = Fit.of(spec, settings, choice, None if start_params is None else spec.from_user(start_params))
+        settings = Settings(read_estimator(spec, estimator), covariance, optimiser)
+        fit = Fit.of(spec, settings, None if start_params is None else spec.coordinates.read(start_params))
         return CopulaRegressionResults(self if spec is self.spec else self.of(spec), fit)._warned()
 
-    def predict(self, params: Any, exog: Any = None, **options: Any) -> pd.DataFrame:
+    def predict(
+        self,
+        params: ArrayLike,
+        exog: DataLike | None = None,
+        which: str | None = None,
+        q: float | None = None,
+        given: Given = None,
+    ) -> pd.DataFrame:
         """Return the predictions of `CopulaRegressionResults.predict` at any coefficients."""
-        size = len(self.spec.names)
-        fit = Fit.at(self.spec, self.spec.from_user(params), np.zeros((size, size)))
-        return CopulaRegressionResults(self, fit).predict(exog, **options)
+        return predicted_at(self.spec, params, exog, which, q, given)
 
 
-def _read_covariance(
-    spec: Specification, cov_type: str, options: dict[str, Any]
-) -> tuple[Specification, Covariance]:
-    """Return the choice of covariance, and the specification without rows whose group is missing."""
-    kind = choose("cov_type", cov_type, ("nonrobust", "HC0", "HC1", "cluster", "HAC"))
-    for key in options:
-        choose(f"entry of cov_kwds for {kind}", key, COV_KEYWORDS.get(kind, ()))
-    if kind == "nonrobust":
-        return spec, Covariance.default(spec.needs_sandwich, spec.sampled)
-    choice = Covariance(
-        kind, correction=bool(options.get("use_correction", kind == "cluster")), sampled=spec.sampled
-    )
-    if kind == "HAC":
-        if spec.weights is not None and not spec.sampled:
-            raise UnsupportedError(
-                "HAC errors need each row to be one period, so they do not take freq_weights."
-            )
-        lags = options.get("maxlags", int(4 * (spec.data.nobs / 100) ** (2 / 9)))
-        choice = replace(choice, maxlags=min(checked_count(lags, "maxlags", 0), spec.data.nobs - 1))
-    if kind == "cluster":
-        if "groups" not in options:
-            raise InputError(
-                "cov_type='cluster' needs cov_kwds={'groups': ...}: a column's name, or a label per row."
-            )
-        labels = spec.sample.align(options["groups"], "groups")
-        if (lost := labels.isna().to_numpy()).any():
-            spec = Specification(spec.sample.take(~lost, dropped=int(lost.sum())), spec.margins, spec.family)
-        choice = replace(choice, groups=cluster_codes(labels.dropna()))
-    return spec, choice
-
-
-class CopulaRegressionResults(RegressionPlots, ConditionalResults):
-    """The results of `CopulaRegression.fit`.
-
-    Attributes
-    ----------
-    estimator : {"ifm", "fml"}
-    llf_margins : Series
-        Each margin's part of the log-likelihood.
-    """
-
-    model_class = CopulaRegression
-
-    def __init__(self, model: Model, fit: Fit) -> None:
-        super().__init__(model, fit)
-        self.estimator = fit.settings.estimator
-        self.llf_margins = pd.Series(fit.estimate.loglik[0, :-1], fit.spec.responses)
-
-    def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
-        return regression_summary(self._fit, self.summary_frame(alpha), self.warnings, alpha, title)
-
-    def lr_test(
-        self,
-        formula: str | None = None,
-        reps: int = 0,
-        *,
-        copula: Any = None,
-        rng: Any = None,
-        n_jobs: int | None = None,
-        progress: bool | None = None,
-    ) -> TestResult:
-        """Test against the model with some parts replaced, by the ratio of likelihoods.
-
-        Parameters
-        ----------
-        formula : str, optional
-            The restricted parts, such as ``"theta ~ 1"`` or ``"water ~ 1"``.
-        reps : int
-            Parametric bootstrap replicates. With 0, the p-value is from the large-sample law.
-        copula : str, optional
-            The restricted copula, such as ``"independence"``, or ``"gaussian"`` within ``"t"``.
-        rng, n_jobs, progress : optional
-            As in `gof`.
-        """
-        null = self._fit.on(nested.restricted_spec(self._fit.spec, formula, copula))
-        what = " and ".join(filter(None, [formula, copula and f"the {null.spec.copula.name} copula"]))
-        return nested.lr_test(
-            self._fit, null, f"Likelihood-ratio test of {what}", Repetition(reps, rng, n_jobs, progress)
-        )
-
-    def compare_lr_test(
-        self, restricted: CopulaRegressionResults, reps: int = 0, **options: Any
-    ) -> TestResult:
-        """Test a restricted fit against this one, like `lr_test`. It unpacks to ``statistic, pvalue, df``."""
-        name = f"Likelihood-ratio test of {restricted.model.formula}"
-        return nested.lr_test(self._fit, restricted._fit, name, Repetition(reps, **options))
-
-    def vuong_test(self, other: CopulaRegressionResults) -> TestResult:
-        """Test whether two models that are not nested fit equally well. A positive z favours this one."""
-        return hypotheses.vuong_test(self._fit, other._fit)
-
-    def clarke_test(self, other: CopulaRegressionResults) -> TestResult:
-        """Test whether this model beats another on half of the rows. The statistic counts its wins."""
-        return hypotheses.clarke_test(self._fit, other._fit)
-
-    def bootstrap(
-        self,
-        reps: int = 999,
-        kind: str | None = None,
-        *,
-        groups: Any = None,
-        block_length: int | None = None,
-        rng: Any = None,
-        n_jobs: int | None = None,
-        progress: bool | None = None,
-    ) -> RegressionBootstrap:
-        """Refit the model to resampled data. Smooths keep their amount of smoothing.
-
-        Parameters
-        ----------
-        reps : int
-        kind : {"parametric", "pairs", "cluster", "block"}, optional
-            The default is parametric; or cluster, block or pairs for a fit with clustered errors, HAC
-            errors or sampling weights.
-        groups : str or array-like, optional
-            The clusters. By default, those of the fit.
-        block_length : int, optional
-            Consecutive rows in a moving block. By default, 1.5 times the cube root of the rows.
-        rng, n_jobs, progress : optional
-            As in `gof`.
-        """
-        scheme = Scheme.chosen(self._fit, kind, groups, block_length)
-        return RegressionBootstrap(self._fit, scheme, Repetition(reps, rng, n_jobs, progress))
-
-    def influence(self, standardize: bool = True) -> pd.DataFrame:
-        """Return each row's pull on each coefficient: the estimate less that without the row.
-
-        Parameters
-        ----------
-        standardize : bool
-            Whether to divide by the standard errors (DFBETAS).
-        """
-        changes = diagnostics.influence(self._fit)
-        return changes / self.bse if standardize else changes
-
-    def path_model(self, **options: Any) -> Any:
-        """Fit the path model of the same variables and rows. `options` are its margins and copula."""
-        return path_model_of(self._fit.spec, **options)
-
-    def quantile_process(self, qs: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9)) -> QuantileProcess:
-        """Refit with every quantile margin at each level, and report where the fitted curves cross."""
-        return QuantileProcess(self._fit, qs, lambda fit: type(self)(self.model.of(fit.spec), fit))
+CopulaRegressionResults._model_class = CopulaRegression

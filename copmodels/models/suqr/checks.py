@@ -1,88 +1,41 @@
-"""Tables of a posterior's draws, and what to tell a user who should not trust them."""
+"""Checks of a posterior, and what to tell a user who should not trust it."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from copmodels.arguments import checked_level
-from copmodels.engine.mcmc.convergence import diagnose
+from copmodels.engine.mcmc.convergence import Run, diagnose
 from copmodels.fitted.notices import rotation_hint
-from copmodels.models.suqr.posterior import Posterior
-from copmodels.numerics.branches import quiet
-from copmodels.predict.dependence import distinct_pairs, measures
-from copmodels.predict.scenario import Law
 
-# Rows, evenly spaced, over which a Kendall's tau that varies is averaged in each draw.
-AVERAGED_ROWS = 200
+if TYPE_CHECKING:
+    from copmodels.models.suqr.posterior import Posterior
+
 # The chance that a correct model is blamed for the share of rows under any of its lines.
 FALSE_ALARM = 0.002
 
 
-@quiet
-def draws_table(draws: np.ndarray, index: Sequence[Any] | pd.Index, alpha: float) -> pd.DataFrame:
-    """Return the mean, standard deviation and equal-tailed interval of each column of `draws`."""
-    tail = checked_level(alpha, "alpha") / 2
-    lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0)
-    columns = {
-        "estimate": draws.mean(axis=0),
-        "se": draws.std(axis=0, ddof=1),
-        "lower": lower,
-        "upper": upper,
-    }
-    return pd.DataFrame(columns, index)
-
-
-@quiet
-def natural_draws(posterior: Posterior) -> dict[str, np.ndarray]:
-    """Return draws of each constant sigma and copula parameter on its own scale, and of Kendall's tau.
-
-    Coefficients of anything else are as they were. A correlation matrix gives ordinary correlations.
-    """
-    spec, flat = posterior.spec, posterior.flat
-    found: dict[str, np.ndarray] = {}
-    for equation, columns in zip(spec.equations, spec.likelihood.columns):
-        if equation.label in spec.responses or not equation.design.is_constant:
-            found |= dict(zip(spec.names[columns], flat[:, columns].T))
-        elif equation.design.names and not (equation.response is None and "(" in equation.label):
-            found[equation.label] = equation.parameter.from_predictor(flat[:, columns.start])
-    if not spec.copula.parameters:
-        return found
-    law, taus = Law(posterior.fit), {}
-    rows = slice(None, None, -(-law.size // AVERAGED_ROWS))
-    for name, pair in distinct_pairs(spec).items():
-        own, suffix = measures(law, pair), f"({name.replace(', ', ',')})" if name else ""
-        # Theta and tau involve the same predictors.
-        etas = own["tau"].reduce(law.etas(own["tau"].numbers, flat, rows))
-        taus["tau" + suffix] = np.mean(own["tau"].function(rows, etas), axis=1)
-        if name:
-            found["rho" + suffix] = np.mean(own["theta"].function(rows, etas), axis=1)
-    return found | taus
-
-
-def diagnostics_table(posterior: Posterior) -> pd.DataFrame:
+def diagnostics_table(run: Run, names: Sequence[str]) -> pd.DataFrame:
     """Return each coefficient's R-hat, bulk and tail effective sample sizes, and the error of its mean."""
-    run = posterior.run
     columns = {
         "rhat": run.rhat,
         "ess_bulk": run.ess,
         "ess_tail": diagnose("ess", run.draws, method="tail", prob=(0.05, 0.95)),
         "mcse": diagnose("mcse", run.draws),
     }
-    return pd.DataFrame(columns, posterior.spec.names)
+    return pd.DataFrame(columns, names)
 
 
 def coverage_table(posterior: Posterior) -> pd.DataFrame:
     """Return the share of rows under each fitted quantile, with the range and p-value of a binomial share."""
-    spec, coefs, n = posterior.spec, posterior.fit.estimate.coefs, posterior.spec.data.nobs
+    spec, n = posterior.spec, posterior.spec.nobs
     q = np.array([margin.q for margin in spec.margins])
     under = np.array(
-        [
-            np.sum(y.values < spec.likelihood.parameters(j, coefs)[0])
-            for j, y in enumerate(spec.data.responses)
-        ]
+        [np.sum(c.residuals(spec.data, posterior.at.coefs) < 0) for c in spec.likelihood.margins]
     )
     tails = np.minimum(stats.binom.cdf(under, n, q), stats.binom.sf(under - 1, n, q))
     lower, upper = stats.binom.ppf([[0.025], [0.975]], n, q) / n
@@ -102,7 +55,8 @@ def _unconverged(posterior: Posterior) -> str:
     remedy = "Raise draws, or simplify the model."
     if run.rhat[worst] > 1.1 and run.draws.shape[1] >= 200:
         remedy = "The chains disagree, so the posterior may have several modes: see plot_trace()."
-        remedy += " Try posterior='calibrated'." * (posterior.kind == "joint")
+        if posterior.kind == "joint":
+            remedy += " Try posterior='calibrated'."
     return (
         f"The sampler did not converge in {run.draws.shape[1]} draws of {len(run.draws)} chains: the largest "
         f"R-hat is {run.rhat[worst]:.3f} ({names[worst]}), and the least bulk ESS is {run.ess[least]:.0f} "
@@ -117,7 +71,7 @@ def _missed_quantiles(posterior: Posterior) -> list[str]:
         return []
     shares = ", ".join(f"{row.share:.1%} for {row.Index} (q = {row.q:g})" for row in missed.itertuples())
     cause = "The prior may be too strong for the data's units, or the response may have many ties."
-    if posterior.kind == "joint" and posterior.spec.copula.parameters:
+    if posterior.kind == "joint" and posterior.spec.likelihood.is_joined:
         cause = (
             "The joint posterior is biased unless the errors are asymmetric Laplace. Use "
             "posterior='calibrated', and check that the prior suits the data's units."
@@ -129,9 +83,9 @@ def _missed_quantiles(posterior: Posterior) -> list[str]:
 
 def _wrong_sign(posterior: Posterior) -> list[str]:
     spec = posterior.spec
-    if not spec.copula.independence_on_boundary or bool(spec.copula.edges):
+    if not spec.copula.independence_on_boundary or spec.copula.edges:
         return []
-    return [hint.strip()] if (hint := rotation_hint(posterior.fit)) else []
+    return [hint] if (hint := rotation_hint(posterior)) else []
 
 
 def posterior_notices(posterior: Posterior) -> list[str]:

@@ -3,35 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import linalg
 
 from copmodels.copulas import Copula
+from copmodels.engine.fitter import Estimate
 from copmodels.engine.mcmc.approximation import matrix_power
 from copmodels.engine.predictor import Predictor
-from copmodels.engine.stages import Estimate
 from copmodels.errors import InputError, choose
-from copmodels.fitted.families import find_name, one_each
+from copmodels.fitted.families import OneEach, find_name, one_each
+from copmodels.fitted.keys import Role
 from copmodels.fitted.specification import Specification
 from copmodels.numerics.branches import quiet
 
 Curve = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """Gives the log density of a predictor's mean over the rows, and its slope."""
+Stated: TypeAlias = OneEach[float] | None
+"""A field of a prior."""
 
 # The default's standard deviation of a coefficient, in those of the response per one of the regressor.
 WIDTH = 10.0
 # The default's inverse-gamma shape: the number of rows that it is worth.
 SHAPE = 0.1
 MEAN_DF = 30.0
-_TAU_CURVES: dict[tuple[Any, ...], Curve] = {}
+_TAU_CURVES: dict[tuple[object, ...], Curve] = {}
 
 
-def _plain(name: str, given: Any) -> Any:
+def _plain(name: str, given: object) -> Stated:
     """Check a field of a prior, and return it as a number, a list or a dict."""
     given = given.to_dict() if isinstance(given, pd.Series) else given
     try:
@@ -40,10 +43,8 @@ def _plain(name: str, given: Any) -> Any:
         values = np.array(np.nan)
     positive = name != "coef_mean"
     if values.ndim > 1 or not np.isfinite(values).all() or (positive and np.any(values <= 0)):
-        raise InputError(
-            f"{name} must be a finite{', positive' * positive} number, or a list or dict of them; "
-            f"got {given!r}."
-        )
+        kind = "a finite, positive number" if positive else "a finite number"
+        raise InputError(f"{name} must be {kind}, or a list or dict of them; got {given!r}.")
     return dict(zip(given, values.tolist())) if isinstance(given, Mapping) else values.tolist()
 
 
@@ -62,17 +63,17 @@ class Prior:
         One value for all responses, a list in their order, or a dict by name.
     """
 
-    coef_mean: Any = None
-    coef_var: Any = None
-    sigma_shape: Any = None
-    sigma_scale: Any = None
+    coef_mean: Stated = None
+    coef_var: Stated = None
+    sigma_shape: Stated = None
+    sigma_scale: Stated = None
 
     def __post_init__(self) -> None:
         for name, given in self._stated().items():
             object.__setattr__(self, name, _plain(name, given))
 
-    def _stated(self) -> dict[str, Any]:
-        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
+    def _stated(self) -> dict[str, Stated]:
+        return {name: value for name, value in vars(self).items() if value is not None}
 
     @property
     def name(self) -> str:
@@ -123,8 +124,8 @@ class PriorDensity(NamedTuple):
         gap = coefs @ self.rows.T - self.centres
         value, gradient = -0.5 * (gap * gap).sum(axis=1), -gap @ self.rows if order else coefs[:, :0]
         for direction, curve in self.levels:
-            own, slope = curve(coefs @ direction)
-            value += own
+            density, slope = curve(coefs @ direction)
+            value += density
             if order:
                 gradient += slope[:, None] * direction
         return value, gradient
@@ -179,11 +180,11 @@ def _uniform_tau(copula: Copula, k: int) -> Curve:
     return curve
 
 
-def _dependence_curves(copula: Any) -> list[Curve]:
-    if bool(copula.edges):
+def _dependence_curves(copula: Copula) -> list[Curve]:
+    if copula.edges:
         # These independent betas on the partial correlations make the matrix uniform: LKJ(1).
         betas: list[Curve] = [partial(_symmetric_beta, (copula.max_dim - j) / 2) for j, _ in copula.edges]
-        return betas + _dependence_curves(copula.base)[1:]
+        return betas + _dependence_curves(copula.core)[1:]
     keys = [(type(copula), copula.name, parameter) for parameter in copula.parameters]
     for k, key in enumerate(keys):
         if key not in _TAU_CURVES:
@@ -193,10 +194,10 @@ def _dependence_curves(copula: Any) -> list[Curve]:
 
 def _level_prior(predictor: Predictor, curve: Curve) -> PriorDensity:
     """Put `curve` on a predictor's mean over the rows, and a wide normal on how it varies."""
-    mean, rows = predictor.basis.mean(axis=0), np.eye(predictor.size)
+    mean, rows = predictor.mean, np.eye(predictor.size)
     # A parameter with no link, such as Frank's theta, moves in larger steps.
     spread = 10.0 if predictor.parameter.link == "identity" else 2.0
-    if mean @ mean < 1 - 1e-8:
+    if not predictor.spans_constant:
         return PriorDensity(rows / spread, np.zeros(len(rows)), [])
     shift = 0.0 if predictor.offset is None else predictor.offset.mean()
     rows = (rows - np.outer(mean, mean)) / spread
@@ -208,8 +209,8 @@ def _location_prior(
 ) -> PriorDensity:
     """Use the stated means and variances, which are NaN where there are none, and the default elsewhere."""
     y = y if predictor.offset is None else y - predictor.offset
-    centre = y.mean() * predictor.basis.mean(axis=0)
-    spread = WIDTH * np.sqrt(np.mean((y - predictor.basis @ centre) ** 2))
+    centre = y.mean() * predictor.mean
+    spread = WIDTH * np.sqrt(np.mean((y - predictor.dense() @ centre) ** 2))
     stated = ~(np.isnan(means) & np.isnan(variances))
     named = transform[stated]
     sd = np.where(
@@ -221,36 +222,38 @@ def _location_prior(
     return PriorDensity(rows, np.r_[np.nan_to_num(means[stated]) / sd, free @ centre], [])
 
 
-def _by_coefficient(spec: Specification, given: Any, what: str) -> np.ndarray:
+def _by_coefficient(spec: Specification, given: Stated, what: str) -> np.ndarray:
     """Return a field of a prior for every coefficient, with NaN where it says nothing."""
-    every, likelihood = np.arange(len(spec.names)), spec.likelihood
-    own = np.concatenate([every[likelihood.columns[part.start]] for part in likelihood.parts[:-1]])
-    names, values = [spec.names[i] for i in own], np.full(len(every), np.nan)
+    located = [i for i, key in enumerate(spec.keys) if key.role is Role.LOCATION]
+    names, values = [spec.names[i] for i in located], np.full(len(spec.names), np.nan)
     if isinstance(given, Mapping):
         for key, value in given.items():
-            values[own[find_name(key, names, "quantile's coefficient")]] = value
+            values[located[find_name(key, names, "quantile's coefficient")]] = value
     elif given is not None:
-        values[own] = one_each(given, names, what, np.nan)
+        values[located] = one_each(given, names, what, np.nan)
     return values
 
 
 def prior_densities(spec: Specification, prior: Prior, start: Estimate) -> list[PriorDensity]:
     """Return the prior of each predictor. `start` gives the scale of the errors, and the smoothing."""
     likelihood, found = spec.likelihood, []
-    means, variances = (_by_coefficient(spec, getattr(prior, key), key) for key in ("coef_mean", "coef_var"))
+    means = _by_coefficient(spec, prior.coef_mean, "coef_mean")
+    variances = _by_coefficient(spec, prior.coef_var, "coef_var")
     shapes = one_each(prior.sigma_shape, spec.responses, "sigma_shape", None)
     scales = one_each(prior.sigma_scale, spec.responses, "sigma_scale", None)
-    for j, part in enumerate(likelihood.parts[:-1]):
-        (location, sigma), own = likelihood.predictors[part], likelihood.columns[part.start]
-        y, shape = spec.data.responses[j].values[0], shapes[j] or SHAPE
-        scale = scales[j] or shape * float(likelihood.parameters(j, start.coefs)[1].mean())
-        found.append(_location_prior(location, y, spec.transform[own, own], means[own], variances[own]))
+    for j, component in enumerate(likelihood.margins):
+        (location, sigma), line = component.predictors, component.columns[0]
+        y, shape = component.values(spec.data)[0], shapes[j] or SHAPE
+        scale = scales[j] or shape * float(component.parameters(start.coefs)[1].mean())
+        found.append(
+            _location_prior(location, y, spec.coordinates.transform[line, line], means[line], variances[line])
+        )
         found.append(_level_prior(sigma, partial(_inverse_gamma, shape, scale)))
-    found += map(_level_prior, likelihood.predictors[likelihood.parts[-1]], _dependence_curves(spec.copula))
+    found += map(_level_prior, likelihood.dependence.predictors, _dependence_curves(spec.copula))
     penalty = likelihood.penalty(start.smoothing)
-    for i, own in enumerate(likelihood.columns):
+    for i, columns in enumerate(likelihood.columns):
         if likelihood.predictors[i].penalties:
             rows, centres, levels = found[i]
-            rough = matrix_power(penalty[own, own], 0.5, floor=0.0)
+            rough = matrix_power(penalty[columns, columns], 0.5, floor=0.0)
             found[i] = PriorDensity(np.vstack([rows, rough]), np.r_[centres, np.zeros(len(rough))], levels)
     return found

@@ -3,41 +3,42 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from copmodels.engine.stages import Settings
+from copmodels.arguments import Names
 from copmodels.errors import FitWarning, UnsupportedError
 from copmodels.fitted.fit import Fit
-from copmodels.fitted.uncertainty import by_draws
-from copmodels.formula import Environment
-from copmodels.inference.goodness import goodness_of_fit
+from copmodels.formula.state import State
 from copmodels.models.base import Model
 from copmodels.models.conditional import ConditionalResults
 from copmodels.models.frames import ResultFrame
 from copmodels.models.suqr import checks
-from copmodels.models.suqr.criteria import deviance_criteria, leave_one_out, pointwise
-from copmodels.models.suqr.posterior import Posterior
-from copmodels.models.suqr.summary import posterior_summary
-from copmodels.repetition import Repetition
+from copmodels.models.suqr.criteria import RELIABLE_K, loo_totals, unreliable_rows
+from copmodels.models.suqr.findings import PosteriorFindings
+from copmodels.models.suqr.migration import posterior_of_format_1
+from copmodels.models.suqr.posterior import Posterior, draws_frame
+from copmodels.models.suqr.summary import posterior_column, posterior_summary
+from copmodels.reporting.comparison import ModelColumn
 from copmodels.reporting.document import Summary
+from copmodels.reporting.options import Options
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Above this Pareto k, importance sampling cannot stand in for refitting without the row.
-RELIABLE_K = 0.7
+    from copmodels.reporting.chapter import Chapter
+    from copmodels.reporting.figures.canvas import Panels
 
 
-def _criterion(name: str, doc: str) -> Any:
+def _criterion(name: str, doc: str) -> property:
     return property(lambda results: results._criteria[name], doc=doc)
 
 
-class SUQRResults(ConditionalResults):
+class SUQRResults(ConditionalResults[Posterior], tag="suqr"):
     """The results of `SUQR.fit`.
 
     `params` are posterior means on the link scale, `bse` are posterior standard deviations, and `conf_int`
@@ -59,35 +60,26 @@ class SUQRResults(ConditionalResults):
     """
 
     def __init__(self, model: Model, drawn: Posterior) -> None:
-        super().__init__(model, drawn.fit)
-        self._drawn: Posterior | None = drawn
+        super().__init__(model, drawn)
         self.posterior, self.prior, self.cov_type = drawn.kind, drawn.prior, f"{drawn.kind} posterior"
         self.q = pd.Series([margin.q for margin in drawn.spec.margins], drawn.spec.responses, name="q")
         chains, count, _ = drawn.run.draws.shape
         index = pd.MultiIndex.from_product([range(chains), range(count)], names=["chain", "draw"])
-        self.draws = pd.DataFrame(drawn.flat, index, self.params.index, copy=True)
-        self._flat, self._uncertainty = drawn.flat, by_draws(drawn.flat)
+        self.draws = pd.DataFrame(drawn.named_draws, index, self.params.index, copy=True)
+        self._uncertainty = drawn.uncertainty
         self.mle_retvals = {"converged": self.converged, "iterations": count}
         self.mle_settings = {"optimizer": drawn.run.method, "chains": chains}
 
-    @property
-    def _posterior(self) -> Posterior:
-        _ = self._fit
-        assert self._drawn is not None
-        return self._drawn
+    @classmethod
+    def _restored(cls, model: Model, state: State) -> Posterior:
+        return Posterior.from_state(model.spec, state)
 
-    def _table(self, alpha: float) -> pd.DataFrame:
-        table = checks.draws_table(self._flat, self.params.index, alpha)
-        rarer = np.minimum((self._flat > 0).sum(axis=0), (self._flat < 0).sum(axis=0))
-        table = table.assign(estimate=self.params, se=self.bse)
-        table.insert(2, "statistic", self.tvalues)
-        table.insert(3, "pvalue", np.minimum(2 * (rarer + 1) / (len(self._flat) + 1), 1.0))
-        return table
+    @classmethod
+    def _migrated(cls, model: Model, state: State) -> Posterior:
+        return posterior_of_format_1(model.spec, state)
 
-    @cached_property
-    def warnings(self) -> list[str]:
-        """What a reader must know first: chains that disagree, and lines that miss their quantile."""
-        return checks.posterior_notices(self._posterior)
+    def _maximum(self) -> Fit:
+        return self._fit.two_stage_fit()
 
     @cached_property
     def natural_draws(self) -> pd.DataFrame:
@@ -96,19 +88,26 @@ class SUQRResults(ConditionalResults):
         A correlation matrix gives ``rho(y1,y2)`` and ``tau(y1,y2)`` for each pair. Dependence that varies is
         averaged over the rows.
         """
-        return pd.DataFrame(checks.natural_draws(self._posterior), self.draws.index)
+        return pd.DataFrame(self._fit.natural.columns, self.draws.index)
 
     def natural_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the mean (``estimate``), deviation (``se``) and credible interval of `natural_draws`."""
-        return checks.draws_table(self.natural_draws.to_numpy(), self.natural_draws.columns, alpha)
+        return draws_frame(self._uncertainty, dict(self.natural_draws.items()), alpha)
 
     def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
-        frames = self.summary_frame(alpha), self.natural_frame(alpha)
-        return posterior_summary(self._posterior, *frames, self._criteria, self.warnings, alpha, title)
+        return posterior_summary(self._fit, alpha, title)
+
+    def _column(self) -> ModelColumn:
+        return posterior_column(self._fit)
+
+    def _chapter(self, options: Options) -> Chapter:
+        from copmodels.models.suqr.chapter import SUQRChapter
+
+        return SUQRChapter(PosteriorFindings(self._fit, options.effort), options)
 
     @cached_property
     def _diagnostics(self) -> pd.DataFrame:
-        return checks.diagnostics_table(self._posterior)
+        return self._fit.diagnostics
 
     def diagnostics(self) -> ResultFrame:
         """Return each coefficient's ``rhat``, ``ess_bulk``, ``ess_tail`` and the ``mcse`` of its mean."""
@@ -117,24 +116,18 @@ class SUQRResults(ConditionalResults):
     def coverage(self) -> ResultFrame:
         """Return the ``share`` of rows under each fitted quantile, beside its level ``q``."""
         note = "lower and upper bound the share under the true quantile in 95% of samples."
-        return ResultFrame.of(
-            checks.coverage_table(self._posterior), "Rows under the fitted quantile", [note]
-        )
+        return ResultFrame.of(checks.coverage_table(self._fit), "Rows under the fitted quantile", [note])
 
     @cached_property
     def _criteria(self) -> dict[str, float]:
-        return deviance_criteria(self._posterior)
+        return self._fit.deviance_criteria
 
     dic = _criterion("dic", "The deviance information criterion. It compares fits at the same levels.")
     p_dic = _criterion("p_dic", "The DIC's effective number of parameters.")
     waic = _criterion("waic", "Watanabe's information criterion, on the scale of the deviance.")
     p_waic = _criterion("p_waic", "The WAIC's effective number of parameters.")
 
-    @cached_property
-    def _left_out(self) -> pd.DataFrame:
-        return leave_one_out(self._posterior)
-
-    def loo(self, pointwise: bool = False) -> Any:
+    def loo(self, pointwise: bool = False) -> pd.Series | pd.DataFrame:
         """Estimate leave-one-out cross-validation, by Pareto-smoothed importance sampling.
 
         Parameters
@@ -147,19 +140,15 @@ class SUQRResults(ConditionalResults):
         Series, or with `pointwise` a DataFrame
             ``elpd_loo`` with its ``se``, ``p_loo``, ``looic`` (a deviance) and the largest ``pareto_k``.
         """
-        rows = self._left_out
-        if doubtful := int((rows["pareto_k"] > RELIABLE_K).sum()):
+        rows = self._fit.left_out
+        if doubtful := unreliable_rows(rows):
             warnings.warn(
                 f"Pareto k is over {RELIABLE_K} in {doubtful} of {len(rows)} rows, whose influence makes "
                 "this estimate unreliable. loo(pointwise=True) shows which.",
                 FitWarning,
                 stacklevel=2,
             )
-        if pointwise:
-            return rows.copy()
-        elpd = rows["elpd_loo"]
-        totals = {"elpd_loo": elpd.sum(), "se": elpd.std() * np.sqrt(len(rows)), "p_loo": rows["p_loo"].sum()}
-        return pd.Series(totals | {"looic": -2 * elpd.sum(), "pareto_k": rows["pareto_k"].max()})
+        return rows.copy() if pointwise else loo_totals(rows)
 
     def to_arviz(self, log_likelihood: bool = True) -> Any:
         """Return the draws and the responses as ArviZ holds them. It needs the package ``arviz``.
@@ -173,51 +162,38 @@ class SUQRResults(ConditionalResults):
             import arviz
         except ImportError as error:
             raise UnsupportedError("to_arviz needs ArviZ. Install it with: pip install arviz") from error
-        drawn = self._posterior
-        groups: dict[str, Any] = {
+        drawn = self._fit
+        groups: dict[str, Mapping[str, np.ndarray]] = {
             "posterior": dict(zip(self.params.index, np.moveaxis(drawn.run.draws.copy(), 2, 0))),
             "observed_data": dict(zip(drawn.spec.responses, self.endog.T)),
         }
         if log_likelihood:
-            groups["log_likelihood"] = {"rows": np.concatenate(list(pointwise(drawn)), axis=2)}
+            groups["log_likelihood"] = {"rows": np.concatenate(list(drawn.sampled.pointwise()), axis=2)}
         # ArviZ 1 takes the groups as one mapping.
-        return arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
+        return arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)  # type: ignore
 
-    def gof(
-        self, reps: int = 999, rng: Any = None, n_jobs: int | None = None, progress: bool | None = None
-    ) -> ResultFrame:
-        """Test the copula and, for a joint posterior, the asymmetric Laplace margins.
-
-        The bootstrap cannot afford a posterior for each replicate, so the data and the replicates alike are
-        fitted in two stages. The arguments and the result are those of a copula regression's ``gof``; the
-        copula's Cramér-von Mises test is the row ``cvm``.
-        """
-        fit = Fit.of(self._fit.spec, Settings(), self._fit.choice)
-        return ResultFrame.of(
-            goodness_of_fit(fit, Repetition(reps, rng, n_jobs, progress)), "Goodness of fit"
-        )
-
-    def plot_trace(self, names: str | Sequence[str] | None = None, ax: Any = None) -> Figure:
+    def plot_trace(self, names: Names = None, ax: Panels = None) -> Figure:
         """Draw the chains of some columns of `draws` or `natural_draws`. They should overlap."""
         from copmodels.models.suqr.figures import trace_figure
+        from copmodels.reporting.figures.canvas import on_screen
 
-        return trace_figure(self._posterior, names, ax)
+        return trace_figure(self._fit, on_screen(ax), names)
 
-    def plot_posterior(
-        self, names: str | Sequence[str] | None = None, alpha: float = 0.05, ax: Any = None
-    ) -> Figure:
+    def plot_posterior(self, names: Names = None, alpha: float = 0.05, ax: Panels = None) -> Figure:
         """Draw histograms of some columns of `draws` or `natural_draws`, with means and intervals."""
         from copmodels.models.suqr.figures import posterior_figure
+        from copmodels.reporting.figures.canvas import on_screen
 
-        return posterior_figure(self._posterior, names, alpha, ax)
+        return posterior_figure(self._fit, on_screen(ax, alpha=alpha), names)
 
-    def plot_residual_scatter(self, ax: Any = None) -> Figure:
+    def plot_residual_scatter(self, ax: Panels = None) -> Figure:
         """Draw pairs of responses' residuals, as the probabilities that the copula joins."""
         from copmodels.models.suqr.figures import residual_scatter_figure
+        from copmodels.reporting.figures.canvas import on_screen
 
-        return residual_scatter_figure(self._posterior, ax)
+        return residual_scatter_figure(self._fit, on_screen(ax))
 
-    def _needs_maximum(self, *args: Any, **options: Any) -> NoReturn:
+    def _needs_maximum(self, *args: object, **options: object) -> NoReturn:
         """Raise: this belongs to a maximum of the likelihood."""
         raise UnsupportedError(
             "This belongs to a maximum of the likelihood, and these results are a posterior. Use dic, waic "
@@ -231,14 +207,3 @@ class SUQRResults(ConditionalResults):
         """Drop the data from memory. The draws, their diagnostics, DIC and WAIC remain."""
         _ = self._criteria, self._diagnostics, self.natural_draws
         super().remove_data()
-        self._drawn = None
-
-    def to_state(self) -> dict[str, Any]:
-        return super().to_state() | {"posterior": self._posterior.to_state()}
-
-    @classmethod
-    def from_state(
-        cls, state: Mapping[str, Any], environment: Environment | None = None, families: Any = None
-    ) -> Self:
-        model = cls.model_class.from_state(state["model"], environment, families)
-        return cls(model, Posterior.from_state(model.spec, state["posterior"]))

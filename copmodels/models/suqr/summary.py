@@ -1,21 +1,20 @@
 """The summary of a Bayesian quantile regression."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
-
-import pandas as pd
 
 from copmodels.models.suqr.checks import coverage_table
 from copmodels.models.suqr.posterior import Posterior
+from copmodels.reporting.comparison import ModelColumn, described
 from copmodels.reporting.document import Summary, Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Notice, Paragraph
-from copmodels.reporting.summaries import coefficient_table, interval_headers, row_facts
+from copmodels.reporting.summaries import Rename, coefficient_table, interval_headers, row_facts
+from copmodels.reporting.wording import only_if
 
 HEADERS = {"estimate": "Post. mean", "se": "Post. SD", "rhat": "R-hat", "ess_bulk": "Bulk ESS"}
 
 
-def sampler_facts(posterior: Posterior) -> dict[str, Any]:
+def sampler_facts(posterior: Posterior) -> dict[str, object]:
     """Return the size of the run, and its worst diagnostics."""
     run = posterior.run
     return {
@@ -29,30 +28,28 @@ def sampler_facts(posterior: Posterior) -> dict[str, Any]:
 
 def posterior_notes(posterior: Posterior) -> list[str]:
     """Return what a reader needs to know of the posterior, the prior and the sampler."""
-    dependent = bool(posterior.spec.copula.parameters)
     if posterior.kind == "joint":
         method = "The joint posterior is right only if the errors are asymmetric Laplace."
     else:
         method = (
             "Each equation's draws are rescaled so that intervals cover whatever the errors' distribution."
         )
-        method += " The copula is drawn from the ranks of the residuals." * dependent
+        method += only_if(
+            posterior.spec.likelihood.is_joined, " The copula is drawn from the ranks of the residuals."
+        )
         method += " DIC and WAIC compare only with those of calibrated fits at the same levels."
     stated = "weak, and scales with the data" if posterior.prior.name == "default" else repr(posterior.prior)
     return [method, f"The prior is {stated}. The draws are by {posterior.run.method}."]
 
 
-def natural_table(posterior: Posterior, natural: pd.DataFrame, alpha: float) -> list[Block]:
-    """Return those rows of a results' ``natural_frame`` that are not coefficients, if there are any."""
-    spec = posterior.spec
-    shown = natural[~natural.index.isin(spec.names)]
-    varies = not all(e.design.is_constant for e in spec.equations if e.response is None)
-    notes = ["Dependence is averaged over the rows."] * varies
-    headers = HEADERS | interval_headers(alpha)
-    table = Table(
-        shown, "Scales and dependence, on the natural scale", notes, name="natural", headers=headers
-    )
-    return [table] if len(shown) else []
+def natural_tables(posterior: Posterior, alpha: float, rename: Rename = str) -> list[Block]:
+    """Return the table of the natural draws that are not coefficients, if there are any."""
+    if not posterior.natural.rescaled:
+        return []
+    frame = posterior.natural_frame(alpha).loc[posterior.natural.rescaled].rename(index=rename)
+    notes = ["Dependence is averaged over the rows."] if posterior.spec.likelihood.dependence.varies else []
+    title, headers = "Scales and dependence, on the natural scale", HEADERS | interval_headers(alpha)
+    return [Table(frame, title, notes, name="natural", headers=headers)]
 
 
 def share_table(posterior: Posterior) -> Table:
@@ -66,35 +63,38 @@ def share_table(posterior: Posterior) -> Table:
     )
 
 
-def posterior_coefficients(posterior: Posterior, frame: pd.DataFrame, alpha: float) -> Table:
-    """Return the table of a results' ``summary_frame``, with each coefficient's diagnostics."""
-    shown = frame.drop(columns=["statistic", "pvalue"])
-    shown = shown.assign(rhat=posterior.run.rhat, ess_bulk=posterior.run.ess.round())
+def posterior_coefficients(
+    posterior: Posterior, alpha: float, rows: Sequence[tuple[str, str]] | None = None
+) -> Table:
+    """Return the table of the coefficients, with each one's diagnostics."""
+    frame = posterior.estimates.frame(alpha).drop(columns=["statistic", "pvalue"])
+    frame = frame.assign(rhat=posterior.run.rhat, ess_bulk=posterior.run.ess.round())
     note = f"Posterior means, with equal-tailed {100 * (1 - alpha):.4g}% credible intervals."
-    table = coefficient_table(posterior.spec, shown, alpha, [note], **HEADERS)
-    return replace(table, formats={"ess_bulk": "integer"})
+    return replace(
+        coefficient_table(posterior.spec, frame, alpha, [note], rows, HEADERS),
+        formats={"ess_bulk": "integer"},
+    )
 
 
-def posterior_summary(
-    posterior: Posterior,
-    frame: pd.DataFrame,
-    natural: pd.DataFrame,
-    criteria: Mapping[str, float],
-    warnings: Sequence[str],
-    alpha: float,
-    title: str | None,
-) -> Summary:
-    """Return the summary of results whose ``summary_frame`` is `frame` and ``natural_frame`` is `natural`."""
-    spec = posterior.spec
+def posterior_summary(posterior: Posterior, alpha: float, title: str | None) -> Summary:
+    """Return the summary of a posterior."""
+    spec, criteria = posterior.spec, posterior.deviance_criteria
     facts = {"Copula": spec.copula.name, "Posterior": posterior.kind, "Prior": posterior.prior.name}
     scores = {"DIC": criteria["dic"], "Effective parameters": criteria["p_dic"], "WAIC": criteria["waic"]}
     blocks: list[Block] = [
-        *map(Notice, warnings),
+        *map(Notice, posterior.warnings),
         Code(spec.formula.text),
-        Facts(facts | row_facts(spec) | scores | sampler_facts(posterior)),
-        posterior_coefficients(posterior, frame, alpha),
-        *natural_table(posterior, natural, alpha),
+        Facts({**facts, **row_facts(spec), **scores, **sampler_facts(posterior)}),
+        posterior_coefficients(posterior, alpha),
+        *natural_tables(posterior, alpha),
         share_table(posterior),
         *map(Paragraph, posterior_notes(posterior)),
     ]
     return Summary(title or "Bayesian seemingly unrelated quantile regression", blocks)
+
+
+def posterior_column(posterior: Posterior) -> ModelColumn:
+    """Return the column of a posterior in a comparison."""
+    description = described(posterior, "SUQR", f"{posterior.kind} posterior", "posterior SD")
+    criteria = {"DIC": posterior.deviance_criteria["dic"], "WAIC": posterior.deviance_criteria["waic"]}
+    return ModelColumn(posterior, description, criteria, scale=posterior.kind)

@@ -1,61 +1,56 @@
 """Figures of the copula: its strength along a covariate, joint densities, and checks against the data."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from numpy.typing import ArrayLike
 
+from copmodels.arguments import Names, Seed, as_list
+from copmodels.copulas.base import Pair
 from copmodels.errors import InputError, UnsupportedError, choose
-from copmodels.fitted.fit import Fit
-from copmodels.fitted.uncertainty import Uncertainty, critical_value
+from copmodels.fitted.model import FittedModel
+from copmodels.fitted.specification import variables_of
+from copmodels.fitted.uncertainty import Interval, Uncertainty
 from copmodels.inference import diagnostics
-from copmodels.numerics.branches import quiet
-from copmodels.numerics.quadrature import blockwise
+from copmodels.inference.agreement import COMPARED_ROWS, CONTOUR_GRID, CopulaAgreement
+from copmodels.predict.curves import joint_density
 from copmodels.predict.dependence import distinct_pairs, measures
-from copmodels.predict.profiles import HELD, Profile, spelled, typical_rows, variables_of
-from copmodels.predict.scenario import Law
+from copmodels.predict.profiles import Profile, typical_rows
+from copmodels.predict.scenario import Scenario
 from copmodels.reporting.document.blocks import Figure
-from copmodels.reporting.figures.canvas import (
-    Canvas,
-    chosen_pairs,
-    equally_weighted,
-    first_few,
-    representative,
-)
+from copmodels.reporting.figures.axes import HELD, mark, spelled
+from copmodels.reporting.figures.canvas import Canvas, chosen_pairs, drawn_rows, first_few
 from copmodels.reporting.plotting import framing, painters
 from copmodels.reporting.plotting.painters import Series, Surface
-from copmodels.reporting.summaries import MEASURES
-from copmodels.reporting.wording import joined, listed, percent
+from copmodels.reporting.summaries import MEASURES, pair_text
+from copmodels.reporting.wording import joined, listed, only_if, percent
 
 MAX_NAMED_PAIRS = 28
 TAIL_LEVELS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 
 
-def leading_covariate(fit: Fit) -> Profile | None:
-    """Return the covariate that the copula follows most closely, if it has any."""
-    names, law = variables_of(fit.spec, None), Law(fit)
-    if not names:
-        return None
-    varying = next(number for number in law.numbers(-1) if fit.spec.equations[number].design.variables)
-    return Profile.leading(fit, names, law.etas([varying])[0][0])
+def _filled_in(model: FittedModel) -> str:
+    return only_if(
+        model.has_intervals,
+        "Discrete and censored rows are filled in from the fitted copula, which flatters it.",
+    )
 
 
-def _filled_in(fit: Fit) -> str:
-    coarse = any(span.exact is not True for span in fit.fitter.spans)
-    return "Discrete and censored rows are filled in from the fitted copula, which flatters it." * coarse
-
-
-def _by_pair(fit: Fit, canvas: Canvas, uncertainty: Uncertainty, pair: Any, key: str) -> Figure:
+def _by_pair(
+    model: FittedModel, canvas: Canvas, uncertainty: Uncertainty, pair: Sequence[str] | None, key: str
+) -> Figure:
     """Draw a measure that is the same in every row, for each pair."""
-    spec, law = fit.spec, Law(fit, typical_rows(fit.spec, pd.DataFrame(index=[0])))
-    pairs = list(distinct_pairs(spec).values()) if pair is None else chosen_pairs(fit, pair, 1)[0]
-    quantities = {own: measures(law, own)[key] for own in pairs}
-    strongest = sorted(pairs, key=lambda own: -abs(law.evaluate(quantities[own])[0]))
-    shown, left_out = first_few(strongest, "pairs: the strongest", MAX_NAMED_PAIRS)
-    estimate, _, lower, upper = np.hstack([uncertainty(law, quantities[own], canvas.alpha) for own in shown])
+    spec, scenario = model.spec, Scenario(model, typical_rows(model.spec, pd.DataFrame(index=[0])))
+    pairs = distinct_pairs(spec) if pair is None else chosen_pairs(model.spec, pair, 1)[0]
+    quantities = {positions: measures(scenario, positions)[key] for positions in pairs}
+    strongest = sorted(pairs, key=lambda positions: -abs(quantities[positions].values(model.coefs)[0]))
+    drawn, left_out = first_few(strongest, "pairs: the strongest", MAX_NAMED_PAIRS)
+    estimate, _, lower, upper, _ = Interval.joined(
+        [quantities[positions].intervals(uncertainty, canvas.alpha) for positions in drawn]
+    )
     alike = pair is None and len(pairs) == 1 and len(spec.responses) > 2
-    names = ["Every pair"] if alike else [canvas.pair_name(spec, own) for own in shown]
+    names = ["Every pair"] if alike else [pair_text(spec, positions, canvas.labels) for positions in drawn]
     title = MEASURES.get(key, key)
     with canvas.panels(1, height=framing.forest_height(names, 1)) as (figure, (ax,)):
         painters.forest(ax, names, estimate, lower, upper, xlabel=title)
@@ -63,103 +58,102 @@ def _by_pair(fit: Fit, canvas: Canvas, uncertainty: Uncertainty, pair: Any, key:
     return Figure(figure, caption, f"An interval plot of {title} by pair of responses.", "dependence")
 
 
-def _local_points(profile: Profile, pair: tuple[int, int], rng: Any) -> Series:
-    fit, names = profile.fit, [profile.fit.spec.responses[j] for j in pair]
-    groups = profile.positions(profile.column)
-    local = diagnostics.local_tau(fit, groups, len(profile.levels) if profile.levels else None, names, rng)
+def _local_points(profile: Profile, pair: Pair, rng: Seed) -> Series:
+    groups, bins = (
+        pd.Series(profile.positions(profile.column)),
+        len(profile.levels) if profile.levels else None,
+    )
+    local = diagnostics.local_tau(profile.model, groups, bins, pair, rng)
     # Beside the fitted value of a level, rather than on top of it.
     x = local["centre"].to_numpy(float) + (0.18 if profile.levels else 0)
     return Series(x, local["tau"], local["lower"], local["upper"], "Residuals in groups")
 
 
-@quiet
 def dependence(
-    fit: Fit,
+    model: FittedModel,
     canvas: Canvas,
     uncertainty: Uncertainty,
     covariate: str | None = None,
-    pair: Any = None,
-    which: Any = None,
-    rng: Any = 0,
+    pair: Sequence[str] | None = None,
+    which: Names = None,
+    rng: Seed = 0,
 ) -> Figure:
     """Draw measures of dependence along a covariate; or, if the copula has none, by pair."""
-    spec, (pairs, left_out) = fit.spec, chosen_pairs(fit, pair, 6)
-    offered = measures(Law(fit), pairs[0])
-    profile = Profile(fit, covariate) if covariate else leading_covariate(fit)
-    default = [*list(offered)[: bool(profile and spec.copula.parameters and len(pairs) == 1)], "tau"]
-    keys = [choose("measure", key, offered) for key in np.atleast_1d(which or default).tolist()]
+    spec, (pairs, left_out) = model.spec, chosen_pairs(model.spec, pair, 6)
+    offered = measures(Scenario(model), pairs[0])
+    profile = Profile(model, covariate) if covariate else Profile.of_dependence(model)
+    with_parameter = profile and spec.likelihood.is_joined and len(pairs) == 1
+    default = [next(iter(offered)), "tau"] if with_parameter else ["tau"]
+    keys = [choose("measure", key, offered) for key in as_list(which or default)]
     if profile is None:
         if len(keys) > 1:
             raise InputError("Without a covariate, which names one measure.")
-        return _by_pair(fit, canvas, uncertainty, pair, keys[0])
-    law, x = profile.law(profile.grid), profile.positions(profile.grid)
-    parts, cropped = [(own, key) for own in pairs for key in keys], False
+        return _by_pair(model, canvas, uncertainty, pair, keys[0])
+    scenario, x = profile.scenario(profile.grid), profile.positions(profile.grid)
+    parts, cropped = [(positions, key) for positions in pairs for key in keys], False
     with canvas.panels(len(parts)) as (figure, axes):
-        for ax, (own, key) in zip(axes, parts):
-            estimate, _, lower, upper = uncertainty(law, measures(law, own)[key], canvas.alpha)
+        for ax, (positions, key) in zip(axes, parts):
+            estimate, _, lower, upper, _ = measures(scenario, positions)[key].intervals(
+                uncertainty, canvas.alpha
+            )
             painters.curves(
                 ax,
                 [Series(x, estimate, lower, upper, "Fitted" if key == "tau" else "")],
-                estimates=_local_points(profile, own, rng) if key == "tau" else None,
+                estimates=_local_points(profile, positions, rng) if key == "tau" else None,
                 rug=None if profile.levels else profile.positions(profile.column),
                 reference=0 if key == "tau" else None,
                 joined=profile.levels is None,
-                title=canvas.pair_name(spec, own) if len(spec.responses) > 2 else "",
+                title=pair_text(spec, positions, canvas.labels) if len(spec.responses) > 2 else "",
                 xlabel=canvas.labels(profile.name),
                 ylabel=MEASURES.get(key, key),
             )
-            profile.mark(ax)
+            mark(ax, profile)
             cropped |= key not in MEASURES and framing.crop_band(ax, estimate)
     titles = listed(MEASURES.get(key, key) for key in keys)
     caption = joined(
         f"Fitted {titles} against {canvas.labels(profile.name)}, with pointwise {percent(canvas.alpha)} "
         "intervals.",
-        "Open circles are the tau of the residuals in groups of rows, with 95% intervals." * ("tau" in keys),
-        "The circles take no account of weights." * ("tau" in keys and spec.weights is not None),
-        _filled_in(fit) * ("tau" in keys),
-        "Ticks mark the data." * (profile.levels is None),
-        "A band is cut off where it would dwarf its curve." * cropped,
-        HELD * (len(variables_of(spec, None)) > 1),
+        only_if(
+            "tau" in keys, "Open circles are the tau of the residuals in groups of rows, with 95% intervals."
+        ),
+        only_if("tau" in keys and spec.weights.values is not None, "The circles take no account of weights."),
+        only_if("tau" in keys, _filled_in(model)),
+        only_if(profile.levels is None, "Ticks mark the data."),
+        only_if(cropped, "A band is cut off where it would dwarf its curve."),
+        only_if(len(variables_of(spec.dependence)) > 1, HELD),
         left_out,
     )
     alt = f"Curves of {titles} against {canvas.labels(profile.name)}, with bands."
     return Figure(figure, caption, alt, "dependence")
 
 
-def _joint_density(law: Law, pair: tuple[int, int]) -> Surface:
-    """Return the density of a pair in a law of one row, on a grid that holds nearly all of it."""
-    grids, odds, densities = [], [], []
-    for j in pair:
-        margin, params = law.part(j)
-        params = [np.ravel(values) for values in params]
-        grids.append(margin.value_at(np.linspace(-6.5, 6.5, 71), *params))
-        odds.append(margin.log_odds_anywhere(grids[-1], *params))
-        densities.append(margin.log_density_anywhere(grids[-1], *params))
-    copula, params = law.part(-1)
-    copula, params = copula.among(pair, *params)
-    joint = copula.log_density(np.meshgrid(*odds), *params) + densities[0] + densities[1][:, None]
-    return Surface(grids[0], grids[1], np.exp(joint))
-
-
-@quiet
-def contours(fit: Fit, canvas: Canvas, at: Any = None, pair: Any = None) -> Figure:
+def contours(
+    model: FittedModel,
+    canvas: Canvas,
+    at: Mapping[str, ArrayLike] | pd.DataFrame | None = None,
+    pair: Sequence[str] | None = None,
+) -> Figure:
     """Draw the joint density of two responses at some values of the covariates."""
-    spec, ((own,), left_out) = fit.spec, chosen_pairs(fit, pair, 1)
-    first, second = (spec.responses[j] for j in own)
-    if not all(spec.margins[j].is_continuous and not spec.margins[j].ranked for j in own):
+    spec, ((positions,), left_out) = model.spec, chosen_pairs(model.spec, pair, 1)
+    first, second = (spec.responses[j] for j in positions)
+    if not all(
+        spec.margins[j].is_continuous and spec.likelihood.margins[j].assumes_distribution for j in positions
+    ):
         raise UnsupportedError(
             "A joint density needs two margins with densities, and discrete, inflated, ald and empirical "
             "ones have none to draw."
         )
     if spec.formula.regressors[first] or spec.formula.regressors[second]:
         raise UnsupportedError("Joint densities are not drawn where a response is a regressor.")
-    used = list(dict.fromkeys(name for part in (None, *own) for name in variables_of(spec, part)))
-    rows, sampled = equally_weighted(fit)
-    values, nearest = np.vstack([rows.spec.data.responses[j].values for j in own]), None
+    used = variables_of([*spec.dependence, *spec.of_response(positions[0]), *spec.of_response(positions[1])])
+    rows, sampled = drawn_rows(model)
+    values, nearest = np.vstack([rows.spec.data.responses[j].values for j in positions]), None
     if at is not None:
         settings = _settings(at)
     elif used:
-        profile = leading_covariate(fit) or Profile.leading(fit, used, spec.data.responses[own[0]].values[0])
+        profile = Profile.of_dependence(model) or Profile.leading(
+            model, used, spec.data.responses[positions[0]].values[0]
+        )
         settings = pd.DataFrame({profile.name: profile.landmarks})
         if len(used) == 1:
             x, centres = (
@@ -171,7 +165,9 @@ def contours(fit: Fit, canvas: Canvas, at: Any = None, pair: Any = None) -> Figu
     else:
         settings, nearest = pd.DataFrame(index=[0]), np.full((1, values.shape[1]), True)
     frame = typical_rows(spec, settings)
-    surfaces = [_joint_density(Law(fit, frame.iloc[[i]]), own) for i in range(len(frame))]
+    surfaces = [
+        Surface(*joint_density(Scenario(model, frame.iloc[[i]]), positions)) for i in range(len(frame))
+    ]
     with canvas.panels(len(frame)) as (figure, axes):
         for i, (ax, surface) in enumerate(zip(axes, surfaces)):
             painters.contours(
@@ -184,18 +180,20 @@ def contours(fit: Fit, canvas: Canvas, at: Any = None, pair: Any = None) -> Figu
             )
         framing.share_limits(axes)
     caption = joined(
-        f"The fitted joint density of {canvas.pair_name(spec, own)}. The contours hold 25, 50, 75 and 95% "
-        "of the probability.",
-        HELD * (len(used) > settings.shape[1]),
-        "Each row of the data is drawn in the panel nearest to it." * (nearest is not None and bool(used)),
+        f"The fitted joint density of {pair_text(spec, positions, canvas.labels)}. The contours hold 25, 50, "
+        "75 and 95% of the probability.",
+        only_if(len(used) > settings.shape[1], HELD),
+        only_if(
+            nearest is not None and bool(used), "Each row of the data is drawn in the panel nearest to it."
+        ),
         left_out,
-        sampled * (nearest is not None),
+        only_if(nearest is not None, sampled),
     )
-    alt = f"Contour plots of the joint density of {canvas.pair_name(spec, own)}."
+    alt = f"Contour plots of the joint density of {pair_text(spec, positions, canvas.labels)}."
     return Figure(figure, caption, alt, "contours")
 
 
-def _settings(at: Any) -> pd.DataFrame:
+def _settings(at: Mapping[str, ArrayLike] | pd.DataFrame) -> pd.DataFrame:
     try:
         columns = np.broadcast_arrays(*(np.atleast_1d(at[name]) for name in at))
         settings = pd.DataFrame(dict(zip(at, columns)))
@@ -206,49 +204,43 @@ def _settings(at: Any) -> pd.DataFrame:
     return settings
 
 
-def _copulas(fit: Fit, pair: tuple[int, int], x: list[np.ndarray], a: Any, b: Any) -> tuple[Any, Any]:
-    """Return the empirical copula and the mean of the rows' fitted ones, at the log-odds (a, b)."""
-    copula, params = Law(fit).part(-1)
-    copula, params = copula.among(pair, *params)
-    a, b = (np.clip(values, -30, 30)[..., None] for values in (a, b))
-    fitted = blockwise(lambda a, b, *p: copula.distribution([a, b], *p), a, b, *representative(params, 20))
-    return ((x[0] <= a) & (x[1] <= b)).mean(axis=-1), np.clip(fitted.mean(axis=-1), 0, 1)
-
-
-@quiet
-def copula_check(fit: Fit, canvas: Canvas, pair: Any = None, rng: Any = 0) -> Figure:
+def copula_check(
+    model: FittedModel, canvas: Canvas, pair: Sequence[str] | None = None, rng: Seed = 0
+) -> Figure:
     """Draw the empirical copula against the fitted one: as a PP plot, and as contours."""
-    pairs, left_out = chosen_pairs(fit, pair, 3)
-    rows, sampled = equally_weighted(fit)
-    n = rows.spec.data.nobs
-    some, grid = np.unique(np.linspace(0, n - 1, 200).astype(int)), np.linspace(0.001, 0.999, 26)
+    pairs, left_out = chosen_pairs(model.spec, pair, 3)
+    rows, sampled = drawn_rows(model)
+    grid = CONTOUR_GRID
     with canvas.panels(2 * len(pairs), columns=2) as (figure, axes):
-        for own, left, right in zip(pairs, axes[::2], axes[1::2]):
-            x = diagnostics.pair_probabilities(rows, own, rng)
-            empirical, fitted = _copulas(rows, own, x, x[0][some], x[1][some])
-            empirical, fitted = empirical[np.argsort(fitted)], np.sort(fitted)
-            half = critical_value(canvas.alpha) * np.sqrt(fitted * (1 - fitted) / n)
-            title = canvas.pair_name(fit.spec, own) if len(fit.spec.responses) > 2 else ""
-            band = np.maximum(fitted - half, 0), np.minimum(fitted + half + 1 / n, 1)
+        for positions, left, right in zip(pairs, axes[::2], axes[1::2]):
+            agreement = CopulaAgreement(rows, positions, rng)
+            fitted, empirical, lower, upper = agreement.pp(canvas.alpha)
+            title = pair_text(model.spec, positions, canvas.labels) if len(model.spec.responses) > 2 else ""
             painters.qq(
-                left, fitted, empirical, band, title=title, xlabel="Fitted copula", ylabel="Empirical copula"
+                left,
+                fitted,
+                empirical,
+                (lower, upper),
+                title=title,
+                xlabel="Fitted copula",
+                ylabel="Empirical copula",
             )
-            empirical, fitted = _copulas(rows, own, x, *np.meshgrid(*[special.logit(grid)] * 2))
+            empirical, fitted = agreement.on_grid()
             painters.contours(
                 right,
                 [Surface(grid, grid, fitted, "Fitted"), Surface(grid, grid, empirical, "Empirical")],
                 levels=[0.1, 0.3, 0.5, 0.7, 0.9],
-                points=(special.expit(x[0]), special.expit(x[1])),
-                xlabel=f"F({canvas.labels(fit.spec.responses[own[0]])})",
-                ylabel=f"F({canvas.labels(fit.spec.responses[own[1]])})",
+                points=agreement.points,
+                xlabel=f"F({canvas.labels(model.spec.responses[positions[0]])})",
+                ylabel=f"F({canvas.labels(model.spec.responses[positions[1]])})",
             )
     caption = joined(
         "The empirical copula of the residuals against the fitted one"
-        + ", averaged over the rows" * bool(variables_of(fit.spec, None))
+        + only_if(variables_of(model.spec.dependence), ", averaged over the rows")
         + ". If the copula fits, the points on the left follow the line, within a rough "
         f"{percent(canvas.alpha)} band, and the contours on the right (at 0.1, 0.3, 0.5, 0.7 and 0.9) nearly "
         "coincide.",
-        f"The left compares them at {len(some)} of the rows." * (len(some) < n),
+        only_if(rows.spec.nobs > COMPARED_ROWS, f"The left compares them at {COMPARED_ROWS} of the rows."),
         _filled_in(rows),
         left_out,
         sampled,
@@ -256,11 +248,11 @@ def copula_check(fit: Fit, canvas: Canvas, pair: Any = None, rng: Any = 0) -> Fi
     return Figure(figure, caption, "A PP plot and contours of the empirical and fitted copulas.", "copula")
 
 
-def tails(fit: Fit, canvas: Canvas, pair: Any = None, rng: Any = 0) -> Figure:
+def tails(model: FittedModel, canvas: Canvas, pair: Sequence[str] | None = None, rng: Seed = 0) -> Figure:
     """Draw how often one response is in a tail when the other is, observed and fitted."""
-    (own,), left_out = chosen_pairs(fit, pair, 1)
-    rows, sampled = equally_weighted(fit)
-    table = diagnostics.tail_probabilities(rows, TAIL_LEVELS, [fit.spec.responses[j] for j in own], rng)
+    (positions,), left_out = chosen_pairs(model.spec, pair, 1)
+    rows, sampled = drawn_rows(model)
+    table = diagnostics.tail_probabilities(rows, TAIL_LEVELS, positions, rng)
     with canvas.panels(2) as (figure, axes):
         for ax, side in zip(axes, ("lower", "upper")):
             shares = table.loc[side].div(np.array(TAIL_LEVELS), axis=0)
@@ -277,7 +269,8 @@ def tails(fit: Fit, canvas: Canvas, pair: Any = None, rng: Any = 0) -> Figure:
             )
             ax.set_ylim(-0.04, 1.05 * max(1, shares["empirical"].max()))
     caption = joined(
-        f"Joint tails of the residuals of {canvas.pair_name(fit.spec, own)}. As q falls, each fitted curve "
+        f"Joint tails of the residuals of {pair_text(model.spec, positions, canvas.labels)}. As q falls, "
+        "each fitted curve "
         "tends to the coefficient of tail dependence. The band holds the observed share in 95% of samples "
         "from the model.",
         _filled_in(rows),

@@ -1,4 +1,4 @@
-"""Looking at data, and at candidate models, before settling on one."""
+"""Ranking candidate models before settling on one."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,51 +7,18 @@ import pandas as pd
 
 from copmodels import copulas as copula_families
 from copmodels import margins as margin_families
+from copmodels.arguments import as_list
 from copmodels.errors import InputError, choose
-from copmodels.fitted.families import one_each
-from copmodels.fitted.fit import CRITERIA, Fit
+from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, one_each
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.model import CRITERIA
 from copmodels.formula import capture_environment
-from copmodels.inference.description import describe_columns
+from copmodels.formula.source import DataLike
 from copmodels.margins import Margin
-from copmodels.models.base import FormulaInput, read_sample
+from copmodels.models.base import ByRow, FormulaInput, Subset, read_sample
 from copmodels.models.frames import ResultFrame
-from copmodels.models.regression import candidates as selection
+from copmodels.models.regression import candidates
 from copmodels.models.regression.model import CopulaRegression, CopulaRegressionResults
-
-
-class Description(ResultFrame):
-    """A row of moments and tests per column. Its attribute `kendall` has a row per pair of columns."""
-
-    _metadata = [*ResultFrame._metadata, "kendall"]
-    kendall: ResultFrame
-
-    def __repr__(self) -> str:
-        return f"{super().__repr__()}\n\n{self.kendall!r}" if len(self.kendall) else super().__repr__()
-
-    def _repr_html_(self) -> str:
-        return super()._repr_html_() + self.kendall._repr_html_()
-
-
-def describe(data: Any, columns: Sequence[str] | None = None, adf: bool = False) -> Description:
-    """Describe the numeric columns of a table.
-
-    Parameters
-    ----------
-    data : DataFrame or mapping
-    columns : list of str, optional
-    adf : bool
-        Whether to add the augmented Dickey-Fuller test of a unit root, for series in time order.
-
-    Returns
-    -------
-    DataFrame
-        Moments (a normal's kurtosis is 3) and the Jarque-Bera test. Its attribute ``kendall`` holds tau-b
-        and its p-value for each pair.
-    """
-    moments, pairs = describe_columns(data, columns, adf)
-    result = Description.of(moments, "Descriptive statistics")
-    result.kendall = ResultFrame.of(pairs, "Kendall's tau")
-    return result
 
 
 class Selection(ResultFrame):
@@ -74,33 +41,29 @@ class Selection(ResultFrame):
         return self.results(0)
 
 
-def _as_list(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
-
-
-def _with_links(offered: Any, links: Sequence[str] | None) -> list[Margin]:
+def _with_links(offered: MarginLike | Sequence[MarginLike], links: Sequence[str] | None) -> list[Margin]:
     """Return each named margin under each link that it takes; one that takes none keeps its own."""
     found = []
-    for choice in _as_list(offered):
-        own = margin_families.get(choice)
+    for named in as_list(offered):
+        margin = margin_families.get(named)
         allowed = [
-            link for link in _as_list(links or []) if isinstance(choice, str) and link.lower() in own.links
+            link for link in as_list(links or []) if isinstance(named, str) and link.lower() in margin.links
         ]
-        found += [margin_families.get(choice, link) for link in allowed] or [own]
+        found += [margin_families.get(named, link) for link in allowed] or [margin]
     return found
 
 
 def select(
     formula: str,
-    data: Any,
-    margins: Any = None,
-    copulas: Any = None,
+    data: DataLike,
+    margins: OneEach[MarginLike | Sequence[MarginLike] | None] = None,
+    copulas: CopulaLike | Sequence[CopulaLike] | None = None,
     *,
     links: Sequence[str] | None = None,
     criterion: str = "aic",
-    subset: Any = None,
+    subset: Subset = None,
     missing: str = "drop",
-    freq_weights: Any = None,
+    freq_weights: ByRow = None,
 ) -> Selection:
     """Rank margins, links and copulas for a formula.
 
@@ -126,22 +89,24 @@ def select(
     DataFrame
         A row per candidate. Its attribute ``best`` is the winning fit, and ``by_margin`` the margins' table.
     """
-    source, extras = FormulaInput(formula, data, capture_environment(1)), {"freq_weights": freq_weights}
+    source, weights = FormulaInput(formula, data, capture_environment(1)), {"freq_weights": freq_weights}
     sample = read_sample(
-        source, None, None, margins or [], copulas or [], subset=subset, missing=missing, extras=extras
+        source, margins=margins, copulas=copulas, subset=subset, missing=missing, weights=weights
     )
-    links = links and [choose("link", link, margin_families.LINKS) for link in _as_list(links)]
+    links = links and [choose("link", link, margin_families.LINKS) for link in as_list(links)]
     names = [outcome.name for outcome in sample.outcomes]
-    lists = (
+    lists: list[Any] = (
         one_each(margins, names, "margins", None) if isinstance(margins, Mapping) else [margins] * len(names)
     )
     if links:
-        suited = [list(dict.fromkeys(m.name for m in selection.suitable_margins(y))) for y in sample.outcomes]
-        lists = [own or default for own, default in zip(lists, suited)]
-    offered = [own and _with_links(own, links) for own in lists]
-    families = copulas and [copula_families.get(copula) for copula in _as_list(copulas)]
+        suited = [
+            list(dict.fromkeys(m.name for m in candidates.suitable_margins(y))) for y in sample.outcomes
+        ]
+        lists = [given or default for given, default in zip(lists, suited)]
+    offered = [_with_links(given, links) if given else None for given in lists]
+    families = [copula_families.get(copula) for copula in as_list(copulas)] if copulas else None
     criterion = choose("criterion", criterion, CRITERIA)
-    fits, table, by_margin = selection.select(sample, offered, families, criterion)
+    fits, table, by_margin = candidates.select(sample, offered, families, criterion)
     failed = by_margin[by_margin["llf"].isna()]
     notes = [f"{row.margin} for {row.response} was left out: {row.note}" for row in failed.itertuples()]
     result = Selection.of(table, f"Models by {criterion.upper()}", notes)

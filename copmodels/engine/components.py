@@ -1,0 +1,188 @@
+"""The parts of a likelihood: a component for each response, and one for the copula."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from copmodels.copulas import Copula
+from copmodels.engine.data import Data
+from copmodels.engine.newton import Optimum
+from copmodels.engine.objective import Objective, Pick
+from copmodels.engine.predictor import Predictor, laid_out
+from copmodels.margins import Margin
+from copmodels.numerics.branches import quiet
+from copmodels.numerics.jet import Floats, Real
+from copmodels.numerics.span import Span
+
+Climb = Callable[[Objective, np.ndarray, np.ndarray], Optimum]
+"""Maximises an objective from a batch of starts, under a penalty."""
+
+
+class Place(NamedTuple):
+    """Where a component begins: its position among the components, its first predictor and coefficient."""
+
+    position: int
+    predictor: int
+    coefficient: int
+
+
+class Component:
+    """A family, with a predictor for each of its parameters.
+
+    Attributes
+    ----------
+    position : int
+        Among the components: the responses' in order, and then the copula's.
+    numbers : slice
+        Its predictors, among all.
+    block : slice
+        Its coefficients, among all.
+    columns : list of slice
+        The coefficients of each of its predictors, among all.
+    is_likelihood : bool
+        Whether its objective counts towards the model's log-likelihood.
+    """
+
+    is_likelihood = True
+
+    def __init__(self, predictors: Sequence[Predictor], place: Place) -> None:
+        self.predictors, self.position = predictors, place.position
+        self.size = sum(predictor.size for predictor in predictors)
+        self.numbers = slice(place.predictor, place.predictor + len(predictors))
+        self.block = slice(place.coefficient, place.coefficient + self.size)
+        self.columns = laid_out((predictor.size for predictor in predictors), place.coefficient)
+
+    @property
+    def next_place(self) -> Place:
+        """Where the next component begins."""
+        return Place(self.position + 1, self.numbers.stop, self.block.stop)
+
+    @quiet
+    def parameters(self, coefs: np.ndarray) -> list[np.ndarray]:
+        """Return the family's parameters in every row, from a batch of all the coefficients."""
+        pairs = zip(self.predictors, self.columns)
+        return [p.parameter.from_predictor(p.at(coefs[:, columns])) for p, columns in pairs]
+
+    def needs_start(self, coefs: np.ndarray) -> bool:
+        """Tell whether any of its coefficients is still NaN."""
+        return bool(np.isnan(coefs[:, self.block]).any())
+
+    def start_at(self, coefs: np.ndarray, values: Sequence[Floats], first: int = 0) -> None:
+        """Set in `coefs` the coefficients that come closest to the parameters from the `first` on."""
+        for predictor, columns, value in zip(self.predictors[first:], self.columns[first:], values):
+            coefs[:, columns] = predictor.closest(predictor.parameter.to_predictor(value))
+
+
+class FittedMargin:
+    """A response's distribution once it is fitted. Here, its family with the parameters as predicted."""
+
+    def __init__(self, family: Margin) -> None:
+        self.family = family
+
+    def parameters(self, predicted: list[np.ndarray], location: Predictor, rows: slice) -> list[np.ndarray]:
+        """Return the parameters of `family` in some rows, given those of the model's own margin there."""
+        return predicted
+
+
+class MarginComponent(Component):
+    """A response that is observed through its density, so that the copula sees its fitted probabilities.
+
+    Attributes
+    ----------
+    assumes_distribution : bool
+        Whether the margin claims to be the response's distribution, which can then be checked and drawn.
+    """
+
+    assumes_distribution = True
+
+    def __init__(self, margin: Margin, predictors: Sequence[Predictor], place: Place) -> None:
+        super().__init__(predictors, place)
+        self.margin, self.is_likelihood = margin, margin.is_likelihood
+
+    def values(self, data: Data) -> np.ndarray:
+        """Return its response in each sample."""
+        return data.responses[self.position].values
+
+    def residuals(self, data: Data, coefs: np.ndarray) -> np.ndarray:
+        """Return the response less its first parameter."""
+        return self.values(data) - self.parameters(coefs)[0]
+
+    def is_point(self, data: Data) -> bool:
+        """Tell whether every row is a point on the probability scale, and none an interval."""
+        return self.margin.is_continuous and data.responses[self.position].lower is None
+
+    def objective(self, data: Data, margin: Margin | None = None) -> Objective:
+        """Return its own log-likelihood, or that of another `margin`, as a function of its coefficients."""
+        family, observed = margin or self.margin, data.responses[self.position]
+
+        def summands(pick: Pick, params: list[Real]) -> Real:
+            return family.observe(observed.indexed(pick), params, False)[0]
+
+        return Objective(self.predictors, summands, data.nobs, data.weights)
+
+    def start(self, data: Data, coefs: np.ndarray) -> None:
+        """Set in `coefs` starting values from the data."""
+        y = self.values(data)
+        self.start_at(coefs, [self.margin.rough_location(y)])
+        location = self.parameters(coefs)[0] + np.zeros(y.shape)
+        self.start_at(coefs, self.margin.rough_shape(y, location, data.average), first=1)
+
+    def maximise(self, data: Data, start: np.ndarray, penalty: np.ndarray, climb: Climb) -> Optimum:
+        """Fit the margin alone, from a batch of its own coefficients."""
+        return climb(self.objective(data), start, penalty)
+
+    def hessian(self, data: Data, coefs: np.ndarray) -> np.ndarray:
+        """Return the Hessian of `objective` at a batch of its own coefficients."""
+        return self.objective(data)(coefs).hessian
+
+    @quiet
+    def span(self, data: Data, coefs: np.ndarray) -> Span:
+        """Return what the copula sees of the response."""
+        return self.margin.place(data.responses[self.position], self.parameters(coefs))
+
+    def fitted(self, data: Data, coefs: np.ndarray) -> FittedMargin:
+        """Return the distribution to predict and simulate from."""
+        return FittedMargin(self.margin)
+
+
+class CopulaComponent(Component):
+    """The copula, which sees each response as a span."""
+
+    def __init__(self, copula: Copula, predictors: Sequence[Predictor], place: Place) -> None:
+        super().__init__(predictors, place)
+        self.copula = copula
+        self.varies = not all(predictor.is_constant for predictor in predictors)
+
+    @property
+    def coupled(self) -> int:
+        """How many predictors have a dense Hessian of their own in each row."""
+        return len(self.predictors) if self.varies else 0
+
+    def objective(self, spans: Sequence[Span], data: Data) -> Objective:
+        """Return its part of the log-likelihood at fixed margins, as a function of its coefficients."""
+
+        def summands(pick: Pick, params: list[Real]) -> Real:
+            return self.copula.log_likelihood([span.indexed(pick) for span in spans], *params)
+
+        return Objective(self.predictors, summands, data.nobs, data.weights, self.coupled)
+
+    def start(self, spans: Sequence[Span], data: Data, coefs: np.ndarray) -> None:
+        """Set in `coefs` starting values from the spans."""
+        self.start_at(coefs, self.copula.start(normal_scores_correlation(spans, data)))
+
+
+def _rough_score(span: Span) -> np.ndarray:
+    """Return the normal score of each span's middle, kept within five standard deviations."""
+    middle = special.expit(span.upper) if span.exact is True else sum(map(special.expit, span.limits())) / 2
+    return np.clip(np.nan_to_num(special.ndtri(middle)), -5, 5)
+
+
+def normal_scores_correlation(spans: Sequence[Span], data: Data) -> np.ndarray:
+    """Return a batch of correlation matrices of the normal scores, safely inside the valid ones."""
+    cross = data.cross_product([_rough_score(span) for span in spans])
+    spread = np.sqrt(np.diagonal(cross, axis1=1, axis2=2)) + 1e-100
+    return np.where(np.eye(len(spans)), 1.0, 0.999 * cross / spread[:, None] / spread[..., None])

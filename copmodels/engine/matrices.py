@@ -1,0 +1,32 @@
+"""Symmetric matrices whose coordinates differ widely in scale, or that may be singular."""
+
+import numpy as np
+
+# Eigenvalues of a matrix with a unit diagonal count as at least this.
+FLATTEST = 1e-14
+
+
+def spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return w and V with matrix⁻¹ = V diag(1 / w) V', whatever the scale of each coordinate."""
+    scale = 1.0 / np.sqrt(np.maximum(np.abs(np.diagonal(matrix, axis1=-2, axis2=-1)), 1e-60))
+    values, vectors = np.linalg.eigh(matrix * scale[..., None] * scale[..., None, :])
+    return values, vectors * scale[..., None]
+
+
+def positive_inverse(matrix: np.ndarray) -> np.ndarray:
+    """Invert an information matrix, reflecting negative curvature and bounding flat directions."""
+    values, vectors = spectrum(np.nan_to_num(matrix))
+    return (vectors / np.maximum(np.abs(values), FLATTEST)) @ vectors.T
+
+
+def positive_root(matrix: np.ndarray) -> np.ndarray:
+    """Return L such that L L' is the matrix with any negative curvature reflected."""
+    values, vectors = spectrum(np.nan_to_num(matrix))
+    return np.linalg.inv(vectors).T * np.sqrt(np.abs(values))
+
+
+def pseudo_power(matrix: np.ndarray, power: float) -> np.ndarray:
+    """Return a power of a matrix of moderate scale, leaving out the directions in which it vanishes."""
+    values, vectors = np.linalg.eigh(np.nan_to_num(matrix))
+    kept = values > 1e-12 * values.max(initial=0.0)
+    return (vectors[:, kept] * values[kept] ** power) @ vectors[:, kept].T

@@ -1,0 +1,41 @@
+"""How a row reaches the copula's estimate through the ranks of all the others."""
+
+import numpy as np
+
+from copmodels.engine.likelihood import Snapshot
+from copmodels.numerics.branches import quiet
+from copmodels.numerics.span import Span
+
+# The correction is an average over rows, and this many fix it to a fraction of a percent.
+CORRECTION_ROWS = 50_000
+# The step, in log-odds, of the forward difference.
+STEP = 1e-6
+
+
+@quiet
+def rank_correction(at: Snapshot) -> np.ndarray:
+    """Return what each row adds to the copula's score by shifting the ranks of the others.
+
+    This is the correction of Genest, Ghoudi and Rivest (1995). Its shape is (rows, copula's coefficients).
+    """
+    likelihood, data = at.likelihood, at.data
+    coefs = at.coefs[0, likelihood.dependence.block]
+    rows = likelihood.representative_rows(data, CORRECTION_ROWS)
+    dependence, some = likelihood.on_rows(rows).dependence, data.on_rows(rows)
+    spans = [span.indexed(lambda array: array[:, rows]) for span in at.spans]
+    scores, shares = (
+        dependence.objective(spans, some).scores(coefs),
+        some.row_weights / some.row_weights.sum(),
+    )
+    correction = np.zeros((data.nobs, len(coefs)))
+    for j, ranks in at.ranks.items():
+        x, moved = spans[j].upper[0], [*spans[:j], Span.point(spans[j].upper + STEP), *spans[j + 1 :]]
+        slopes = (dependence.objective(moved, some).scores(coefs) - scores) / STEP
+        # Slopes by log-odds become slopes by probability.
+        slopes *= (2.0 * shares * (1.0 + np.cosh(x)))[:, None]
+        order = np.argsort(x)
+        above = np.vstack([np.cumsum(slopes[order[::-1]], axis=0)[::-1], np.zeros(len(coefs))])
+        # A tied row raises the other's average rank by a half.
+        first, last = (np.searchsorted(x[order], ranks.upper[0], side) for side in ("left", "right"))
+        correction += 0.5 * (above[first] + above[last])
+    return correction - np.average(correction, axis=0, weights=data.row_weights)

@@ -1,0 +1,170 @@
+"""Components that are fitted by a loss rather than a density, or that the copula sees through ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from copmodels.engine.components import Climb, FittedMargin, MarginComponent, Place
+from copmodels.engine.data import Data
+from copmodels.engine.newton import Optimum, maximise
+from copmodels.engine.objective import Objective, Pick
+from copmodels.engine.predictor import Predictor, laid_out
+from copmodels.margins import Margin
+from copmodels.margins.ranked import AsymmetricLaplace, Residuals
+from copmodels.numerics.branches import quiet
+from copmodels.numerics.jet import Real
+from copmodels.numerics.parameters import Parameter
+from copmodels.numerics.ranks import rank_log_odds
+from copmodels.numerics.span import Span
+
+# Alternations of a quantile with a scale that varies, and the move, in its unit, at which it has settled.
+MOST_ROUNDS, SETTLED = 30, 1e-8
+# A residual under this share of the typical one is zero but for rounding.
+ON_THE_LINE = 1e-9
+# Added to each residual's size, as a share of the mean, so that rows on the line do not drag the scale down.
+LEAST_SIZE = 0.01
+# The precision of a ridge on the standardised slopes of a log scale that the user did not ask for.
+SCALE_RIDGE = 4.0
+
+
+class QuantileComponent(MarginComponent):
+    """A response that is fitted by the check loss, whose corners Newton's method cannot pass."""
+
+    margin: AsymmetricLaplace
+
+    @quiet
+    def maximise(self, data: Data, start: np.ndarray, penalty: np.ndarray, climb: Climb) -> Optimum:
+        """Alternate an exact quantile regression with the scale. A constant scale needs one round."""
+        location, scale = self.predictors
+        first, rest = laid_out([location.size, scale.size])
+        y, coefs = self.values(data), start.copy()
+        target = y if location.offset is None else y - location.offset
+        for _ in range(1 if scale.is_constant else MOST_ROUNDS):
+            weights = (1.0 if data.weights is None else data.weights) / np.exp(scale.at(coefs[:, rest]))
+            before = coefs[:, first].copy()
+            coefs[:, first] = self.margin.locate(target, location.dense(), weights, penalty[first, first])
+            of_scale = self._of_scale(data, location.at(coefs[:, first]))
+            spread = maximise(of_scale, coefs[:, rest], penalty[rest, rest])
+            coefs[:, rest] = spread.coefs
+            if np.abs(coefs[:, first] - before).max(initial=0.0) < SETTLED * location.unit:
+                break
+        return Optimum(
+            coefs,
+            spread.value,
+            gradient=coefs @ penalty,
+            hessian=self.hessian(data, coefs[:1]),
+            remaining=np.pad(spread.remaining, ((0, 0), (location.size, 0))),
+            status=spread.status,
+            culprits=np.pad(spread.culprits, ((0, 0), (1, 0))),
+            iterations=spread.iterations,
+        )
+
+    def _of_scale(self, data: Data, centre: np.ndarray) -> Objective:
+        def summands(pick: Pick, params: list[Real]) -> Real:
+            return self.margin.log_density(pick(self.values(data)), pick(centre), *params)
+
+        return Objective(self.predictors[1:], summands, data.nobs, data.weights)
+
+    @quiet
+    def hessian(self, data: Data, coefs: np.ndarray) -> np.ndarray:
+        """Return the curvature that the loss has on average about the first sample's residuals."""
+        location, scale = self.predictors
+        centre, log_scale = location.at(coefs[:1, : location.size]), scale.at(coefs[:1, location.size :])
+        residuals = (self.values(data)[0] - centre[0]) / np.exp(log_scale[0])
+        return self.objective(data, self.margin.near(residuals, data.row_weights))(coefs).hessian
+
+
+class _Unscaled(FittedMargin):
+    """Residuals of the same spread in every row."""
+
+    def parameters(self, predicted: list[np.ndarray], location: Predictor, rows: slice) -> list[np.ndarray]:
+        return [predicted[0], np.ones((1, 1))]
+
+
+class _ScaledLikeLocation(FittedMargin):
+    """Residuals whose log scale is linear in the location's terms."""
+
+    def __init__(self, family: Margin, coefs: np.ndarray) -> None:
+        super().__init__(family)
+        self.coefs = coefs
+
+    def parameters(self, predicted: list[np.ndarray], location: Predictor, rows: slice) -> list[np.ndarray]:
+        return [predicted[0], np.exp(_log_scale(location).at(self.coefs, rows))]
+
+
+def _log_scale(location: Predictor) -> Predictor:
+    return Predictor(Parameter("log_scale"), location.terms)
+
+
+class RankComponent(MarginComponent):
+    """A response of which the copula sees the ranks of the residuals.
+
+    Ranks of residuals of unequal spread distort dependence, so a margin that has a scale divides by it
+    first. If that scale is constant, one is fitted on the terms of the location.
+    """
+
+    assumes_distribution = False
+
+    @property
+    def _fits_a_scale(self) -> bool:
+        location, *scale = self.predictors
+        return bool(scale) and scale[0].is_constant and not location.is_constant and location.spans_constant
+
+    def _scale_coefs(self, data: Data, residuals: np.ndarray) -> np.ndarray:
+        """Regress the log of the residuals' size on the terms of the location."""
+        log_scale = _log_scale(self.predictors[0])
+        size = np.abs(residuals)
+        size = size + LEAST_SIZE * data.average(size)
+
+        def summands(pick: Pick, eta: list[Real]) -> Real:
+            return -eta[0] - pick(size) * np.exp(-eta[0])
+
+        slopes = np.eye(log_scale.size) - np.outer(log_scale.mean, log_scale.mean)
+        roughness = sum((p.directions.T * p.roughness) @ p.directions for p in log_scale.penalties)
+        objective = Objective([log_scale], summands, data.nobs, data.weights)
+        start = log_scale.closest(np.log(data.average(size)))
+        return maximise(objective, start, SCALE_RIDGE * (slopes + roughness)).coefs
+
+    @quiet
+    def _scaled(self, data: Data, coefs: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the scaled residuals and, if a scale was fitted for them, its coefficients."""
+        centre, *scale = self.parameters(coefs)
+        residuals = self.values(data) - centre
+        if not scale:
+            return residuals, None
+        scale_coefs = self._scale_coefs(data, residuals) if self._fits_a_scale else None
+        # A quantile regression passes exactly through some rows, which tie whatever their rounding.
+        residuals[np.abs(residuals) < ON_THE_LINE * np.median(np.abs(residuals), axis=1, keepdims=True)] = 0.0
+        if scale_coefs is None:
+            return residuals / scale[0], None
+        return residuals / np.exp(_log_scale(self.predictors[0]).at(scale_coefs)), scale_coefs
+
+    def scaled_residuals(self, data: Data, coefs: np.ndarray) -> np.ndarray:
+        """Return the residuals, each divided by its fitted scale."""
+        return self._scaled(data, coefs)[0]
+
+    def span(self, data: Data, coefs: np.ndarray) -> Span:
+        return Span.point(rank_log_odds(self.scaled_residuals(data, coefs), data.weights))
+
+    def fitted(self, data: Data, coefs: np.ndarray) -> FittedMargin:
+        residuals, scale_coefs = self._scaled(data, coefs)
+        family = Residuals(residuals[0], None if data.weights is None else data.weights[0], self.margin.q)
+        if scale_coefs is not None:
+            return _ScaledLikeLocation(family, scale_coefs)
+        return FittedMargin(family) if len(self.predictors) > 1 else _Unscaled(family)
+
+
+class RankedQuantileComponent(RankComponent, QuantileComponent):
+    """A quantile regression, of which the copula sees the ranks of the residuals."""
+
+
+def margin_component(margin: Margin, predictors: Sequence[Predictor], place: Place) -> MarginComponent:
+    """Return the component that observes a response as its margin declares."""
+    kind: type[MarginComponent]
+    if isinstance(margin, AsymmetricLaplace):
+        kind = RankedQuantileComponent if margin.ranked else QuantileComponent
+    else:
+        kind = RankComponent if margin.ranked else MarginComponent
+    return kind(margin, predictors, place)

@@ -1,0 +1,144 @@
+"""The columns of a linear predictor, known only by their products with vectors.
+
+Nothing that fits a model asks for the matrix X itself, so a term with structure need not store it.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+Rows: TypeAlias = slice | np.ndarray
+"""Some rows: a run of them, or their positions."""
+ALL = slice(None)
+
+
+class Penalty(NamedTuple):
+    """One smooth's penalised combinations of coefficients, and the roughness of each."""
+
+    directions: np.ndarray
+    roughness: np.ndarray
+
+    @property
+    def rank(self) -> int:
+        return len(self.roughness)
+
+
+class Term(ABC):
+    """Some columns X of a predictor. Values by row lie along the last axis of every array.
+
+    Attributes
+    ----------
+    nobs, size : int
+        The shape of X.
+    is_constant : bool
+        Whether X is one column of ones.
+    penalties : tuple of Penalty
+    """
+
+    nobs: int
+    size: int
+    is_constant = False
+    penalties: tuple[Penalty, ...] = ()
+
+    @abstractmethod
+    def times(self, coefs: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        """Return Xb for a batch of coefficients, of shape (batch, rows or 1)."""
+
+    @abstractmethod
+    def sums(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        """Return X'g, with the term's columns in place of the last axis of `values`."""
+
+    @abstractmethod
+    def scaled(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        """Return X'W for a batch of diagonals, of shape (batch, size, rows)."""
+
+    @abstractmethod
+    def on_rows(self, rows: Rows) -> Term:
+        """Return the term of some rows."""
+
+    def cross(self, values: np.ndarray, other: Term, rows: slice = ALL) -> np.ndarray:
+        """Return X'WZ, where Z is another term's matrix, of shape (batch, size, other's size)."""
+        if other.is_constant:
+            return self.sums(values, rows)[:, :, None]
+        return other.sums(self.scaled(values, rows), rows)
+
+    def dense(self, rows: slice = ALL) -> np.ndarray:
+        """Return X itself, for work whose result is as large."""
+        return self.scaled(np.ones((1, len(range(self.nobs)[rows]))), rows)[0].T
+
+
+class Constant(Term):
+    """An intercept alone. What depends only on it is computed once for all rows."""
+
+    size = 1
+    is_constant = True
+
+    def __init__(self, nobs: int) -> None:
+        self.nobs = nobs
+
+    def times(self, coefs: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return coefs
+
+    def sums(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return values.sum(axis=-1, keepdims=True)
+
+    def scaled(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return values[:, None, :]
+
+    def cross(self, values: np.ndarray, other: Term, rows: slice = ALL) -> np.ndarray:
+        return other.sums(values, rows)[:, None, :]
+
+    def on_rows(self, rows: Rows) -> Term:
+        return Constant(len(range(self.nobs)[rows]) if isinstance(rows, slice) else len(rows))
+
+
+class Dense(Term):
+    """Columns that are held as a matrix."""
+
+    def __init__(self, matrix: np.ndarray, penalties: tuple[Penalty, ...] = ()) -> None:
+        self.matrix, self.penalties = matrix, penalties
+        self.nobs, self.size = matrix.shape
+
+    def times(self, coefs: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return coefs @ self.matrix[rows].T
+
+    def sums(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return values @ self.matrix[rows]
+
+    def scaled(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return self.matrix[rows].T * values[:, None, :]
+
+    def on_rows(self, rows: Rows) -> Term:
+        return Dense(self.matrix[rows], self.penalties)
+
+    def dense(self, rows: slice = ALL) -> np.ndarray:
+        return self.matrix[rows]
+
+
+class Mapped(Term):
+    """The columns ``matrix @ transform + level``, never multiplied out.
+
+    It suits new rows, which are used too few times to repay that product.
+    """
+
+    def __init__(self, matrix: np.ndarray, transform: np.ndarray, level: np.ndarray) -> None:
+        self.matrix, self.transform, self.level = matrix, transform, level
+        self.nobs, self.size = matrix.shape
+
+    def times(self, coefs: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return coefs @ self.transform.T @ self.matrix[rows].T + (coefs @ self.level)[:, None]
+
+    def sums(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return values @ self.matrix[rows] @ self.transform + values.sum(axis=-1, keepdims=True) * self.level
+
+    def scaled(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return self.dense(rows).T * values[:, None, :]
+
+    def on_rows(self, rows: Rows) -> Term:
+        return Mapped(self.matrix[rows], self.transform, self.level)
+
+    def dense(self, rows: slice = ALL) -> np.ndarray:
+        return self.matrix[rows] @ self.transform + self.level

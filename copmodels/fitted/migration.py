@@ -1,0 +1,80 @@
+"""Opening a fit of format 1, which saved named coefficients and had to trust its designs to come out alike.
+
+Its log-likelihoods stand in for the fingerprint that it lacks.
+"""
+
+from typing import TypeVar
+
+import numpy as np
+
+from copmodels.engine.fitter import Fitter
+from copmodels.errors import FormulaError
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.model import FittedModel
+from copmodels.fitted.specification import Specification
+from copmodels.formula.state import State
+
+AnyFit = TypeVar("AnyFit", bound=Fit)
+# A saved matrix whose change of coordinates cancels by more than this has too few digits left.
+MOST_CANCELLATION = 1e8
+
+
+def has_saved_likelihood(model: FittedModel, saved: State) -> bool:
+    """Tell whether a model's designs and coefficients give the log-likelihoods of a saved fit."""
+    if not model.spec.smooths and not model.spec.sample.runs_own_code:
+        return True
+    return np.allclose(model.at.logliks()[0], saved["loglik"], rtol=1e-7, atol=1e-3, equal_nan=True)
+
+
+def changed_formula(spec: Specification) -> FormulaError:
+    """Return the error for a file whose formula no longer describes its fit."""
+    return FormulaError(
+        f"The formula {spec.formula.text!r} no longer gives the values that the model was fitted to: a "
+        "function of yours, or something that it reads, has changed. Restore it, or fit the model again."
+    )
+
+
+def _congruent(matrix: np.ndarray, change: np.ndarray) -> np.ndarray | None:
+    """Return a saved matrix in other coordinates, or None if it must be computed again from the data."""
+    result = change @ matrix @ change.T
+    largest = np.einsum("ij,ij->i", np.abs(change) @ np.abs(matrix), np.abs(change))
+    return None if np.any(largest > MOST_CANCELLATION * np.abs(np.diag(result))) else result
+
+
+def _covariance(saved: State) -> list[object]:
+    fields = {"cluster": ("groups", "correction"), "HAC": ("maxlags", "correction")}.get(saved["kind"], ())
+    return [saved["kind"], {name: saved[name] for name in fields}]
+
+
+def fit_of_format_1(kind: type[AnyFit], spec: Specification, saved: State) -> AnyFit:
+    """Return the fit that format 1 saved."""
+    coordinates, coefs = spec.coordinates, saved["standard"]
+    # The standardised coefficients keep the last bits, but serve only while their coordinates are the same.
+    if not np.allclose(coordinates.named(coefs[0]), saved["params"], rtol=1e-9, atol=0):
+        coefs = coordinates.standardised(saved["params"][None])
+    state = {
+        name: np.asarray(saved[name])[None]
+        for name in ("loglik", "status", "flags", "gradient", "iterations")
+    }
+    fit = kind.from_state(
+        spec,
+        state
+        | {
+            "coefs": coefs,
+            "smoothing": saved["smoothing"],
+            "cov": _congruent(saved["cov"], coordinates.root),
+            "information": _congruent(saved["information"], coordinates.transform.T),
+            "estimator": saved["settings"]["estimator"],
+            "covariance": _covariance(saved["covariance"]),
+            "optimiser": {name: saved["settings"][name] for name in ("method", "maxiter")},
+        },
+    )
+    if has_saved_likelihood(fit, saved):
+        return fit
+    # A smooth's basis may have come out rotated. The data and the smoothing still give the same curve.
+    if spec.smooths:
+        fitter = Fitter(spec.likelihood, spec.data, fit.settings.optimiser, smoothing=fit.smoothing)
+        fit = kind(spec, fit.estimator.run(fitter), fit.settings)
+    if not has_saved_likelihood(fit, saved):
+        raise changed_formula(spec)
+    return fit

@@ -1,0 +1,181 @@
+"""What a report says about a model. Each finding is computed once, and only if a section asks for it."""
+
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple, ParamSpec, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from copmodels.copulas.base import Pair
+from copmodels.errors import FitWarning, InputError
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.keys import Keyed
+from copmodels.fitted.model import FittedModel
+from copmodels.fitted.uncertainty import Interval, Uncertainty
+from copmodels.inference.diagnostics import residual_trends
+from copmodels.inference.goodness import Goodness, goodness_of_fit
+from copmodels.predict.dependence import average_dependence, measures
+from copmodels.predict.marginal_effects import EffectKey, marginal_effects
+from copmodels.predict.prediction import Request
+from copmodels.predict.profiles import Profile
+from copmodels.repetition import Repetition
+
+# The most work for which each number of replicates is the default. A row of a small two-stage fit is 1.
+MOST_WORK = {999: 200, 499: 400, 199: 2500}
+# How much more a replicate costs with a shape that needs special functions, with intervals, and by full ML.
+SHAPED_COST, INTERVAL_COST, JOINT_COST = 15, 3, 7
+# The work of a replicate that is fitted alone, and of each exact quantile regression.
+SINGLE_WORK, RANKED_WORK = 2000, 200
+# Rows, times responses, times coefficients: marginal effects cost about so many predictions.
+MAX_EFFECTS_WORK = 10_000_000
+# Residuals are tested against covariates in at most this many rows.
+MAX_TESTED_ROWS = 4000
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+
+
+class Refusal(NamedTuple):
+    """Why something was not computed: in full, and without the remedy, if one was stated apart."""
+
+    reason: str
+    cause: str = ""
+
+
+def attempt(
+    call: Callable[Arguments, Value], *args: Arguments.args, **options: Arguments.kwargs
+) -> Value | Refusal:
+    """Return what a call gives, or its reason for refusing. The report itself states any warning."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FitWarning)
+        try:
+            return call(*args, **options)
+        except InputError as error:
+            return Refusal(str(error), error.cause)
+
+
+class Effort(NamedTuple):
+    """The level of a report's tests and intervals, its replicates if the user chose them, and its seed."""
+
+    alpha: float = 0.05
+    reps: int | None = None
+    seed: int = 0
+
+
+class Findings:
+    """What is reported of any model."""
+
+    def __init__(self, model: FittedModel, effort: Effort) -> None:
+        self.model, self.spec, self.effort = model, model.spec, effort
+        self.alpha, self.seed = effort.alpha, effort.seed
+
+    def work(self) -> float:
+        """Return the rough cost of one bootstrap replicate, in the units of `MOST_WORK`."""
+        raise NotImplementedError
+
+    @cached_property
+    def reps(self) -> int:
+        """The replicates of each bootstrap: the user's, or else the most that stay quick, which may be 0."""
+        if self.effort.reps is not None:
+            return self.effort.reps
+        return next((reps for reps, most in MOST_WORK.items() if self.work() <= most), 0)
+
+    @property
+    def repetition(self) -> Repetition:
+        """One bootstrap's replicates. Each starts from the seed."""
+        return Repetition(self.reps, self.seed)
+
+    @cached_property
+    def coefficients(self) -> pd.DataFrame:
+        """The table of the model's `keys`."""
+        return self.model.estimates.frame(self.alpha)
+
+
+class ConditionalFindings(Findings):
+    """What is reported of a model of responses given covariates."""
+
+    def maximum(self) -> Fit:
+        """Return the fit whose replicates the tests of fit use."""
+        raise NotImplementedError
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        """Where the intervals of dependence come from."""
+        return self.model.uncertainty
+
+    def work(self) -> float:
+        spec = self.spec
+        stems = {parameter.stem for parameter in spec.copula.parameters}
+        work = spec.count * max((len(spec.equations) + len(spec.names) / 3) / 5, 1) ** 1.5
+        if len(stems) > 1 or any(len(margin.parameters) > 2 for margin in spec.margins):
+            work *= SHAPED_COST
+        elif self.model.has_intervals:
+            work *= INTERVAL_COST
+        if spec.likelihood.is_joined and self.model.equations.is_maximum:
+            work *= JOINT_COST
+        return work + (SINGLE_WORK if spec.is_recursive else 0) + RANKED_WORK * len(spec.likelihood.ranked)
+
+    @cached_property
+    def effects(self) -> Keyed[EffectKey] | Refusal:
+        """The average marginal effects."""
+        spec = self.spec
+        if max(spec.nobs, 2000) * len(spec.responses) * len(spec.names) > MAX_EFFECTS_WORK:
+            return Refusal("They are slow for a model of this size; get_margeff() gives them.")
+        return attempt(marginal_effects, self.model, Request(), self.alpha)
+
+    @cached_property
+    def effects_as_coefficients(self) -> Keyed[EffectKey] | None:
+        """The coefficients' rows under the keys of `effects`, if every effect is simply a coefficient."""
+        if isinstance(self.effects, Refusal):
+            return None
+        rows, estimates = [], self.coefficients["estimate"].to_numpy()
+        for key, effect in zip(self.effects.keys, self.effects.frame["estimate"]):
+            columns = slice(0, 0) if key.response is None else self.spec.locations[key.response].columns
+            same = np.flatnonzero(np.isclose(estimates[columns], effect, 1e-7, 0))
+            if not same.size:
+                return None
+            rows.append(columns.start + same[0])
+        return Keyed(self.coefficients.iloc[rows], self.effects.keys)
+
+    @cached_property
+    def dependence(self) -> Keyed[tuple[Pair, str]]:
+        """The measures of dependence, averaged over the rows."""
+        return average_dependence(self.model, self.uncertainty, self.alpha)
+
+    def dependence_along(self, profile: Profile) -> dict[str, Interval]:
+        """Return each measure that is not fixed at zero, at the landmarks of a covariate."""
+        quantities = measures(profile.scenario(profile.landmarks), (0, 1))
+        found = {
+            key: quantity.intervals(self.uncertainty, self.alpha) for key, quantity in quantities.items()
+        }
+        return {
+            key: interval for key, interval in found.items() if interval.estimate.any() or interval.se.any()
+        }
+
+    @cached_property
+    def goodness(self) -> Goodness | Refusal:
+        """The tests of fit."""
+        if self.reps:
+            return attempt(lambda: goodness_of_fit(self.maximum(), self.repetition))
+        if self.effort.reps is None:
+            return Refusal(
+                "No bootstrap was run, as it is slow for a model of this size; reps= asks for one."
+            )
+        return Refusal("No bootstrap was run.")
+
+    @cached_property
+    def tested_rows(self) -> FittedModel:
+        """The model on the rows whose residuals are tested."""
+        return self.model.equally_weighted(MAX_TESTED_ROWS)
+
+    @cached_property
+    def trends(self) -> pd.DataFrame:
+        """The tests of the residuals against the covariates."""
+        return residual_trends(self.tested_rows, self.seed)
+
+    @property
+    def trends_are_valid(self) -> bool:
+        """Whether `trends` may be relied on: it needs independent rows, and margins that describe spread."""
+        return self.model.assumes_independent_rows and not self.spec.likelihood.ranked

@@ -1,0 +1,181 @@
+"""The results of a copula regression."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from copmodels.arguments import Names, Seed
+from copmodels.fitted.families import CopulaLike, MarginLike, OneEach
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.migration import fit_of_format_1
+from copmodels.formula.environment import capture_environment
+from copmodels.formula.state import State
+from copmodels.inference import diagnostics, hypotheses, nested
+from copmodels.inference.hypotheses import TestResult
+from copmodels.inference.schemes import read_scheme
+from copmodels.models.base import ByRow, Model
+from copmodels.models.conditional import ConditionalResults
+from copmodels.models.path import PathModel
+from copmodels.models.path.fit import PathFit
+from copmodels.models.path.results import PathResults
+from copmodels.models.path.specification import specify
+from copmodels.models.process import QuantileProcess
+from copmodels.models.regression.summary import regression_column, regression_summary
+from copmodels.models.resampled import RegressionBootstrap
+from copmodels.repetition import Repetition
+from copmodels.reporting.comparison import ModelColumn
+from copmodels.reporting.document import Summary
+from copmodels.reporting.labels import GivenLabels
+from copmodels.reporting.options import Options
+from copmodels.reporting.wording import only_if
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from copmodels.reporting.chapter import Chapter
+    from copmodels.reporting.figures.canvas import Panels
+
+
+class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
+    """The results of `CopulaRegression.fit`.
+
+    Attributes
+    ----------
+    estimator : {"ifm", "fml"}
+    llf_margins : Series
+        Each margin's part of the log-likelihood.
+    """
+
+    def __init__(self, model: Model, fit: Fit) -> None:
+        super().__init__(model, fit)
+        self._describe_search(fit)
+        self.estimator, self.llf_margins = fit.estimator.tag, pd.Series(fit.logliks[:-1], fit.spec.responses)
+
+    @classmethod
+    def _restored(cls, model: Model, state: State) -> Fit:
+        return Fit.from_state(model.spec, state)
+
+    @classmethod
+    def _migrated(cls, model: Model, state: State) -> Fit:
+        return fit_of_format_1(Fit, model.spec, state["fit"])
+
+    def _maximum(self) -> Fit:
+        return self._fit
+
+    def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
+        return regression_summary(self._fit, alpha, title)
+
+    def _column(self) -> ModelColumn:
+        return regression_column(self._fit)
+
+    def _chapter(self, options: Options) -> Chapter:
+        from copmodels.models.regression.chapter import RegressionChapter, UnconvergedChapter
+
+        return (RegressionChapter if self.converged else UnconvergedChapter)(self._fit, options)
+
+    def lr_test(
+        self,
+        formula: str | None = None,
+        reps: int = 0,
+        *,
+        copula: CopulaLike | None = None,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> TestResult:
+        """Test against the model with some parts replaced, by the ratio of likelihoods.
+
+        Parameters
+        ----------
+        formula : str, optional
+            The restricted parts, such as ``"theta ~ 1"`` or ``"water ~ 1"``.
+        reps : int
+            Parametric bootstrap replicates. With 0, the p-value is from the large-sample law.
+        copula : str, optional
+            The restricted copula, such as ``"independence"``, or ``"gaussian"`` within ``"t"``.
+        rng, n_jobs, progress : optional
+            As in `gof`.
+        """
+        null = self._fit.on(nested.restricted_spec(self._fit.spec, formula, copula, capture_environment(1)))
+        what = " and ".join(filter(None, [formula, only_if(copula, f"the {null.spec.copula.name} copula")]))
+        return nested.lr_test(
+            self._fit, null, f"Likelihood-ratio test of {what}", Repetition(reps, rng, n_jobs, progress)
+        )
+
+    def compare_lr_test(
+        self, restricted: CopulaRegressionResults, reps: int = 0, **options: Any
+    ) -> TestResult:
+        """Test a restricted fit against this one, like `lr_test`. It unpacks to ``statistic, pvalue, df``."""
+        name = f"Likelihood-ratio test of {restricted.model.formula}"
+        return nested.lr_test(self._fit, restricted._fit, name, Repetition(reps, **options))
+
+    def vuong_test(self, other: CopulaRegressionResults) -> TestResult:
+        """Test whether two models that are not nested fit equally well. A positive z favours this one."""
+        return hypotheses.vuong_test(self._fit, other._fit)
+
+    def clarke_test(self, other: CopulaRegressionResults) -> TestResult:
+        """Test whether this model beats another on half of the rows. The statistic counts its wins."""
+        return hypotheses.clarke_test(self._fit, other._fit)
+
+    def bootstrap(
+        self,
+        reps: int = 999,
+        kind: str | None = None,
+        *,
+        groups: ByRow = None,
+        block_length: int | None = None,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> RegressionBootstrap:
+        """Refit the model to resampled data. Smooths keep their amount of smoothing.
+
+        Parameters
+        ----------
+        reps : int
+        kind : {"parametric", "pairs", "cluster", "block"}, optional
+            The default is parametric; or cluster, block or pairs for a fit with clustered errors, HAC
+            errors or sampling weights.
+        groups : str or array-like, optional
+            The clusters. By default, those of the fit.
+        block_length : int, optional
+            Consecutive rows in a moving block. By default, 1.5 times the cube root of the rows.
+        rng, n_jobs, progress : optional
+            As in `gof`.
+        """
+        scheme = read_scheme(self._fit, kind, groups, block_length)
+        return RegressionBootstrap(self._fit, scheme, Repetition(reps, rng, n_jobs, progress))
+
+    def influence(self, standardize: bool = True) -> pd.DataFrame:
+        """Return each row's pull on each coefficient: the estimate less that without the row.
+
+        Parameters
+        ----------
+        standardize : bool
+            Whether to divide by the standard errors (DFBETAS).
+        """
+        return diagnostics.influence(self._fit, standardize)
+
+    def plot_influence(
+        self, params: Names = None, *, ax: Panels = None, labels: GivenLabels = None
+    ) -> Figure:
+        """Draw each row's pull on `params`; by default, on the six coefficients that rows move most."""
+        from copmodels.reporting.figures import canvas, estimates
+
+        return estimates.influence(
+            self._fit.spec, self.influence(), canvas.on_screen(ax, labels), params
+        ).figure
+
+    def path_model(
+        self, margins: OneEach[MarginLike] = "empirical", copula: CopulaLike = "gaussian"
+    ) -> PathResults:
+        """Fit the path model of the same variables and rows, with these margins and this copula."""
+        spec = specify(self._fit.spec.sample, margins, copula)
+        return PathResults(PathModel.of(spec), PathFit.estimated(spec))._warned()
+
+    def quantile_process(self, qs: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9)) -> QuantileProcess:
+        """Refit with every quantile margin at each level, and report where the fitted curves cross."""
+        return QuantileProcess(self._fit, qs, lambda fit: type(self)(self.model.of(fit.spec), fit))

@@ -1,0 +1,88 @@
+"""The summary of a copula regression, and its column in a comparison."""
+
+import pandas as pd
+
+from copmodels.fitted.fit import Fit
+from copmodels.inference.hypotheses import smooth_tests
+from copmodels.predict.dependence import average_dependence
+from copmodels.reporting import summaries
+from copmodels.reporting.comparison import ModelColumn, described
+from copmodels.reporting.document import Summary, Table
+from copmodels.reporting.document.blocks import Block, Code, Facts, Notice, Paragraph
+
+
+def model_title(fit: Fit) -> str:
+    """Name the kind of model."""
+    return "Copula regression" if len(fit.spec.responses) > 1 else "Regression"
+
+
+def estimator_text(fit: Fit) -> str:
+    """Name the estimator."""
+    spec = fit.spec
+    if spec.likelihood.is_joined:
+        return f"{fit.estimator.title}, pairwise" if spec.is_pairwise else fit.estimator.title
+    if len(spec.responses) > 1:
+        return "each margin alone"
+    return "minimum loss" if spec.likelihood.ranked else "maximum likelihood"
+
+
+def method_facts(fit: Fit) -> dict[str, object]:
+    """Return the estimator and the covariance."""
+    return {"Estimator": estimator_text(fit), "Covariance": fit.covariance.title}
+
+
+def method_notes(fit: Fit) -> list[str]:
+    """Return what a reader needs to know of an objective that is not a plain likelihood."""
+    spec, notes = fit.spec, []
+    if spec.is_pairwise:
+        notes.append(
+            "With three or more responses, some of them discrete or censored, the fit is by pairwise "
+            "likelihood. Errors are sandwiches, and the criteria compare only between pairwise fits."
+        )
+    if spec.likelihood.ranked and spec.likelihood.is_joined:
+        notes.append(
+            "The copula is fitted to the ranks of the residuals, and its errors allow for the ranking."
+        )
+    for response, y in zip(spec.coded, spec.data.responses):
+        if response.levels is not None and response.margin.ordered:
+            notes.append(f"Levels of {response.name}: {' < '.join(map(str, response.levels))}.")
+        elif response.levels is not None:
+            notes.append(f"{response.name} is 1 for {response.levels[-1]}.")
+        if y.lower is not None:
+            notes.append(f"{response.name} is censored in {int((y.lower != y.upper).sum())} rows.")
+    return notes
+
+
+def smooth_table(tests: pd.DataFrame) -> Table:
+    """Return the table of the smooths' tests."""
+    note = (
+        "The p-values, that a curve is zero, are approximate. Raise k where a curve uses nearly all k - 1 df."
+    )
+    return Table(tests, "Smooth terms", [note], name="smooths", headers={"statistic": "Chi-square"})
+
+
+def regression_summary(fit: Fit, alpha: float, title: str | None) -> Summary:
+    """Return the summary of a copula regression."""
+    spec = fit.spec
+    facts: dict[str, object] = {"Copula": spec.copula.name} if len(spec.responses) > 1 else {}
+    facts |= method_facts(fit) | summaries.row_facts(spec) | {"Converged": fit.converged}
+    blocks: list[Block] = [
+        *map(Notice, fit.warnings),
+        Code(spec.formula.text),
+        Facts(facts | summaries.criteria_facts(fit)),
+        summaries.coefficient_table(spec, fit.estimates.frame(alpha), alpha),
+    ]
+    if spec.smooths:
+        blocks.append(smooth_table(smooth_tests(fit)))
+    if spec.likelihood.is_joined:
+        blocks.append(
+            summaries.dependence_table(spec, average_dependence(fit, fit.uncertainty, alpha), alpha)
+        )
+    return Summary(title or model_title(fit), [*blocks, *map(Paragraph, method_notes(fit))])
+
+
+def regression_column(fit: Fit) -> ModelColumn:
+    """Return the column of a copula regression in a comparison."""
+    return ModelColumn.of_maximum(
+        fit, described(fit, "Regression", estimator_text(fit), fit.covariance.title)
+    )

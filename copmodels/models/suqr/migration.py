@@ -1,0 +1,30 @@
+"""Opening a posterior of format 1."""
+
+import numpy as np
+
+from copmodels.engine.mcmc.convergence import Schedule
+from copmodels.fitted.migration import changed_formula, has_saved_likelihood
+from copmodels.fitted.specification import Specification
+from copmodels.formula.state import State
+from copmodels.models.suqr.posterior import Posterior
+from copmodels.models.suqr.sampling import sample_posterior
+
+# Two runs of one posterior give log-likelihoods, at their means, well within this of each other.
+SAME_POSTERIOR = 1.0
+
+
+def posterior_of_format_1(spec: Specification, state: State) -> Posterior:
+    """Return the posterior that format 1 saved. If a smooth's basis has come out rotated, draw it again."""
+    saved = Posterior.from_state(spec, state["posterior"])
+    if has_saved_likelihood(saved, state["fit"]):
+        return saved
+    if not spec.smooths:
+        raise changed_formula(spec)
+    chains, draws, _ = saved.run.draws.shape
+    schedule, rng = Schedule(chains, draws, progress=False), np.random.default_rng(0)
+    drawn = sample_posterior(spec, saved.kind, saved.prior, schedule, rng, saved.smoothing)
+    if spec.sample.runs_own_code and not np.allclose(
+        drawn.logliks, state["fit"]["loglik"], 0, SAME_POSTERIOR
+    ):
+        raise changed_formula(spec)
+    return drawn
