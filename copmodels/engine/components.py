@@ -13,6 +13,7 @@ from copmodels.engine.data import Data
 from copmodels.engine.newton import Optimum
 from copmodels.engine.objective import Objective, Pick
 from copmodels.engine.predictor import Predictor, laid_out
+from copmodels.engine.weights import Weights
 from copmodels.margins import Margin
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats, Real
@@ -28,6 +29,14 @@ class Place(NamedTuple):
     position: int
     predictor: int
     coefficient: int
+
+
+class WorkingDesign(NamedTuple):
+    """A matrix whose columns are combinations, the columns of `embedding`, of the coefficients at `columns`."""
+
+    matrix: np.ndarray
+    columns: slice
+    embedding: np.ndarray
 
 
 class Component:
@@ -66,6 +75,15 @@ class Component:
         """Return the family's parameters in every row, from a batch of all the coefficients."""
         pairs = zip(self.predictors, self.columns)
         return [p.parameter.from_predictor(p.at(coefs[:, columns])) for p, columns in pairs]
+
+    def working_design(self, index: int) -> WorkingDesign:
+        """Return the design by which the leverage of rows on one of its equations is judged."""
+        predictor = self.predictors[index]
+        return WorkingDesign(predictor.dense(), self.columns[index], np.eye(predictor.size))
+
+    def curvature(self, data: Data, coefs: np.ndarray, index: int) -> np.ndarray:
+        """Return each row's information on one of its predictors, up to a factor. Here, rows are alike."""
+        return np.ones(data.nobs)
 
     def needs_start(self, coefs: np.ndarray) -> bool:
         """Tell whether any of its coefficients is still NaN."""
@@ -115,14 +133,33 @@ class MarginComponent(Component):
         """Tell whether every row is a point on the probability scale, and none an interval."""
         return self.margin.is_continuous and data.responses[self.position].lower is None
 
-    def objective(self, data: Data, margin: Margin | None = None) -> Objective:
-        """Return its own log-likelihood, or that of another `margin`, as a function of its coefficients."""
-        family, observed = margin or self.margin, data.responses[self.position]
+    def objective(self, data: Data) -> Objective:
+        """Return its own log-likelihood, as a function of its coefficients."""
+        family, observed = self.margin, data.responses[self.position]
 
         def summands(pick: Pick, params: list[Real]) -> Real:
             return family.observe(observed.indexed(pick), params, False)[0]
 
         return Objective(self.predictors, summands, data.nobs, data.weights)
+
+    def working_design(self, index: int) -> WorkingDesign:
+        plain = super().working_design(index)
+        if index or not self.margin.ordered:
+            return plain
+        # The cut points, moved together, are the location's intercept.
+        size = self.predictors[0].size
+        embedding = np.eye(self.size, size + 1)
+        embedding[size:, size] = -np.concatenate([cut.mean for cut in self.predictors[1:]])
+        return WorkingDesign(
+            np.column_stack([plain.matrix, np.ones(len(plain.matrix))]), self.block, embedding
+        )
+
+    def curvature(self, data: Data, coefs: np.ndarray, index: int) -> np.ndarray:
+        """Return the observed curvature for the location. That of a shape is mostly noise."""
+        if index:
+            return super().curvature(data, coefs, index)
+        observed = -self.objective(data).curvatures(coefs[0, self.block], 0)
+        return np.maximum(np.nan_to_num(observed, posinf=0.0), 0.0)
 
     def start(self, data: Data, coefs: np.ndarray) -> None:
         """Set in `coefs` starting values from the data."""
@@ -138,6 +175,10 @@ class MarginComponent(Component):
     def hessian(self, data: Data, coefs: np.ndarray) -> np.ndarray:
         """Return the Hessian of `objective` at a batch of its own coefficients."""
         return self.objective(data)(coefs).hessian
+
+    def scores(self, data: Data, weights: Weights, coefs: np.ndarray, out: np.ndarray) -> None:
+        """Write each row's unweighted gradient, at one vector of its own coefficients, into `out`."""
+        self.objective(data).scores(coefs, out)
 
     @quiet
     def span(self, data: Data, coefs: np.ndarray) -> Span:

@@ -74,7 +74,7 @@ class EstimatingEquations:
         stages = stages or self.stages
         result = np.zeros((self.at.data.nobs, stages[-1].block.stop), order="F")
         for stage in stages:
-            stage.scores(self.at, result[:, stage.block])
+            stage.scores(self.at, self.weights, result[:, stage.block])
         return result
 
     def pulls(self) -> np.ndarray:

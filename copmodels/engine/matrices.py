@@ -19,6 +19,12 @@ def positive_inverse(matrix: np.ndarray) -> np.ndarray:
     return (vectors / np.maximum(np.abs(values), FLATTEST)) @ vectors.T
 
 
+def whitening(matrix: np.ndarray) -> np.ndarray:
+    """Return W such that W' matrix W is the identity, and so W W' the inverse."""
+    values, vectors = spectrum(np.nan_to_num(matrix))
+    return vectors / np.sqrt(np.maximum(np.abs(values), FLATTEST))[..., None, :]
+
+
 def positive_root(matrix: np.ndarray) -> np.ndarray:
     """Return L such that L L' is the matrix with any negative curvature reflected."""
     values, vectors = spectrum(np.nan_to_num(matrix))
@@ -30,3 +36,10 @@ def pseudo_power(matrix: np.ndarray, power: float) -> np.ndarray:
     values, vectors = np.linalg.eigh(np.nan_to_num(matrix))
     kept = values > 1e-12 * values.max(initial=0.0)
     return (vectors[:, kept] * values[kept] ** power) @ vectors[:, kept].T
+
+
+def matching(wanted: np.ndarray, cross: np.ndarray) -> np.ndarray:
+    """Return (W M⁻¹)^½, which takes scores whose cross-product is M to ones that have the `wanted` W."""
+    # In coordinates where W is the identity, that is M^-½.
+    whiten = whitening(wanted)
+    return np.linalg.inv(whiten.T) @ pseudo_power(whiten.T @ cross @ whiten, -0.5) @ whiten.T

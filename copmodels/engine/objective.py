@@ -116,6 +116,15 @@ class Objective:
                     result[rows, columns] = term.scaled(np.reshape(slope, (1, -1)), rows)[0].T
         return result
 
+    @quiet
+    def curvatures(self, coefs: np.ndarray, i: int) -> np.ndarray:
+        """Return each row's unweighted second derivative by one predictor, at one vector of coefficients."""
+        result = np.zeros((1, self.nobs))
+        for _, rows, _, summands in self._blocks(coefs[None], np.zeros(1, int), 2):
+            if type(summands) is Jet:
+                result[:, rows] = (summands.expanded().hess or {}).get((i, i), 0.0)
+        return result[0]
+
 
 class _Block:
     """Turns one block's derivatives by predictors into X'g and X'WX."""

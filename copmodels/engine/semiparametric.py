@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import linalg
 
 from copmodels.engine.components import Climb, FittedMargin, MarginComponent, Place
 from copmodels.engine.data import Data
+from copmodels.engine.matrices import matching
 from copmodels.engine.newton import Optimum, maximise
 from copmodels.engine.objective import Objective, Pick
 from copmodels.engine.predictor import Predictor, laid_out
+from copmodels.engine.sparsity import Window, snapped, window
+from copmodels.engine.weights import Weights
 from copmodels.margins import Margin
 from copmodels.margins.ranked import AsymmetricLaplace, Residuals
 from copmodels.numerics.branches import quiet
@@ -21,8 +25,8 @@ from copmodels.numerics.span import Span
 
 # Alternations of a quantile with a scale that varies, and the move, in its unit, at which it has settled.
 MOST_ROUNDS, SETTLED = 30, 1e-8
-# A residual under this share of the typical one is zero but for rounding.
-ON_THE_LINE = 1e-9
+# No residual counts, in a fitted scale, as more than this many times the size that a tenth of them pass.
+WILD = 10.0
 # Added to each residual's size, as a share of the mean, so that rows on the line do not drag the scale down.
 LEAST_SIZE = 0.01
 # The precision of a ridge on the standardised slopes of a log scale that the user did not ask for.
@@ -67,13 +71,43 @@ class QuantileComponent(MarginComponent):
 
         return Objective(self.predictors[1:], summands, data.nobs, data.weights)
 
+    def standardised(self, data: Data, coefs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the first sample's residuals over their scale, and that scale, from its own coefficients."""
+        location, scale = self.predictors
+        centre, log_scale = location.at(coefs[:1, : location.size]), scale.at(coefs[:1, location.size :])
+        return snapped(self.values(data)[0] - centre[0]) / np.exp(log_scale[0]), np.exp(log_scale[0])
+
+    def window(self, data: Data, coefs: np.ndarray) -> Window:
+        """Return the estimate of the density at the quantile, from its own coefficients."""
+        location, residuals = self.predictors[0], self.standardised(data, coefs)[0]
+        return window(residuals, data.row_weights, self.margin.q, location.size)
+
+    def curvature(self, data: Data, coefs: np.ndarray, index: int) -> np.ndarray:
+        return np.ones(data.nobs) / (1.0 if index else self.parameters(coefs)[1][0] ** 2)
+
     @quiet
     def hessian(self, data: Data, coefs: np.ndarray) -> np.ndarray:
         """Return the curvature that the loss has on average about the first sample's residuals."""
-        location, scale = self.predictors
-        centre, log_scale = location.at(coefs[:1, : location.size]), scale.at(coefs[:1, location.size :])
-        residuals = (self.values(data)[0] - centre[0]) / np.exp(log_scale[0])
-        return self.objective(data, self.margin.near(residuals, data.row_weights))(coefs).hessian
+        (location, scale), (z, sigma) = self.predictors, self.standardised(data, coefs)
+        curvatures = self.window(data, coefs).densities / sigma**2, z * (self.margin.q - (z < 0))
+        designs = location.dense(), scale.dense()
+        return -linalg.block_diag(*((x.T * c * data.row_weights) @ x for x, c in zip(designs, curvatures)))[
+            None
+        ]
+
+    @quiet
+    def scores(self, data: Data, weights: Weights, coefs: np.ndarray, out: np.ndarray) -> None:
+        """Give the line's scores their known variance, q(1 - q), which few rows would estimate badly."""
+        super().scores(data, weights, coefs, out)
+        (z, sigma), q = self.standardised(data, coefs[None]), self.margin.q
+        design, on_line = self.predictors[0].dense() / sigma[:, None], z == 0
+        signs, root = np.where(on_line, 0.0, q - (z < 0)), np.sqrt(weights.per_row[on_line])
+        # The rows on the line take up whatever the others leave unbalanced.
+        balance = np.linalg.lstsq(design[on_line].T * root, -(signs * weights.per_row) @ design)[0]
+        signs[on_line] = np.clip(balance / root, q - 1, q)
+        squares = design.T * weights.copies * weights.each**2
+        factor = matching(q * (1 - q) * squares @ design, squares * signs**2 @ design)
+        out[:, : design.shape[1]] = signs[:, None] * design @ factor.T
 
 
 class _Unscaled(FittedMargin):
@@ -116,6 +150,9 @@ class RankComponent(MarginComponent):
         """Regress the log of the residuals' size on the terms of the location."""
         log_scale = _log_scale(self.predictors[0])
         size = np.abs(residuals)
+        size, weights = np.broadcast_arrays(size, 1.0 if data.weights is None else data.weights)
+        large = np.quantile(size, 0.9, axis=1, keepdims=True, weights=weights, method="inverted_cdf")
+        size = np.where(large > 0, np.minimum(size, WILD * large), size)
         size = size + LEAST_SIZE * data.average(size)
 
         def summands(pick: Pick, eta: list[Real]) -> Real:
@@ -136,7 +173,7 @@ class RankComponent(MarginComponent):
             return residuals, None
         scale_coefs = self._scale_coefs(data, residuals) if self._fits_a_scale else None
         # A quantile regression passes exactly through some rows, which tie whatever their rounding.
-        residuals[np.abs(residuals) < ON_THE_LINE * np.median(np.abs(residuals), axis=1, keepdims=True)] = 0.0
+        residuals = snapped(residuals)
         if scale_coefs is None:
             return residuals / scale[0], None
         return residuals / np.exp(_log_scale(self.predictors[0]).at(scale_coefs)), scale_coefs

@@ -12,6 +12,7 @@ from copmodels.engine.likelihood import Likelihood, Snapshot
 from copmodels.engine.newton import Optimum
 from copmodels.engine.objective import Objective
 from copmodels.engine.ranks import rank_correction
+from copmodels.engine.weights import Weights
 from copmodels.numerics.branches import quiet
 
 
@@ -40,7 +41,7 @@ class Stage(ABC):
         """Return the derivative of its equations by the earlier stages' coefficients, unless that is zero."""
         return None
 
-    def scores(self, at: Snapshot, out: np.ndarray) -> None:
+    def scores(self, at: Snapshot, weights: Weights, out: np.ndarray) -> None:
         """Write each row's unweighted part of its equations into `out`, which holds zeros."""
         self.objective(at).scores(at.coefs[0, self.block], out)
 
@@ -66,6 +67,9 @@ class MarginStage(Stage):
 
     def hessian(self, at: Snapshot) -> np.ndarray:
         return self.component.hessian(at.data, at.coefs[:, self.block])[0]
+
+    def scores(self, at: Snapshot, weights: Weights, out: np.ndarray) -> None:
+        self.component.scores(at.data, weights, at.coefs[0, self.block], out)
 
     @quiet
     def run(self, fitter: Fitter) -> None:
@@ -95,8 +99,8 @@ class CopulaStage(Stage):
         hessian = at.likelihood.joint(at.data, at.ranks, margins=False)(at.coefs).hessian[0]
         return hessian[self.block, : self.block.start]
 
-    def scores(self, at: Snapshot, out: np.ndarray) -> None:
-        super().scores(at, out)
+    def scores(self, at: Snapshot, weights: Weights, out: np.ndarray) -> None:
+        super().scores(at, weights, out)
         if at.ranks:
             out += rank_correction(at)
 

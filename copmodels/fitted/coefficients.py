@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from copmodels.engine.errors import Errors
 from copmodels.fitted.estimands import Straight, Tangent
 from copmodels.fitted.keys import CoefficientKey
 from copmodels.fitted.uncertainty import Delta, Uncertainty
@@ -36,6 +37,16 @@ class Coefficients:
         """Their covariance."""
         return self.delta.covariance(self.tangent)
 
+    @cached_property
+    def se(self) -> np.ndarray:
+        """Their standard errors."""
+        return np.sqrt(np.diag(self.cov))
+
+    @cached_property
+    def df(self) -> np.ndarray:
+        """The degrees of freedom of each one's t law."""
+        return self.delta.df(self.tangent)
+
     def frame(self, alpha: float) -> pd.DataFrame:
         """Return each one's estimate, error, test and interval."""
         return self.uncertainty.interval(Straight(self.tangent, self.delta.coefs), alpha).frame(self.names)
@@ -46,5 +57,5 @@ class Coefficients:
 
     def with_cov(self, cov: np.ndarray) -> "Coefficients":
         """Return the same values under a covariance that a user gives."""
-        delta = Delta(self.values, cov)
+        delta = Delta(self.values, Errors(cov))
         return Coefficients(self.keys, Tangent(self.values, np.eye(len(cov))), delta, delta)

@@ -31,6 +31,12 @@ class Tangent(NamedTuple):
     columns: Rows = ALL
     moved: Callable[[np.ndarray], np.ndarray] | None = None
 
+    def after(self, changes: np.ndarray) -> np.ndarray:
+        """Return each value after its own row of changes to the coefficients, or after one row for all."""
+        if self.moved is None:
+            return self.value + (self.slopes * changes).sum(axis=1)
+        return self.moved(np.broadcast_to(changes, (max(len(changes), len(self.slopes)), changes.shape[1])))
+
 
 class Estimand(Protocol):
     """Some numbers that follow from the standardised coefficients."""

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from copmodels.engine.covariance import COVARIANCES, Covariance, ModelBased, Robust
+from copmodels.engine.covariance import COVARIANCES, Covariance, ModelBased, Robust, UnbiasedRobust
 from copmodels.engine.data import Data
 from copmodels.engine.endings import Status, has_converged
+from copmodels.engine.errors import Errors
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.estimators import ESTIMATORS, TWO_STAGES, Estimator
 from copmodels.engine.fitter import Estimate, Fitter, Optimiser
+from copmodels.engine.restarts import Maxima, other_maxima
 from copmodels.errors import DataError
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.notices import notices
+from copmodels.fitted.profiled import Profiled, paths_of
 from copmodels.fitted.specification import Specification
+from copmodels.fitted.uncertainty import Delta
 from copmodels.formula.state import State
 
 _SAVED_BY_SAMPLE = ("coefs", "loglik", "status", "flags", "gradient", "iterations")
@@ -33,9 +37,11 @@ class Settings:
     optimiser: Optimiser = Optimiser()
 
 
-def default_covariance(spec: Specification) -> Covariance:
-    """Return the model's own covariance, or the plain sandwich where that would be wrong."""
-    return ModelBased() if spec.is_likelihood else Robust()
+def default_covariance(spec: Specification, correction: bool = True) -> Covariance:
+    """Return the model's own covariance, or a sandwich where that would be wrong."""
+    if spec.is_likelihood:
+        return ModelBased(correction=correction)
+    return UnbiasedRobust() if correction else Robust(correction=False)
 
 
 def _refuse_exact_fits(spec: Specification) -> None:
@@ -58,6 +64,11 @@ class Fit(FittedModel):
     settings : Settings
     cov : ndarray, optional
         The covariance of the standardised coefficients, if it is known already.
+
+    Attributes
+    ----------
+    rivals : Maxima
+        The lower maxima that other starts led to.
     """
 
     def __init__(
@@ -67,10 +78,29 @@ class Fit(FittedModel):
         self.estimate, self.settings = estimate, settings
         self.estimator, self.covariance = settings.estimator, settings.covariance
         self.logliks, self._cov = estimate.loglik[0], cov
+        self.rivals = Maxima(np.zeros(0), estimate.coefs[:0])
 
     @classmethod
     def of(cls, spec: Specification, settings: Settings, start: np.ndarray | None = None) -> Self:
-        """Fit a specification, from standardised coefficients if `start` is given."""
+        """Return the highest maximum that is found; or that which standardised coefficients `start` lead to."""
+        fit = cls._climbed(spec, settings, start)
+        if start is not None or not settings.optimiser.maxiter:
+            return fit
+        rises, coefs = fit.rivals = other_maxima(fit.equations, spec.explained_pairs)
+        if not len(rises) or rises[0] < 0:
+            return fit
+        best = cls._climbed(spec, settings, coefs[0])
+        # Under smooths each maximum chooses its own penalty, so the higher is known only now.
+        if not best.converged or best.llf < fit.llf:
+            fit.rivals = Maxima(rises[rises < 0], coefs[rises < 0])
+            return fit
+        first = slice(int(fit.converged))
+        rises, coefs = np.r_[rises[1:], np.zeros(1)[first]], np.vstack([coefs[1:], fit.at.coefs[first]])
+        best.rivals = Maxima(np.sort(rises)[::-1] + fit.llf - best.llf, coefs[np.argsort(-rises)])
+        return best
+
+    @classmethod
+    def _climbed(cls, spec: Specification, settings: Settings, start: np.ndarray | None) -> Self:
         fitter = Fitter(spec.likelihood, spec.data, settings.optimiser, start)
         estimate = settings.estimator.run(fitter, warm_up=start is None)
         if not has_converged(estimate.status[0]):
@@ -89,14 +119,22 @@ class Fit(FittedModel):
         weights, hessians = self.spec.weights, self.estimate.hessians
         return EstimatingEquations(self.at, self.estimator, weights, self.smoothing, hessians)
 
-    @property
-    def cov(self) -> np.ndarray:
-        if self._cov is None:
-            self._cov = self._covariance_matrix()
-        return self._cov
+    @cached_property
+    def errors(self) -> Errors:
+        if self._cov is not None and not self.covariance.correction:
+            return Errors(self._cov)
+        return self._measured() if self._cov is None else replace(self._measured(), cov=self._cov)
 
-    def _covariance_matrix(self) -> np.ndarray:
-        return self.covariance.matrix(self.equations, self.flags > 0)
+    @cached_property
+    def delta(self) -> Delta:
+        block = self.equations.stages[-1].block
+        # A copy finds the profiles, so that this fit is not kept alive by a cycle.
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), errors=self.errors)
+        return Profiled(self.coefs, self.errors, block, partial(paths_of, twin))
+
+    def _measured(self) -> Errors:
+        return self.covariance.errors(self.equations, self.flags > 0)
 
     @property
     def status(self) -> Status:
@@ -153,10 +191,18 @@ class Fit(FittedModel):
         """Fit another specification of the same rows in the same way."""
         return Fit.of(spec, self.settings)
 
+    def covariance_for(self, spec: Specification) -> Covariance:
+        """Return the covariance with this fit's assumptions, for another model of the same rows."""
+        return (
+            default_covariance(spec, self.covariance.correction)
+            if self.covariance.assumes_model
+            else self.covariance
+        )
+
     def without(self, position: int) -> Fit:
         """Fit again without one row."""
         kept = np.arange(self.spec.nobs) != position
-        spec = Specification(self.spec.sample.take(kept), self.spec.margins, self.spec.family)
+        spec = self.spec.of_sample(self.spec.sample.take(kept))
         return Fit.of(spec, replace(self.settings, covariance=self.covariance.on_rows(kept)))
 
     @cached_property
@@ -169,6 +215,7 @@ class Fit(FittedModel):
         found = vars(self.estimate)
         return {name: found[name] for name in (*_SAVED_BY_SAMPLE, "smoothing")} | {
             "cov": self.cov,
+            "rivals": list(self.rivals),
             "information": self.equations.information,
             "estimator": self.estimator.tag,
             "covariance": [self.covariance.tag, asdict(self.covariance)],
@@ -188,6 +235,7 @@ class Fit(FittedModel):
         estimator = cls.estimator_for(spec, state["estimator"])
         settings = Settings(estimator, COVARIANCES[kind](**options), Optimiser(**state["optimiser"]))
         fit = cls(spec, estimate, settings, state["cov"])
+        fit.rivals = Maxima(*state["rivals"])
         if state["information"] is not None:
             fit.equations.information = state["information"]
         return fit

@@ -42,8 +42,9 @@ def _congruent(matrix: np.ndarray, change: np.ndarray) -> np.ndarray | None:
 
 
 def _covariance(saved: State) -> list[object]:
-    fields = {"cluster": ("groups", "correction"), "HAC": ("maxlags", "correction")}.get(saved["kind"], ())
-    return [saved["kind"], {name: saved[name] for name in fields}]
+    """Return the covariance that format 1 names. Its tests and intervals were the large-sample ones."""
+    fields = {"cluster": ("groups",), "HAC": ("maxlags",)}.get(saved["kind"], ())
+    return [saved["kind"], {name: saved[name] for name in fields} | {"correction": False}]
 
 
 def fit_of_format_1(kind: type[AnyFit], spec: Specification, saved: State) -> AnyFit:
@@ -61,6 +62,7 @@ def fit_of_format_1(kind: type[AnyFit], spec: Specification, saved: State) -> An
         state
         | {
             "coefs": coefs,
+            "rivals": [np.zeros(0), coefs[:0]],
             "smoothing": saved["smoothing"],
             "cov": _congruent(saved["cov"], coordinates.root),
             "information": _congruent(saved["information"], coordinates.transform.T),

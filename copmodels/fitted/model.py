@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from copmodels.engine.components import FittedMargin
+from copmodels.engine.errors import Errors
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.estimators import TWO_STAGES
 from copmodels.engine.likelihood import Snapshot
@@ -51,12 +52,21 @@ class FittedModel:
 
     def __getstate__(self) -> dict[str, object]:
         # Workers rebuild these rather than receive their arrays.
-        return {key: value for key, value in vars(self).items() if key not in ("at", "equations")}
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if key not in ("at", "equations", "delta", "estimates")
+        }
+
+    @cached_property
+    def errors(self) -> Errors:
+        """The errors of the standardised coefficients. Ones that were merely given have none."""
+        return Errors(np.full((len(self.coefs),) * 2, np.nan))
 
     @property
     def cov(self) -> np.ndarray:
-        """The covariance of the standardised coefficients. Ones that were merely given have none."""
-        return np.full((len(self.coefs),) * 2, np.nan)
+        """Their covariance."""
+        return self.errors.cov
 
     @property
     def converged(self) -> bool:
@@ -76,7 +86,7 @@ class FittedModel:
     @cached_property
     def delta(self) -> Delta:
         """The normal approximation to its uncertainty."""
-        return Delta(self.coefs, self.cov)
+        return Delta(self.coefs, self.errors)
 
     @property
     def uncertainty(self) -> Uncertainty:

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 AT_LIMIT = 5.0
 # With a gradient above this, more iterations would not help.
 HOPELESS_GRADIENT = 1e8
+# Two maxima disagree where a coefficient differs by more than this many standard errors.
+DISAGREEMENT = 2.0
+# The coefficients that a warning names.
+NAMED = 4
 
 
 @quiet
@@ -83,10 +87,41 @@ def _unfinished(fit: Fit) -> str:
     )
 
 
+@quiet
+def _rival(fit: Fit) -> list[str]:
+    """Describe the highest other maximum that would lead to other conclusions, if there is one."""
+    spec, estimates = fit.spec, fit.estimates
+    telling = spec.endogenous or [i for i, key in enumerate(spec.keys) if key.role is Role.DEPENDENCE]
+    for rise, rival in zip(fit.rivals.rises, spec.coordinates.named(fit.rivals.coefs)):
+        gaps = np.nan_to_num(np.abs(rival - estimates.values) / estimates.se)
+        if gaps[i := telling[np.argmax(gaps[telling])]] > DISAGREEMENT:
+            return [
+                f"The likelihood has another maximum, lower by {-rise:.2f}, and the two disagree: {spec.names[i]} "
+                f"is {rival[i]:.3g} there and {estimates.values[i]:.3g} here. This is the highest that was found, "
+                "and `maxima` lists them all. The choice between them may rest on the assumed distributions."
+            ]
+    return []
+
+
+def withheld(fit: FittedModel) -> list[str]:
+    """Name the coefficients that get no errors, and say why."""
+    estimates, by_reason = fit.estimates, {}
+    for part, lacking in zip(fit.errors.unmeasured, estimates.delta.lacking(estimates.tangent)):
+        by_reason.setdefault(part.reason, []).extend(np.array(estimates.names)[lacking])
+    found = []
+    for reason, names in ((reason, names) for reason, names in by_reason.items() if names):
+        more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
+        found.append(
+            f"No error, p-value or interval is given for {', '.join(names[:NAMED])}{more}: {reason}."
+        )
+    return found
+
+
 def notices(fit: Fit) -> list[str]:
-    """Return the warnings that head a summary or a report: failures first, and then boundaries."""
+    """Return the warnings that head a summary or a report: failures, rivals, boundaries and missing errors."""
     flagged = list(zip(fit.spec.equations, fit.flags))
     failures = [_runaway(fit, equation) for equation, flag in flagged if flag == Status.RUNAWAY]
     if not fit.converged and not failures:
         failures = [_unfinished(fit)]
-    return failures + [_boundary(fit, equation) for equation, flag in flagged if flag == Status.BOUNDARY]
+    boundaries = [_boundary(fit, equation) for equation, flag in flagged if flag == Status.BOUNDARY]
+    return failures + boundaries if failures else _rival(fit) + boundaries + withheld(fit)

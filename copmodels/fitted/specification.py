@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from copmodels.copulas import Copula, Independence
+from copmodels.copulas.base import Pair
 from copmodels.engine.data import Data
 from copmodels.engine.likelihood import Likelihood
 from copmodels.engine.predictor import Predictor
@@ -18,7 +19,7 @@ from copmodels.engine.weights import Frequencies, SamplingWeights, Weights
 from copmodels.errors import DataError, FormulaError, InputError
 from copmodels.fitted.coordinates import Coordinates
 from copmodels.fitted.equations import Equation, SmoothKey, equations_of
-from copmodels.fitted.keys import Role
+from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.responses import CodedResponse
 from copmodels.formula import Sample
 from copmodels.margins import Margin
@@ -166,6 +167,24 @@ class Specification:
         return any(self.formula.regressors.values())
 
     @property
+    def explained_pairs(self) -> list[Pair]:
+        """The pairs of responses of which the first is a regressor of the second."""
+        return [(k, j) for j in range(len(self.responses)) for k in self.regressors(j)]
+
+    @cached_property
+    def endogenous(self) -> list[int]:
+        """The coefficients of the terms that read another response, in a response's own equation."""
+        found: list[int] = []
+        for equation in (e for e in self.locations if self.regressors(e.position)):
+            names = {self.sample.outcomes[k].column for k in self.regressors(equation.position)}
+            # The columns that read a response are those that change when its rows are reversed.
+            turned = {name: self.sample.data[name].array[::-1] for name in names if name is not None}
+            matrix = equation.design.build(self.sample.data.assign(**turned))[0]
+            changed = np.flatnonzero(~np.isclose(matrix, equation.design.matrix, 1e-9, 0).all(axis=0))
+            found += [equation.columns.start + i for i in changed if equation.keys[i].kind is Kind.SLOPE]
+        return found
+
+    @property
     def is_pairwise(self) -> bool:
         """Whether the likelihood is a composite over pairs."""
         return self.likelihood.is_pairwise(self.data)
@@ -198,6 +217,10 @@ class Specification:
                     equation.parameter, terms, offset, predictors[equation.number].unit
                 )
         return self.likelihood.with_predictors(predictors)
+
+    def of_sample(self, sample: Sample) -> Specification:
+        """Return the same model of another sample."""
+        return Specification(sample, self.margins, self.family)
 
     def on_rows(self, rows: np.ndarray) -> Specification:
         """Return the same model and coordinates on some rows, unweighted."""

@@ -9,12 +9,16 @@ import pandas as pd
 from scipy import special
 
 from copmodels.arguments import checked_level
-from copmodels.engine.matrices import positive_inverse
+from copmodels.engine.errors import Errors
+from copmodels.engine.matrices import positive_inverse, positive_root, whitening
 from copmodels.fitted.estimands import Estimand, Tangent
 from copmodels.numerics.branches import quiet
 
 COLUMNS = ["estimate", "se", "statistic", "pvalue", "lower", "upper"]
 INTERVAL_COLUMNS = ["estimate", "se", "lower", "upper"]
+# A value that no move of this many standard errors changes is constant. Any other that is flat is tried in so
+# many directions.
+FAR, PROBES = 6.0, 200
 
 
 class Interval(NamedTuple):
@@ -37,6 +41,10 @@ class Interval(NamedTuple):
         """The estimates over their errors."""
         return self.estimate / self.se
 
+    def withheld(self, where: np.ndarray) -> "Interval":
+        """Return the same estimates, some of them with NaN for all else."""
+        return Interval(self.estimate, *np.where(where, np.nan, self[1:])) if where.any() else self
+
     def frame(self, index: pd.Index | Sequence[Hashable], columns: Sequence[str] = COLUMNS) -> pd.DataFrame:
         """Return a table of some of the `COLUMNS`."""
         known = self._asdict() | {"statistic": self.statistic}
@@ -46,6 +54,12 @@ class Interval(NamedTuple):
 def critical_value(alpha: float) -> float:
     """Return the normal quantile of a two-sided interval."""
     return float(-special.ndtri(checked_level(alpha, "alpha") / 2))
+
+
+def critical_values(alpha: float, df: np.ndarray) -> np.ndarray:
+    """Return the t quantiles of two-sided intervals."""
+    distinct, places = np.unique(df.round(8), return_inverse=True)
+    return -special.stdtrit(distinct, checked_level(alpha, "alpha") / 2)[places]
 
 
 class Uncertainty(ABC):
@@ -69,23 +83,65 @@ class Uncertainty(ABC):
         return self.interval(estimand, alpha)
 
 
+class JointTest(NamedTuple):
+    """Wald's statistic on the scale of a chi-square, the number of restrictions, and the p-value."""
+
+    statistic: float
+    df: int
+    pvalue: float = np.nan
+    denominator: float = np.inf
+    """The second degrees of freedom of the F law that gives the p-value."""
+
+
+def widest(tangent: Tangent, size: int) -> np.ndarray:
+    """Return an estimand's slopes by all `size` coefficients."""
+    columns = np.arange(size)[tangent.columns]
+    if np.array_equal(columns, np.arange(size)):
+        return tangent.slopes
+    slopes = np.zeros((len(tangent.slopes), size))
+    np.add.at(slopes.T, columns, tangent.slopes.T)
+    return slopes
+
+
 class Delta(Uncertainty):
-    """A normal distribution about the estimate, carried to an estimand along its tangent."""
+    """A normal or t distribution about the estimate, carried to an estimand along its tangent."""
 
     rows_at_once = 16384
 
-    def __init__(self, coefs: np.ndarray, cov: np.ndarray) -> None:
-        self.coefs, self.cov = coefs, cov
+    def __init__(self, coefs: np.ndarray, errors: Errors) -> None:
+        self.coefs, self.errors, self.cov = coefs, errors, errors.cov
 
     def _with_coefficients(self, tangent: Tangent) -> np.ndarray:
         """Return the covariance of each value with the coefficients that it depends on."""
         return tangent.slopes @ self.cov[tangent.columns][:, tangent.columns]
 
+    def _shift(self, tangent: Tangent) -> np.ndarray:
+        return (np.zeros(len(self.coefs)) if self.errors.shift is None else self.errors.shift)[
+            tangent.columns
+        ]
+
+    def release_data(self) -> None:
+        """Finish whatever still needs the data."""
+
+    def lacking(self, tangent: Tangent) -> np.ndarray:
+        """Tell, with shape (unmeasured parts, values), what keeps each value from having an error."""
+        if not self.errors.unmeasured:
+            return np.zeros((0, len(tangent.slopes)), bool)
+        variances = (self._with_coefficients(tangent) * tangent.slopes).sum(axis=1)
+        return self.errors.lacking(widest(tangent, len(self.coefs)), variances)
+
+    def df(self, tangent: Tangent) -> np.ndarray:
+        """Return each value's degrees of freedom."""
+        if not self.errors.freedoms:
+            return np.full(len(tangent.slopes), np.inf)
+        return self.errors.df(np.nan_to_num(widest(tangent, len(self.coefs))))
+
     def covariance(self, tangent: Tangent) -> np.ndarray:
-        """Return the covariance of an estimand's values."""
+        """Return the covariance of an estimand's values, with NaN for those that have no error."""
         matrix = self._with_coefficients(tangent) @ tangent.slopes.T
         # Beside a flat direction's huge variance, rounding can turn another's sign.
         np.fill_diagonal(matrix, np.abs(np.diag(matrix)))
+        matrix[self.lacking(tangent).any(axis=0)] = np.nan
         return 0.5 * (matrix + matrix.T)
 
     def interval(self, estimand: Estimand, alpha: float) -> Interval:
@@ -94,28 +150,79 @@ class Delta(Uncertainty):
     @quiet
     def along(self, tangent: Tangent, alpha: float) -> Interval:
         """Return the interval of an estimand whose tangent is known."""
-        value, reach, shared = tangent.value, critical_value(alpha), self._with_coefficients(tangent)
+        shared = self._with_coefficients(tangent)
         se = np.sqrt(np.abs((shared * tangent.slopes).sum(axis=1)))
-        lower, upper = value - reach * se, value + reach * se
-        if tangent.moved is not None:
-            # Move the coefficients the way that changes each value most, so that its ends stay in range.
-            shifts = np.nan_to_num(reach * shared / se[:, None])
-            lower, upper = np.fmin(tangent.moved(-shifts), value), np.fmax(tangent.moved(shifts), value)
-        return Interval(*np.broadcast_arrays(value, se, lower, upper, 2 * special.ndtr(-np.abs(value / se))))
+        found = self._found(tangent, shared, se, alpha)
+        if tangent.moved is not None and not se.all():
+            found = self._beyond_flats(tangent, found, critical_value(alpha))
+        return Interval(*np.broadcast_arrays(*found)).withheld(self.lacking(tangent).any(axis=0))
 
-    def wald(self, tangent: Tangent) -> tuple[float, int]:
-        """Return Wald's statistic that all of an estimand's values are zero, and its degrees of freedom."""
+    def _ends(self, tangent: Tangent, changes: np.ndarray) -> np.ndarray:
+        """Return the ends of intervals, from a pair of changes to the coefficients for each value."""
+        ends = [tangent.after(change) for change in changes]
+        if tangent.moved is None:
+            return np.array(ends)
+        return np.array([np.fmin(np.fmin(*ends), tangent.value), np.fmax(np.fmax(*ends), tangent.value)])
+
+    def _found(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray, alpha: float) -> Interval:
+        shift, df = self._shift(tangent), self.df(tangent)
+        # Move the coefficients the way that changes each value most, so that its ends stay in range.
+        moves = np.where(se[:, None] == 0, 0.0, (critical_values(alpha, df) / se)[:, None] * shared)
+        pvalue = 2 * special.stdtr(df, -np.abs((tangent.value + tangent.slopes @ shift) / se))
+        return Interval(
+            tangent.value, se, *self._ends(tangent, np.array([shift - moves, shift + moves])), pvalue
+        )
+
+    def _beyond_flats(self, tangent: Tangent, found: Interval, reach: float) -> Interval:
+        """Widen the interval of a value that is flat at the estimate, as a probability is past an endpoint."""
+        cov, is_flat = self.cov[tangent.columns][:, tangent.columns], found.se == 0
+        root = positive_root(cov) if cov.size else cov
+        if not any(
+            np.any(is_flat & (tangent.after(FAR * m[None]) != found.estimate)) for m in (*root.T, *-root.T)
+        ):
+            return found
+        directions = np.random.default_rng(0).standard_normal((PROBES, len(root)))
+        directions = directions / np.linalg.norm(directions, axis=1, keepdims=True) @ root.T
+        values = [found.estimate, *(tangent.after(reach * direction[None]) for direction in directions)]
+        lower, upper = (
+            np.nanmin(np.broadcast_arrays(*values), axis=0),
+            np.nanmax(np.broadcast_arrays(*values), axis=0),
+        )
+        ends = np.where(is_flat, [lower, upper], [found.lower, found.upper])
+        return Interval(
+            found.estimate, np.where(is_flat & (lower < upper), np.nan, found.se), *ends, found.pvalue
+        )
+
+    def joint_law(self, slopes: np.ndarray, statistic: float) -> JointTest:
+        """Return the law of a chi-square statistic for these combinations of all the coefficients."""
+        count, white = len(slopes), whitening(slopes @ self.cov @ slopes.T).T @ slopes
+        if self.errors.lacking(white, np.ones(count)).any():
+            return JointTest(np.nan, count)
+        noise = np.mean(1 / self.errors.df(white))
+        if not noise:
+            return JointTest(statistic, count, float(special.chdtrc(count, statistic)))
+        # Where every entry of the covariance is estimated, the law is Hotelling's (Pustejovsky and Tipton 2018).
+        left = 1 / noise - (count - 1 if self.errors.is_sandwich else 0)
+        if left <= 0:
+            return JointTest(np.nan, count)
+        return JointTest(
+            statistic, count, float(special.fdtrc(count, left, statistic / count * left * noise)), left
+        )
+
+    def wald(self, tangent: Tangent) -> JointTest:
+        """Return Wald's test that all of an estimand's values are zero."""
         cov = self.cov[tangent.columns][:, tangent.columns]
         spread = np.sqrt(np.abs(np.diag(cov))) + 1e-300
         slopes = tangent.slopes * spread
         sizes = np.linalg.norm(slopes, axis=1)
-        if not np.isfinite(sizes).all():
-            return np.nan, len(sizes)
+        if not (np.isfinite(sizes).all() and sizes.all()):
+            return JointTest(np.nan, len(sizes))
         # Restating the hypothesis in orthogonal directions keeps its digits, and drops what it repeats.
         left, singular, directions = np.linalg.svd(slopes / sizes[:, None], full_matrices=False)
-        kept = singular > 1e-13 * singular[0]
-        gap, directions = (tangent.value / sizes) @ left[:, kept] / singular[kept], directions[kept] / spread
-        return float(gap @ positive_inverse(directions @ cov @ directions.T) @ gap), int(kept.sum())
+        kept, value = singular > 1e-13 * singular[0], tangent.value + tangent.slopes @ self._shift(tangent)
+        gap, directions = (value / sizes) @ left[:, kept] / singular[kept], directions[kept] / spread
+        statistic = float(gap @ positive_inverse(directions @ cov @ directions.T) @ gap)
+        return self.joint_law(widest(Tangent(gap, directions, tangent.columns), len(self.coefs)), statistic)
 
 
 class Draws(Uncertainty):

@@ -53,10 +53,10 @@ def influence(fit: Fit, standardize: bool, refits: int | None = None) -> pd.Data
     Small samples are refitted without each row. In large ones a first-order formula serves, except for
     the rows of greatest pull or leverage, where it can be far off. `refits` is how many rows to refit.
     """
-    spec, weights, known = fit.spec, fit.spec.weights, fit.delta.interval(fit.coefficients, 0.05)
+    spec, weights, known = fit.spec, fit.spec.weights, fit.estimates
     one_copy = weights.each * np.minimum(weights.copies, 1.0)
     changes = fit.pulls() * one_copy[:, None]
-    pull = np.abs(changes / known.se).max(axis=1)
+    pull = np.nan_to_num(np.abs(changes / known.se)).max(axis=1)
     leverage = np.max(
         [np.einsum("ij,ij->i", p.dense(), p.dense()) for p in spec.likelihood.predictors], axis=0
     )
@@ -70,7 +70,7 @@ def influence(fit: Fit, standardize: bool, refits: int | None = None) -> pd.Data
         kept[np.arange(len(rows)), rows] -= one_copy[rows]
         estimate = fit.refit(Data(spec.data.responses, kept)).estimate
         done = has_converged(estimate.status)
-        exact = known.estimate - fit.coefficients.at(estimate.coefs[done])
+        exact = known.values - fit.coefficients.at(estimate.coefs[done])
         # On a boundary a coefficient has no value but where the search stopped, so the formula stands.
         sizes = [predictor.size for predictor in spec.likelihood.predictors]
         on_boundary = np.repeat(estimate.flags[done] > 0, sizes, axis=1)

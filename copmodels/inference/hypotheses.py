@@ -18,6 +18,7 @@ from copmodels.fitted.estimands import Linear, Tangent
 from copmodels.fitted.keys import Kind, distinct
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
+from copmodels.fitted.uncertainty import JointTest
 from copmodels.numerics.jet import Floats
 
 
@@ -100,19 +101,22 @@ def _named(model: FittedModel, columns: Rows) -> Tangent:
     return Linear(matrix[:, involved], involved).tangent(model.coefs)
 
 
-def _smooth_test(model: FittedModel, key: SmoothKey) -> tuple[float, int]:
+def _smooth_test(model: FittedModel, key: SmoothKey) -> JointTest:
     """Return the statistic of Wood (2013) that a smooth is zero, and its degrees of freedom."""
     named, basis = _named(model, key.columns), key.equation.design.matrix[:, key.smooth.columns]
     # The test uses the directions that the penalty leaves free, measured on the fitted curve.
     rank = int(np.clip(np.ceil(model.reference_df[key.columns].sum() - 0.05), 1, basis.shape[1]))
     root = np.linalg.cholesky(basis.T @ basis + 1e-9 * np.eye(basis.shape[1])).T
-    values, vectors = np.linalg.eigh(root @ model.delta.covariance(named) @ root.T)
-    return np.sum((vectors[:, -rank:].T @ root @ named.value) ** 2 / np.maximum(values[-rank:], 1e-200)), rank
+    cov = root @ model.delta.covariance(named) @ root.T
+    if not np.isfinite(cov).all():
+        return JointTest(np.nan, rank)
+    kept = np.linalg.eigh(cov)[1][:, -rank:].T @ root
+    return model.delta.wald(Tangent(kept @ named.value, kept @ named.slopes, named.columns))
 
 
-def _chi2_table(names: Sequence[str], tests: Sequence[tuple[float, int]]) -> pd.DataFrame:
-    table = pd.DataFrame(tests, names, ["statistic", "df"], dtype=float).astype({"df": int})
-    return table.assign(pvalue=special.chdtrc(table["df"], table["statistic"]))
+def _chi2_table(names: Sequence[str], tests: Sequence[JointTest]) -> pd.DataFrame:
+    rows = [(test.statistic, test.df, test.pvalue) for test in tests]
+    return pd.DataFrame(rows, names, ["statistic", "df", "pvalue"], dtype=float).astype({"df": int})
 
 
 def smooth_tests(model: FittedModel) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from copmodels import copulas
+from copmodels.engine.covariance import ModelBased, small_sample_stretch
 from copmodels.engine.endings import has_converged
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.families import CopulaLike
@@ -41,14 +42,23 @@ def chi2_weights(directions: np.ndarray, actual: np.ndarray, naive: np.ndarray) 
     return np.linalg.eigvals(np.linalg.solve(assumed, true)).real
 
 
-def ratio_pvalue(statistic: float, weights: np.ndarray, on_boundary: bool = False) -> tuple[float, str]:
-    """Return the large-sample p-value of a ratio whose law has these weights, and that law's name."""
+def ratio_pvalue(
+    fit: Fit, statistic: float, directions: np.ndarray, weights: np.ndarray, on_boundary: bool = False
+) -> tuple[float, str]:
+    """Return the p-value of a ratio that restricts a fit's `directions`, given its law's weights, and that law."""
     law = "chi-square" if np.allclose(weights, 1, atol=1e-6) else "weighted chi-square"
     pvalue = weighted_chi2_sf(statistic, weights)
+    if fit.errors.is_sandwich:
+        # The weights are estimated, which costs what it costs a Wald test that is as significant.
+        scaled = special.chdtri(len(weights), pvalue) if pvalue > 1e-12 else statistic / weights.mean()
+        test = fit.delta.joint_law(directions, scaled)
+        if np.isnan(test.pvalue):
+            return np.nan, f"no p-value: the {fit.covariance.unit}s are too few to measure what is tested"
+        pvalue, law = test.pvalue, f"{law}, as an F on {test.denominator:.3g} df"
     if not on_boundary:
         return pvalue, law
     pvalue = 0.5 * (pvalue + weighted_chi2_sf(statistic, np.sort(weights)[1:]))
-    return pvalue, f"mixture of {law}s, since the null is on a boundary"
+    return pvalue, f"even mixture, since the null is on a boundary, of one df fewer and the {law}"
 
 
 def restricted_spec(
@@ -67,18 +77,27 @@ def restricted_spec(
 
 
 def _weights(full: Fit, null: Fit, nesting: Nesting) -> np.ndarray:
-    """Return the weights of the statistic's law, which are all 1 for a true likelihood at its maximum."""
-    plain = np.ones(len(nesting.directions))
+    """Return the weights of the statistic's law, which are all 1 for a true likelihood in a large sample."""
     # Under independence the margins' errors do not reach the copula's score, so only a sandwich matters.
     only_independence = not null.spec.likelihood.is_joined and nesting.changed == {len(full.spec.responses)}
-    if only_independence and full.covariance.assumes_model:
-        return plain
-    # The law is that under the null, so it is evaluated at the null's estimate where that lies inside.
-    coefs = nesting.embedded(null)
-    if not np.isnan(coefs).any() and not full.smoothing.size:
-        estimate = replace(full.estimate, coefs=coefs[None], hessians={}, flags=0 * full.estimate.flags)
-        full = Fit(full.spec, estimate, full.settings)
-    return plain if full.flags.any() else chi2_weights(nesting.directions, full.cov, full.equations.naive)
+    tested = [equation for equation in full.spec.equations if nesting.directions[:, equation.columns].any()]
+    is_flat = any(full.flags[equation.number] for equation in tested)
+    if full.covariance.assumes_model and (only_independence or is_flat):
+        factors = np.diag(small_sample_stretch(full.equations)) ** 2 if full.covariance.correction else 1.0
+        return (nesting.directions**2 * factors).sum(axis=1)
+    # The law is that under the null, so it is evaluated at the null's estimate where that lies inside. An
+    # allowance for leverage holds only at the fit itself.
+    coefs, flags = nesting.embedded(null), full.estimate.flags.copy()
+    for equation in full.spec.equations:
+        if equation in tested:
+            flags[:, equation.number] = 0
+        elif np.isnan(coefs[equation.columns]).any():
+            coefs[equation.columns] = full.coefs[equation.columns]
+    if not (np.isnan(coefs).any() or full.smoothing.size or full.errors.is_sandwich):
+        full = Fit(
+            full.spec, replace(full.estimate, coefs=coefs[None], hessians={}, flags=flags), full.settings
+        )
+    return chi2_weights(nesting.directions, full.cov, full.equations.naive)
 
 
 def _asymptotic(full: Fit, null: Fit, nesting: Nesting, name: str) -> TestResult:
@@ -91,8 +110,16 @@ def _asymptotic(full: Fit, null: Fit, nesting: Nesting, name: str) -> TestResult
         return TestResult(
             name, statistic, pvalue, df, "chi-square on effective degrees of freedom; approximate"
         )
-    pvalue, law = ratio_pvalue(statistic, weights, nesting.on_boundary)
+    pvalue, law = ratio_pvalue(full, statistic, nesting.directions, weights, nesting.on_boundary)
     return TestResult(name, statistic, pvalue, len(weights), law)
+
+
+def _beyond_the_model(full: Fit, nesting: Nesting) -> float:
+    """Return how much more the statistic varies under a sandwich that the user chose than under the model."""
+    if full.covariance.assumes_model or not full.spec.is_likelihood:
+        return 1.0
+    modelled = ModelBased(correction=full.covariance.correction).errors(full.equations, full.flags > 0)
+    return float(chi2_weights(nesting.directions, full.cov, modelled.cov).mean())
 
 
 def _bootstrapped(
@@ -104,6 +131,7 @@ def _bootstrapped(
             "reps=0, whose weighted chi-square allows for them."
         )
     start, changed = nesting.embedded(null), nesting.changed
+    stretch = _beyond_the_model(full, nesting)
     full, null = full.unweighted, null.unweighted
 
     def task(rng: np.random.Generator, count: int) -> np.ndarray:
@@ -116,7 +144,7 @@ def _bootstrapped(
 
     gains, status = repetition.run(task, full.spec.footprint, "Likelihood-ratio test").T
     tally = Tally.of(status)
-    draws = np.where(has_converged(status), np.maximum(gains, 0.0), np.inf)
+    draws = np.where(has_converged(status), stretch * np.maximum(gains, 0.0), np.inf)
     return replace(
         test,
         pvalue=float(exceedance_pvalues(draws, test.statistic)),

@@ -118,7 +118,7 @@ def _default_kind(fit: Fit) -> str:
         return Clusters.kind
     if isinstance(fit.covariance, Serial):
         return Blocks.kind
-    return Parametric.kind if fit.spec.weights.is_likelihood else Pairs.kind
+    return Parametric.kind if fit.covariance.assumes_model else Pairs.kind
 
 
 def read_scheme(
@@ -133,6 +133,8 @@ def read_scheme(
     if (groups is not None and kind != Clusters.kind) or (block_length is not None and kind != Blocks.kind):
         raise InputError("groups goes with kind='cluster', and block_length with kind='block'.")
     if kind == Blocks.kind:
+        if block_length is None and isinstance(fit.covariance, Serial):
+            block_length = min(fit.covariance.maxlags + 1, fit.spec.nobs // 2)
         return Blocks(fit.spec.nobs, block_length)
     if kind != Clusters.kind:
         return Pairs() if kind == Pairs.kind else Parametric()

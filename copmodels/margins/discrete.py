@@ -152,7 +152,10 @@ class NegativeBinomial(Poisson):
 
     name = "negbin"
     title = "negative binomial"
-    parameters = (Parameter("mu", "log"), Parameter("alpha", "log", below="a Poisson margin"))
+    parameters = (
+        Parameter("mu", "log"),
+        Parameter("alpha", "log", below="a Poisson margin", variance_power=1),
+    )
 
     def reductions(self) -> list[Reduction[Margin]]:
         return [Reduction("alpha", -np.inf, Poisson(**self.options))]

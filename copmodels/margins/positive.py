@@ -19,7 +19,7 @@ MEAN = Parameter("mu", "log")
 class LogLocationScale(Margin):
     """A margin whose logarithm follows `on_logs`, with location log(scale) and scale 1 / shape."""
 
-    parameters = (Parameter("scale", "log"), Parameter("shape", "log"))
+    parameters = (Parameter("scale", "log"), Parameter("shape", "log", variance_power=-2))
     support = POSITIVE
     on_logs: LocationScale
 

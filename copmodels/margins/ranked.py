@@ -36,7 +36,6 @@ class AsymmetricLaplace(QuantileMargin, LocationScale):
 
     name = "ald"
     title = "asymmetric Laplace"
-    bandwidth = 0.0
 
     def standard_log_density(self, z: Real) -> Real:
         at = value_of(z)
@@ -45,11 +44,7 @@ class AsymmetricLaplace(QuantileMargin, LocationScale):
             return value
         # A row on the line, to rounding, takes the mean of the two slopes.
         slope = 0.5 * (at < 1e-9) + 0.5 * (at < -1e-9) - self.q
-        if not self.bandwidth:
-            return z.through(value, slope)
-        return z.through(
-            value, slope, -np.exp(-0.5 * (at / self.bandwidth) ** 2) / (self.bandwidth * np.sqrt(2 * np.pi))
-        )
+        return z.through(value, slope)
 
     def standard_log_odds(self, z: Real) -> Real:
         lower = value_of(z) < 0
@@ -72,20 +67,6 @@ class AsymmetricLaplace(QuantileMargin, LocationScale):
     ) -> np.ndarray:
         """Return the coefficients of the location, which Newton's method cannot find."""
         return quantile_regression(y, design, self.q, weights, penalty)
-
-    def near(self, residuals: np.ndarray, weights: np.ndarray) -> Margin:
-        """Return the margin with the curvature that its loss has, on average, about these residuals.
-
-        That is Powell's kernel estimate of the density at the quantile, in the window of Hall and Sheather.
-        """
-        score = special.ndtri(self.q)
-        density = np.exp(-0.5 * score**2) / np.sqrt(2 * np.pi)
-        reach = (1.96**2 * 1.5 * density**2 / (2 * score**2 + 1) / weights.sum()) ** (1 / 3)
-        levels = [max(self.q - reach, 0.0), min(self.q + reach, 1.0)]
-        low, high = np.quantile(residuals, levels, weights=weights, method="inverted_cdf")
-        smoothed = copy(self)
-        smoothed.bandwidth = max((high - low) / np.sqrt(12), 1e-3 * np.abs(residuals).mean())
-        return smoothed
 
 
 class ALD(Ranked, AsymmetricLaplace):

@@ -13,7 +13,7 @@ from copmodels.numerics.parameters import Parameter, Reduction
 from copmodels.numerics.special import HALF_LOG_2PI, log1p_ratio, log_softplus, odds_of_hazard, softplus
 from copmodels.numerics.tails import normal_log_odds, normal_score, t_log_kernel, t_log_odds, t_score
 
-MU, SIGMA = Parameter("mu"), Parameter("sigma", "log")
+MU, SIGMA = Parameter("mu"), Parameter("sigma", "log", variance_power=2)
 
 
 class LocationScale(Margin):

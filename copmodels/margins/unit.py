@@ -68,7 +68,7 @@ class Kumaraswamy(QuantileMargin):
 
     name = "kumaraswamy"
     title = "Kumaraswamy"
-    parameters = (MU, Parameter("shape", "log"))
+    parameters = (MU, Parameter("shape", "log", variance_power=-2))
     support = UNIT
 
     def _log_b(self, mu: Real, shape: Real) -> Real:
@@ -101,7 +101,7 @@ class Beta(Margin):
     """Beta, with mean mu and precision phi: the variance is mu (1 - mu) / (1 + phi)."""
 
     name = "beta"
-    parameters = (MU, Parameter("phi", "log"))
+    parameters = (MU, Parameter("phi", "log", variance_power=-1))
     support = UNIT
 
     def log_density(self, y: np.ndarray, mu: Real, phi: Real) -> Real:

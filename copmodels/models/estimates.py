@@ -22,7 +22,12 @@ class Estimates:
     @cached_property
     def bse(self) -> pd.Series:
         """The standard errors."""
-        return self._table(0.05)["se"].rename(None)
+        return pd.Series(self._coefficients.se[self._chosen], self.params.index)
+
+    @cached_property
+    def dof(self) -> pd.Series:
+        """The degrees of freedom of each standard error, which are infinite where its law is normal."""
+        return pd.Series(self._coefficients.df[self._chosen], self.params.index)
 
     @cached_property
     def tvalues(self) -> pd.Series:

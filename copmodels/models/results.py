@@ -24,6 +24,7 @@ from copmodels.fitted.model import FittedModel, information_criteria
 from copmodels.formula import Environment, capture_environment, parse_constraint
 from copmodels.formula.state import State
 from copmodels.models.base import Model
+from copmodels.models.contrasts import Contrasts, joint_contrast
 from copmodels.models.estimates import EquationResults, Estimates
 from copmodels.reporting.comparison import ModelColumn
 from copmodels.reporting.document import Report, Summary
@@ -71,7 +72,6 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
     _kinds: ClassVar[dict[str, type[Results]]] = {}
     _tag: ClassVar[str]
     _model_class: ClassVar[type[Model]]
-    use_t = False
     llf: float = np.nan  # In place of statsmodels' property, which would evaluate the model again.
     scale = 1.0
 
@@ -120,6 +120,9 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
     df_model = property(lambda results: results.k_params - 1, doc="The parameters, less one.")
     df_resid = property(
         lambda results: results.wnobs - results.k_params, doc="The observations, less the parameters."
+    )
+    use_t = property(
+        lambda results: bool(np.isfinite(results.dof).any()), doc="Whether any coefficient has a t law."
     )
     normalized_cov_params = property(Estimates.cov_params, doc="The same as `cov_params`.")
 
@@ -234,20 +237,15 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         return self._coefficients if cov_p is None else self._coefficients.with_cov(np.asarray(cov_p))
 
     def t_test(
-        self, r_matrix: object, cov_p: ArrayLike | None = None, use_t: bool = False
+        self, r_matrix: object, cov_p: ArrayLike | None = None, use_t: bool | None = None
     ) -> ContrastResults:
         """Test each linear constraint, such as ``"water:x = support:x"``, on its own, as in statsmodels."""
         coefficients = self._under(cov_p)
         matrix, constants = parse_constraint(r_matrix, coefficients.names)
-        gap = coefficients.delta.along(coefficients.combined(matrix, constants), 0.05)
-        # statsmodels gives the error and the statistic of a single constraint as matrices.
-        shape = (1, 1) if len(matrix) == 1 else -1
-        effect, sd, statistic = gap.estimate + constants, gap.se.reshape(shape), gap.statistic.reshape(shape)
-        if use_t:
-            return ContrastResults(effect=effect, t=statistic, sd=sd, df_denom=self.df_resid)
-        return ContrastResults(
-            effect=effect, statistic=statistic, sd=sd, df_denom=self.df_resid, distribution="norm"
+        own = use_t is None or (
+            use_t and np.isfinite(coefficients.delta.df(coefficients.combined(matrix))).all()
         )
+        return Contrasts(coefficients, matrix, constants, None if own else self.df_resid if use_t else np.inf)
 
     def wald_test(
         self, r_matrix: object, cov_p: ArrayLike | None = None, use_f: bool = False, scalar: bool = True
@@ -257,11 +255,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         matrix, constants = parse_constraint(r_matrix, coefficients.names)
         if not matrix.any(axis=1).all():
             raise InputError("A constraint involves no coefficient.")
-        value, df = coefficients.delta.wald(coefficients.combined(matrix, constants))
-        statistic = value if scalar else np.full((1, 1), value)
-        if use_f:
-            return ContrastResults(F=statistic / df, df_denom=self.df_resid, df_num=df)
-        return ContrastResults(df_denom=df, statistic=statistic, distribution="chi2", dist_args=(df,))
+        return joint_contrast(coefficients, matrix, constants, use_f, self.df_resid, scalar)
 
     def f_test(self, r_matrix: object, cov_p: ArrayLike | None = None) -> ContrastResults:
         """Return `wald_test` as an F test."""
@@ -286,6 +280,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
     def remove_data(self) -> None:
         """Drop the data from memory. Estimates, Wald tests and information criteria remain."""
         _ = self.k_params, self.warnings
+        self._coefficients.delta.release_data()
         self.model, self._fitted = self.model.without_data(), None
         self.endog, self.exog = self.model.endog, self.model.exog
 

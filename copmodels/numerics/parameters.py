@@ -62,6 +62,9 @@ class Parameter:
         A size of the predictor past which a fit that is still improving has run away.
     shared_name : str, optional
         The name that it shares with the same parameter of other pairs, such as ``theta``.
+    variance_power : float
+        For a margin's second parameter under a log link, the power of it that the variance grows with.
+        Intervals then allow for its bias in small samples.
     """
 
     name: str
@@ -70,6 +73,7 @@ class Parameter:
     above: str = ""
     ceiling: float = INF
     shared_name: str = ""
+    variance_power: float = 0.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "link", choose("link", self.link, LINKS))

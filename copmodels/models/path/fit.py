@@ -11,12 +11,14 @@ import pandas as pd
 from scipy import linalg
 
 from copmodels.copulas.unstructured import partial_correlations
-from copmodels.engine.covariance import Robust
+from copmodels.engine.covariance import Covariance
 from copmodels.engine.endings import Status
+from copmodels.engine.errors import Errors
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.estimators import Estimator
 from copmodels.engine.fitter import Fitter, Optimiser
 from copmodels.engine.likelihood import Snapshot
+from copmodels.engine.predictor import widened
 from copmodels.engine.weights import Frequencies
 from copmodels.errors import DataError, UnsupportedError
 from copmodels.fitted.estimands import Estimand
@@ -45,11 +47,12 @@ class JointFit(Fit):
     def estimator_for(cls, spec: Specification, tag: str) -> Estimator:
         return path_estimator(spec.likelihood)
 
-    def _covariance_matrix(self) -> np.ndarray:
+    def _measured(self) -> Errors:
         data, likelihood = self.spec.data, self.spec.likelihood
         needs_no_scores = self.covariance.assumes_model and self.estimator.is_maximum(likelihood)
-        if needs_no_scores or data.nobs <= 2 * SCORE_ROWS or data.weights is not None:
-            return super()._covariance_matrix()
+        are_alike = data.weights is None and self.assumes_independent_rows
+        if needs_no_scores or data.nobs <= 2 * SCORE_ROWS or not are_alike:
+            return super()._measured()
         rows, weights = (
             likelihood.representative_rows(data, SCORE_ROWS),
             np.full(SCORE_ROWS, data.nobs / SCORE_ROWS),
@@ -59,7 +62,7 @@ class JointFit(Fit):
         )
         hessians = self.estimate.hessians
         equations = EstimatingEquations(some, self.estimator, Frequencies(weights), self.smoothing, hessians)
-        return self.covariance.matrix(equations, self.flags > 0)
+        return self.covariance.errors(equations, self.flags > 0)
 
 
 class PathFit(JointFit):
@@ -68,9 +71,11 @@ class PathFit(JointFit):
     spec: PathSpecification
 
     @classmethod
-    def estimated(cls, spec: PathSpecification, robust: bool = False, maxiter: int = 100) -> PathFit:
+    def estimated(
+        cls, spec: PathSpecification, covariance: Covariance | None = None, maxiter: int = 100
+    ) -> PathFit:
         """Fit in two stages or, where that is least squares, by full maximum likelihood."""
-        covariance = Robust() if robust else default_covariance(spec)
+        covariance = covariance or default_covariance(spec)
         settings = Settings(path_estimator(spec.likelihood), covariance, Optimiser(maxiter=maxiter))
         fitter = Fitter(spec.likelihood, spec.data, settings.optimiser)
         *margins, last = settings.estimator.stages(spec.likelihood)
@@ -105,7 +110,7 @@ class PathFit(JointFit):
     @cached_property
     def least_squares(self) -> PathFit:
         """The fit of the same diagram and rows with normal margins and a Gaussian copula."""
-        return PathFit.estimated(self.spec.normal())
+        return PathFit.estimated(normal := self.spec.normal(), self.covariance_for(normal))
 
     @property
     def explained(self) -> pd.Series:
@@ -180,9 +185,12 @@ def saturated_test(fit: PathFit) -> TestResult:
     slopes = partials.tangent(fit.coefs).slopes
     directions = linalg.svd(slopes[:, : len(spec.structure.keys)])[0][:, -restrictions:]
     pairs = slice(first := full.spec.likelihood.dependence.block.start, first + len(slopes))
-    weights = chi2_weights(directions.T, full.cov[pairs, pairs], full.equations.naive[pairs, pairs])
-    statistic = max(2 * (full.llf - fit.llf), 0.0)
-    pvalue, law = ratio_pvalue(statistic, weights)
+    directions = widened(directions.T, pairs, len(full.coefs))
+    weights, statistic = (
+        chi2_weights(directions, full.cov, full.equations.naive),
+        max(2 * (full.llf - fit.llf), 0.0),
+    )
+    pvalue, law = ratio_pvalue(full, statistic, directions, weights)
     if spec.likelihood.ranked:
         law += ", which allows for the ranks"
     return TestResult(

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any, cast
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from copmodels.arguments import Names, checked_count
-from copmodels.errors import FormulaError, InputError, choose
+from copmodels.errors import FormulaError, InputError
 from copmodels.fitted.families import (
     CopulaLike,
     Families,
@@ -26,6 +29,7 @@ from copmodels.models.path import prediction
 from copmodels.models.path.fit import PathFit
 from copmodels.models.path.results import PathResults
 from copmodels.models.path.specification import PathSpecification, specify
+from copmodels.models.settings import read_covariance
 
 
 class PathModel(Model):
@@ -79,14 +83,21 @@ class PathModel(Model):
     def _names(self) -> list[str]:
         return [key.name for key in self.spec.reported_keys]
 
-    def fit(self, cov_type: str = "nonrobust", maxiter: int = 100, disp: object = None) -> PathResults:
+    def fit(
+        self,
+        cov_type: str = "nonrobust",
+        maxiter: int = 100,
+        disp: object = None,
+        *,
+        cov_kwds: Mapping[str, Any] | None = None,
+    ) -> PathResults:
         """Fit each margin and then the copula. Normal margins with a Gaussian copula have a closed form.
 
         Parameters
         ----------
-        cov_type : {"nonrobust", "HC0"}
-            Either allows for the estimated margins. With an empirical margin or sampling weights it is
-            always the sandwich. For clustered or serial rows, use the results' ``bootstrap``.
+        cov_type, cov_kwds : optional
+            As in `CopulaRegression.fit`. Each allows for the estimated margins. With an empirical margin or
+            sampling weights, the default is a sandwich.
         maxiter : int
             Newton iterations for each stage.
         disp : optional
@@ -96,9 +107,11 @@ class PathModel(Model):
         -------
         PathResults
         """
-        robust = choose("cov_type", cov_type, ("nonrobust", "HC0")) == "HC0"
-        fit = PathFit.estimated(self.spec, robust, checked_count(maxiter, "maxiter", 0))
-        return PathResults(self, fit)._warned()
+        spec, covariance = read_covariance(self.spec, cov_type, cov_kwds)
+        fit = PathFit.estimated(
+            cast(PathSpecification, spec), covariance, checked_count(maxiter, "maxiter", 0)
+        )
+        return PathResults(self if spec is self.spec else self.of(spec), fit)._warned()
 
     def predict(
         self,

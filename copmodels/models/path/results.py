@@ -170,6 +170,7 @@ class PathResults(Effects, Results[PathFit], tag="path"):
         reps : int
         kind : {"pairs", "parametric", "cluster", "block"}, optional
             The default resamples rows; or clusters if `groups` is given, or blocks if `block_length` is.
+            After clustered or HAC errors, it resamples clusters or blocks.
         groups : str or array-like, optional
         block_length : int, optional
         rng : int or Generator, optional
@@ -181,7 +182,7 @@ class PathResults(Effects, Results[PathFit], tag="path"):
         -------
         PathBootstrap
         """
-        if kind is None and groups is None and block_length is None:
+        if kind is None and groups is None and block_length is None and self._fit.assumes_independent_rows:
             kind = "pairs"
         scheme = read_scheme(self._fit, kind, groups, block_length)
         return PathBootstrap(self._fit, scheme, Repetition(reps, rng, n_jobs, progress))

@@ -115,6 +115,9 @@ class PathSpecification(Specification):
     def __reduce__(self) -> tuple[object, ...]:
         return PathSpecification, (self.sample, self.diagram, self.margins, self.chosen)
 
+    def of_sample(self, sample: Sample) -> PathSpecification:
+        return PathSpecification(sample, self.diagram, self.margins, self.chosen)
+
     def normal(self) -> PathSpecification:
         """Return the same diagram and rows under normal margins and a Gaussian copula: least squares."""
         return PathSpecification(self.sample, self.diagram, [Normal()] * len(self.margins), Gaussian())

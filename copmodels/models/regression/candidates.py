@@ -17,7 +17,7 @@ from copmodels.fitted.fit import Fit, Settings, default_covariance
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Outcome, Sample
 from copmodels.margins import Margin
-from copmodels.models.regression.settings import read_estimator
+from copmodels.models.settings import read_estimator
 
 # Copulas are tried with the best few margins of each response, in at most this many combinations.
 COMBINATIONS = 4

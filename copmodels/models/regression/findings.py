@@ -189,4 +189,5 @@ class RegressionFindings(ConditionalFindings):
             raise UnsupportedError(
                 f"They are hard to read beyond {MAX_PATH_VARIABLES} variables.", "path_model() gives them."
             )
-        return PathFindings(PathFit.estimated(specify(spec.sample)), self.effort)
+        paths = specify(spec.sample)
+        return PathFindings(PathFit.estimated(paths, self.model.covariance_for(paths)), self.effort)

@@ -20,7 +20,7 @@ from copmodels.formula.source import DataLike
 from copmodels.models.base import Arrays, ByRow, Designs, Model, Subset, read_sample
 from copmodels.models.conditional import predicted_at
 from copmodels.models.regression.results import CopulaRegressionResults
-from copmodels.models.regression.settings import read_covariance, read_estimator
+from copmodels.models.settings import read_covariance, read_estimator
 from copmodels.predict.given import Given
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from copmodels.arguments import Names, Seed
@@ -61,6 +62,15 @@ class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
     @classmethod
     def _migrated(cls, model: Model, state: State) -> Fit:
         return fit_of_format_1(Fit, model.spec, state["fit"])
+
+    @property
+    def maxima(self) -> pd.DataFrame:
+        """Each distinct maximum that was found, the best first: its ``llf``, and then its coefficients."""
+        fit = self._fit
+        coefs = fit.spec.coordinates.named(np.vstack([fit.coefs, fit.rivals.coefs]))
+        return pd.DataFrame(
+            np.column_stack([fit.llf + np.r_[0.0, fit.rivals.rises], coefs]), columns=["llf", *fit.spec.names]
+        )
 
     def _maximum(self) -> Fit:
         return self._fit
@@ -137,12 +147,13 @@ class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
         ----------
         reps : int
         kind : {"parametric", "pairs", "cluster", "block"}, optional
-            The default is parametric; or cluster, block or pairs for a fit with clustered errors, HAC
-            errors or sampling weights.
+            The default assumes what the fit's errors do: parametric for the model's own, cluster for
+            clustered, block for HAC, and pairs for any other sandwich.
         groups : str or array-like, optional
             The clusters. By default, those of the fit.
         block_length : int, optional
-            Consecutive rows in a moving block. By default, 1.5 times the cube root of the rows.
+            Consecutive rows in a moving block. By default, one more than the lags of HAC errors, or
+            else 1.5 times the cube root of the rows.
         rng, n_jobs, progress : optional
             As in `gof`.
         """
@@ -172,9 +183,11 @@ class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
     def path_model(
         self, margins: OneEach[MarginLike] = "empirical", copula: CopulaLike = "gaussian"
     ) -> PathResults:
-        """Fit the path model of the same variables and rows, with these margins and this copula."""
+        """Fit the path model of the same variables, rows and ``cov_type``, with these margins and copula."""
         spec = specify(self._fit.spec.sample, margins, copula)
-        return PathResults(PathModel.of(spec), PathFit.estimated(spec))._warned()
+        return PathResults(
+            PathModel.of(spec), PathFit.estimated(spec, self._fit.covariance_for(spec))
+        )._warned()
 
     def quantile_process(self, qs: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9)) -> QuantileProcess:
         """Refit with every quantile margin at each level, and report where the fitted curves cross."""

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from copmodels.engine.errors import Errors
 from copmodels.engine.likelihood import Snapshot
 from copmodels.engine.mcmc.convergence import Run, Standard
 from copmodels.fitted.fit import Fit, Settings, default_covariance
@@ -74,8 +75,8 @@ class Posterior(FittedModel):
         return PosteriorDraws(self.coefs, self.spec.coordinates.standardised(self.named_draws))
 
     @cached_property
-    def cov(self) -> np.ndarray:
-        return np.atleast_2d(np.cov(self.uncertainty.draws.T))
+    def errors(self) -> Errors:
+        return Errors(np.atleast_2d(np.cov(self.uncertainty.draws.T)))
 
     @property
     def converged(self) -> bool:

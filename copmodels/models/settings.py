@@ -12,7 +12,7 @@ from copmodels.fitted.fit import default_covariance
 from copmodels.fitted.specification import Specification
 from copmodels.inference.schemes import cluster_codes
 
-KEYWORDS = {Clustered.tag: ("groups", "use_correction"), Serial.tag: ("maxlags", "use_correction")}
+KEYWORDS = {Clustered.tag: ("groups",), Serial.tag: ("maxlags",)}
 
 
 def read_estimator(spec: Specification, tag: str | None) -> Estimator:
@@ -31,33 +31,40 @@ def read_estimator(spec: Specification, tag: str | None) -> Estimator:
     return estimator
 
 
-def _serial(spec: Specification, options: Mapping[str, Any]) -> Serial:
+def _serial(spec: Specification, options: Mapping[str, Any], correction: bool) -> Serial:
     if isinstance(spec.weights, Frequencies):
         raise UnsupportedError("HAC errors need each row to be one period, so they do not take freq_weights.")
-    lags = checked_count(options.get("maxlags", int(4 * (spec.nobs / 100) ** (2 / 9))), "maxlags", 0)
-    return Serial(min(lags, spec.nobs - 1), bool(options.get("use_correction", False)))
+    # The rules of Lazarus, Lewis, Stock and Watson (2018), which needs its t law, and of Newey and West.
+    usual = 1.3 * spec.nobs**0.5 if correction else 4 * (spec.nobs / 100) ** (2 / 9)
+    lags = checked_count(options.get("maxlags", int(usual)), "maxlags", 0)
+    return Serial(min(lags, spec.nobs - 1), correction=correction)
 
 
-def _clustered(spec: Specification, options: Mapping[str, Any]) -> tuple[Specification, Clustered]:
+def _clustered(
+    spec: Specification, options: Mapping[str, Any], correction: bool
+) -> tuple[Specification, Clustered]:
     if "groups" not in options:
         raise InputError(
             "cov_type='cluster' needs cov_kwds={'groups': ...}: a column's name, or a label per row."
         )
     labels = spec.sample.align(options["groups"], "groups")
     if (lost := labels.isna().to_numpy()).any():
-        spec = Specification(spec.sample.take(~lost, dropped=int(lost.sum())), spec.margins, spec.family)
-    return spec, Clustered(cluster_codes(labels.dropna()), bool(options.get("use_correction", True)))
+        spec = spec.of_sample(spec.sample.take(~lost, dropped=int(lost.sum())))
+    return spec, Clustered(cluster_codes(labels.dropna()), correction=correction)
 
 
 def read_covariance(
-    spec: Specification, cov_type: str, options: Mapping[str, Any]
+    spec: Specification, cov_type: str, options: Mapping[str, Any] | None
 ) -> tuple[Specification, Covariance]:
     """Return the specification without any rows whose group is missing, and the covariance."""
-    tag = choose("cov_type", cov_type, COVARIANCES)
+    tag, options = choose("cov_type", cov_type, COVARIANCES), options or {}
     for key in options:
-        choose(f"entry of cov_kwds for {tag}", key, KEYWORDS.get(tag, ()))
+        choose(f"entry of cov_kwds for {tag}", key, (*KEYWORDS.get(tag, ()), "use_correction"))
+    correction = bool(options.get("use_correction", True))
     if tag == Clustered.tag:
-        return _clustered(spec, options)
+        return _clustered(spec, options, correction)
     if tag == Serial.tag:
-        return spec, _serial(spec, options)
-    return spec, default_covariance(spec) if tag == ModelBased.tag else COVARIANCES[tag]()
+        return spec, _serial(spec, options, correction)
+    if tag == ModelBased.tag:
+        return spec, default_covariance(spec, correction)
+    return spec, COVARIANCES[tag](correction=correction)
