@@ -106,7 +106,9 @@ def _smooth_test(model: FittedModel, key: SmoothKey) -> tuple[float, int]:
     # The test uses the directions that the penalty leaves free, measured on the fitted curve.
     rank = int(np.clip(np.ceil(model.reference_df[key.columns].sum() - 0.05), 1, basis.shape[1]))
     root = np.linalg.cholesky(basis.T @ basis + 1e-9 * np.eye(basis.shape[1])).T
-    values, vectors = np.linalg.eigh(root @ model.delta.covariance(named) @ root.T)
+    if not np.isfinite(cov := model.delta.covariance(named)).all():
+        return np.nan, rank
+    values, vectors = np.linalg.eigh(root @ cov @ root.T)
     return np.sum((vectors[:, -rank:].T @ root @ named.value) ** 2 / np.maximum(values[-rank:], 1e-200)), rank
 
 

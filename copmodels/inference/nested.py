@@ -25,6 +25,8 @@ def weighted_chi2_sf(x: float, weights: np.ndarray) -> float:
     """Return P(Σ weight · χ²₁ > x), as a mixture of chi-squares (Ruben 1962)."""
     if not weights.size or x <= 0:
         return float(x <= 1e-9)
+    if np.isnan(weights).any():
+        return np.nan
     weights = np.maximum(weights, weights.max() / 300)
     least = weights.min()
     terms = 2 ** int(np.ceil(np.log2(64 + 40 * weights.max() / least + 2 * np.sum(weights / least - 1))))
@@ -38,6 +40,8 @@ def weighted_chi2_sf(x: float, weights: np.ndarray) -> float:
 def chi2_weights(directions: np.ndarray, actual: np.ndarray, naive: np.ndarray) -> np.ndarray:
     """Return the weights of a likelihood ratio's law, from the true covariance and the inverse curvature."""
     assumed, true = (directions @ matrix @ directions.T for matrix in (naive, actual))
+    if not np.isfinite([assumed, true]).all():
+        return np.full(len(directions), np.nan)
     return np.linalg.eigvals(np.linalg.solve(assumed, true)).real
 
 
