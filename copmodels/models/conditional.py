@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from statsmodels.stats.contrast import WaldTestResults
 
 from copmodels.arguments import Seed, checked_count, generator
+from copmodels.errors import UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
-from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Uncertainty
+from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Delta, Uncertainty
 from copmodels.formula.source import DataLike
 from copmodels.inference import diagnostics
 from copmodels.inference.goodness import goodness_of_fit
@@ -172,6 +173,11 @@ class Predicting:
         scenario = Scenario(model, new)
         quantity = event_probability(scenario, below, above, how, given)
         if alpha is not None:
+            if isinstance(uncertainty, Delta) and not model.converged:
+                raise UnsupportedError(
+                    "The fit did not converge, so a probability has no interval. Simplify the model as its "
+                    "warning says, or leave out alpha."
+                )
             return quantity.intervals(uncertainty, alpha).frame(scenario.index, INTERVAL_COLUMNS)
         return pd.Series(quantity.values(model.coefs), scenario.index, name="probability")
 
