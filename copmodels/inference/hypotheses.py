@@ -203,7 +203,9 @@ def clarke_test(first: FittedModel, second: FittedModel) -> TestResult:
     """Test whether each of two models fits the better on half of the rows."""
     gaps, weights = _advantages(first, second)
     wins, count = round(weights[gaps > 0].sum()), round(weights.sum())
-    pvalue = min(1.0, 2 * float(special.bdtr(min(wins, count - wins), count, 0.5)))
+    # The binomial's tail, as a beta's: SciPy's own takes counts of only 32 bits.
+    fewer = float(min(wins, count - wins))
+    pvalue = min(1.0, 2 * float(special.betainc(count - fewer, fewer + 1, 0.5)))
     return TestResult(
         "Clarke test", float(wins), pvalue, np.nan, _verdict(2 * wins > count, f"binomial, of {count} rows")
     )

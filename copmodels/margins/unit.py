@@ -13,6 +13,7 @@ from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.special import (
     log1mexp,
     log_expit,
+    log_rising,
     log_softplus,
     odds_of_hazard,
     other_hazard,
@@ -86,9 +87,12 @@ class Kumaraswamy(QuantileMargin):
         return np.exp(-np.exp(other_hazard(log_softplus(x) - self._log_b(mu, shape))) / shape)
 
     def moments(self, mu: Floats, shape: Floats) -> tuple[Floats, Floats]:
-        b = np.exp(self._log_b(mu, shape))
-        mean, square = (special.gamma(1 + k / shape) / special.poch(1 + b, k / shape) for k in (1, 2))
-        return mean, square - mean**2
+        # The k-th moment is Γ(1 + k/shape) Γ(1 + b) / Γ(1 + b + k/shape). In logs, since b may overflow.
+        log_size = softplus(self._log_b(mu, shape))
+        size = np.exp(np.minimum(log_size, 300.0))
+        first, second = (special.gammaln(1 + k / shape) - log_rising(size, k / shape) for k in (1, 2))
+        log_square = second - 2 * log_size / shape
+        return np.exp(first - log_size / shape), -np.exp(log_square) * np.expm1(2 * first - second)
 
     def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         spread = np.log(y) - log_expit(location)
