@@ -162,6 +162,18 @@ class Copula(Named):
         self.check_dim(len(names))
         return self
 
+    def floors(self, dim: int) -> dict[str, float]:
+        """Return the least value of each parameter whose link reaches lower than `dim` responses allow."""
+        return {}
+
+    def nearest_valid(self, dim: int, params: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return the parameters, with any that lies under one of its `floors` raised to that."""
+        floors = self.floors(dim)
+        return [
+            np.maximum(value, floors[parameter.name]) if parameter.name in floors else value
+            for parameter, value in zip(self.parameters, params)
+        ]
+
     def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Real]]:
         """Return the copula of some responses, in the order given, and its parameters."""
         return self, params

@@ -77,6 +77,10 @@ class Elliptical(Copula):
         self.check_dim(len(names))
         return Unstructured(self, names) if self.by_pair and len(names) > 2 else self
 
+    def floors(self, dim: int) -> dict[str, float]:
+        # At -1 / (dim - 1) itself the correlation matrix is singular.
+        return {"theta": -1 / (dim - 1) + 1e-12} if dim > 2 else {}
+
     def stated(self, dim: int, params: Sequence[ArrayLike]) -> tuple[Copula, Sequence[np.ndarray]]:
         copula, (theta, *shape) = super().stated(dim, params)
         if theta.shape == (dim, dim) and np.allclose(np.diag(theta), 1):
@@ -88,7 +92,7 @@ class Elliptical(Copula):
         return copula, [theta, *shape]
 
     def log_density(self, x: Sequence[Real], theta: Real, *shape: Real) -> Real:
-        dim, z = len(x), [self.radial.score(column, *shape) for column in x]
+        dim, (z, lost, _) = len(x), self.radial.scores(x, *shape)
         squares = [score**2 for score in z]
 
         def joint(along: Real, length: Real, theta: Real, *shape: Real) -> Real:
@@ -99,17 +103,17 @@ class Elliptical(Copula):
             )
 
         singles = total(self.radial.log_kernel(square, 1, *shape) for square in squares)
-        return chain(joint, total(z), total(squares), theta, *shape) - singles
+        return chain(joint, total(z), total(squares), theta, *shape) - singles + lost
 
     def distribution(self, x: Sequence[Real], theta: Real, *shape: Real) -> Real:
         first, second = (self.radial.score(column, *shape) for column in x)
         return self.radial.pair_distribution(first, second, theta, *shape)
 
     def conditional(self, x: Sequence[Real], theta: Real, *shape: Real) -> Real:
-        first, second = (self.radial.score(column, *shape) for column in x)
+        (first, second), _, lost = self.radial.scores(x, *shape)
         stretch, remaining = self.radial.given(first**2, 1, *shape)
         residual = (second - theta * first) / (stretch * np.sqrt((1.0 - theta) * (1.0 + theta)))
-        return self.radial.log_odds(residual, *remaining)
+        return self.radial.log_odds(residual, *remaining) + lost
 
     def _factor(self, dim: int, theta: Floats) -> np.ndarray:
         """Return the Cholesky factor of the correlation matrix, in closed form."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -18,6 +19,25 @@ from copmodels.numerics.tails import (
     t_log_odds,
     t_score,
 )
+
+# In logs: the largest t score whose powers are finite, and a ratio beside which a smaller score is nothing.
+LARGEST_SCORE, DECISIVE_RATIO = 100.0, 40.0
+
+
+class Scores(NamedTuple):
+    """The scores `z` of some responses, scaled down if need be, and what to add to results found from those.
+
+    Attributes
+    ----------
+    log_density : array or Jet
+        For the copula's log density.
+    conditional : array or Jet
+        For the log-odds of the last response, given the first.
+    """
+
+    z: list[Real]
+    log_density: Real = 0.0
+    conditional: Real = 0.0
 
 
 @cache
@@ -38,6 +58,10 @@ class Radial:
     def score(self, x: Real, *shape: Real) -> Real:
         """Return one coordinate's quantile at log-odds x."""
         raise NotImplementedError
+
+    def scores(self, x: Sequence[Real], *shape: Real) -> Scores:
+        """Return the `score` of each response."""
+        return Scores([self.score(column, *shape) for column in x])
 
     def log_odds(self, z: Real, *shape: Real) -> Real:
         """Return the log-odds of one coordinate's distribution function."""
@@ -181,6 +205,24 @@ class StudentRadial(Radial):
 
     def score(self, x: Real, df: Real) -> Real:
         return t_score(x, df)
+
+    def scores(self, x: Sequence[Real], df: Real) -> Scores:
+        values, nu = [value_of(column) for column in x], value_of(df)
+        if not any(np.any(np.abs(column) > LARGEST_SCORE * nu) for column in values):
+            return super().scores(x, df)
+        # Far out, the log of a score is |x| / df plus a constant, and every density is a power of the largest
+        # score. So narrowing a decisive gap between the log-odds changes a log density by a known amount.
+        sizes = np.nan_to_num(np.abs(np.broadcast_arrays(*values, nu)[:-1]), posinf=0.0)
+        order = np.argsort(sizes, axis=0)
+        gaps = np.diff(np.take_along_axis(sizes, order, 0), axis=0, prepend=0.0)
+        excess = np.cumsum(np.maximum(gaps - DECISIVE_RATIO * nu, 0.0), axis=0)
+        shifts = np.take_along_axis(excess, np.argsort(order, axis=0), 0)
+        nearer = [column - np.copysign(shift, at) for column, shift, at in zip(x, shifts, values)]
+        return Scores(
+            super().scores(nearer, df).z,
+            ((df + 1.0) * shifts.sum(axis=0) - (df + len(x)) * excess[-1]) / df,
+            (df + 1.0) / df * np.copysign(np.maximum(shifts[-1] - shifts[0], 0.0), values[-1]),
+        )
 
     def log_odds(self, z: Real, df: Real) -> Real:
         return t_log_odds(z, df)

@@ -20,6 +20,8 @@ SMALL = 1e-6
 NEGLIGIBLE = 45
 # An integrand whose log varies by less than this needs only the cheap rule.
 FLAT = 0.3
+# An interval loses nothing by ending this much further out, in log-odds, than anything observed in its row.
+FAR = 100.0
 
 
 class Dependence(Protocol):
@@ -133,6 +135,20 @@ def _swapped(
     return function(other, second, first, values)
 
 
+def _drawn_in(first: Span, second: Span) -> tuple[Span, Span]:
+    """Bring in the ends of intervals that are all but open, whose t scores would overflow."""
+    ends = [end for span in (first, second) if span.exact is not True for end in span[:2]]
+    if not any(np.any(np.abs(value_of(end)) > FAR) for end in ends):
+        return first, second
+    distances = [np.maximum(lower, -upper) for lower, upper in (first.limits(), second.limits())]
+    reach = FAR + np.maximum(np.maximum(*distances), 0.0)
+
+    def nearer(end: Real) -> Real:
+        return where(np.abs(value_of(end)) > reach, np.copysign(reach, value_of(end)), end)
+
+    return first.with_ends(nearer), second.with_ends(nearer)
+
+
 def log_pair_probability(copula: Dependence, first: Span, second: Span, params: Sequence[Real]) -> Real:
     """Return the log density of two points, or the log probability of the intervals given any point."""
 
@@ -151,7 +167,7 @@ def log_pair_probability(copula: Dependence, first: Span, second: Span, params: 
         (~one & two, partial(_swapped, given_first, copula)),
         (~one & ~two, partial(_log_rectangle, copula)),
     ]
-    return _by_rows(cases, first, second, params)
+    return _by_rows(cases, *_drawn_in(first, second), params)
 
 
 def log_dependence(copula: Dependence, spans: Sequence[Span], params: Sequence[Real]) -> Real:

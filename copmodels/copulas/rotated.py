@@ -128,6 +128,9 @@ class Rotated(Reflected):
         renamed.name, renamed.title = self.name, self.title
         return renamed
 
+    def floors(self, dim: int) -> dict[str, float]:
+        return self.base.floors(dim)
+
     def stated(self, dim: int, params: Sequence[ArrayLike]) -> tuple[Copula, Sequence[np.ndarray]]:
         self.check_dim(dim)
         base, values = self.base.stated(dim, params)

@@ -25,6 +25,9 @@ from copmodels.numerics.parameters import Reduction
 if TYPE_CHECKING:
     from copmodels.copulas.elliptical import Elliptical
 
+# A correlation that has rounded to one is put back here, so that conditional spreads stay above zero.
+NEARLY_ONE = 1 - 1e-15
+
 
 def cholesky_factor(partials: np.ndarray, dim: int) -> np.ndarray:
     """Return the Cholesky factors of correlation matrices, from partial correlations along the last axis.
@@ -39,15 +42,24 @@ def cholesky_factor(partials: np.ndarray, dim: int) -> np.ndarray:
     return (table + np.eye(dim)) * left
 
 
+def _partials_of(root: np.ndarray) -> np.ndarray:
+    """Return, along the first axis, the partial correlations of ``root @ root.T``.
+
+    Unlike a Cholesky factor of that product, a QR of its root exists however near it is to singular.
+    """
+    upper = np.linalg.qr(np.swapaxes(root, -1, -2), mode="r")
+    factor = np.swapaxes(upper, -1, -2) * np.copysign(1.0, np.diagonal(upper, 0, -2, -1))[..., None, :]
+    left = np.sqrt(np.cumsum(factor[..., ::-1] ** 2, axis=-1))[..., ::-1]
+    first, second = np.triu_indices(root.shape[-2], 1)
+    return np.moveaxis(factor[..., second, first] / np.maximum(left[..., second, first], 1e-300), -1, 0)
+
+
 def partial_correlations(correlation: np.ndarray) -> np.ndarray:
     """Undo `cholesky_factor` for correlation matrices, returning the pairs along the first axis."""
     # Rows with missing covariates have no matrix, and must not stop the others.
-    missing = np.isnan(correlation).any(axis=(-2, -1), keepdims=True)
-    factor = np.linalg.cholesky(np.where(missing, np.eye(correlation.shape[-1]), correlation))
-    left = np.sqrt(np.cumsum(factor[..., ::-1] ** 2, axis=-1))[..., ::-1]
-    first, second = np.triu_indices(correlation.shape[-1], 1)
-    partials = factor[..., second, first] / left[..., second, first]
-    return np.moveaxis(np.where(missing[..., 0], np.nan, partials), -1, 0)
+    missing = ~np.isfinite(correlation).all(axis=(-2, -1), keepdims=True)
+    values, vectors = np.linalg.eigh(np.where(missing, np.eye(correlation.shape[-1]), correlation))
+    return _partials_of(np.where(missing, np.nan, vectors * np.sqrt(np.abs(values))[..., None, :]))
 
 
 def _stacked(arrays: Sequence[Real]) -> np.ndarray:
@@ -145,25 +157,26 @@ class Unstructured(Copula):
 
     def factor(self, *params: Real) -> np.ndarray:
         """Return the Cholesky factor of each row's correlation matrix."""
-        return cholesky_factor(_stacked(self._split(params)[0]), self.max_dim)
+        partials = np.clip(_stacked(self._split(params)[0]), -NEARLY_ONE, NEARLY_ONE)
+        return cholesky_factor(partials, self.max_dim)
 
     def for_responses(self, names: Sequence[str]) -> Copula:
         return self.base.for_responses(names)
 
     def log_density(self, x: Sequence[Real], *params: Real) -> Real:
         partials, shape = self._split(params)
-        z = [self.radial.score(column, *shape) for column in x]
+        z, lost, _ = self.radial.scores(x, *shape)
         square = squared_distance(z, partials)
         joint = chain(lambda square, *shape: self.radial.log_kernel(square, len(x), *shape), square, *shape)
         volume = total(-0.5 * np.log((1.0 - rho) * (1.0 + rho)) for rho in partials)
-        return joint + volume - total(self.radial.log_kernel(score**2, 1, *shape) for score in z)
+        return joint + (volume + lost) - total(self.radial.log_kernel(score**2, 1, *shape) for score in z)
 
     def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Real]]:
         partials, shape = self._split(params)
         if len(kept) > 2:
             rows = self.factor(*params)[..., list(kept), :]
             smaller = Unstructured(self.base, [self.names[j] for j in kept])
-            return smaller, [*partial_correlations(rows @ np.swapaxes(rows, -1, -2)), *shape]
+            return smaller, [*_partials_of(rows), *shape]
         j, i = min(kept), max(kept)
         if i == j:
             return self.base, [0.0, *shape]

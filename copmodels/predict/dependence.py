@@ -63,7 +63,7 @@ def measures(scenario: Scenario, pair: Pair) -> dict[str, Quantity]:
     """Return the parameters of one pair's copula, its tau and its tail dependence."""
     copula, equations = scenario.spec.copula, scenario.spec.dependence
     involved, family = copula.involved(pair), copula.among(pair, *[0.0] * len(equations))[0]
-    inputs = scenario.inputs([equations[k] for k in involved])
+    inputs, dim = scenario.inputs([equations[k] for k in involved]), len(scenario.spec.responses)
 
     def of_pair(etas: list[Real]) -> list[Real]:
         """Return the predictors of the pair's own parameters."""
@@ -73,7 +73,9 @@ def measures(scenario: Scenario, pair: Pair) -> dict[str, Quantity]:
 
     def quantity(function: Callable[..., Floats]) -> Quantity:
         def of_predictors(rows: slice, etas: Sequence[np.ndarray]) -> Floats:
-            return function(*[p.from_predictor(eta) for p, eta in zip(family.parameters, etas)])
+            values = [p.from_predictor(eta) for p, eta in zip(family.parameters, etas)]
+            # The end of an interval, or a draw, may pass a floor that the estimate respects.
+            return function(*(values if copula.edges else copula.nearest_valid(dim, values)))
 
         return Quantity(of_predictors, inputs, scenario.size, of_pair if copula.edges else list)
 
