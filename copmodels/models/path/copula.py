@@ -78,7 +78,7 @@ class Recursive(Unstructured):
 
     def log_density(self, x: Sequence[Real], *params: Real) -> Real:
         slopes, shape = self._split(params)
-        z, variances = [self.radial.score(column, *shape) for column in x], self._variances(slopes)
+        (z, lost, _), variances = self.radial.scores(x, *shape), self._variances(slopes)
         y = [np.sqrt(variance) * score for variance, score in zip(variances, z)]
         errors = list(y)
         for slope, (source, target) in zip(slopes, self.edges):
@@ -86,7 +86,7 @@ class Recursive(Unstructured):
         square = total(error**2 for error in errors)
         joint = chain(lambda square, *shape: self.radial.log_kernel(square, len(x), *shape), square, *shape)
         volume = total(0.5 * np.log(variance) for variance in variances)
-        return joint + volume - total(self.radial.log_kernel(score**2, 1, *shape) for score in z)
+        return joint + (volume + lost) - total(self.radial.log_kernel(score**2, 1, *shape) for score in z)
 
     def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Real]]:
         partials = partial_correlations(correlation_matrix(self, self.max_dim, params))
