@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -13,8 +14,9 @@ from copmodels.copulas import Copula
 from copmodels.copulas.elliptical import Independence
 from copmodels.engine.predictor import Predictor
 from copmodels.engine.terms import ALL, Constant, Dense, Term
-from copmodels.errors import DataError
+from copmodels.errors import DataError, FitWarning
 from copmodels.fitted.equations import Equation
+from copmodels.fitted.keys import Role
 from copmodels.fitted.model import FittedModel
 from copmodels.formula import DataLike
 from copmodels.margins import Margin
@@ -84,7 +86,26 @@ class Scenario:
         return design.build(dict(rows) | self.overrides)
 
     def input(self, equation: Equation) -> Input:
-        """Return an equation's predictor on the rows."""
+        """Return an equation's predictor on the rows, which is NaN where it gives an impossible copula."""
+        source, copula, dim = self._input(equation), self.spec.copula, len(self.spec.responses)
+        floor = copula.floors(dim).get(equation.parameter.name) if equation.role is Role.DEPENDENCE else None
+        if floor is None:
+            return source
+        old, least = source.predictor, equation.parameter.to_predictor(floor)
+        impossible = np.broadcast_to(source.at(self.model.coefs[None])[0] < least, self.size)
+        if not impossible.any():
+            return source
+        warnings.warn(
+            f"In {impossible.sum()} of {self.size} rows the fit puts {equation.label} below {floor:.4g}, "
+            f"which {dim} responses cannot share, so what depends on the copula is NaN there. Stay nearer "
+            f"the data, or use copula='{copula.core.identity}', which gives each pair its own correlation.",
+            FitWarning,
+            stacklevel=2,
+        )
+        offset = np.where(impossible, np.nan, 0.0 if old.offset is None else old.offset)
+        return Input(Predictor(old.parameter, old.terms, offset, old.unit), source.columns)
+
+    def _input(self, equation: Equation) -> Input:
         trained, basis = (
             self.spec.likelihood.predictors[equation.number],
             self.spec.coordinates.bases[equation.number],
@@ -152,7 +173,8 @@ class Responses:
         for j, inputs in self._margins.items():
             fitted, predicted = self._model.fitted_margins[j], [next(values) for _ in inputs]
             margins[j] = Distribution(fitted.family, fitted.parameters(predicted, inputs[0].predictor, rows))
-        return Joint(margins, Distribution(self._copula, list(values)))
+        params = self._copula.nearest_valid(len(self._model.spec.responses), list(values))
+        return Joint(margins, Distribution(self._copula, params))
 
     def at_estimate(self) -> Joint:
         """Return the distribution in every row, at the estimate."""
