@@ -158,7 +158,7 @@ def test_a_users_own_copula_gets_everything():
         ({"margins": "gama"}, {}, "Did you mean 'gamma'"),
         ({"margins": ["mbur"]}, {}, "1 entries for 2"),
         ({"margins": {"watr": "beta"}}, {}, "Did you mean 'water'"),
-        ({"margins": None}, {}, "Unknown margin"),
+        ({"margins": 3}, {}, "Unknown margin"),
         ({"margins": "poisson"}, {}, "41 of the 41 rows.*'beta'"),
         ({"copula": "fgm", "formula": "water + support + lifeexp ~ 1"}, {}, "exactly 2"),
         ({"formula": "I(100 * water) + support ~ 1", "margins": "beta"}, {}, "percentages"),

@@ -13,14 +13,18 @@ from copmodels.copulas import Copula
 from copmodels.engine.endings import Status
 from copmodels.engine.fitter import Fitter, Optimiser
 from copmodels.errors import DataError, InputError
+from copmodels.fitted.defaults import check_candidates, has_two_values
 from copmodels.fitted.fit import Fit, Settings, default_covariance
+from copmodels.fitted.identification import require_identified
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Outcome, Sample
-from copmodels.margins import Margin
+from copmodels.margins import Margin, Support
 from copmodels.models.regression.settings import read_estimator
 
 # Copulas are tried with the best few margins of each response, in at most this many combinations.
 COMBINATIONS = 4
+# Whole numbers may be a rating scale if they have at most this many values, each in at least this many rows.
+SCALE_POINTS, ROWS_PER_POINT = 11, 5
 _INFLATIONS = {
     (False, False): "",
     (True, False): "zero_inflated_",
@@ -38,33 +42,53 @@ class Candidate(NamedTuple):
     note: str = ""
 
 
+def _under_links(family: str) -> list[Margin]:
+    return [margins.get(family, link) for link in ("logit", "probit", "cloglog")]
+
+
+def _count_margins(y: np.ndarray) -> list[Margin]:
+    prefixes = ("", "zero_inflated_" if y.min() == 0 else "zero_truncated_")
+    found = [margins.get(prefix + name) for prefix in prefixes for name in _families_on(margins.COUNTS)]
+    counts = np.unique(y, return_counts=True)[1]
+    # Counts thin out towards their largest value. The points of a rating scale are all in use.
+    is_scale = np.ptp(y) + 1 == len(counts) <= SCALE_POINTS and counts.min() >= ROWS_PER_POINT
+    return found + _under_links("ordinal") if is_scale else found
+
+
+def _families_on(support: Support) -> list[str]:
+    """Return the names of the distributions with this support."""
+    return [
+        name
+        for name, family in margins.REGISTRY.items()
+        if family.support == support and not (family.ranked or family.ordered)
+    ]
+
+
 def suitable_margins(outcome: Outcome) -> list[Margin]:
-    """Return the margins that suit a response's values."""
+    """Return every margin that suits a response's values, and whose likelihood compares with the others'."""
     y, censored = outcome.values, outcome.lower is not None
-    if outcome.levels is not None or np.isin(y, (0, 1)).all():
-        family = "ordinal" if len(outcome.levels or ()) > 2 else "bernoulli"
-        return [margins.get(family, link) for link in ("logit", "probit", "cloglog")]
+    if outcome.levels is not None:
+        return _under_links("ordinal" if len(outcome.levels) > 2 else "bernoulli")
+    if has_two_values(outcome):
+        return _under_links("bernoulli" if np.isin(y, (0, 1)).all() else "ordinal")
     zeros, ones = (not censored and bool(np.any(y == end)) for end in (0, 1))
-    if not censored and y.min() >= 0 and np.all(y == np.floor(y)) and (zeros or y.min() < 10):
-        return [
-            margins.get(prefix + name)
-            for prefix in ("", "zero_inflated_" if zeros else "zero_truncated_")
-            for name in ("poisson", "negbin")
-        ]
+    if not censored and 0 <= y.min() < 10 and np.all(y == np.floor(y)):
+        return _count_margins(y)
     exact = y if outcome.lower is None else y[outcome.lower == outcome.upper]
+    anywhere = [margins.get(name) for name in _families_on(margins.REAL)]
     if y.min() < 0 or (censored and (exact.min(initial=1) == 0 or np.any(outcome.upper == 0))):
-        return [margins.get(name) for name in ("normal", "logistic", "t", "gumbel_r", "gumbel_l")]
-    if y.max() <= 1:
-        prefix = _INFLATIONS[zeros, ones]
-        return [
-            margins.get(prefix + name, link)
-            for name in ("mbur", "beta", "kumaraswamy")
-            for link in ("logit", "cloglog")
-        ]
-    names = ["gamma", "lognormal", "weibull", "invgauss", "fisk"]
-    if zeros:
-        return [margins.get(f"zero_inflated_{name}") for name in names]
-    return [margins.get(name) for name in [*names, "normal"]]
+        return anywhere
+    amounts = [margins.get(_INFLATIONS[zeros, False] + name) for name in _families_on(margins.POSITIVE)]
+    wider = amounts if zeros else amounts + anywhere
+    if y.max() > 1:
+        return wider
+    shares = [
+        margins.get(_INFLATIONS[zeros, ones] + name, link)
+        for name in _families_on(margins.UNIT)
+        for link in ("logit", "cloglog")
+    ]
+    # A mass at one has a probability, where the wider families would give it a density.
+    return shares if ones else shares + wider
 
 
 def suitable_copulas(dim: int) -> list[Copula]:
@@ -140,6 +164,7 @@ def _joined(sample: Sample, alone: Sequence[Fit], copula: Copula) -> Fit:
     spec = Specification(
         sample.with_formula(sample.formula.without(lost)), [fit.spec.margins[0] for fit in alone], copula
     )
+    require_identified(spec)
     estimator, fitter = read_estimator(spec, None), Fitter(spec.likelihood, spec.data, Optimiser())
     for component, fit in zip(spec.likelihood.margins, alone):
         fitter.adopt(component, fit.estimate)
@@ -157,6 +182,7 @@ def select(
 ) -> tuple[list[Fit | None], pd.DataFrame, pd.DataFrame]:
     """Return the joint fits from best to worst, their table, and the table of each response's margins."""
     found = [_margin_fits(sample, j, given, criterion) for j, given in enumerate(offered)]
+    check_candidates(sample, [fits[0].spec.margins[0] for fits, _ in found], families)
     depth = max(1, int(COMBINATIONS ** (1 / len(found)) + 1e-9))
     tried = [
         _tried(

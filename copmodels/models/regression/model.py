@@ -8,14 +8,12 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from copmodels import copulas
-from copmodels import margins as margin_families
 from copmodels.arguments import checked_count
 from copmodels.engine.fitter import SCIPY_METHODS, Optimiser
 from copmodels.errors import choose
+from copmodels.fitted.defaults import checked_specification
 from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, one_each
 from copmodels.fitted.fit import Fit, Settings
-from copmodels.fitted.specification import Specification
 from copmodels.formula.source import DataLike
 from copmodels.models.base import Arrays, ByRow, Designs, Model, Subset, read_sample
 from copmodels.models.conditional import predicted_at
@@ -34,8 +32,11 @@ class CopulaRegression(Model):
     endog : array-like, shape (n,) or (n, responses)
     exog : array-like or list of them, optional
         The design of every response, or of each. As in statsmodels, no intercept is added.
-    margins : str or Margin, or a list or dict of them by response
-    copula : str or Copula
+    margins : str or Margin, or a list or dict of them by response, optional
+        By default normal. The margin of a response with only two values must be named.
+    copula : str or Copula, optional
+        By default Gaussian. It must be named where a response is a regressor of another, and none of its
+        own regressors is excluded from that other's equation.
     parts : dict, optional
         The designs of other parameters, by label, as in ``{"theta": z, "sigma(y1)": w}``.
     freq_weights : str or array-like, optional
@@ -51,8 +52,8 @@ class CopulaRegression(Model):
         self,
         endog: Arrays,
         exog: Designs = None,
-        margins: OneEach[MarginLike] = "normal",
-        copula: CopulaLike = "gaussian",
+        margins: OneEach[MarginLike | None] = None,
+        copula: CopulaLike | None = None,
         *,
         parts: Mapping[str, Arrays | None] | None = None,
         freq_weights: ByRow = None,
@@ -71,8 +72,8 @@ class CopulaRegression(Model):
             missing=missing,
             weights=weights,
         )
-        chosen = one_each(margins, [outcome.name for outcome in sample.outcomes], "margins", "normal")
-        super().__init__(Specification(sample, list(map(margin_families.get, chosen)), copulas.get(copula)))
+        chosen = one_each(margins, [outcome.name for outcome in sample.outcomes], "margins", None)
+        super().__init__(checked_specification(sample, chosen, copula))
 
     def fit(
         self,

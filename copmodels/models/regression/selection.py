@@ -75,9 +75,10 @@ def select(
     formula : str
     data : DataFrame or mapping
     margins : list, or dict of lists by response, optional
-        By default, those that suit each response's values.
+        By default, all that suit each response's values.
     copulas : list, optional
-        By default independence, Gaussian, t, Frank, and each rotation of Clayton, Gumbel and Joe.
+        By default independence, Gaussian, t, Frank, and each rotation of Clayton, Gumbel and Joe. They must
+        be named wherever `CopulaRegression` needs its copula named.
     links : list of str, optional
         Links to try with each margin that takes them.
     criterion : {"aic", "aicc", "bic", "caic", "hqic"}

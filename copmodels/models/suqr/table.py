@@ -13,9 +13,11 @@ import pandas as pd
 from copmodels import copulas as copula_families
 from copmodels.arguments import Seed, as_list, checked_level, generator
 from copmodels.errors import FitWarning, InputError, choose
+from copmodels.fitted.defaults import check_candidates
 from copmodels.fitted.families import CopulaLike, OneEach, one_each
 from copmodels.formula.environment import capture_environment
 from copmodels.formula.source import DataLike
+from copmodels.margins import ALD
 from copmodels.models.base import FormulaInput, Subset, read_sample
 from copmodels.models.frames import ResultFrame
 from copmodels.models.suqr.model import CHAINS, SUQR, quantile_specification, read_schedule
@@ -29,6 +31,7 @@ Levels = OneEach[float]
 PriorLike = str | Prior
 Label = tuple[float | str, str, str]
 """A fit's level, prior and copula."""
+COPULAS = ("independence", "gaussian", "t", "clayton", "gumbel", "frank", "joe")
 
 
 def _several(given: object, what: str) -> list[Any]:
@@ -55,15 +58,7 @@ def _table_row(posterior: Posterior) -> dict[str, object]:
 def suqr_table(
     formula: str,
     data: DataLike,
-    copulas: CopulaLike | Sequence[CopulaLike] = (
-        "independence",
-        "gaussian",
-        "t",
-        "clayton",
-        "gumbel",
-        "frank",
-        "joe",
-    ),
+    copulas: CopulaLike | Sequence[CopulaLike] | None = None,
     q: Levels | Sequence[Levels] = (0.25, 0.5, 0.75),
     priors: PriorLike | Sequence[PriorLike] | Mapping[str, PriorLike] = "default",
     *,
@@ -83,7 +78,8 @@ def suqr_table(
     ----------
     formula : str
     data : DataFrame or mapping
-    copulas : sequence of str or Copula
+    copulas : sequence of str or Copula, optional
+        By default independence, Gaussian, t, Clayton, Gumbel, Frank and Joe.
     q : sequence
         The levels to try. An entry may be a list or dict, with a level for each response.
     priors : sequence of str or Prior, or a dict of them by label
@@ -104,13 +100,15 @@ def suqr_table(
     from joblib import Parallel, delayed
 
     kind, criterion = choose("posterior", posterior, KINDS), choose("criterion", criterion, ("dic", "waic"))
-    families = {family.name: family for family in map(copula_families.get, _several(copulas, "copulas"))}
+    offered = None if copulas is None else list(map(copula_families.get, _several(copulas, "copulas")))
+    families = {family.name: family for family in offered or map(copula_families.get, COPULAS)}
     source = FormulaInput(formula, data, capture_environment(1))
     sample = read_sample(source, margins="ald", copulas=families, subset=subset, missing=missing)
     names, named, levels = [outcome.name for outcome in sample.outcomes], _named_priors(priors), {}
     for given in _several(q, "q"):
         each = [checked_level(level) for level in one_each(given, names, "q", 0.5)]
         levels[each[0] if len(set(each)) == 1 else ", ".join(f"{level:g}" for level in each)] = each
+    check_candidates(sample, [ALD()] * len(names), offered)
     schedule, keys = read_schedule(draws, chains, False), list(product(levels, named, families))
 
     def attempt(

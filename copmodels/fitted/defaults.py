@@ -1,0 +1,60 @@
+"""The families that a model gets where the user names none, and the cases in which none is safe."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from copmodels import copulas, margins
+from copmodels.errors import DataError
+from copmodels.fitted.families import CopulaLike, MarginLike
+from copmodels.fitted.identification import require_exclusions, require_identified
+from copmodels.fitted.recodings import refuse_recodings
+from copmodels.fitted.specification import Specification
+from copmodels.formula import Outcome, Sample
+
+
+def has_two_values(outcome: Outcome) -> bool:
+    """Tell whether a response is binary, under any coding."""
+    y = outcome.values
+    return outcome.lower is None and bool(np.all((y == y.min()) | (y == y.max())))
+
+
+def refuse_two_values(outcome: Outcome, model: str, remedy: str) -> None:
+    """Refuse a binary response for a `model` of continuous ones. `remedy` says where to name its margin."""
+    if has_two_values(outcome):
+        y = outcome.values
+        is_coded = outcome.levels is not None or (y.min(), y.max()) == (0, 1)
+        recoded = "" if is_coded else f" Write the response as I({outcome.name} == {y.max():.15g}) for that."
+        raise DataError(
+            f"The response {outcome.name!r} has only two values, which {model} does not suit.",
+            remedy + recoded,
+        )
+
+
+def checked_specification(
+    sample: Sample, given: Sequence[MarginLike | None], copula: CopulaLike | None
+) -> Specification:
+    """Return the model that a user asks for, with normal margins and a Gaussian copula in place of None."""
+    for outcome, margin in zip(sample.outcomes, given):
+        if margin is None:
+            insist = "" if outcome.levels else "'normal' for a linear probability model, or "
+            remedy = f"Name its margin in margins=: {insist}'bernoulli' for a logit or probit."
+            refuse_two_values(outcome, "the default normal margin", remedy)
+    chosen = [margins.get("normal" if margin is None else margin) for margin in given]
+    spec = Specification(sample, chosen, copulas.get("gaussian" if copula is None else copula))
+    require_identified(spec)
+    if copula is None:
+        require_exclusions(spec, "copula")
+    return spec
+
+
+def check_candidates(
+    sample: Sample, chosen: Sequence[margins.Margin], named: Sequence[copulas.Copula] | None
+) -> None:
+    """Refuse a comparison of copulas, `named` or the default ones, that would mislead whichever won."""
+    formula = sample.formula.without(sample.formula.vocabulary.copula)
+    alone = Specification(sample.with_formula(formula), chosen, copulas.Independence())
+    if named is None or any(copula.parameters for copula in named):
+        refuse_recodings(alone)
+    if named is None:
+        require_exclusions(alone, "copulas")
