@@ -20,6 +20,7 @@ from copmodels.fitted.equations import Equation
 from copmodels.fitted.estimands import Batched, Differenced, Estimand
 from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, find_name, one_each
 from copmodels.fitted.keys import CoefficientKey, Kind, Role, distinct
+from copmodels.fitted.recodings import refuse_recoding
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Formula, Outcome, Sample, parse_formula
 from copmodels.formula.grammar import GeneratedText
@@ -213,4 +214,9 @@ def specify(
         margins = {names[find_name(key, names, "variable")]: value for key, value in margins.items()}
     chosen = one_each(margins, names, "margins", "empirical")
     in_order = [margin_families.get(chosen[i]) for i in np.argsort(structure.written)]
-    return PathSpecification(sample, diagram, in_order, copulas.get(copula).simplified())
+    spec = PathSpecification(sample, diagram, in_order, copulas.get(copula).simplified())
+    for j in structure.responses:
+        apart = sorted(set(range(structure.size)) - {*structure.responses, *structure.parents[j]})
+        columns = [name for v in apart for name in spec.sample.outcomes[v].variables]
+        refuse_recoding(spec, j, columns, f"Write {spec.responses[j]!r} itself in its place.")
+    return spec

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from copmodels.fitted.fit import Fit
+from copmodels.fitted.identification import identification_notes
 from copmodels.inference.hypotheses import smooth_tests
 from copmodels.predict.dependence import average_dependence
 from copmodels.reporting import summaries
@@ -33,7 +34,7 @@ def method_facts(fit: Fit) -> dict[str, object]:
 
 def method_notes(fit: Fit) -> list[str]:
     """Return what a reader needs to know of an objective that is not a plain likelihood."""
-    spec, notes = fit.spec, []
+    spec, notes = fit.spec, identification_notes(fit.spec)
     if spec.is_pairwise:
         notes.append(
             "With three or more responses, some of them discrete or censored, the fit is by pairwise "

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from copmodels import copulas as copula_families
 from copmodels import margins
 from copmodels.arguments import Seed, checked_count, generator
 from copmodels.engine.mcmc.convergence import Schedule
 from copmodels.engine.objective import Objective
 from copmodels.errors import choose
+from copmodels.fitted.defaults import checked_specification, refuse_two_values
 from copmodels.fitted.families import CopulaLike, OneEach, one_each
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Sample
@@ -28,12 +28,12 @@ from copmodels.models.suqr.sampling import sample_posterior
 CHAINS = 8
 
 
-def quantile_specification(sample: Sample, q: OneEach[float], copula: CopulaLike) -> Specification:
+def quantile_specification(sample: Sample, q: OneEach[float], copula: CopulaLike | None) -> Specification:
     """Return the specification of each response's quantile at its level."""
     levels = one_each(q, [outcome.name for outcome in sample.outcomes], "q", 0.5)
-    return Specification(
-        sample, [margins.get("ald", q=level) for level in levels], copula_families.get(copula)
-    )
+    for outcome in sample.outcomes:
+        refuse_two_values(outcome, "quantile regression", "Use cm.copreg with the margin 'bernoulli'.")
+    return checked_specification(sample, [margins.get("ald", q=level) for level in levels], copula)
 
 
 def read_schedule(draws: int | None, chains: int, progress: bool | None) -> Schedule:
@@ -56,8 +56,8 @@ class SUQR(Model):
         The design of every response, or of each. As in statsmodels, no intercept is added.
     q : float, or a list or dict of them by response
         The quantile level.
-    copula : str or Copula
-        ``"independence"`` gives the conventional model.
+    copula : str or Copula, optional
+        By default Gaussian, as in `CopulaRegression`. ``"independence"`` gives the conventional model.
     parts : dict, optional
         The designs of other parameters, by label, as in ``{"theta": z, "sigma(y1)": w}``.
     subset : array-like, optional
@@ -70,7 +70,7 @@ class SUQR(Model):
         endog: Arrays,
         exog: Designs = None,
         q: OneEach[float] = 0.5,
-        copula: CopulaLike = "gaussian",
+        copula: CopulaLike | None = None,
         *,
         parts: Mapping[str, Arrays | None] | None = None,
         subset: Subset = None,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from copmodels.fitted.identification import identification_notes
 from copmodels.models.suqr.checks import coverage_table
 from copmodels.models.suqr.posterior import Posterior
 from copmodels.reporting.comparison import ModelColumn, described
@@ -39,7 +40,8 @@ def posterior_notes(posterior: Posterior) -> list[str]:
         )
         method += " DIC and WAIC compare only with those of calibrated fits at the same levels."
     stated = "weak, and scales with the data" if posterior.prior.name == "default" else repr(posterior.prior)
-    return [method, f"The prior is {stated}. The draws are by {posterior.run.method}."]
+    sampling = f"The prior is {stated}. The draws are by {posterior.run.method}."
+    return [*identification_notes(posterior.spec), method, sampling]
 
 
 def natural_tables(posterior: Posterior, alpha: float, rename: Rename = str) -> list[Block]:
