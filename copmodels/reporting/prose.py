@@ -144,10 +144,10 @@ class Writer:
 
     def goodness(self, found: Goodness) -> str:
         """Name the margins, and the copula, that a test of fit rejects."""
-        table = found.frame
-        if (1 + found.tally.failed) / (1 + found.tally.reps) > self.alpha:
+        table = found.frame.dropna()
+        if table.empty or 1 / (1 + found.tally.reps) > self.alpha:
             return "Too few replicates converged for the tests of fit to reject anything."
-        rejected = [test for test, pvalue in zip(found.keys, table["pvalue"]) if pvalue <= self.alpha]
+        rejected = [test for test, pvalue in zip(found.keys, found.frame["pvalue"]) if pvalue <= self.alpha]
         level = f"at the {percent(1 - self.alpha)} level"
         if not rejected:
             return f"None of the {len(table)} tests of fit rejects the model {level}."
