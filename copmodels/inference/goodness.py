@@ -1,5 +1,6 @@
 """Goodness of fit of the margins and the copula, by a bootstrap that refits both."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from scipy import special
 from copmodels.arguments import generator
 from copmodels.copulas import Copula
 from copmodels.engine.endings import has_converged
-from copmodels.engine.likelihood import Snapshot
+from copmodels.engine.fitter import Estimate
+from copmodels.engine.likelihood import Likelihood, Snapshot
 from copmodels.errors import UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Keyed
@@ -112,10 +114,43 @@ def _tests(spec: Specification) -> list[FitTest]:
     return tests
 
 
-def _notes(fit: Fit, tally: Tally) -> list[str]:
+def _usable(estimate: Estimate, likelihood: Likelihood) -> np.ndarray:
+    """Tell, with shape (batch, components), in which refits each component's test can be taken.
+
+    A margin answers for its own equations, and for a failure that none is to blame for. The copula sees every
+    margin, and so needs the whole fit.
+    """
+    converged, blamed = has_converged(estimate.status), ~has_converged(estimate.flags)
+    margins = [converged | blamed.any(axis=1) & ~blamed[:, c.numbers].any(axis=1) for c in likelihood.margins]
+    return np.column_stack([*margins, converged])
+
+
+def _pvalue(draws: np.ndarray, observed: float) -> float:
+    """Return the p-value among the replicates that have a statistic, or NaN if most have none."""
+    # The data had a fit, and so are compared with samples that have one.
+    kept = draws[~np.isnan(draws)]
+    return float(exceedance_pvalues(kept, observed)) if 2 * len(kept) >= len(draws) else np.nan
+
+
+def _failure_notes(tests: Sequence[FitTest], draws: np.ndarray) -> list[str]:
+    notes, lost = [], {test.response: int(np.isnan(column).sum()) for test, column in zip(tests, draws.T)}
+    for response, count in lost.items():
+        subject = "the copula" if response is None else f"the margin of {response}"
+        if 2 * count > len(draws):
+            notes.append(
+                f"The tests of {subject} have no p-value, since {count} of their {len(draws)} replicates "
+                "did not converge. Simplify the equation that fails."
+            )
+        elif count:
+            notes.append(f"The tests of {subject} leave out {count} of them, which did not converge.")
+    return notes
+
+
+def _notes(fit: Fit, tally: Tally, failures: Sequence[str]) -> list[str]:
     spec, notes = fit.spec, []
     if tally.reps:
-        notes.append(f"P-values are from {tally.reps} refitted parametric replicates; {tally.phrase}.")
+        source = f"P-values are from {tally.reps} refitted parametric replicates"
+        notes += [f"{source}; {tally.boundary} ended on a boundary.", *failures]
         for name, margin, y in zip(spec.responses, spec.margins, spec.data.responses):
             if step := rounding_step(margin, y):
                 notes.append(f"{name} is rounded to {step:g}, so its simulated values were rounded alike.")
@@ -137,17 +172,22 @@ def goodness_of_fit(fit: Fit, repetition: Repetition) -> Goodness:
         )
     fit, rng = fit.unweighted, generator(repetition.rng)
     tests = _tests(fit.spec)
-    observed, pvalues, tally = _statistics(fit.at, rng)[0], np.full(len(tests), np.nan), Tally()
+    positions = [[*fit.spec.responses, None].index(test.response) for test in tests]
+    observed, pvalues = _statistics(fit.at, rng)[0], np.full(len(tests), np.nan)
+    tally, failures = Tally(), []
 
     def task(rng: np.random.Generator, count: int) -> np.ndarray:
-        fitters = [fit.refit(*batch) for batch in simulated(fit, rng, count, rounded=True)]
-        return np.vstack([np.column_stack([f.estimate.status, _statistics(f.at, rng)]) for f in fitters])
+        rows = []
+        for fitter in [fit.refit(*batch) for batch in simulated(fit, rng, count, rounded=True)]:
+            usable = _usable(fitter.estimate, fitter.likelihood)[:, positions]
+            found = np.where(usable, _statistics(fitter.at, rng), np.nan)
+            rows.append(np.column_stack([fitter.estimate.status, found]))
+        return np.vstack(rows)
 
     if repetition.reps:
         table = replace(repetition, rng=rng).run(task, fit.spec.footprint, "Goodness of fit")
-        tally = Tally.of(table[:, 0])
-        pvalues = exceedance_pvalues(np.where(has_converged(table[:, :1]), table[:, 1:], np.inf), observed)
+        tally, failures = Tally.of(table[:, 0]), _failure_notes(tests, table[:, 1:])
+        pvalues = np.array(list(map(_pvalue, table[:, 1:].T, observed)))
     index = pd.Index([test.label for test in tests], name="test")
-    return Goodness(
-        pd.DataFrame({"statistic": observed, "pvalue": pvalues}, index), tests, tally, _notes(fit, tally)
-    )
+    frame = pd.DataFrame({"statistic": observed, "pvalue": pvalues}, index)
+    return Goodness(frame, tests, tally, _notes(fit, tally, failures))
