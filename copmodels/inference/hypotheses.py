@@ -107,10 +107,9 @@ def _smooth_test(model: FittedModel, key: SmoothKey) -> JointTest:
     # The test uses the directions that the penalty leaves free, measured on the fitted curve.
     rank = int(np.clip(np.ceil(model.reference_df[key.columns].sum() - 0.05), 1, basis.shape[1]))
     root = np.linalg.cholesky(basis.T @ basis + 1e-9 * np.eye(basis.shape[1])).T
-    cov = root @ model.delta.covariance(named) @ root.T
-    if not np.isfinite(cov).all():
+    if not np.isfinite(cov := model.delta.covariance(named)).all():
         return JointTest(np.nan, rank)
-    kept = np.linalg.eigh(cov)[1][:, -rank:].T @ root
+    kept = np.linalg.eigh(root @ cov @ root.T)[1][:, -rank:].T @ root
     return model.delta.wald(Tangent(kept @ named.value, kept @ named.slopes, named.columns))
 
 
@@ -205,7 +204,9 @@ def clarke_test(first: FittedModel, second: FittedModel) -> TestResult:
     """Test whether each of two models fits the better on half of the rows."""
     gaps, weights = _advantages(first, second)
     wins, count = round(weights[gaps > 0].sum()), round(weights.sum())
-    pvalue = min(1.0, 2 * float(special.bdtr(min(wins, count - wins), count, 0.5)))
+    # The binomial's tail, as a beta's: SciPy's own takes counts of only 32 bits.
+    fewer = float(min(wins, count - wins))
+    pvalue = min(1.0, 2 * float(special.betainc(count - fewer, fewer + 1, 0.5)))
     return TestResult(
         "Clarke test", float(wins), pvalue, np.nan, _verdict(2 * wins > count, f"binomial, of {count} rows")
     )
