@@ -1,8 +1,9 @@
 """Saving plain data in one zip file: a JSON document and NumPy arrays, with no pickle."""
 
+import io
 import json
+import math
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,16 +18,6 @@ FORMAT_VERSION = 2
 _DOCUMENT = "copmodels.json"
 # An object with this key stands for an array, or for a dict that JSON cannot hold as it is.
 _TAG = "$copmodels"
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,
-    LookupError,
-    ValueError,
-    TypeError,
-    RuntimeError,
-)
 
 
 def _pack(value: object, arrays: list[np.ndarray]) -> object:
@@ -45,6 +36,17 @@ def _pack(value: object, arrays: list[np.ndarray]) -> object:
     raise InputError(f"Cannot save a value of type {type(value).__name__}: it is not plain data.")
 
 
+def _read_array(content: bytes) -> np.ndarray:
+    """Read a ``.npy`` file, having checked its header, since NumPy allocates whatever that claims."""
+    file, npy = io.BytesIO(content), np.lib.format
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if not dtype.itemsize or math.prod(shape) * dtype.itemsize != len(content) - file.tell():
+        raise ValueError("An array's header does not describe its contents.")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
 def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
     if isinstance(value, list):
         return [_unpack(item, archive) for item in value]
@@ -55,8 +57,7 @@ def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
     if value[_TAG] == "dict":
         items = _unpack(value["items"], archive)
         return {tuple(key) if isinstance(key, list) else key: item for key, item in items}
-    with archive.open(value["file"]) as file:
-        return np.lib.format.read_array(file, allow_pickle=False)
+    return _read_array(archive.read(value["file"]))
 
 
 def write_state(path: PathLike, state: object) -> None:
@@ -93,7 +94,7 @@ def read_state(path: PathLike) -> Any:
                 version = document["format_version"]
                 if version <= FORMAT_VERSION:
                     return _unpack(document["state"], archive)
-        except _DAMAGE as error:
+        except Exception as error:  # Each decompressor and parser has errors of its own.
             raise InputError(
                 f"Cannot read {str(path)!r}: it is truncated or damaged, or was not saved by copmodels."
             ) from error
