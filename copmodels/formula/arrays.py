@@ -12,7 +12,7 @@ from copmodels.errors import DataError
 from copmodels.formula.columns import Raw, is_missing
 from copmodels.formula.grammar import GeneratedText
 from copmodels.formula.limits import MAX_COLUMNS, rows
-from copmodels.formula.source import DataLike, Source, as_raw
+from copmodels.formula.source import DataLike, Source, as_raw, is_foreign
 from copmodels.formula.tokens import quote
 
 
@@ -21,6 +21,8 @@ def _split_columns(array: ArrayLike | DataLike, what: str) -> list[tuple[str | N
     if hasattr(array, "columns") and not isinstance(array, pd.DataFrame):
         source = Source(array)
         return list(source.read(source.names).items())
+    if is_foreign(array):
+        return [(None, as_raw(array, what))]
     try:
         frame = pd.DataFrame(array, copy=False)
     except (ValueError, TypeError) as error:

@@ -1,13 +1,13 @@
 """Turning columns of any dtype into the few that formulas compute with.
 
-A typed column is a NumPy array of float64, int64, bool, datetime64 or timedelta64, or a
-`pandas.Categorical` without unused levels.
+A typed column is a NumPy array of float64, int64, bool, datetime64 or timedelta64, a
+`pandas.Categorical` without unused levels, or a pandas array of times that have a zone.
 """
 
 import re
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,13 @@ from copmodels.formula.limits import MAX_COLUMNS, quoted, quoted_list
 #: A NumPy or pandas array, as the caller holds it.
 Raw: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 #: A typed column.
-Column: TypeAlias = np.ndarray | pd.Categorical
+Column: TypeAlias = np.ndarray | pd.Categorical | pd.arrays.DatetimeArray
 
 _NUMERIC = re.compile(r"[-+−(<>]?\s*[$€£¥]?\s*[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£¥)]?")
 _DATE = re.compile(r"(\d{4}[-/]\d\d?([-/]\d\d?)?|\d\d?[-/.]\d\d?[-/.]\d{2,4})([ T]\d\d?:\d\d.*)?")
+# The most categories that pass for a factor: months, if any label is text, as file readers leave them; and
+# hours, if all are numbers, which someone has more likely declared.
+MOST_NUMERALS, MOST_NUMBERS = 12, 24
 _KINDS = {
     "boolean": "b",
     "integer": "i",
@@ -56,6 +59,28 @@ def _without_unused(column: pd.Categorical) -> pd.Categorical:
     )
 
 
+def _times(raw: Raw) -> Column:
+    values = raw if isinstance(raw, pd.arrays.DatetimeArray) else np.asarray(raw)
+    if values.dtype == object:
+        zones = [pd.Timestamp(value).tz for value in values]
+        if None not in zones:  # Objects may each have a zone of their own.
+            values = pd.to_datetime(values, utc=True).tz_convert(zones[0])
+    times = pd.DatetimeIndex(values)
+    return times.to_numpy() if times.tz is None else times.array
+
+
+def has_zone(column: Raw) -> TypeGuard[pd.arrays.DatetimeArray]:
+    """Tell whether a column holds times with a zone."""
+    return isinstance(column.dtype, pd.DatetimeTZDtype)
+
+
+def clock_times(column: Column, zone: str | None = None) -> Column:
+    """Return times as the clocks of their own zone, or of `zone`, show them; any other column as it is."""
+    if not has_zone(column):
+        return column
+    return (column.tz_convert(zone) if zone else column).tz_localize(None).to_numpy()
+
+
 def typed(raw: Raw, name: str) -> Column:
     """Return values with none missing as a typed column, which may share their memory."""
     if isinstance(raw, pd.Categorical):
@@ -70,8 +95,7 @@ def typed(raw: Raw, name: str) -> Column:
         raise DataError(f"{quoted(name)} holds complex numbers. Take their real part or modulus.")
     try:
         if kind == "M":
-            dates = raw if isinstance(raw, pd.arrays.DatetimeArray) else np.asarray(raw)
-            return pd.DatetimeIndex(dates).tz_localize(None).to_numpy()
+            return _times(raw)
         if kind == "m":
             return pd.TimedeltaIndex(np.asarray(raw)).to_numpy()
         if kind == "b":
@@ -107,6 +131,17 @@ def disguise(column: pd.Categorical) -> str | None:
     return None
 
 
+def numbers_as_categories(column: Column) -> str | None:
+    """Return a phrase with examples if a categorical column seems to hold a measurement."""
+    if not isinstance(column, pd.Categorical) or len(labels := column.categories) <= MOST_NUMERALS:
+        return None
+    if labels.dtype.kind in "iuf":
+        is_many = len(labels) > MOST_NUMBERS
+        return f"{len(labels):,} categories that are numbers ({quoted_list(labels[:3])})" if is_many else None
+    found = disguise(column) if pd.api.types.is_string_dtype(labels.dtype) else None
+    return found and f"{len(labels):,} categories of {found}"
+
+
 def level_codes(values: Column, levels: Sequence[Hashable], name: str) -> np.ndarray:
     """Return the position of each value among `levels`."""
     codes, found = pd.factorize(values, use_na_sentinel=False)
@@ -121,6 +156,23 @@ def level_codes(values: Column, levels: Sequence[Hashable], name: str) -> np.nda
             f"are {quoted_list(levels)}."
         )
     return np.array(table, dtype=np.intp)[codes]
+
+
+def in_zone_of(model: Column, values: Column, name: str) -> Column:
+    """Return new values with any times in the zone of the training column `model`."""
+    if has_zone(model) and has_zone(values):
+        return values.tz_convert(model.tz)
+    if has_zone(model):
+        raise DataError(
+            f"{quoted(name)} had the time zone {model.tz} when the model was built, but now has none. Say "
+            f"which it is in, as with .dt.tz_localize({str(model.tz)!r})."
+        )
+    if has_zone(values):
+        raise DataError(
+            f"{quoted(name)} had no time zone when the model was built, but now has {values.tz}. Convert it "
+            "to the zone of the fitted times, and remove the zone with .dt.tz_localize(None)."
+        )
+    return values
 
 
 def typed_like(raw: Raw, model: Column, name: str) -> Column:

@@ -10,11 +10,12 @@ import numpy as np
 from copmodels.errors import DataError, FormulaError
 from copmodels.formula.coding import code_terms, refuse_width
 from copmodels.formula.columns import spread
-from copmodels.formula.factors import Factor, Scope, require_finite
+from copmodels.formula.factors import Factor, Scope
 from copmodels.formula.fingerprint import fingerprint, require_match
 from copmodels.formula.limits import quoted, rows
+from copmodels.formula.program import require_finite
 from copmodels.formula.rank import refuse_collinear, triangular_root
-from copmodels.formula.smooths import Smooth, SmoothBlock
+from copmodels.formula.smooths import Growth, Smooth, SmoothBlock
 from copmodels.formula.source import DataLike
 from copmodels.formula.splines import SplineBasis
 from copmodels.formula.state import State
@@ -44,6 +45,8 @@ class Design:
     scope : Scope
     intercept : bool
     label : str
+    growth : mapping
+        How far its smooths have grown.
     saved : mapping, optional
         What `to_state` gave. The design then learns nothing afresh, and must match the fingerprint.
 
@@ -74,10 +77,17 @@ class Design:
     # Overflow is reported by the checks that follow it, by name.
     @np.errstate(all="ignore")
     def __init__(
-        self, side: RightSide, scope: Scope, *, intercept: bool, label: str, saved: State | None = None
+        self,
+        side: RightSide,
+        scope: Scope,
+        *,
+        intercept: bool,
+        label: str,
+        growth: Growth,
+        saved: State | None = None,
     ) -> None:
         where = f" in the part for {quoted(label)}" if label else f" in {quoted(side.text)}"
-        self._scope, self.side = scope, side
+        self._scope, self.side, self._growth = scope, side, growth
         # An unwanted intercept is still built, so that factors are coded and checked against it.
         self._hidden = int(not intercept)
         self.is_constant = not side.every_term
@@ -128,6 +138,10 @@ class Design:
         """The matrix in standardised coordinates: its columns are orthogonal and of unit mean square."""
         return self.matrix if self.is_constant else (self.transform.T @ self.matrix.T).T
 
+    def factors_of(self, name: str) -> list[Factor]:
+        """Return the factors that read a column."""
+        return [factor for factor in self._factors.values() if name in factor.variables]
+
     @property
     def _offset_column(self) -> np.ndarray:
         return np.empty((self._scope.n, 0)) if self.offset is None else self.offset[:, None]
@@ -137,6 +151,7 @@ class Design:
         return {
             "rhs": self.side.text,
             "intercept": not self._hidden,
+            "growth": dict(self._growth),
             "root": self.root,
             "splines": [asdict(block.basis) for block in self._blocks],
             "fingerprint": fingerprint(self.matrix),
@@ -157,7 +172,7 @@ class Design:
         refuse_width(width, list(self._factors.values()), where)
         for number, smooth in enumerate(side.smooths):
             basis = None if saved is None else SplineBasis(**saved["splines"][number])
-            self._blocks.append(block := SmoothBlock(smooth, scope, basis))
+            self._blocks.append(block := SmoothBlock(smooth, scope, self._growth.get(smooth.x, 0), basis))
             self._factors.update({factor.code: factor for factor in block.factors})
             width += block.width
             refuse_width(width, block.factors, where)

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from patsy import stateful_transform
 
 from copmodels.errors import FormulaError, suggest
+from copmodels.formula.habits import FUNCTIONS
+from copmodels.formula.lags import LAG_FUNCTIONS
 from copmodels.formula.limits import quoted
 
 #: Names and their values. Any mapping serves.
@@ -74,7 +76,7 @@ def capture_environment(depth: int = 0) -> Environment:
 
 def is_known_function(name: str) -> bool:
     """Return whether every formula may call `name`."""
-    return name in DEFAULTS or name in _PLACES
+    return name in DEFAULTS or name in _PLACES or name in LAG_FUNCTIONS
 
 
 def find_function(name: str, environment: Environment) -> Callable[..., object]:
@@ -87,7 +89,19 @@ def find_function(name: str, environment: Environment) -> Callable[..., object]:
         return function
     if name in _PLACES:
         raise FormulaError(f"{name}() can only stand by itself, {_PLACES[name]}.")
+    if name in LAG_FUNCTIONS:
+        raise FormulaError(
+            f"Cannot read the arguments of {name}(). Write lag(x, k=1, by=g) or diff(x, by=g), where k is a "
+            "whole number of 1 or more, and g a column or a list of columns."
+        )
+    if name in FUNCTIONS:
+        raise FormulaError(f"A formula has no {name}(). {FUNCTIONS[name]}")
     if isinstance(getattr(np, name, None), np.ufunc):
         raise FormulaError(f"Unknown function {quoted(name)}. Did you mean 'np.{name}'?")
-    known = [*DEFAULTS, *_PLACES, *(key for key, value in environment.items() if callable(value))]
+    known = [
+        *DEFAULTS,
+        *_PLACES,
+        *LAG_FUNCTIONS,
+        *(key for key, value in environment.items() if callable(value)),
+    ]
     raise FormulaError(f"Unknown function {quoted(name)}. {suggest(name, known)}")

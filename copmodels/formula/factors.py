@@ -1,37 +1,34 @@
 """Evaluating each factor once on the training rows, and again, unchanged, on new ones."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import cached_property, partial
-from typing import Any, Protocol
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from patsy.builtins import C, bs, cc, cr
+from patsy.builtins import C
 
 from copmodels.errors import DataError, FormulaError, InputError
-from copmodels.formula.columns import Column, disguise, is_missing, level_codes, typed, typed_like
-from copmodels.formula.environment import DEFAULTS, Environment, find_function
-from copmodels.formula.expressions import analyse
+from copmodels.formula import habits
+from copmodels.formula.columns import (
+    Column,
+    Raw,
+    clock_times,
+    disguise,
+    in_zone_of,
+    is_missing,
+    level_codes,
+    typed,
+    typed_like,
+)
+from copmodels.formula.context import Context
 from copmodels.formula.fingerprint import changed_code
-from copmodels.formula.limits import MAX_COLUMNS, quoted, rows
+from copmodels.formula.limits import quoted, rows
+from copmodels.formula.program import Columns, Program, refuse_numbers_as_categories, require_finite
 from copmodels.formula.source import DataLike, Source, as_raw, no_such_column
-from copmodels.formula.state import State, encode_attributes, restore_attributes
+from copmodels.formula.state import State
 
-Columns = Mapping[str, Column]
-
-_MarkedCategorical = type(C(None))
-# What a formula takes from its environment and cannot change later, as containers are copied.
-FIXED = (int, float, str, np.generic, np.ndarray, np.ufunc, list, tuple, dict)
-
-
-def require_finite(values: np.ndarray, code: str) -> np.ndarray:
-    """Return `values`, or say in how many rows they are infinite or NaN."""
-    finite = np.isfinite(values)
-    if not finite.all():
-        count = np.count_nonzero(~finite.reshape(len(values), -1).all(axis=1))
-        hint = "Correct or remove these rows" + ("; log needs positive values." if "log" in code else ".")
-        raise DataError(f"{quoted(code)} is infinite or undefined in {rows(count)}. {hint}")
-    return values
+MarkedCategorical = type(C(None))
 
 
 class Scope:
@@ -41,28 +38,18 @@ class Scope:
     ----------
     columns : mapping
         Typed columns of `n` rows.
-    text : frozenset of str
-        The columns that came as text, which nobody has declared to be factors.
-    bindings : mapping
-        The constants and functions taken from the caller's environment.
+    context : Context
     saved : mapping, optional
         What `learned` gave for the same rows.
     """
 
-    def __init__(
-        self,
-        columns: Columns,
-        n: int,
-        text: frozenset[str],
-        bindings: Environment,
-        saved: State | None = None,
-    ) -> None:
-        self.columns, self.n, self.text, self.bindings, self.saved = columns, n, text, bindings, saved or {}
+    def __init__(self, columns: Columns, n: int, context: Context, saved: State | None = None) -> None:
+        self.columns, self.n, self.context, self.saved = columns, n, context, saved or {}
         self._factors: dict[str, Factor] = {}
 
-    def with_columns(self, columns: Columns, text: frozenset[str], bindings: Environment) -> "Scope":
+    def with_columns(self, columns: Columns, context: Context) -> "Scope":
         """Return the scope of other columns of the same rows, which keeps the factors already learnt."""
-        other = Scope(columns, self.n, text, bindings, self.saved)
+        other = Scope(columns, self.n, context, self.saved)
         other._factors = {code: f for code, f in self._factors.items() if set(f.variables) <= columns.keys()}
         return other
 
@@ -82,19 +69,37 @@ class Scope:
             self._factors[code] = Factor(code, self)
         return self._factors[code]
 
+    def program(self, code: str) -> Program:
+        """Return code that is ready to run on these columns."""
+        return Program(code, self.columns, self.context, self.saved.get(code, {}))
+
     def setting(self, code: str) -> object:
         """Return the value of code that is not a factor, such as the ``k`` of a smooth."""
-        return _Program(code, self).run(self.columns)
+        return self.program(code).run(self.columns)
+
+    def _lagged(self, source: Source, name: str) -> Raw:
+        raw = self.context.lags[name].values(source.column, self.context.bindings)
+        if len(raw) and is_missing(raw).all():
+            raise DataError(
+                f"No new row has an earlier one to give {quoted(name)}. Include the earlier rows, or give "
+                f"the values as a column called {quoted(name)}."
+            )
+        return raw
 
     def recode(self, source: Source, names: Iterable[str]) -> dict[str, tuple[Column, np.ndarray]]:
         """Return, for each column of new data, its known values typed like ours, and where they stand."""
-        recoded = {}
-        for name, raw in source.read(names).items():
+        names, recoded = list(names), {}
+        lags = {name for name in names if name in self.context.lags and name not in source.names}
+        given = source.read(name for name in names if name not in lags)
+        for name in names:
+            raw = self._lagged(source, name) if name in lags else given[name]
             if name not in self.columns:
                 raise no_such_column(name, self.columns)
             present = ~is_missing(raw)
-            known = raw if present.all() else raw[present]
-            recoded[name] = typed_like(known, self.columns[name], name), present
+            values = typed_like(raw if present.all() else raw[present], self.columns[name], name)
+            if self.context.legacy:
+                values = clock_times(values, None if source.is_pandas else "UTC")
+            recoded[name] = in_zone_of(self.columns[name], values, name), present
         return recoded
 
     def complete_rows(self, frame: DataLike, names: Iterable[str]) -> tuple[Columns, np.ndarray]:
@@ -105,95 +110,6 @@ class Scope:
         for _, present in recoded.values():
             complete &= present
         return {name: values[complete[present]] for name, (values, present) in recoded.items()}, complete
-
-
-class _Learner(Protocol):
-    """One of patsy's stateful transforms, once it has seen the training rows."""
-
-    def transform(self, *args: object, **kwargs: object) -> object: ...
-
-
-class _Program:
-    """One expression, with the state of each transform that it calls."""
-
-    def __init__(self, code: str, scope: Scope) -> None:
-        self.expression = analyse(code)
-        self.variables = tuple(name for name in self.expression.names if name in scope.columns)
-        self._bindings = scope.bindings
-        self.text = {name: scope.columns[name] for name in self.variables if name in scope.text}
-        self._transforms: dict[int, _Learner] = {}
-        self._saved = scope.saved.get(code, {})
-        bound = (scope.bindings.get(name, 0) for name in (*self.expression.names, *self.expression.functions))
-        self.runs_own_code = not all(isinstance(value, FIXED) for value in bound)
-        for name in self.expression.names:
-            is_constant = name in scope.bindings or name in DEFAULTS
-            if name not in scope.columns and not is_constant:
-                raise no_such_column(name, scope.columns)
-
-    def run(self, columns: Columns) -> Any:
-        program, code = self.expression.program, self.expression.code
-        if program is None:
-            return (
-                columns[self.variables[0]]
-                if self.variables
-                else self._value(columns, self.expression.names[0])
-            )
-        try:
-            # Bad values are reported afterwards, by term and with a count.
-            with np.errstate(all="ignore"):
-                return eval(program, {"value": partial(self._value, columns), "site": self._site})
-        except InputError:
-            raise
-        except Exception as error:  # The code is the caller's, and may raise anything.
-            self.refuse_disguised_text()
-            if isinstance(error, NotImplementedError) and "knots" in str(error):
-                raise DataError(
-                    f"Some values lie outside the outer knots of {quoted(code)}, where it is undefined. Give "
-                    "it lower_bound= and upper_bound=, or use s() or cr(), which extend linearly."
-                ) from error
-            raise DataError(f"Cannot evaluate {quoted(code)}: {type(error).__name__}: {error}") from error
-
-    def learned(self) -> State:
-        return {str(number): encode_attributes(learner) for number, learner in self._transforms.items()}
-
-    def refuse_disguised_text(self) -> None:
-        for name, column in self.text.items():
-            if found := disguise(column):
-                raise DataError(
-                    f"The column {quoted(name)} holds {found}. Convert it (pd.to_numeric, pd.to_datetime, or "
-                    "decimal=, thousands= and na_values= in pd.read_csv), or wrap it in C() for a factor."
-                )
-
-    def _value(self, columns: Columns, name: str) -> object:
-        if name not in self.variables:
-            return self._bindings[name] if name in self._bindings else DEFAULTS[name]
-        column = columns[name]
-        if column.dtype.kind == "i" and self.expression.multiplies and self.expression.head != "C":
-            column = column.astype(float)  # Integers overflow silently.
-        return pd.Series(column, name=name, copy=True)
-
-    def _site(self, number: int, function: str | Callable[..., object]) -> Callable[..., object]:
-        if isinstance(function, str):
-            function = find_function(function, self._bindings)
-        if hasattr(function, "__patsy_stateful_transform__"):
-            return partial(self._transform, number, function)
-        return function
-
-    def _transform(self, number: int, function: Any, *args: Any, **kwargs: Any) -> object:
-        if args and np.ndim(args[0]) and np.asarray(args[0]).dtype.kind == "f":
-            require_finite(np.asarray(args[0]), self.expression.code)  # One bad row would spoil them all.
-        if number not in self._transforms:
-            size = kwargs.get("df", args[1] if len(args) > 1 else None)
-            if function in (bs, cr, cc) and (size or 0) > MAX_COLUMNS:
-                raise FormulaError(
-                    f"{quoted(self.expression.code)} is past the limit of {MAX_COLUMNS:,} design columns."
-                )
-            learner = function.__patsy_stateful_transform__()
-            learner.memorize_chunk(*args, **kwargs)
-            learner.memorize_finish()
-            restore_attributes(learner, self._saved.get(str(number), {}))
-            self._transforms[number] = learner
-        return self._transforms[number].transform(*args, **kwargs)
 
 
 class Factor:
@@ -211,7 +127,8 @@ class Factor:
 
     def __init__(self, code: str, scope: Scope) -> None:
         self.code = code
-        self._columns, self._program = scope.columns, _Program(code, scope)
+        self._columns, self._program = scope.columns, scope.program(code)
+        self._legacy = scope.context.legacy
         self.variables = self._program.variables
         self.levels: list[Hashable] | None = None
         self.contrast: object = None
@@ -220,7 +137,7 @@ class Factor:
         column = self._as_column(result, scope.n)
         self.time = {"M": "dates", "m": "durations"}.get(column.dtype.kind)
         self.values: np.ndarray
-        if isinstance(result, _MarkedCategorical):
+        if isinstance(result, MarkedCategorical):
             self.contrast, self.time = result.contrast, None
             self.values = self._learn_levels(column, result.levels)
         elif column.dtype.kind in "Ob":
@@ -237,6 +154,8 @@ class Factor:
     def require_numbers(self, role: str, *, allow_time: bool = False) -> None:
         """Raise unless the factor is one numeric column."""
         if self.levels is not None:
+            for name in self.variables:
+                refuse_numbers_as_categories(name, self._columns[name])
             raise DataError(f"{quoted(self.code)} is categorical, but {role} must be numeric.")
         if self.values.ndim > 1:
             raise DataError(f"{quoted(self.code)} has {self.width} columns, but {role} must have one.")
@@ -272,10 +191,20 @@ class Factor:
         if not self._is_rowwise:
             raise FormulaError(
                 f"{quoted(self.code)} depends on the other rows of the data, so it would mean something else "
-                "on new rows. Use center() or standardize(), which remember the training rows, or compute "
-                "it as a column first."
+                "on new rows. Use center() or standardize(), which remember the training rows, or lag() "
+                "or diff(), or compute it as a column first."
             )
         return self._evaluate(columns, n) if n else self.values[:0]
+
+    @property
+    def is_column(self) -> bool:
+        """Whether it is a column of the data, as it stands."""
+        return self._program.expression.column is not None
+
+    def at(self, name: str, values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Return the factor, as a table, on some training rows with other values of the column `name`."""
+        columns = {other: self._columns[other][positions] for other in self.variables} | {name: values}
+        return self.on(columns, len(values)).reshape(len(values), -1)
 
     def _evaluate(self, columns: Columns, n: int) -> np.ndarray:
         return self._encode(self._as_column(self._program.run(columns), n))
@@ -283,7 +212,7 @@ class Factor:
     @cached_property
     def _is_rowwise(self) -> bool:
         """Whether rows taken alone keep their values. The extreme rows betray any mean, rank or quantile."""
-        if self._program.expression.column is not None:
+        if self.is_column:
             return True
         first = np.nan_to_num(self.values.reshape(len(self.values), -1)[:, 0])
         tolerance = 1e-12 * np.abs(self.values[np.isfinite(self.values)]).max(initial=0)
@@ -297,11 +226,14 @@ class Factor:
         return True
 
     def _refuse_if_undeclared(self, column: Column) -> None:
-        if isinstance(column, pd.Categorical) and self._program.text and disguise(column):
-            self._program.refuse_disguised_text()
+        if isinstance(column, pd.Categorical) and self._program.text:
+            # Python adds and multiplies text without complaint.
+            is_arithmetic = "BinOp" in self._program.expression.kinds and not self._legacy
+            if is_arithmetic or disguise(column):
+                self._program.refuse_disguised_text()
 
     def _as_column(self, result: Any, n: int) -> Column:
-        if isinstance(result, _MarkedCategorical):
+        if isinstance(result, MarkedCategorical):
             if np.ndim(result.data) != 1:
                 raise DataError(f"{quoted(self.code)} must be given one column.")
             result = result.data
@@ -311,6 +243,9 @@ class Factor:
                     f"{quoted(self.code)} reads no column of the data. Add its values to the data."
                 )
             return np.full(n, float(result))
+        if np.isscalar(result):
+            advice = habits.USAGE.get(self._program.expression.head or "", "")
+            raise DataError(f"{quoted(self.code)} gives one value, not one for each row. {advice}".strip())
         is_matrix = getattr(result, "ndim", 1) == 2 and result.shape[1] > 1
         raw = np.asarray(result) if is_matrix else as_raw(result, quoted(self.code))
         if len(raw) != n:
@@ -321,7 +256,8 @@ class Factor:
             return raw.astype(float, copy=False)
         if raw.dtype.kind != "f" and (count := is_missing(raw).sum()):
             raise DataError(f"{quoted(self.code)} is undefined in {rows(count)}. Correct or remove them.")
-        return typed(raw, self.code)
+        column = typed(raw, self.code)
+        return clock_times(column) if self._legacy else column
 
     def _learn_levels(self, column: Column, declared: Iterable[Hashable] | None) -> np.ndarray:
         """Set the levels, and return the training rows' codes."""
@@ -350,5 +286,5 @@ class Factor:
         if column.dtype.kind == "O":
             raise DataError(f"{quoted(self.code)} gave numbers on the training rows, but now gives text.")
         if column.dtype.kind == "M":
-            column = column - np.datetime64("1970-01-01")
+            column = clock_times(column, "UTC") - np.datetime64("1970-01-01")
         return column / np.timedelta64(1, "D") if self.time else column.astype(float, copy=False)

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from copmodels.errors import FormulaError, suggest
 from copmodels.formula.environment import is_known_function
 from copmodels.formula.expressions import Expression, analyse
+from copmodels.formula.habits import with_advice
 from copmodels.formula.limits import MAX_CHARACTERS, MAX_RESPONSES, quoted
 from copmodels.formula.responses import Response, causal_order, read_response, responses_in
-from copmodels.formula.terms import parse_right_side
+from copmodels.formula.terms import RightSide, parse_right_side
 from copmodels.formula.tokens import Tokens, normalise, spell, split, tokenise
 
 
@@ -73,7 +74,7 @@ class Formula:
     @cached_property
     def predictors(self) -> tuple[Expression, ...]:
         """The code that the right sides run."""
-        return tuple(factor for rhs in self._sides for factor in parse_right_side(rhs).expressions)
+        return tuple(factor for side in self.sides for factor in side.expressions)
 
     @cached_property
     def expressions(self) -> tuple[Expression, ...]:
@@ -84,15 +85,16 @@ class Formula:
     @cached_property
     def lone_names(self) -> tuple[str, ...]:
         """The names that stand alone as a response, factor or smooth's variable, and so must be columns."""
-        sides = [parse_right_side(rhs) for rhs in self._sides]
         codes = [code for response in self.responses for code in response.arguments.values()]
-        codes += [code for side in sides for term in side.terms for code in term]
-        codes += [smooth.x for side in sides for smooth in side.smooths]
+        codes += [code for side in self.sides for term in side.terms for code in term]
+        codes += [smooth.x for side in self.sides for smooth in side.smooths]
         return tuple(name for code in dict.fromkeys(codes) if (name := analyse(code).column) is not None)
 
-    @property
-    def _sides(self) -> Iterable[str]:
-        return dict.fromkeys([*(response.rhs for response in self.responses), *self.parts.values()])
+    @cached_property
+    def sides(self) -> tuple[RightSide, ...]:
+        """The distinct right sides."""
+        texts = dict.fromkeys([*(response.rhs for response in self.responses), *self.parts.values()])
+        return tuple(map(parse_right_side, texts))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Formula) and self.text == other.text
@@ -111,7 +113,8 @@ class Formula:
 
         A bare ``theta`` also replaces the parts of single pairs, such as ``theta(y1,y2)``.
         """
-        given, labelled = _read_parts(_checked(text), self.vocabulary, self.responses)
+        with with_advice(text := _checked(text)):
+            given, labelled = _read_parts(text, self.vocabulary, self.responses)
         copula = self.vocabulary.copula
         sides = {_find(new.name, self.responses, also=copula).name: new.rhs for new in given}
         responses = [Response(r.name, sides.get(r.name, r.rhs), r.code, r.arguments) for r in self.responses]
@@ -216,6 +219,7 @@ def _split_parts(text: str) -> list[tuple[list[Tokens], str]]:
             raise FormulaError(
                 f"The part {quoted(spell(part))} has {'no' if len(sides) == 1 else 'more than one'} '~'. "
                 "Each part reads 'y ~ x' or 'theta ~ x', and '|' separates parts."
+                + (" Fixed effects are written + C(g)." if len(sides) == 1 and number > 1 else "")
             )
         heads = split(sides[0], "+")
         if not all(heads):
@@ -315,7 +319,9 @@ def _checked(text: object) -> str:
 
 @lru_cache(maxsize=256)
 def _parse(text: str, vocabulary: Vocabulary) -> Formula:
-    return _assemble(*_read_parts(text, vocabulary), vocabulary)
+    with with_advice(text):
+        parts = _read_parts(text, vocabulary)
+    return _assemble(*parts, vocabulary)
 
 
 def parse_formula(

@@ -5,6 +5,7 @@ from typing import SupportsInt
 
 MAX_CHARACTERS = 20_000
 MAX_COLUMNS = 2_000
+MAX_NESTED_LAGS = 5
 MAX_RESPONSES = 50
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -10,10 +11,14 @@ import pandas as pd
 
 from copmodels.errors import DataError, FormulaError
 from copmodels.formula.columns import Column, Raw, is_missing, spread, typed
+from copmodels.formula.context import Context
 from copmodels.formula.environment import DEFAULTS, Environment, find_function
 from copmodels.formula.grammar import Formula
 from copmodels.formula.limits import quoted, rows
 from copmodels.formula.source import Source, no_such_column
+from copmodels.formula.tokens import python_name
+
+_ABSENT = object()
 
 
 def _is_row_long(value: object, n: int) -> bool:
@@ -23,9 +28,12 @@ def _is_row_long(value: object, n: int) -> bool:
     return isinstance(shape, tuple) and shape[:1] == (n,)
 
 
-def _unknown_name(name: str, formula: Formula, columns: Collection[str]) -> Exception:
+def _unknown_name(name: str, formula: Formula, source: Source | None, held: Collection[str]) -> Exception:
     """Return the error for a name that is no column: perhaps it was meant as a parameter."""
     names = [response.name for response in formula.responses]
+    columns = [*held, *(source.names if source else ())]
+    if source and name in source.index.names:
+        return source.lacks(name)
     if name in names[1:] and name in formula.vocabulary.margin:
         return FormulaError(
             f"The part {quoted(name)} must name its response, as in '{name}({names[0]}) ~ z'."
@@ -37,42 +45,79 @@ def _unknown_name(name: str, formula: Formula, columns: Collection[str]) -> Exce
     return no_such_column(name, columns)
 
 
+class _Names:
+    """Looks a name up: a column of the data, else an array of the environment as long, else a constant."""
+
+    def __init__(self, source: Source | None, environment: Environment) -> None:
+        self.source, self.environment = source, environment
+        self.in_data = source.names if source else {}
+
+    def outside(self, name: str, default: object = None) -> Any:
+        """Return the variable of the calling code, whose name Python has respelt."""
+        return self.environment.get(name if name in self.environment else python_name(name), default)
+
+    def is_in_data(self, name: str) -> bool:
+        return name in self.in_data or bool(self.source and not name.isascii() and self.source.find(name))
+
+    def is_array(self, name: str) -> bool:
+        return self.source is not None and _is_row_long(self.outside(name), len(self.source.index))
+
+    def column(self, name: str) -> Raw:
+        assert self.source is not None
+        if self.is_in_data(name) or not self.is_array(name):
+            return self.source.column(name)
+        value = self.outside(name)
+        if len(getattr(value, "shape", ())) > 1 and value.shape[1:] != (1,):
+            raise DataError(
+                f"{quoted(name)} is a table outside the data, whose rows cannot follow the data's. Add its "
+                "columns to the data and name them alone."
+            )
+        return self.source.beside(value, f"The array {quoted(name)}")
+
+
 def resolve(
-    formula: Formula, source: Source | None, environment: Environment, held: Collection[str] = ()
+    formula: Formula, source: Source | None, outer: Context, held: Collection[str] = ()
 ) -> tuple[dict[str, Raw], dict[str, object]]:
     """Return the columns that the formula reads, but for those `held`, and its constants and functions.
 
-    A name is a column of the data, else an array of the environment as long as the data, else a constant.
+    `outer` binds the caller's whole environment.
     """
-    available = source.names if source else {}
-    in_data, arrays, bindings = [], {}, {}
-    for expression in formula.expressions:
-        for name in expression.names:
-            if name in held or name in arrays:
-                continue
-            value: Any = environment.get(name)
-            if name in available:
-                in_data.append(name)
-            elif source and name not in expression.settings and _is_row_long(value, len(source.index)):
-                if len(getattr(value, "shape", ())) > 1 and value.shape[1:] != (1,):
-                    raise DataError(
-                        f"{quoted(name)} is a table outside the data, whose rows cannot follow the data's. "
-                        "Add its columns to the data and name them alone."
-                    )
-                arrays[name] = source.beside(value, f"The array {quoted(name)}")
-            elif name not in environment and name not in DEFAULTS:
-                raise _unknown_name(name, formula, [*held, *available])
-            elif name in environment and value is not DEFAULTS.get(name, NotImplemented):
-                # A copy, so that changing the knots later does not change the model.
-                bindings[name] = copy.copy(value) if isinstance(value, list | dict | np.ndarray) else value
+    names = _Names(source, outer.bindings)
+    in_data, others = [], {}
+    bindings: dict[str, object] = {}
+    for expression in (outer.read(written.code) for written in formula.expressions):
         for name in expression.functions:
-            if (function := find_function(name, environment)) is not DEFAULTS.get(name):
+            if (function := find_function(name, outer.bindings)) is not DEFAULTS.get(name):
                 bindings[name] = function
-    columns = (source.read(dict.fromkeys(in_data)) if source else {}) | arrays
+        for name in expression.names:
+            if name in held or name in others:
+                continue
+            lag = expression.lags.get(name)
+            root = lag.root if lag else name
+            if names.is_in_data(name):
+                in_data.append(name)
+            elif names.is_in_data(root) or (root not in expression.settings and names.is_array(root)):
+                others[name] = lag.values(names.column, bindings) if lag else names.column(name)
+            elif (value := names.outside(root, DEFAULTS.get(root, _ABSENT))) is _ABSENT:
+                raise _unknown_name(root, formula, source, held)
+            elif value is not DEFAULTS.get(root, _ABSENT):
+                # A copy, so that changing the knots later does not change the model.
+                bindings[root] = copy.copy(value) if isinstance(value, list | dict | np.ndarray) else value
+    columns = (source.read(dict.fromkeys(in_data)) if source else {}) | others
     for name in formula.lone_names:
         if name not in columns and name not in held:
-            raise _unknown_name(name, formula, [*held, *available])
+            raise _unknown_name(name, formula, source, held)
     return columns, bindings
+
+
+def context_of(
+    formula: Formula, bindings: Environment, text: frozenset[str], legacy: bool = False
+) -> Context:
+    """Return the context of a formula whose names are resolved."""
+    context = Context(bindings, text, legacy=legacy)
+    lagged = (context.read(expression.code) for expression in formula.expressions if expression.lags)
+    lags = {name: lag for expression in lagged for name, lag in expression.lags.items()}
+    return replace(context, lags=lags) if lags else context
 
 
 def missing_rows(formula: Formula, columns: Mapping[str, Raw]) -> dict[str, np.ndarray]:
@@ -80,16 +125,19 @@ def missing_rows(formula: Formula, columns: Mapping[str, Raw]) -> dict[str, np.n
     gaps = {name: is_missing(raw) for name, raw in columns.items()}
     needed = {name for expression in formula.predictors for name in expression.names}
     intervals = {}
+    open_ended: set[str] = set()
     for response in formula.responses:
         ends = [[name for name in end.names if name in columns] for end in response.expressions.values()]
         if "lo" not in response.arguments:
             needed.update(*ends)
-        elif all(ends):
+            continue
+        open_ended.update(*ends)
+        if all(ends):
             is_open = [
                 np.any([gaps[name] | _is_infinite(columns[name]) for name in end], axis=0) for end in ends
             ]
             intervals[response.code] = is_open[0] & is_open[1]
-    unusable = {name: gap for name, gap in gaps.items() if name in needed} | intervals
+    unusable = {name: gap for name, gap in gaps.items() if name not in open_ended - needed} | intervals
     return {name: gap for name, gap in unusable.items() if gap.any()}
 
 

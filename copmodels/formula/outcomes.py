@@ -8,8 +8,9 @@ import numpy as np
 
 from copmodels.errors import DataError
 from copmodels.formula.columns import is_missing, spread
-from copmodels.formula.factors import Factor, Scope, require_finite
+from copmodels.formula.factors import Factor, Scope
 from copmodels.formula.limits import quoted, rows
+from copmodels.formula.program import require_finite
 from copmodels.formula.responses import Response
 from copmodels.formula.source import DataLike
 

@@ -50,7 +50,9 @@ def refuse_collinear(root: np.ndarray, names: Sequence[str], where: str) -> None
             f"The column {quoted(names[j])}{where} is constant in the rows used, so it is collinear with "
             "the 'Intercept'. Remove it."
         )
+    is_spline = names[j].startswith(("cr(", "cc(")) and "constraints" not in names[j]
     raise DataError(
         f"The column {quoted(names[j])}{where} is collinear with {quoted_list(partners)}: it is an exact "
         "combination of them. Remove one of these terms."
+        + (' cr() and cc() hold a constant unless given constraints="center".' if is_spline else "")
     )

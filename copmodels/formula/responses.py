@@ -51,9 +51,11 @@ def read_response(code: str, rhs: str) -> Response:
     except FormulaError as error:
         raise FormulaError(f"The response {quoted(code)} is not one column or call. {error}") from None
     if side.terms != ((code,),):
+        joined = code.replace(" ", "")
+        hint = f'A column called {joined} is written Q("{joined}").' if "(" not in code else QUOTE_HINT
         raise FormulaError(
             f"The response {quoted(code)} is not one column or call. Separate responses by '+', and put "
-            f"arithmetic inside I(). {QUOTE_HINT}"
+            f"arithmetic inside I(). {hint}"
         )
     call = analyse(code)
     if call.head == "censored":
@@ -90,7 +92,7 @@ def causal_order(regressors: Mapping[str, tuple[str, ...]]) -> tuple[int, ...]:
         if name in used:
             raise FormulaError(
                 f"The response {quoted(name)} stands on its own right side, which is a cycle. Give each "
-                "response its own part, as in 'y1 ~ x | y2 ~ x + y1'; a lag needs a column of its own."
+                "response its own part, as in 'y1 ~ x | y2 ~ x + y1'; an earlier row's value is lag(y)."
             )
     position = {name: j for j, name in enumerate(regressors)}
     try:

@@ -12,17 +12,31 @@ from numpy.typing import ArrayLike
 from copmodels.errors import DataError, InputError, choose
 from copmodels.formula import state as plain
 from copmodels.formula.columns import Raw, is_missing, spread, typed
+from copmodels.formula.context import Context
 from copmodels.formula.design import Design
 from copmodels.formula.environment import Environment
-from copmodels.formula.factors import FIXED, Scope, require_finite
+from copmodels.formula.factors import Scope
 from copmodels.formula.fingerprint import fingerprint, require_match
 from copmodels.formula.grammar import Formula, GeneratedText, parse_formula
 from copmodels.formula.limits import quoted, rows
-from copmodels.formula.lookup import describe_gaps, missing_rows, resolve, text_columns, typed_columns
+from copmodels.formula.lookup import (
+    context_of,
+    describe_gaps,
+    missing_rows,
+    resolve,
+    text_columns,
+    typed_columns,
+)
 from copmodels.formula.outcomes import Outcome, new_outcome, training_outcomes
+from copmodels.formula.program import FIXED, require_finite
+from copmodels.formula.review import review_gaps, review_order, review_text, review_values
+from copmodels.formula.smooths import Growth
 from copmodels.formula.source import DataLike, Source, aligned, as_raw
 from copmodels.formula.terms import parse_right_side
 from copmodels.formula.tokens import normalise
+
+# A right side, whether it keeps its intercept, and the growth of its smooths.
+_DesignKey = tuple[str, bool, frozenset[tuple[str, int]]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +55,8 @@ class Sample:
         Weights and groups on the kept rows.
     outcomes : tuple of Outcome
         The responses' values.
+    growth : mapping
+        By the label of an equation, how far its smooths have grown.
     """
 
     formula: Formula
@@ -51,9 +67,10 @@ class Sample:
     # The caller's data and the kept rows' positions in it, which are not saved.
     _origin: tuple[Source, np.ndarray] | None
     # The designs that other formulas have built on the same rows.
-    _inherited: Mapping[tuple[str, bool], Design] = field(default_factory=dict)
+    _inherited: Mapping[_DesignKey, Design] = field(default_factory=dict)
+    growth: Mapping[str, Growth] = field(default_factory=dict)
     outcomes: tuple[Outcome, ...] = field(init=False)
-    _designs: dict[tuple[str, bool], Design] = field(init=False, default_factory=dict)
+    _designs: dict[_DesignKey, Design] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "outcomes", training_outcomes(self.formula.responses, self._scope))
@@ -66,12 +83,13 @@ class Sample:
 
     def functions(self) -> Environment:
         """Return what the formula takes from its environment that plain data cannot hold."""
-        return {name: self._scope.bindings[name] for name in plain.encode_bindings(self._scope.bindings)[1]}
+        bindings = self._scope.context.bindings
+        return {name: bindings[name] for name in plain.encode_bindings(bindings)[1]}
 
     @property
     def runs_own_code(self) -> bool:
         """Whether the formula calls anything of the user's, which may have changed since."""
-        return not all(isinstance(value, FIXED) for value in self._scope.bindings.values())
+        return not all(isinstance(value, FIXED) for value in self._scope.context.bindings.values())
 
     @cached_property
     def data(self) -> pd.DataFrame:
@@ -88,14 +106,22 @@ class Sample:
         intercept : bool
             If False, code factors as if there were an intercept, and leave that column out.
         label : str
-            What to call the part in error messages.
+            The equation's label, for error messages and to look up its `growth`.
         """
         side = parse_right_side(rhs)
-        key = side.text, intercept
+        grown = self.growth.get(label, {})
+        growth = {smooth.x: grown[smooth.x] for smooth in side.smooths if smooth.x in grown}
+        key = side.text, intercept, frozenset(growth.items())
         if key not in self._designs:
             known = self._inherited.get(key)
-            self._designs[key] = known or Design(side, self._scope, intercept=intercept, label=label)
+            self._designs[key] = known or Design(
+                side, self._scope, intercept=intercept, label=label, growth=growth
+            )
         return self._designs[key]
+
+    def with_growth(self, growth: Mapping[str, Growth]) -> "Sample":
+        """Return the same rows and formula with another `growth`."""
+        return replace(self, growth=growth, _inherited={**self._inherited, **self._designs})
 
     def evaluate(self, code: str, frame: DataLike | None = None) -> np.ndarray:
         """Return one numeric factor on the training rows, or on new rows with NaN where they are missing."""
@@ -154,12 +180,14 @@ class Sample:
             raise DataError("No rows are left to fit.")
         self._scope.require_unchanged()
         columns = typed_columns(self.formula, {name: c[chosen] for name, c in self._scope.columns.items()})
+        scope = Scope(columns, len(chosen), self._scope.context)
+        review_order(self.formula, scope, np.array_equal(chosen, np.arange(self._scope.n)))
         return replace(
             self,
             index=self.index[chosen],
             n_dropped=self.n_dropped + dropped,
             extras={name: values[chosen] for name, values in self.extras.items()},
-            _scope=Scope(columns, len(chosen), self._scope.text, self._scope.bindings),
+            _scope=scope,
             _origin=self._origin and (self._origin[0], self._origin[1][chosen]),
             _inherited={},
         )
@@ -171,9 +199,11 @@ class Sample:
         """
         old = self._scope
         source, kept = self._origin or (None, None)
-        added, bindings = resolve(formula, source, {**(environment or {}), **old.bindings}, old.columns)
+        outer = Context({**(environment or {}), **old.context.bindings}, legacy=old.context.legacy)
+        review_text(formula, source, outer)
+        added, bindings = resolve(formula, source, outer, old.columns)
         added = {name: raw[kept] for name, raw in added.items()}
-        used = {name for expression in formula.expressions for name in expression.names}
+        used = {name for expression in formula.expressions for name in outer.read(expression.code).names}
         raws = {name: column for name, column in old.columns.items() if name in used} | added
         if gaps := missing_rows(formula, raws):
             raise DataError(
@@ -181,8 +211,9 @@ class Sample:
                 "same rows: drop these from the data and fit both again."
             )
         columns = typed_columns(formula, raws)
-        text = (old.text & used) | text_columns(added, columns)
-        scope = old.with_columns(columns, text, bindings)
+        text = (old.context.text & used) | text_columns(added, columns)
+        scope = old.with_columns(columns, context_of(formula, bindings, text, outer.legacy))
+        review_values(formula, scope, source is None or len(source.index) == old.n)
         return replace(self, formula=formula, _scope=scope, _inherited={**self._inherited, **self._designs})
 
     @property
@@ -191,13 +222,16 @@ class Sample:
 
     def to_state(self) -> dict[str, Any]:
         """Return the sample as plain data: JSON values and NumPy arrays."""
-        constants, unsaved = plain.encode_bindings(self._scope.bindings)
+        context = self._scope.context
+        constants, unsaved = plain.encode_bindings(context.bindings)
         return {
             "formula": self.formula.text,
             "margin_parameters": list(self.formula.vocabulary.margin),
             "copula_parameters": list(self.formula.vocabulary.copula),
             "columns": {name: plain.encode_column(column) for name, column in self._scope.columns.items()},
-            "text": sorted(self._scope.text),
+            "text": sorted(context.text),
+            "legacy": context.legacy,
+            "growth": {label: dict(growth) for label, growth in self.growth.items()},
             "index": plain.encode_index(self.index),
             "extras": {name: plain.encode_column(values) for name, values in self.extras.items()},
             "n_dropped": int(self.n_dropped),
@@ -221,19 +255,24 @@ class Sample:
                 name: np.asarray(plain.decode_column(values)) for name, values in state["extras"].items()
             }
             index = plain.decode_index(state["index"])
-            scope = Scope(columns, len(index), frozenset(state["text"]), bindings, state["transforms"])
-            sample = cls(formula, index, state["n_dropped"], extras, scope, None)
+            if {len(column) for column in (*columns.values(), *extras.values())} != {len(index)}:
+                raise ValueError("the columns and the index differ in length")
+            context = context_of(formula, bindings, frozenset(state["text"]), state["legacy"])
+            scope = Scope(columns, len(index), context, state["transforms"])
+            sample = cls(formula, index, state["n_dropped"], extras, scope, None, growth=state["growth"])
             if state["fingerprint"] is not None:
                 names = [outcome.name for outcome in sample.outcomes]
                 require_match(sample._response_columns, state["fingerprint"], names)
             for saved in state["designs"]:
                 side, intercept = parse_right_side(saved["rhs"]), saved["intercept"]
-                design = Design(side, scope, intercept=intercept, label="", saved=saved)
-                sample._designs[side.text, intercept] = design
+                design = Design(
+                    side, scope, intercept=intercept, label="", growth=saved["growth"], saved=saved
+                )
+                sample._designs[side.text, intercept, frozenset(saved["growth"].items())] = design
             return sample
         except InputError:
             raise
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise InputError(
                 f"The saved data are damaged: {error!r}. Fit and save the model again."
             ) from error
@@ -259,15 +298,16 @@ def prepare(
     environment : mapping or None
         The names that the formula may use beside the columns.
     subset : array-like, optional
-        A boolean mask or index labels.
+        A mask, of booleans or of 0s and 1s, or index labels.
     missing : {"drop", "raise"}
         What to do with rows that lack a value which the formula or `extras` needs.
     extras : mapping, optional
         Weights and groups by name: each a column's name, an array as long as the data, or None.
     """
     missing = choose("value of missing", missing, ("drop", "raise"))
-    source, environment = Source(data), environment or {}
-    raws, bindings = resolve(formula, source, environment)
+    source, outer = Source(data), Context(environment or {})
+    review_text(formula, source, outer)
+    raws, bindings = resolve(formula, source, outer)
     beside = {
         what: source.beside(values, what) for what, values in (extras or {}).items() if values is not None
     }
@@ -280,6 +320,7 @@ def prepare(
         )
     chosen = len(kept)
     if gaps:
+        review_gaps(formula, raws, kept)
         kept = kept[~np.any(list(gaps.values()), axis=0)]
     if not kept.size:
         cause = (
@@ -292,11 +333,13 @@ def prepare(
         return raw.copy() if is_whole else raw[kept]
 
     columns = typed_columns(formula, {name: cut(raw) for name, raw in raws.items()})
+    scope = Scope(columns, len(kept), context_of(formula, bindings, text_columns(raws, columns)))
+    review_values(formula, scope, is_whole or np.array_equal(kept, np.arange(len(source.index))))
     return Sample(
         formula,
         source.index if is_whole else source.index[kept],
         chosen - len(kept),
         {what: np.asarray(typed(cut(raw), what)) for what, raw in beside.items()},
-        Scope(columns, len(kept), text_columns(raws, columns), bindings),
+        scope,
         (source, kept),
     )

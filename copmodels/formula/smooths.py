@@ -7,14 +7,21 @@ from typing import Any
 import numpy as np
 
 from copmodels.errors import DataError, FormulaError
-from copmodels.formula.factors import Scope, require_finite
+from copmodels.formula.factors import Scope
+from copmodels.formula.habits import TENSORS
 from copmodels.formula.limits import quoted
+from copmodels.formula.program import require_finite
 from copmodels.formula.splines import SplineBasis, distinct_positions
 from copmodels.formula.terms import SmoothTerm
 
 _DEFAULT_KNOTS = 10
 _MAX_KNOTS = 500
+# How often a smooth whose k was not given may halve the gaps between its knots: to 145, or 160 if cyclic.
+_MOST_DOUBLINGS = 4
 _BLOCK_ROWS = 16_384
+
+Growth = Mapping[str, int]
+"""By the code of their x, how often the smooths of an equation have halved the gaps between their knots."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +50,11 @@ class Smooth:
     _block: "SmoothBlock" = field(repr=False)
     _level: int = field(repr=False)
 
+    @property
+    def can_grow(self) -> bool:
+        """Whether it may have more knots: its k was not given, and neither the cap nor the data forbid it."""
+        return self._block.can_grow
+
     def curve(self, points: int = 100) -> tuple[np.ndarray, np.ndarray]:
         """Return a grid over the range of x and the basis on it; ``basis @ params[columns]`` is the curve."""
         return self._block.curve(self._level, points)
@@ -52,7 +64,8 @@ def _settings(term: SmoothTerm, scope: Scope) -> tuple[int, bool, np.ndarray | N
     given = {name: scope.setting(code) for name, code in term.settings.items()}
     k, period = given.get("k", _DEFAULT_KNOTS), given.get("period")
     if not isinstance(k, int | np.integer) or not 3 <= k <= _MAX_KNOTS:
-        raise FormulaError(f"k in {quoted(term.code)} must be a whole number from 3 to {_MAX_KNOTS}.")
+        advice = f" {TENSORS}" if np.ndim(k) else ""  # type: ignore[arg-type]
+        raise FormulaError(f"k in {quoted(term.code)} must be a whole number from 3 to {_MAX_KNOTS}.{advice}")
     cyclic = given.get("cyclic", period is not None)
     if not isinstance(cyclic, bool | np.bool_) or (period is not None and not cyclic):
         raise FormulaError(f"cyclic in {quoted(term.code)} must be True or False, and True with a period.")
@@ -65,10 +78,19 @@ def _settings(term: SmoothTerm, scope: Scope) -> tuple[int, bool, np.ndarray | N
     return int(k), True, np.array(ends, dtype=float)
 
 
+def _whole_step(x: np.ndarray) -> float:
+    """Return the step in which whole numbers move, and 0 for any others."""
+    if np.any(x % 1) or np.ptp(x) >= 2**53:
+        return 0.0
+    return float(np.gcd.reduce((x - x.min()).astype(np.int64)))
+
+
 class SmoothBlock:
     """The columns of one ``s()`` term: one curve, or one for each level of its ``by``."""
 
-    def __init__(self, term: SmoothTerm, scope: Scope, saved: SplineBasis | None = None) -> None:
+    def __init__(
+        self, term: SmoothTerm, scope: Scope, doublings: int, saved: SplineBasis | None = None
+    ) -> None:
         self._x = scope.factor(term.x)
         self._x.require_numbers("the variable of a smooth", allow_time=True)
         self._by = scope.factor(term.by) if term.by else None
@@ -82,6 +104,8 @@ class SmoothBlock:
         k, cyclic, period = _settings(term, scope)
         self._range = x.min(), x.max()
         self._span = (np.ptp(x) if period is None else period[1] - period[0]) or 1.0
+        if cyclic and period is None and not scope.context.legacy:
+            self._span += _whole_step(x)  # December is next to January, not the same month.
         positions = require_finite(self._positions(x), term.code)
         if cyclic:
             positions = (positions % 1).round(10) % 1
@@ -91,6 +115,11 @@ class SmoothBlock:
                 f"{quoted(term.code)} needs at least 3 distinct values, but has {len(distinct)}. Use "
                 f"{quoted(term.x)} as a plain term."
             )
+        is_free = "k" not in term.settings and not scope.context.legacy
+        if is_free:
+            # Every knot stays, so that a smooth is nested in any that has grown further.
+            k = k * 2**doublings if cyclic else (k - 1) * 2**doublings + 1
+        self.can_grow = is_free and doublings < _MOST_DOUBLINGS and k < len(distinct)
         self.basis = saved or SplineBasis.learn(positions, distinct, k, cyclic)
         # A varying coefficient keeps its constant, which is unpenalised.
         self._penalty = np.append([0.0] if self._varies else [], self.basis.penalty)

@@ -2,6 +2,7 @@
 
 import datetime
 import importlib
+import re
 import sys
 from collections.abc import Hashable, Iterable, Mapping
 from types import ModuleType
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from copmodels.errors import InputError
-from copmodels.formula.columns import Column
+from copmodels.formula.columns import Column, has_zone
 from copmodels.formula.environment import Environment
 from copmodels.formula.limits import quoted_list
 
@@ -136,11 +137,13 @@ def encode_index(index: pd.Index) -> dict[str, object]:
 
 
 def _zone_name(index: pd.DatetimeIndex) -> str:
+    # dateutil names a zone by its file.
+    name = re.sub(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", r"\1", str(index.tz))
     try:
-        pd.Timestamp(0, tz=str(index.tz))
+        pd.Timestamp(0, tz=name)
     except (LookupError, ValueError, OSError):  # A zone without a name: keep the instants.
         return "UTC"
-    return str(index.tz)
+    return name
 
 
 def decode_index(saved: State) -> pd.Index:
@@ -171,6 +174,8 @@ def encode_column(column: Column) -> np.ndarray | State:
             "levels": encode_index(column.categories),
             "ordered": column.ordered,
         }
+    if has_zone(column):
+        return {"times": encode_index(pd.DatetimeIndex(column))}
     return (
         encode_column(pd.Categorical.from_codes(*pd.factorize(column))) if column.dtype == object else column
     )
@@ -180,4 +185,6 @@ def decode_column(saved: np.ndarray | State) -> Column:
     """Invert `encode_column`."""
     if isinstance(saved, np.ndarray):
         return saved
+    if "times" in saved:
+        return decode_index(saved["times"]).array
     return pd.Categorical.from_codes(saved["codes"], decode_index(saved["levels"]), saved["ordered"])

@@ -16,7 +16,7 @@ from patsy.parse_formula import parse_formula as parse_tree
 from copmodels.errors import FormulaError
 from copmodels.formula.expressions import Expression, analyse, arguments
 from copmodels.formula.limits import MAX_COLUMNS, quoted
-from copmodels.formula.tokens import QUOTE_HINT, spell, split, tokenise
+from copmodels.formula.tokens import QUOTE_HINT, masked, spell, split, tokenise, unmasked
 
 Term = tuple[str, ...]
 
@@ -35,7 +35,11 @@ class SmoothTerm:
 
 @dataclass(frozen=True)
 class RightSide:
-    """A right side, sorted into plain terms, smooths and the codes inside ``offset()``."""
+    """A right side, sorted into plain terms, smooths and the codes inside ``offset()``.
+
+    `squared` holds the factors that it multiplies by themselves, and `unremoved` the terms that it subtracts
+    though they are absent. The algebra of terms ignores both.
+    """
 
     text: str
     intercept: bool
@@ -43,6 +47,14 @@ class RightSide:
     smooths: tuple[SmoothTerm, ...]
     offsets: tuple[str, ...]
     every_term: tuple[Term, ...]
+    squared: tuple[str, ...]
+    unremoved: tuple[str, ...]
+
+    @property
+    def factors(self) -> tuple[str, ...]:
+        """The code of everything that has a value in each row."""
+        inside = [code for s in self.smooths for code in (s.x, s.by) if code]
+        return tuple(dict.fromkeys(chain(*self.terms, inside, self.offsets)))
 
     @cached_property
     def expressions(self) -> tuple[Expression, ...]:
@@ -71,6 +83,14 @@ class _Sum:
         return list(self.terms.values())
 
 
+@dataclass
+class _Ignored:
+    """What the text says, and its terms do not show."""
+
+    squared: list[str] = field(default_factory=list)
+    unremoved: list[str] = field(default_factory=list)
+
+
 def _too_many_terms() -> FormulaError:
     return FormulaError(f"A right side expands past the limit of {MAX_COLUMNS:,} design columns.")
 
@@ -81,14 +101,14 @@ def _interact(left: list[Term], right: list[Term]) -> Iterable[Term]:
     return (first + second for first, second in product(left, right))
 
 
-def _expand_sum(node: ParseNode) -> _Sum:
+def _expand_sum(node: ParseNode, ignored: _Ignored) -> _Sum:
     steps = []
     while node.type in ("+", "-") and len(node.args) == 2:
         steps.append((node.type == "+", node.args[1]))
         node = node.args[0]
-    total = _expand(node)
+    total = _expand(node, ignored)
     for adds, operand in reversed(steps):
-        other = _expand(operand)
+        other = _expand(operand, ignored)
         if operand.type == "ZERO":
             total.intercept = not adds
         elif other.intercept:
@@ -96,24 +116,28 @@ def _expand_sum(node: ParseNode) -> _Sum:
         if adds:
             total.add(other.terms.values())
         else:
+            if other.terms and total.terms.keys().isdisjoint(other.terms):
+                ignored.unremoved.append(":".join(next(iter(other.terms.values()))))
             for key in other.terms:
                 total.terms.pop(key, None)
     return total
 
 
-def _expand_power(base: list[Term], exponent: ParseNode) -> _Sum:
+def _expand_power(base: list[Term], exponent: ParseNode, ignored: _Ignored) -> _Sum:
     digits = exponent.token.extra if exponent.type in ("ONE", "NUMBER") else ""
     if not digits.isdecimal() or int(digits) < 1:
         raise PatsyError("'**' takes a positive whole number; a power of a column is written I(x**2)")
+    if len(base) == 1 and int(digits) > 1:
+        ignored.squared += base[0]
     total = _Sum().add(base)
     for _ in range(1, min(int(digits), len(base))):
         total.add(_interact(base, total.interactable()))
     return total
 
 
-def _expand(node: ParseNode) -> _Sum:
+def _expand(node: ParseNode, ignored: _Ignored) -> _Sum:
     if node.type == "PYTHON_EXPR":
-        return _Sum().add([(node.token.extra,)])
+        return _Sum().add([(unmasked(node.token.extra),)])
     if node.type in ("ZERO", "ONE"):
         return _Sum(intercept=node.type == "ONE")
     if node.type == "NUMBER":
@@ -122,16 +146,19 @@ def _expand(node: ParseNode) -> _Sum:
         raise PatsyError("a part has only one '~'")
     if len(node.args) == 1:
         if node.type == "+":
-            return _expand(node.args[0])
+            return _expand(node.args[0], ignored)
         if node.args[0].type not in ("ZERO", "ONE"):
             raise PatsyError("a leading minus applies only to 0 or 1; a negated column is written I(-x)")
         return _Sum(intercept=node.args[0].type == "ZERO")
     if node.type in ("+", "-"):
-        return _expand_sum(node)
-    left = _expand(node.args[0]).interactable()
+        return _expand_sum(node, ignored)
+    left = _expand(node.args[0], ignored).interactable()
     if node.type == "**":
-        return _expand_power(left, node.args[1])
-    right = _expand(node.args[1]).interactable()
+        return _expand_power(left, node.args[1], ignored)
+    right = _expand(node.args[1], ignored).interactable()
+    # (a + b):(a + b) is a way to write all pairs, but in a:(a + b) the square was meant.
+    if min(len(left), len(right)) == 1:
+        ignored.squared += sorted(set(chain(*left)) & set(chain(*right)))
     if node.type == "/":
         return _Sum().add(left).add(_interact([tuple(chain(*left))], right))
     return _Sum().add(left + right if node.type == "*" else []).add(_interact(left, right))
@@ -146,10 +173,11 @@ def parse_right_side(rhs: str) -> RightSide:
         raise FormulaError(f"'^' in {quoted(text)} is not a power. Write I(x**2), or (a + b)**2 to interact.")
     if len(split(tokens, "~")) > 1:
         raise FormulaError(f"The right side {quoted(text)} has a '~' of its own.")
+    ignored = _Ignored()
     try:
-        total = _expand(parse_tree(f"~ {text}").args[0])
+        total = _expand(parse_tree(f"~ {masked(text)}").args[0], ignored)
     except PatsyError as error:
-        raise FormulaError(f"Cannot read {quoted(text)}: {error.message}. {QUOTE_HINT}") from None
+        raise FormulaError(f"Cannot read {quoted(text)}: {unmasked(error.message)}. {QUOTE_HINT}") from None
     except FormulaError:
         raise
     except Exception as error:  # Deep nesting, or tokens that no longer read once respaced.
@@ -169,9 +197,15 @@ def parse_right_side(rhs: str) -> RightSide:
         else:
             given = arguments(special[0], ("x",), ("k", "by", "cyclic", "period"))
             smooths.append(SmoothTerm(term[0], given.pop("x"), given.pop("by", None), given))
-    every_term = tuple(total.terms.values())
     return RightSide(
-        text, total.intercept is not False, tuple(terms), tuple(smooths), tuple(offsets), every_term
+        text,
+        total.intercept is not False,
+        tuple(terms),
+        tuple(smooths),
+        tuple(offsets),
+        tuple(total.terms.values()),
+        tuple(ignored.squared),
+        tuple(ignored.unremoved),
     )
 
 

@@ -20,11 +20,29 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _NOT_COLUMNS = {"inf", "infinity", "nan", "intercept"}
 
 
+def masked(text: str) -> str:
+    """Return text whose names are ASCII. Before Python 3.12, `tokenize` breaks names at combining marks."""
+    if text.isascii():
+        return text
+    return "".join(c if c.isascii() or not f"_{c}".isidentifier() else f"_U{ord(c):06x}_" for c in text)
+
+
+def unmasked(text: str) -> str:
+    """Undo `masked`."""
+    return re.sub(r"_U(0[0-9a-f]{5})_", lambda match: chr(int(match[1], 16)), text) if "_U" in text else text
+
+
+def python_name(name: str) -> str:
+    """Return a name as Python respells it, which makes a micro sign a Greek mu."""
+    return unicodedata.normalize("NFKC", name)
+
+
 def tokenise(text: str) -> Tokens:
     """Return the type and text of each token, having checked that the brackets match."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            tokens = [token[:2] for token in python_tokenize(re.sub(r"\\?[\r\n]+", " ", text))]
+            line = masked(re.sub(r"\\?[\r\n]+", " ", text))
+            tokens = [(kind, unmasked(token)) for kind, token, _ in python_tokenize(line)]
     except Exception as error:  # The tokenizer's errors differ between versions of Python.
         raise FormulaError(
             f"Cannot read {quoted(text)}: it has an unclosed quote or bracket, a comment or a stray "

@@ -29,12 +29,22 @@ def _family(saved: State) -> State:
 
 
 def upgraded_model(state: State) -> State:
-    """Return a model's state in the present format. Format 1 saved nothing that its designs learned."""
+    """Return a model's state in the present format.
+
+    Format 1 saved nothing that its designs learned, and its formulas keep their old meaning.
+    """
     if format_of(state) == FORMAT_VERSION:
         return state
     return {
         **state,
-        "sample": {**state["sample"], "transforms": {}, "designs": [], "fingerprint": None},
+        "sample": {
+            **state["sample"],
+            "transforms": {},
+            "designs": [],
+            "fingerprint": None,
+            "growth": {},
+            "legacy": True,
+        },
         "margins": [_family(margin) for margin in state["margins"]],
         "copula": _family(state["copula"]),
     }

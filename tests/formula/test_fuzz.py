@@ -37,7 +37,7 @@ CELLS = [
 columns = st.sampled_from(CELLS).flatmap(
     lambda cell: st.lists(cell | cell | st.none(), min_size=9, max_size=9)
 )
-LEFT = ["y", "y", "y", "a", "y + b", "interval(a, b)", "censored(y, a)", "log(a)", "C(a)"]
+LEFT = ["y", "y", "y", "a", "y + b", "interval(a, b)", "censored(y, left=a)", "log(a)", "C(a)"]
 RIGHT = [
     "a",
     "a*b",
@@ -48,6 +48,10 @@ RIGHT = [
     "bs(a, 3)",
     "center(a)",
     "offset(a)",
+    "lag(a)",
+    "diff(y2, by=a)",
+    "I(a + b)",
+    "a.shift(1)",
     "1",
 ]
 

@@ -159,7 +159,7 @@ def test_text_that_looks_like_numbers_is_no_silent_factor(sample_of, design_of, 
         ("interval(x, y) ~ 1", "above the upper"),
         ("censored(y, left=0) ~ 1", "must mark"),
         ("censored(y, left=k) ~ 1", "must mark"),
-        ("censored(y, flag, flag) ~ 1", "both left and right"),
+        ("censored(y, left=flag, right=flag) ~ 1", "both left and right"),
     ],
 )
 def test_errors_name_the_cause(sample_of, data, text, message):
