@@ -8,39 +8,20 @@ import numpy as np
 import pandas as pd
 
 from copmodels.copulas.base import Pair
-from copmodels.errors import DataError
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.keys import Keyed, distinct
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.specification import Specification, variables_of
 from copmodels.fitted.uncertainty import Interval
+from copmodels.formula.factors import Factor
+from copmodels.predict.changes import Change, moves_of
 from copmodels.predict.dependence import distinct_pairs, measures, pair_name
 from copmodels.predict.prediction import Request, prediction
 from copmodels.predict.quantity import Average, Quantity
 from copmodels.predict.scenario import Scenario
 
-# Half of the step of a slope, as a share of the column's spread or of a positive value.
-STEP = 1e-4
 # The relative error of a prediction's slopes by the coefficients.
 SLOPE_ROUNDING = 1e-9
-
-
-class Change(NamedTuple):
-    """A change in one column of the data: by a unit, or from the level `reference` to `level`."""
-
-    column: str
-    level: object = None
-    reference: object = None
-
-    @property
-    def is_contrast(self) -> bool:
-        return self.level is not None
-
-    def label(self, column: str | None = None) -> str:
-        """Return its name in a table, perhaps under another name for the column."""
-        name = column or self.column
-        return f"{name}[{self.level} - {self.reference}]" if self.is_contrast else name
 
 
 class EffectKey(NamedTuple):
@@ -55,48 +36,17 @@ class _Outcome(NamedTuple):
     response: int | None
     pair: Pair | None
     label: str
-    variables: list[str]
+    equations: list[Equation]
     quantity: Callable[[Scenario], Quantity]
-
-
-def is_continuous(spec: Specification, name: str) -> bool:
-    """Tell whether a column varies smoothly: it holds numbers, more than two of them, and is no factor."""
-    column = spec.frame[name]
-    if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= 2:
-        return False
-    between = spec.frame.iloc[:1].assign(
-        **{name: column.min() + np.pi * 1e-3 * (column.max() - column.min())}
-    )
-    try:
-        for equation in spec.equations:
-            if name in equation.design.variables and equation.design.references:
-                equation.design.build(between)
-    except DataError:
-        return False
-    return True
-
-
-def _changes(spec: Specification, name: str) -> Iterator[tuple[Change, object, object, np.ndarray | float]]:
-    """Yield each change in a column, with its two settings and the distance between them."""
-    column = spec.frame[name]
-    if is_continuous(spec, name):
-        step = STEP * np.minimum(column.std(), np.where(column.min() > 0, column, np.inf))
-        high, low = np.minimum(column + step, column.max()), np.maximum(column - step, column.min())
-        yield Change(name), high.to_numpy(), low.to_numpy(), (high - low).to_numpy()
-    elif not pd.api.types.is_datetime64_any_dtype(column):
-        reference, *others = column.drop_duplicates().sort_values()
-        for level in others:
-            is_unit = len(others) == 1 and reference == 0 and level == 1
-            yield Change(name) if is_unit else Change(name, level, reference), level, reference, 1.0
 
 
 def _tau(pair: Pair, scenario: Scenario) -> Quantity:
     return measures(scenario, pair)["tau"]
 
 
-def _read_by(quantity: Quantity, equations: list[Equation]) -> list[str]:
+def _read_by(quantity: Quantity, equations: list[Equation]) -> list[Equation]:
     columns = [source.columns for source in quantity.inputs]
-    return variables_of([equation for equation in equations if equation.columns in columns])
+    return [equation for equation in equations if equation.columns in columns]
 
 
 def _outcomes(model: FittedModel, request: Request) -> Iterator[_Outcome]:
@@ -112,6 +62,16 @@ def _outcomes(model: FittedModel, request: Request) -> Iterator[_Outcome]:
         )
 
 
+def _readers(outcomes: list[_Outcome], name: str) -> dict[tuple[Factor, ...], list[int]]:
+    """Return the positions of the outcomes that depend on a column, by the factors through which they do."""
+    readers: dict[tuple[Factor, ...], list[int]] = {}
+    for position, outcome in enumerate(outcomes):
+        factors = (factor for equation in outcome.equations for factor in equation.design.factors_of(name))
+        if key := tuple(dict.fromkeys(factors)):
+            readers.setdefault(key, []).append(position)
+    return readers
+
+
 def _effect(model: FittedModel, up: Average, down: Average, alpha: float) -> Interval:
     high, low = up.tangent(model.coefs), down.tangent(model.coefs)
     slopes = high.slopes - low.slopes
@@ -122,18 +82,17 @@ def _effect(model: FittedModel, up: Average, down: Average, alpha: float) -> Int
 
 
 def marginal_effects(model: FittedModel, request: Request, alpha: float) -> Keyed[EffectKey]:
-    """Return the mean slope of each prediction in each numeric column, and its mean change across levels."""
+    """Return the mean change in each prediction under each of a column's `moves_of`."""
     spec, outcomes = model.spec, list(_outcomes(model, request))
     found: list[list[tuple[Change, Interval]]] = [[] for _ in outcomes]
     for name in spec.covariates:
-        for change, high, low, distance in _changes(spec, name):
-            sides = [Scenario(model, overrides={name: value}) for value in (high, low)]
-            for outcome, effects in zip(outcomes, found):
-                if name in outcome.variables:
-                    up, down = (
-                        Average(outcome.quantity(side), spec.weights.shares / distance) for side in sides
-                    )
-                    effects.append((change, _effect(model, up, down, alpha)))
+        for factors, positions in _readers(outcomes, name).items():
+            for move in moves_of(spec, name, factors):
+                sides = [Scenario(model, overrides={name: value}) for value in (move.high, move.low)]
+                shares = spec.weights.shares / move.distance
+                for position in positions:
+                    up, down = (Average(outcomes[position].quantity(side), shares) for side in sides)
+                    found[position].append((move.change, _effect(model, up, down, alpha)))
     rows = [(outcome, *effect) for outcome, effects in zip(outcomes, found) for effect in effects]
     labels = [(outcome.label, change.label()) for outcome, change, _ in rows]
     index = pd.MultiIndex.from_tuples(labels, names=["outcome", "variable"])

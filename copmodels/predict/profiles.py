@@ -8,10 +8,19 @@ import pandas as pd
 from copmodels.errors import choose
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification, variables_of
-from copmodels.predict.marginal_effects import is_continuous
 from copmodels.predict.scenario import Scenario
+from copmodels.predict.shapes import takes_any_value
 
 GRID_POINTS = 60
+
+
+def is_continuous(spec: Specification, name: str) -> bool:
+    """Tell whether a column can fill an axis: it holds numbers, more than two of them, and is no factor."""
+    column = spec.frame[name]
+    if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= 2:
+        return False
+    factors = [factor for equation in spec.equations for factor in equation.design.factors_of(name)]
+    return takes_any_value(factors, name, np.unique(column))
 
 
 def typical_rows(
@@ -32,7 +41,7 @@ def as_positions(values: Sequence[object] | np.ndarray | pd.Series) -> np.ndarra
     """Return numbers as floats, durations in days, and dates in days from 1970."""
     column = pd.Series(values)
     if column.dtype.kind == "M":
-        column = column - pd.Timestamp(0)
+        column = column - pd.Timestamp(0, tz=column.dt.tz and "UTC")
     return (column / pd.Timedelta(days=1) if column.dtype.kind == "m" else column).to_numpy(float)
 
 

@@ -9,7 +9,8 @@ from copmodels.copulas.base import Pair
 from copmodels.fitted.keys import Keyed
 from copmodels.fitted.specification import Specification
 from copmodels.inference.goodness import FitTest, Goodness
-from copmodels.predict.marginal_effects import Change, EffectKey
+from copmodels.predict.changes import Change
+from copmodels.predict.marginal_effects import EffectKey
 from copmodels.reporting.options import Options
 from copmodels.reporting.summaries import pair_text
 from copmodels.reporting.wording import (
@@ -82,6 +83,9 @@ class Writer:
     def _change(self, change: Change) -> str:
         if change.is_contrast:
             return f"where {self.labels(change.column)} is {change.level} rather than {change.reference}"
+        if change.step is not None:
+            amount = "one unit" if change.step == 1 else f"{change.step:g}"
+            return f"for {amount} more of {self.labels(change.column)}"
         return f"for each unit more of {self.labels(change.column)}"
 
     def _association(self, j: int, change: Change) -> str:
