@@ -49,6 +49,14 @@ class Outcome:
     column: str | None
     variables: tuple[str, ...]
 
+    def censoring(self) -> str:
+        """Return a phrase such as "left-censored in 0 rows and right-censored in 40 rows"."""
+        assert self.lower is not None and self.upper is not None
+        left, right = np.isinf(self.lower).sum(), np.isinf(self.upper).sum()
+        within = (self.lower < self.upper).sum() - left - right
+        sides = f"left-censored in {rows(left)} and right-censored in {rows(right)}"
+        return sides + (f", and known within an interval in {rows(within)}" if within else "")
+
 
 def _finite_values(factor: Factor, read: _Reader) -> np.ndarray:
     values, present = read(factor)
