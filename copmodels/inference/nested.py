@@ -10,6 +10,7 @@ from copmodels.engine.endings import has_converged
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.families import CopulaLike
 from copmodels.fitted.fit import Fit
+from copmodels.fitted.growth import with_growth
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Environment
 from copmodels.inference.hypotheses import Tally, TestResult, exceedance_pvalues, same_responses
@@ -130,8 +131,10 @@ def _bootstrapped(
 def lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> TestResult:
     """Test a restricted fit against a full one; by parametric bootstrap if there are any replicates."""
     same_responses(full, null)
-    if full.estimator.tag != null.estimator.tag:
-        null = full.on(null.spec)
+    # Smooths that grew apart need not be nested.
+    spec = with_growth(null.spec, full.spec.sample.growth)
+    if full.estimator.tag != null.estimator.tag or spec is not null.spec:
+        null = full.on(spec)
     nesting = Nesting(full.spec, null.spec)
     if not all(full.spec.likelihood.components[position].is_likelihood for position in nesting.changed):
         raise UnsupportedError(

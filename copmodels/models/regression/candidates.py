@@ -14,6 +14,7 @@ from copmodels.engine.endings import Status
 from copmodels.engine.fitter import Fitter, Optimiser
 from copmodels.errors import DataError, InputError
 from copmodels.fitted.fit import Fit, Settings, default_covariance
+from copmodels.fitted.growth import grown
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Outcome, Sample
 from copmodels.margins import Margin
@@ -119,7 +120,7 @@ def _margin_fits(
             raise InputError(
                 "Its likelihood is not comparable: densities, probabilities and ranks differ in scale."
             )
-        return fit
+        return grown(fit, fit.on)
 
     tried = [
         _tried(
@@ -136,6 +137,7 @@ def _margin_fits(
 
 def _joined(sample: Sample, alone: Sequence[Fit], copula: Copula) -> Fit:
     """Fit a copula on margins that are already fitted."""
+    sample = sample.with_growth({label: g for fit in alone for label, g in fit.spec.sample.growth.items()})
     lost = set(sample.formula.vocabulary.copula) - {p.name for p in copula.parameters}
     spec = Specification(
         sample.with_formula(sample.formula.without(lost)), [fit.spec.margins[0] for fit in alone], copula
@@ -146,7 +148,8 @@ def _joined(sample: Sample, alone: Sequence[Fit], copula: Copula) -> Fit:
     fitter.see([fit.at.spans[0] for fit in alone])
     for stage in [*estimator.warm_up(spec.likelihood), *estimator.stages(spec.likelihood)][len(alone) :]:
         stage.run(fitter)
-    return Fit(spec, fitter.estimate, Settings(estimator, default_covariance(spec)))
+    fit = Fit(spec, fitter.estimate, Settings(estimator, default_covariance(spec)))
+    return grown(fit, fit.on)
 
 
 def select(

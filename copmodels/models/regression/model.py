@@ -15,6 +15,7 @@ from copmodels.engine.fitter import SCIPY_METHODS, Optimiser
 from copmodels.errors import choose
 from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, one_each
 from copmodels.fitted.fit import Fit, Settings
+from copmodels.fitted.growth import grown
 from copmodels.fitted.specification import Specification
 from copmodels.formula.source import DataLike
 from copmodels.models.base import Arrays, ByRow, Designs, Model, Subset, read_sample
@@ -114,7 +115,8 @@ class CopulaRegression(Model):
         )
         settings = Settings(read_estimator(spec, estimator), covariance, optimiser)
         fit = Fit.of(spec, settings, None if start_params is None else spec.coordinates.read(start_params))
-        return CopulaRegressionResults(self if spec is self.spec else self.of(spec), fit)._warned()
+        fit = grown(fit, fit.on)
+        return CopulaRegressionResults(self if fit.spec is self.spec else self.of(fit.spec), fit)._warned()
 
     def predict(
         self,

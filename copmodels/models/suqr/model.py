@@ -23,7 +23,7 @@ from copmodels.models.conditional import predicted_at
 from copmodels.models.suqr.posterior import KINDS
 from copmodels.models.suqr.priors import Prior, read_prior
 from copmodels.models.suqr.results import SUQRResults
-from copmodels.models.suqr.sampling import sample_posterior
+from copmodels.models.suqr.sampling import sample_posterior, with_enough_knots
 
 CHAINS = 8
 
@@ -120,8 +120,9 @@ class SUQR(Model):
         SUQRResults
         """
         kind, schedule = choose("posterior", posterior, KINDS), read_schedule(draws, chains, progress)
-        drawn = sample_posterior(self.spec, kind, read_prior(prior), schedule, generator(rng))
-        return SUQRResults(self, drawn)._warned()
+        spec = with_enough_knots(self.spec)
+        drawn = sample_posterior(spec, kind, read_prior(prior), schedule, generator(rng))
+        return SUQRResults(self if spec is self.spec else self.of(spec), drawn)._warned()
 
     def predict(self, params: ArrayLike, exog: DataLike | None = None) -> pd.DataFrame:
         """Return each response's quantile at any coefficients."""

@@ -17,6 +17,8 @@ from copmodels.engine.objective import Objective
 from copmodels.engine.predictor import units_of
 from copmodels.engine.stages import CopulaStage
 from copmodels.errors import DataError, UnsupportedError
+from copmodels.fitted.growth import grown
+from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
 from copmodels.models.suqr.calibration import calibrated
 from copmodels.models.suqr.posterior import JOINT, Posterior, assumed_by
@@ -72,6 +74,16 @@ def _two_stages(spec: Specification, smoothing: np.ndarray | None) -> Fitter:
         if flag:
             estimate.coefs[:, columns] = predictor.closest(np.ones((1, 1)))
     return fitter
+
+
+def with_enough_knots(spec: Specification) -> Specification:
+    """Return the specification whose smooths have grown as far as the two-stage fit needs."""
+
+    def fitted(spec: Specification) -> FittedModel:
+        estimate = _two_stages(spec, None).estimate
+        return FittedModel(spec, estimate.coefs[0], estimate.smoothing)
+
+    return grown(fitted(spec), fitted).spec if any(key.smooth.can_grow for key in spec.smooths) else spec
 
 
 def _spread_starts(spec: Specification, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:

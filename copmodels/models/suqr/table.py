@@ -22,7 +22,7 @@ from copmodels.models.suqr.model import CHAINS, SUQR, quantile_specification, re
 from copmodels.models.suqr.posterior import KINDS, Posterior
 from copmodels.models.suqr.priors import Prior, read_prior
 from copmodels.models.suqr.results import SUQRResults
-from copmodels.models.suqr.sampling import sample_posterior
+from copmodels.models.suqr.sampling import sample_posterior, with_enough_knots
 from copmodels.repetition import progress_bar
 
 Levels = OneEach[float]
@@ -117,7 +117,7 @@ def suqr_table(
         level: float | str, prior: str, copula: str, rng: np.random.Generator
     ) -> tuple[SUQRResults | InputError, dict[str, object]]:
         try:
-            spec = quantile_specification(sample, levels[level], families[copula])
+            spec = with_enough_knots(quantile_specification(sample, levels[level], families[copula]))
             drawn = sample_posterior(spec, kind, named[prior], schedule, rng)
         except InputError as error:
             return error, {"converged": False, "note": str(error)}
