@@ -49,7 +49,7 @@ def method_notes(fit: Fit) -> list[str]:
         elif response.levels is not None:
             notes.append(f"{response.name} is 1 for {response.levels[-1]}.")
         if y.lower is not None:
-            notes.append(f"{response.name} is censored in {int((y.lower != y.upper).sum())} rows.")
+            notes.append(f"{response.name} is {response.outcome.censoring()}.")
     return notes
 
 
