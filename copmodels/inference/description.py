@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from copmodels.arguments import Names, as_list
 from copmodels.errors import DataError, choose
-from copmodels.formula.source import DataLike, ForeignTable
+from copmodels.formula.source import DataLike, Source, is_foreign
 
 
 def kendall_test(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
@@ -26,8 +26,8 @@ def kendall_test(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
 
 def describe_columns(data: DataLike, columns: Names, adf: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a row of moments and tests for each numeric column, and a row of Kendall's tau for each pair."""
-    if isinstance(data, ForeignTable) and not isinstance(data, pd.DataFrame):
-        data = {str(name): np.asarray(data[name]) for name in data.columns}
+    if is_foreign(data) or isinstance(data, dict):
+        data = Source(data).to_pandas()
     try:
         frame = pd.DataFrame(data)
     except (TypeError, ValueError) as error:
