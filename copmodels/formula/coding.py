@@ -11,6 +11,7 @@ from patsy.build import _make_subterm_infos
 
 from copmodels.errors import DataError, FormulaError
 from copmodels.formula.factors import Factor
+from copmodels.formula.habits import USAGE
 from copmodels.formula.limits import MAX_COLUMNS, quoted, quoted_list
 from copmodels.formula.terms import Term
 
@@ -93,7 +94,9 @@ def code_terms(terms: Sequence[Term], factors: Mapping[str, Factor], where: str)
         layout = _make_subterm_infos([patsy.Term(term) for term in terms], numeric, categorical)
     except Exception as error:  # A contrast is the caller's code, and may raise anything.
         custom = [code for code, factor in factors.items() if factor.contrast is not None]
-        raise FormulaError(f"Cannot use the contrast of {quoted_list(custom)}{where}: {error}") from error
+        raise FormulaError(
+            f"Cannot use the contrast of {quoted_list(custom)}{where}: {error}. {USAGE['C']}"
+        ) from error
     coding = Coding([], [], {}, {})
     for term, subterms in layout.items():
         start = len(coding.names)

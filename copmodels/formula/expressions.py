@@ -69,6 +69,11 @@ class Expression:
         """Whether it takes products or powers, which can overflow integers."""
         return not self.kinds.isdisjoint(("Mult", "Pow"))
 
+    @property
+    def calls_power(self) -> bool:
+        """Whether it does so by a function."""
+        return not (self.calls | self.attributes).isdisjoint(("pow", "power", "square", "multiply", "mul"))
+
 
 def _call(function: str, *arguments: ast.expr) -> ast.Call:
     return ast.Call(ast.Name(function, ast.Load()), list(arguments), [])

@@ -101,6 +101,7 @@ _SYNTAX = {
     r"`": 'A name in backticks is written Q("its name").',
     r"\w\$\w": "A column is written by its name alone, without the table's.",
     r"(?<![\w.)\]])\.(?![\w.])": "There is no '.' for the other columns. Name each, as in x1 + x2.",
+    r"~=|<>": "'Not equal' is written !=.",
     r"~~|=~": "Latent variables and stated covariances are not offered.",
     r":=": "Products of paths come from the results' paths() and effects().",
     r"\bif\b(?!.*\belse\b)": "Rows are chosen with subset=.",

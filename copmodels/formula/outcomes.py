@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from copmodels.errors import DataError
-from copmodels.formula.columns import is_missing, spread
+from copmodels.formula.columns import MOST_NUMERALS, is_missing, spread
 from copmodels.formula.factors import Factor, Scope
 from copmodels.formula.limits import quoted, rows
-from copmodels.formula.program import require_finite
+from copmodels.formula.program import refuse_numbers_as_categories, require_finite
 from copmodels.formula.responses import Response
 from copmodels.formula.source import DataLike
 
@@ -48,6 +49,11 @@ class Outcome:
     upper: np.ndarray | None
     column: str | None
     variables: tuple[str, ...]
+
+    def refuse_numbers_as_labels(self) -> None:
+        """Raise if its levels seem to be the values of a measurement."""
+        if self.levels is not None and len(self.levels) > MOST_NUMERALS:
+            refuse_numbers_as_categories(self.name, pd.Categorical([], self.levels))
 
     def censoring(self) -> str:
         """Return a phrase such as "left-censored in 0 rows and right-censored in 40 rows"."""

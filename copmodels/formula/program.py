@@ -148,7 +148,10 @@ class Program:
             name, bindings = self._constant(name), self._context.bindings
             return bindings[name] if name in bindings else DEFAULTS[name]
         column, is_factor = columns[name], self.expression.head == "C"
-        if column.dtype.kind == "i" and self.expression.multiplies and not is_factor:
+        may_overflow = self.expression.multiplies or (
+            self.expression.calls_power and not self._context.legacy
+        )
+        if column.dtype.kind == "i" and may_overflow and not is_factor:
             column = column.astype(float)  # Integers overflow silently.
         if name in self.text and self._needs_text:
             column = np.asarray(column, dtype=object)

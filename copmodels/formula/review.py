@@ -73,8 +73,8 @@ def _review_dots(expression: Expression, columns: Collection[str], context: Cont
                 name := ast.unparse(node)
             ) in columns and f"{name}(" not in expression.code:
                 raise FormulaError(f"The column {quoted(name)} is written {quote(name)} in a formula.")
-            case ast.Attribute(ast.Name(prefix), name) if name in columns and prefix not in columns:
-                is_own = hasattr(context.bindings.get(prefix), name)
+            case ast.Attribute(ast.Name(prefix), name) if name in columns:
+                is_own = hasattr(pd.Series if prefix in columns else context.bindings.get(prefix), name)
                 if re.fullmatch(habits.STATA_PREFIX, prefix) and not is_own:
                     raise FormulaError(f"Cannot read {quoted(expression.code)}. {habits.STATA}")
 
@@ -112,11 +112,13 @@ def review_text(formula: Formula, source: Source | None, context: Context) -> No
     """Refuse what is misleading as it is written. `context` binds the caller's whole environment."""
     if context.legacy:
         return
-    columns = source.names if source else {}
     for response in formula.responses:
         if response.arguments.keys() & {"left", "right"}:
             _require_named_masks(response.code, response.name)
-    for expression in formula.expressions:
+    calls = [expression for expression in formula.expressions if expression.program]
+    signed = [side for side in formula.sides if "-" in side.text or "/" in side.text]
+    columns = source.names if source and (calls or signed) else {}
+    for expression in calls:
         if not expression.kinds.isdisjoint(_SUSPECT):
             _review_logic(expression, columns)
         if expression.attributes:
@@ -130,9 +132,8 @@ def review_text(formula: Formula, source: Source | None, context: Context) -> No
             head
         ]:
             raise FormulaError(f"{quoted(expression.code)} is a contrast, not a term. {habits.USAGE[head]}")
-    for side in formula.sides:
-        if "-" in side.text or "/" in side.text:
-            _review_signs(side, columns)
+    for side in signed:
+        _review_signs(side, columns)
 
 
 def review_gaps(formula: Formula, raws: Mapping[str, Raw], kept: np.ndarray) -> None:

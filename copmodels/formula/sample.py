@@ -213,7 +213,7 @@ class Sample:
         columns = typed_columns(formula, raws)
         text = (old.context.text & used) | text_columns(added, columns)
         scope = old.with_columns(columns, context_of(formula, bindings, text, outer.legacy))
-        review_values(formula, scope, source is None or len(source.index) == old.n)
+        review_values(formula, scope, len(source.index) == old.n if source else not self.n_dropped)
         return replace(self, formula=formula, _scope=scope, _inherited={**self._inherited, **self._designs})
 
     @property

@@ -79,7 +79,7 @@ class _Sum:
 
     def interactable(self) -> list[Term]:
         if self.intercept:
-            raise PatsyError("the intercept cannot interact with anything")
+            raise PatsyError("the intercept cannot interact with anything; a reciprocal is written I(1 / x)")
         return list(self.terms.values())
 
 

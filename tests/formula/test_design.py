@@ -93,8 +93,9 @@ def test_names_do_not_hide_functions(design_of, data):
     assert_allclose(design.matrix[:, -2:], np.column_stack([data.z, np.log(data.x)]))
 
 
-def test_integer_powers_do_not_overflow(design_of, data):
-    assert_allclose(design_of("I(k**3)", data.assign(k=data.k * 10**7)).matrix[:, 1], data.k**3 * 1e21)
+@pytest.mark.parametrize("rhs", ["I(k**3)", "pow(k, 3)", "np.power(k, 3)"])
+def test_integer_powers_do_not_overflow(design_of, data, rhs):
+    assert_allclose(design_of(rhs, data.assign(k=data.k * 10**7)).matrix[:, 1], data.k**3 * 1e21)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 
-import numpy as np
 import pandas as pd
 import patsy
 import pytest

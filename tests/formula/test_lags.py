@@ -95,8 +95,8 @@ def test_a_function_of_the_users_own_keeps_its_name(data):
 
     results = cm.copreg("y ~ diff(x)", data).fit()
     assert_allclose(results.predict(data), cm.copreg("y ~ x", data).fit().predict(data))
-    diff = np.diff  # noqa: F811
-    assert cm.copreg("y ~ diff(z)", data).fit().nobs == len(data) - 1
+    model = cm.CopulaRegression.from_formula("y ~ diff(z)", data, eval_env={"diff": np.diff})
+    assert model.fit().nobs == len(data) - 1
 
 
 @pytest.mark.parametrize("model", [cm.copreg, cm.suqr, cm.pathmodel])
