@@ -34,6 +34,8 @@ class CodedResponse:
                 f"The labels of {outcome.name!r} have no order. Give them one with "
                 "pd.Categorical(values, categories=[...], ordered=True), or use numbers."
             )
+        if not margin.ordered:
+            outcome.refuse_numbers_as_labels()
         self.observed = Observed(values, outcome.lower, outcome.upper)
         self.margin = margin.for_response(outcome.name, self.observed, self.levels)
 

@@ -32,6 +32,7 @@ from copmodels.numerics.jet import Floats
 
 
 def _refuse_discrete(outcome: Outcome, margin: Margin) -> None:
+    outcome.refuse_numbers_as_labels()
     values = outcome.values
     if outcome.levels is not None or np.all((values == values.min()) | (values == values.max())):
         raise DataError(
