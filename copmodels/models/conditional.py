@@ -229,7 +229,8 @@ class ConditionalResults(Predicting, PlottedResults[Fitted]):
         """Return the average marginal effect of each covariate on each response and on Kendall's tau.
 
         Effects are on what `predict` gives for `which` and `q`. A numeric column gives its mean slope, and a
-        factor or a binary column the mean change from its first level.
+        factor, a binary column or a stepped term the mean change from its first level. A curve in a count,
+        or a slope with steps, gives the mean change for one more unit, labelled as in ``kids[+1]``.
         """
         effects = marginal_effects(self._fit, Request.read(which, q), alpha)
         return ResultFrame.of(effects.frame, "Average marginal effects")
