@@ -61,10 +61,9 @@ def _without_unused(column: pd.Categorical) -> pd.Categorical:
 
 def _times(raw: Raw) -> Column:
     values = raw if isinstance(raw, pd.arrays.DatetimeArray) else np.asarray(raw)
-    if values.dtype == object:
-        zones = [pd.Timestamp(value).tz for value in values]
-        if None not in zones:  # Objects may each have a zone of their own.
-            values = pd.to_datetime(values, utc=True).tz_convert(zones[0])
+    # Objects may each have a zone of their own.
+    if values.dtype == object and all(pd.Timestamp(value).tz for value in values):
+        values = pd.to_datetime(values, utc=True).tz_convert(values[0].tzinfo)
     times = pd.DatetimeIndex(values)
     return times.to_numpy() if times.tz is None else times.array
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+import numpy as np
 import pandas as pd
 import patsy
 import pytest
@@ -144,11 +145,10 @@ def test_other_parts_and_restrictions_are_reviewed(data):
     ],
 )
 def test_what_is_unambiguous_is_patsys(design_of, data, rhs):
-    doses = {"a": 1, "b": 2, "c": 5}
-    design = design_of(rhs, data, {"patsy": patsy, "doses": doses})
+    names = {"np": np, "patsy": patsy, "doses": {"a": 1, "b": 2, "c": 5}}
+    design = design_of(rhs, data, names)
     # patsy keeps no state for a transform that is called through its module.
-    te = patsy.te  # noqa: F841
-    truth = patsy.dmatrix(rhs.replace("patsy.", ""), data)
+    truth = patsy.dmatrix(rhs.replace("patsy.", ""), data, patsy.EvalEnvironment([names]))
     assert_allclose(design.matrix, truth, atol=1e-12)
     assert_allclose(design.build(data[3:6])[0], truth[3:6], atol=1e-12)
 
