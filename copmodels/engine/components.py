@@ -32,7 +32,7 @@ class Place(NamedTuple):
 
 
 class WorkingDesign(NamedTuple):
-    """A matrix whose columns are combinations, the columns of `embedding`, of the coefficients at `columns`."""
+    """A matrix whose columns stand for the combinations `embedding` of the coefficients at `columns`."""
 
     matrix: np.ndarray
     columns: slice

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
+from copmodels.engine.components import MarginComponent
 from copmodels.engine.dispersion import allow_for_location, used_up
 from copmodels.engine.errors import CappedFreedom, Errors, Freedom, Unmeasured
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.leverage import Leverage, UnitFreedom, leverages
 from copmodels.engine.matrices import matching, positive_root
 from copmodels.engine.quantile_errors import of_quantile
+from copmodels.engine.ranks import scrambling
 from copmodels.engine.semiparametric import QuantileComponent
 from copmodels.engine.weights import group_totals
 
-# The score of a shape or of dependence is quadratic in the residuals. Like a chi-square it has a kurtosis of
+# The score of a margin's shape is quadratic in the residuals. Like a chi-square it has a kurtosis of
 # 15, so that a row gives its variance 2 / (15 - 1) of a degree of freedom.
 QUADRATIC_WORTH = 1 / 7
 # Overlapping windows have this many times the degrees of freedom of disjoint ones (Sun 2014).
@@ -72,19 +74,32 @@ def small_sample_stretch(equations: EstimatingEquations) -> np.ndarray:
     return _allowances(equations)[0]
 
 
-def _allowances(equations: EstimatingEquations) -> tuple[np.ndarray, np.ndarray, list[Freedom]]:
-    """Return a matrix for the model's errors, the estimate's shift, and the margins' degrees of freedom."""
+def _allowances(
+    equations: EstimatingEquations, cov: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, list[Freedom]]:
+    """Return a matrix for the model's errors, the estimate's shift, and the margins' degrees of freedom.
+
+    Where rows are dependent, a location uses up more of them, as their covariance `cov` shows.
+    """
     likelihood, count = equations.at.likelihood, equations.weights.count
     stretch, shift, freedoms = np.eye(likelihood.size), np.zeros(likelihood.size), []
-    for margin in likelihood.margins:
-        freedoms += allow_for_location(equations, margin, stretch, shift)
-    # A correlation of residuals loses what the locations used up, and one for each that it is partial to.
-    by_margins = np.mean([used_up(equations, margin.columns[0]) for margin in likelihood.margins])
-    given = [min(pair) for pair in likelihood.dependence.copula.edges]
-    for columns, partial in zip(likelihood.dependence.columns, [*given, *[0] * likelihood.size]):
-        stretch[columns] *= np.sqrt(
-            count / max(count - by_margins - used_up(equations, columns) - partial, 1)
-        )
+    used = [used_up(equations, margin.columns[0]) for margin in likelihood.margins]
+    for j, margin in enumerate(likelihood.margins):
+        if cov is not None and margin.assumes_distribution:
+            line = margin.columns[0]
+            used[j] = max(
+                used[j], min(np.sum(equations.information[line, line] * cov[line, line]), count / 2)
+            )
+        freedoms += allow_for_location(equations, margin, used[j], stretch, shift)
+    # A correlation of residuals loses what the locations used up, and one for each that it is partial to. The
+    # slopes of dependence already get as much from the noise in their derivatives by the margins.
+    dependence = likelihood.dependence
+    given = [*(min(pair) for pair in dependence.copula.edges), *[0] * len(dependence.predictors)]
+    for predictor, columns, partial in zip(dependence.predictors, dependence.columns, given):
+        if predictor.is_constant or likelihood.ranked or cov is not None:
+            stretch[columns] *= np.sqrt(
+                count / max(count - np.mean(used) - used_up(equations, columns) - partial, 1)
+            )
     return stretch, shift, freedoms
 
 
@@ -116,6 +131,14 @@ class ModelBased(Covariance):
             return Errors(self._plain(equations))
         stretch, shift, freedoms = _allowances(equations)
         return Errors(stretch @ self._plain(equations) @ stretch.T, shift, freedoms)
+
+
+class _Support(NamedTuple):
+    """The degrees of freedom; what one unit `alone` decides; and blocks without errors, with why."""
+
+    freedoms: list[Freedom]
+    alone: list[Unmeasured]
+    spoiled: list[tuple[slice, str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,35 +188,29 @@ class Robust(Covariance):
         """Return one equation's degrees of freedom."""
         return leverage.freedom()
 
-    def _allow_for_leverage(
-        self, equations: EstimatingEquations, scores: np.ndarray
-    ) -> tuple[list[Freedom], list[Unmeasured]]:
-        """Restore the scores in place. Return their degrees of freedom, and what they cannot measure."""
-        freedoms: list[Freedom] = []
-        unmeasured, groups = [], self.units(equations.weights.nobs)
+    def _allow_for_leverage(self, equations: EstimatingEquations, scores: np.ndarray) -> _Support:
+        """Restore the scores in place, and return how well they measure each equation."""
+        found, groups = _Support([], [], []), self.units(equations.weights.nobs)
         for component, index, leverage in leverages(equations, groups):
             freedom: Freedom = self.freedom(leverage)
-            if isinstance(component, QuantileComponent) and not index:
-                # The variance of a row's score is known here, so only clusters have any to estimate.
-                freedom, lacking = of_quantile(equations, component, None if groups is None else freedom)
-                unmeasured += lacking
-                if groups is not None:
-                    self.restore(leverage, scores)
-            else:
+            is_quantile = isinstance(component, QuantileComponent) and not index
+            # The variance of a quantile's score is known in each row, so only clusters have any to estimate.
+            if groups is not None or not is_quantile:
                 self.restore(leverage, scores)
-                if index or component is equations.at.likelihood.dependence:
-                    freedom = CappedFreedom(freedom, 1 + QUADRATIC_WORTH * equations.weights.worth)
-            freedoms.append(freedom)
+            if isinstance(component, QuantileComponent) and is_quantile:
+                freedom, spoiled = of_quantile(equations, component, None if groups is None else freedom)
+                found.spoiled.extend(spoiled)
+            elif index and isinstance(component, MarginComponent) and not component.margin.ordered:
+                freedom = CappedFreedom(freedom, 1 + QUADRATIC_WORTH * equations.weights.worth)
+            found.freedoms.append(freedom)
             if (root := leverage.unmeasured).size:
-                reason = f"each rests on a single {self.unit}, whose error a sandwich cannot measure. {self.remedy}"
-                unmeasured.append(Unmeasured(leverage.columns, root, reason))
-        return freedoms, unmeasured
+                reason = f"each rests on a single {self.unit}, whose error a sandwich cannot measure"
+                found.alone.append(Unmeasured(leverage.columns, root, f"{reason}. {self.remedy}"))
+        return found
 
     def errors(self, equations: EstimatingEquations, on_boundary: np.ndarray) -> Errors:
         scores, likelihood = self.unit_scores(equations), equations.at.likelihood
-        freedoms, unmeasured = (
-            self._allow_for_leverage(equations, scores) if self.correction or self.power else ([], [])
-        )
+        support = self._allow_for_leverage(equations, scores) if self.correction or self.power else None
         factors = np.sqrt(self.factors(equations) + np.zeros(likelihood.size))
         cov = _sandwich(
             equations, factors * self.cross_product(scores) * factors[:, None] + equations.penalty
@@ -202,15 +219,23 @@ class Robust(Covariance):
         for columns, is_flagged in zip(likelihood.columns, on_boundary):
             if is_flagged:
                 cov[columns, columns] += equations.naive[columns, columns]
-        if not self.correction:
-            return Errors(cov)
-        stretch, shift, _ = _allowances(equations)
+        return self._corrected(equations, cov, support) if self.correction and support else Errors(cov)
+
+    def _corrected(self, equations: EstimatingEquations, cov: np.ndarray, support: _Support) -> Errors:
+        likelihood = equations.at.likelihood
+        stretch, shift, _ = _allowances(equations, None if self.assumes_independent_rows else cov)
         for line in (margin.columns[0] for margin in likelihood.margins):
             stretch[line] = np.eye(likelihood.size)[line]
         cov = stretch @ cov @ stretch.T
-        for part in unmeasured:
+        # Undoing the first scrambling takes from one to 2.4 times what a second does, so it adds to the
+        # error.
+        last = likelihood.dependence.block
+        shift[last] = -equations.naive[last, last] @ scrambling(equations.at, cov)
+        cov[last, last] += np.outer(shift[last], shift[last])
+        for part in support.alone:
             cov[part.columns, part.columns] += part.root @ part.root.T
-        return Errors(cov, shift, freedoms, unmeasured, is_sandwich=True)
+        spoiled = [Unmeasured(block, positive_root(cov[block, block]), why) for block, why in support.spoiled]
+        return Errors(cov, shift, support.freedoms, [*spoiled, *support.alone], is_sandwich=True)
 
 
 @dataclass(frozen=True, eq=False)

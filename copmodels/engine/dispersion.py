@@ -45,11 +45,16 @@ def used_up(equations: EstimatingEquations, columns: slice) -> float:
 
 
 def allow_for_location(
-    equations: EstimatingEquations, component: MarginComponent, stretch: np.ndarray, shift: np.ndarray
+    equations: EstimatingEquations,
+    component: MarginComponent,
+    used: float,
+    stretch: np.ndarray,
+    shift: np.ndarray,
 ) -> list[Freedom]:
     """Correct one margin, if it estimates a dispersion, and return its equations' degrees of freedom.
 
-    It writes its part of `stretch`, a matrix for the errors of all the coefficients, and of their `shift`.
+    Its location has `used` up so many observations. It writes its part of `stretch`, a matrix for the errors
+    of all the coefficients, and of their `shift`.
     """
     core = component.margin.core
     if core.ordered or len(core.parameters) < 2:
@@ -58,12 +63,12 @@ def allow_for_location(
     # Rows on a point mass say nothing of the family inside it.
     copies = equations.weights.copies * core.allows(component.values(equations.at.data)[0])
     count = copies.sum()
-    left = max(count - used_up(equations, columns[0]), min(count, 1.0))
+    left = max(count - used, min(count, 1.0))
     stretch[columns[0].start : columns[-1].stop] *= np.sqrt(count / left)
     freedoms: list[Freedom] = [EvenFreedom(c, left) for c in columns]
     (line, spread, *_), kept = columns, np.full((1, 1), left / count)
     if not scale.is_constant and location.size:
-        kept, stretch[line, line], freedoms[0] = _by_row(equations, component, copies)
+        kept, stretch[line, line], freedoms[0] = _by_row(equations, component, copies, used)
         stretch[spread, spread] = _stretch(scale.dense(), copies, kept[0], np.zeros((scale.size,) * 2))
     if power := scale.parameter.variance_power:
         shift[spread] = scale.sums(-np.log(kept[0]) / power + np.zeros(scale.nobs)) / scale.nobs
@@ -78,7 +83,7 @@ def _stretch(design: np.ndarray, weights: np.ndarray, kept: np.ndarray, penalty:
 
 
 def _by_row(
-    equations: EstimatingEquations, component: MarginComponent, copies: np.ndarray
+    equations: EstimatingEquations, component: MarginComponent, copies: np.ndarray, used: float
 ) -> tuple[np.ndarray, np.ndarray, WelchFreedom]:
     """Return, where the dispersion varies, the share that each row keeps, and the location's correction."""
     at, (line, spread, *_) = equations.at, component.columns
@@ -89,7 +94,8 @@ def _by_row(
     # Each row holds an information of two on a log sigma.
     smoothing = equations.penalty[spread, spread] / 2
     pooled = scale @ positive_inverse((scale.T * copies) @ scale + smoothing)
-    kept = np.clip(1 - pooled @ (scale.T @ (copies * (rows**2).sum(axis=1))), LEAST_KEPT, 1.0)
+    leverages = copies * (rows**2).sum(axis=1)
+    kept = np.clip(1 - pooled @ (scale.T @ leverages) * used / leverages.sum(), LEAST_KEPT, 1.0)
     moves = scale @ positive_root(positive_inverse((scale.T * (copies * kept)) @ scale + smoothing))
     pieces = np.array([(rows.T * (copies * move)) @ rows for move in moves.T])
     return kept[None], _stretch(design, curvature * copies, kept, penalty), WelchFreedom(line, whiten, pieces)

@@ -1,7 +1,7 @@
 """How much of an equation's information each independent unit holds: a row, or a cluster.
 
-A fit bends towards a unit that holds much, which hides part of that unit's error from a sandwich. The remedies
-here are those of Bell and McCaffrey (2002), with each equation's own curvature as the working model.
+A fit bends towards a unit that holds much, which hides part of that unit's error from a sandwich. The
+remedies here are those of Bell and McCaffrey (2002), with each equation's own curvature as the working model.
 """
 
 from __future__ import annotations
@@ -101,7 +101,7 @@ class Leverage(Protocol):
     columns: slice
 
     def restore(self, scores: np.ndarray, power: float) -> None:
-        """Multiply, in place, each unit's scores by (I - H)^-power, where H is its share of the information."""
+        """Multiply, in place, each unit's scores by (I - H)^-power, H being its leverage."""
 
     def restore_on_average(self, scores: np.ndarray) -> None:
         """Rescale, in place, the scores of all rows alike, by what the fit hides from the units together."""

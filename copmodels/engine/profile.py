@@ -15,7 +15,8 @@ from copmodels.engine.newton import maximise
 from copmodels.engine.predictor import units_of
 from copmodels.numerics.branches import quiet
 
-# The first points on each side, in standard errors that are at most the longest step, in units of a predictor.
+# The first points on each side, in standard errors that are at most the longest step, in units of a
+# predictor.
 FIRST_STEPS, LONGEST_STEP = np.array([1.0, 2.0, 3.0, 4.5]), 0.75
 # A side goes on until the root of the likelihood ratio passes this, or the combination has moved so far.
 FAR_ROOT, FURTHEST = 3.5, 40.0

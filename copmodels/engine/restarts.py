@@ -32,7 +32,7 @@ class Maxima(NamedTuple):
 
 
 def _dependence_starts(likelihood: Likelihood, coefs: np.ndarray, pairs: Sequence[Pair]) -> np.ndarray:
-    """Return copies of an estimate with other dependence. `pairs` are responses of which one explains the other."""
+    """Return copies of an estimate with other dependence. In `pairs`, one response explains another."""
     dependence, copula, dim = likelihood.dependence, likelihood.dependence.copula, len(likelihood.margins)
     starts = [coefs[:0]]
     if pairs := [*pairs] or [(0, 1)] * copula.kinked:

@@ -18,7 +18,7 @@ from copmodels.engine.weights import Weights
 from copmodels.margins import Margin
 from copmodels.margins.ranked import AsymmetricLaplace, Residuals
 from copmodels.numerics.branches import quiet
-from copmodels.numerics.jet import Real
+from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.ranks import rank_log_odds
 from copmodels.numerics.span import Span
@@ -165,29 +165,29 @@ class RankComponent(MarginComponent):
         return maximise(objective, start, SCALE_RIDGE * (slopes + roughness)).coefs
 
     @quiet
-    def _scaled(self, data: Data, coefs: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return the scaled residuals and, if a scale was fitted for them, its coefficients."""
+    def _scaled(self, data: Data, coefs: np.ndarray) -> tuple[np.ndarray, Floats, np.ndarray | None]:
+        """Return the residuals, their scale and, if that was fitted for them, its coefficients."""
         centre, *scale = self.parameters(coefs)
         residuals = self.values(data) - centre
         if not scale:
-            return residuals, None
+            return residuals, 1.0, None
         scale_coefs = self._scale_coefs(data, residuals) if self._fits_a_scale else None
         # A quantile regression passes exactly through some rows, which tie whatever their rounding.
-        residuals = snapped(residuals)
-        if scale_coefs is None:
-            return residuals / scale[0], None
-        return residuals / np.exp(_log_scale(self.predictors[0]).at(scale_coefs)), scale_coefs
+        sizes = scale[0] if scale_coefs is None else np.exp(_log_scale(self.predictors[0]).at(scale_coefs))
+        return snapped(residuals), sizes, scale_coefs
 
-    def scaled_residuals(self, data: Data, coefs: np.ndarray) -> np.ndarray:
-        """Return the residuals, each divided by its fitted scale."""
-        return self._scaled(data, coefs)[0]
+    def residuals_and_scale(self, data: Data, coefs: np.ndarray) -> tuple[np.ndarray, Floats]:
+        """Return the residuals, and what each is divided by before it is ranked."""
+        return self._scaled(data, coefs)[:2]
 
     def span(self, data: Data, coefs: np.ndarray) -> Span:
-        return Span.point(rank_log_odds(self.scaled_residuals(data, coefs), data.weights))
+        return Span.point(rank_log_odds(np.divide(*self.residuals_and_scale(data, coefs)), data.weights))
 
     def fitted(self, data: Data, coefs: np.ndarray) -> FittedMargin:
-        residuals, scale_coefs = self._scaled(data, coefs)
-        family = Residuals(residuals[0], None if data.weights is None else data.weights[0], self.margin.q)
+        residuals, scale, scale_coefs = self._scaled(data, coefs)
+        family = Residuals(
+            (residuals / scale)[0], None if data.weights is None else data.weights[0], self.margin.q
+        )
         if scale_coefs is not None:
             return _ScaledLikeLocation(family, scale_coefs)
         return FittedMargin(family) if len(self.predictors) > 1 else _Unscaled(family)

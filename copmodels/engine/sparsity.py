@@ -25,15 +25,17 @@ class Window(NamedTuple):
     ----------
     densities : ndarray
         Each row's part of the estimate. Their mean is the density.
-    share, rows : float
-        The share of the observations that lie in the window, and their number.
+    rows : float
+        The observations in the window.
+    df : float
+        The degrees of freedom of a standard deviation that is as precise as the estimate.
     tied : float
         The observations on the line, beyond the one that each coefficient puts there.
     """
 
     densities: np.ndarray
-    share: float
     rows: float
+    df: float
     tied: float
 
 
@@ -68,4 +70,7 @@ def window(residuals: np.ndarray, weights: np.ndarray, q: float, size: float) ->
     width = max(high - low, 1e-3 * np.median(np.abs(residuals))) or np.abs(residuals).mean()
     kernel = np.exp(-6 * (residuals / width) ** 2) + 1e-12
     densities = kernel / np.average(kernel, weights=weights) * height * np.ptp(scores) / width
-    return Window(densities, np.ptp(levels), count * np.ptp(levels), on_line - forced)
+    # The covariance of two quantiles gives the relative variance of their difference.
+    slopes = np.array([-1, 1]) * np.exp(0.5 * scores**2) * np.sqrt(2 * np.pi) / np.ptp(scores)
+    noise = slopes @ (np.minimum.outer(levels, levels) - np.outer(levels, levels)) @ slopes / count
+    return Window(densities, count * np.ptp(levels), 0.5 / noise, on_line - forced)

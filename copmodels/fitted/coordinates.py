@@ -73,7 +73,7 @@ class Basis:
 
     def terms_on(self, matrix: np.ndarray) -> list[Term]:
         """Return the terms on other rows of the design."""
-        if not self.design.has_intercept and not self.removed.any():
+        if self._level @ self._level < 1 - 1e-8 and not self.removed.any():
             return [Mapped(matrix, self.transform, self.removed)]
         # Centring first keeps the digits of a column that lies far from zero.
         return [Mapped(matrix - self.means, self.transform, self._level)]

@@ -10,6 +10,7 @@ from copmodels.fitted.families import CopulaLike, MarginLike
 from copmodels.fitted.identification import require_exclusions, require_identified
 from copmodels.fitted.recodings import refuse_recodings
 from copmodels.fitted.specification import Specification
+from copmodels.fitted.ties import refuse_heavy_ties
 from copmodels.formula import Outcome, Sample
 
 
@@ -43,6 +44,7 @@ def checked_specification(
     chosen = [margins.get("normal" if margin is None else margin) for margin in given]
     spec = Specification(sample, chosen, copulas.get("gaussian" if copula is None else copula))
     require_identified(spec)
+    refuse_heavy_ties(spec)
     if copula is None:
         require_exclusions(spec, "copula")
     return spec

@@ -24,12 +24,15 @@ class Tangent(NamedTuple):
     moved : callable, optional
         Gives each value after its own row of changes to those coefficients. Without it, the estimand is
         taken to be straight.
+    exactly : callable, optional
+        For a single value that is otherwise taken to be straight, gives it after each of a batch of changes.
     """
 
     value: np.ndarray
     slopes: np.ndarray
     columns: Rows = ALL
     moved: Callable[[np.ndarray], np.ndarray] | None = None
+    exactly: Batched | None = None
 
     def after(self, changes: np.ndarray) -> np.ndarray:
         """Return each value after its own row of changes to the coefficients, or after one row for all."""

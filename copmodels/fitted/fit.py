@@ -17,10 +17,12 @@ from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.estimators import ESTIMATORS, TWO_STAGES, Estimator
 from copmodels.engine.fitter import Estimate, Fitter, Optimiser
 from copmodels.engine.restarts import Maxima, other_maxima
+from copmodels.engine.unsettled import unsettled
 from copmodels.errors import DataError
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.notices import notices
-from copmodels.fitted.profiled import Profiled, paths_of
+from copmodels.fitted.profiled import Profiled
+from copmodels.fitted.profiles import paths_of
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Delta
 from copmodels.formula.state import State
@@ -82,7 +84,7 @@ class Fit(FittedModel):
 
     @classmethod
     def of(cls, spec: Specification, settings: Settings, start: np.ndarray | None = None) -> Self:
-        """Return the highest maximum that is found; or that which standardised coefficients `start` lead to."""
+        """Return the highest maximum that is found, or the one that the coefficients `start` lead to."""
         fit = cls._climbed(spec, settings, start)
         if start is not None or not settings.optimiser.maxiter:
             return fit
@@ -134,7 +136,12 @@ class Fit(FittedModel):
         return Profiled(self.coefs, self.errors, block, partial(paths_of, twin))
 
     def _measured(self) -> Errors:
-        return self.covariance.errors(self.equations, self.flags > 0)
+        errors = self.covariance.errors(self.equations, self.flags > 0)
+        if self.converged or not self.covariance.correction:
+            return errors
+        return replace(
+            errors, unmeasured=[*errors.unmeasured, *unsettled(self.equations, self.flags, errors.cov)]
+        )
 
     @property
     def status(self) -> Status:

@@ -3,13 +3,16 @@
 Its log-likelihoods stand in for the fingerprint that it lacks.
 """
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from copmodels.engine.fitter import Fitter
+from copmodels.engine.terms import ALL
 from copmodels.errors import FormulaError
 from copmodels.fitted.fit import Fit
+from copmodels.fitted.keys import Kind
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
 from copmodels.formula.state import State
@@ -19,11 +22,29 @@ AnyFit = TypeVar("AnyFit", bound=Fit)
 MOST_CANCELLATION = 1e8
 
 
-def has_saved_likelihood(model: FittedModel, saved: State) -> bool:
-    """Tell whether a model's designs and coefficients give the log-likelihoods of a saved fit."""
+def has_saved_likelihood(model: FittedModel, saved: State, among: Sequence[int] | slice = ALL) -> bool:
+    """Tell whether a model gives the log-likelihoods that a saved fit has for some components."""
     if not model.spec.smooths and not model.spec.sample.runs_own_code:
         return True
-    return np.allclose(model.at.logliks()[0], saved["loglik"], rtol=1e-7, atol=1e-3, equal_nan=True)
+    found, known = model.at.logliks()[0][among], np.asarray(saved["loglik"])[among]
+    return np.allclose(found, known, rtol=1e-7, atol=1e-3, equal_nan=True)
+
+
+def _has_saved_squares(model: FittedModel, saved: State) -> bool:
+    """Tell whether margins without a likelihood have the sums of squares in the saved information."""
+    spec, same = model.spec, []
+    for component in (
+        c for c in spec.likelihood.margins if not c.is_likelihood and spec.sample.runs_own_code
+    ):
+        plain = [
+            i
+            for i in range(component.block.start, component.block.stop)
+            if spec.keys[i].kind is not Kind.SMOOTH
+        ]
+        root = spec.coordinates.root[component.block][:, plain]
+        found = -root.T @ component.hessian(spec.data, model.at.coefs[:, component.block])[0] @ root
+        same.append(np.allclose(np.diag(found), np.diag(saved["information"])[plain], rtol=1e-7, atol=0))
+    return all(same)
 
 
 def changed_formula(spec: Specification) -> FormulaError:
@@ -71,6 +92,8 @@ def fit_of_format_1(kind: type[AnyFit], spec: Specification, saved: State) -> An
             "optimiser": {name: saved["settings"][name] for name in ("method", "maxiter")},
         },
     )
+    if not _has_saved_squares(fit, saved):
+        raise changed_formula(spec)
     if has_saved_likelihood(fit, saved):
         return fit
     # A smooth's basis may have come out rotated. The data and the smoothing still give the same curve.

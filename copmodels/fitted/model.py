@@ -185,7 +185,7 @@ class FittedModel:
         spec, weights = self.spec, self.spec.weights
         if weights.values is None and spec.nobs <= most:
             return self
-        order, size = spec.likelihood.content_order(spec.data), min(round(weights.worth), most)
+        order, size = spec.content_order, min(round(weights.worth), most)
         # Shuffled, since rows evenly spread over the responses would agree with the model more than a sample.
         order = np.random.default_rng(0).permutation(order)
         rows = order[np.searchsorted(np.cumsum(weights.shares[order]), (np.arange(size) + 0.5) / size)]

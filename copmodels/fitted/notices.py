@@ -96,16 +96,18 @@ def _rival(fit: Fit) -> list[str]:
         gaps = np.nan_to_num(np.abs(rival - estimates.values) / estimates.se)
         if gaps[i := telling[np.argmax(gaps[telling])]] > DISAGREEMENT:
             return [
-                f"The likelihood has another maximum, lower by {-rise:.2f}, and the two disagree: {spec.names[i]} "
-                f"is {rival[i]:.3g} there and {estimates.values[i]:.3g} here. This is the highest that was found, "
-                "and `maxima` lists them all. The choice between them may rest on the assumed distributions."
+                f"The likelihood has another maximum, lower by {-rise:.2f}, and the two disagree: "
+                f"{spec.names[i]} is {rival[i]:.3g} there and {estimates.values[i]:.3g} here. This is the "
+                "highest that was found, and `maxima` lists them all. The choice between them may rest on "
+                "the assumed distributions."
             ]
     return []
 
 
 def withheld(fit: FittedModel) -> list[str]:
     """Name the coefficients that get no errors, and say why."""
-    estimates, by_reason = fit.estimates, {}
+    estimates = fit.estimates
+    by_reason: dict[str, list[str]] = {}
     for part, lacking in zip(fit.errors.unmeasured, estimates.delta.lacking(estimates.tangent)):
         by_reason.setdefault(part.reason, []).extend(np.array(estimates.names)[lacking])
     found = []

@@ -131,6 +131,11 @@ class Specification:
             for name, column in self.frame.items()
         }
 
+    @cached_property
+    def content_order(self) -> np.ndarray:
+        """The rows, sorted by what they hold."""
+        return self.likelihood.content_order(self.data)
+
     @property
     def locations(self) -> list[Equation]:
         """Each response's own equation."""

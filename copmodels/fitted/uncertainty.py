@@ -11,7 +11,7 @@ from scipy import special
 from copmodels.arguments import checked_level
 from copmodels.engine.errors import Errors
 from copmodels.engine.matrices import positive_inverse, positive_root, whitening
-from copmodels.fitted.estimands import Estimand, Tangent
+from copmodels.fitted.estimands import Estimand, Linear, Tangent
 from copmodels.numerics.branches import quiet
 
 COLUMNS = ["estimate", "se", "statistic", "pvalue", "lower", "upper"]
@@ -111,6 +111,7 @@ class Delta(Uncertainty):
     def __init__(self, coefs: np.ndarray, errors: Errors) -> None:
         self.coefs, self.errors, self.cov = coefs, errors, errors.cov
 
+    @quiet
     def _with_coefficients(self, tangent: Tangent) -> np.ndarray:
         """Return the covariance of each value with the coefficients that it depends on."""
         return tangent.slopes @ self.cov[tangent.columns][:, tangent.columns]
@@ -123,6 +124,7 @@ class Delta(Uncertainty):
     def release_data(self) -> None:
         """Finish whatever still needs the data."""
 
+    @quiet
     def lacking(self, tangent: Tangent) -> np.ndarray:
         """Tell, with shape (unmeasured parts, values), what keeps each value from having an error."""
         if not self.errors.unmeasured:
@@ -136,6 +138,7 @@ class Delta(Uncertainty):
             return np.full(len(tangent.slopes), np.inf)
         return self.errors.df(np.nan_to_num(widest(tangent, len(self.coefs))))
 
+    @quiet
     def covariance(self, tangent: Tangent) -> np.ndarray:
         """Return the covariance of an estimand's values, with NaN for those that have no error."""
         matrix = self._with_coefficients(tangent) @ tangent.slopes.T
@@ -155,7 +158,9 @@ class Delta(Uncertainty):
         found = self._found(tangent, shared, se, alpha)
         if tangent.moved is not None and not se.all():
             found = self._beyond_flats(tangent, found, critical_value(alpha))
-        return Interval(*np.broadcast_arrays(*found)).withheld(self.lacking(tangent).any(axis=0))
+        return Interval(*np.broadcast_arrays(*found)).withheld(
+            self.lacking(tangent).any(axis=0) | ~np.isfinite(se)
+        )
 
     def _ends(self, tangent: Tangent, changes: np.ndarray) -> np.ndarray:
         """Return the ends of intervals, from a pair of changes to the coefficients for each value."""
@@ -169,9 +174,8 @@ class Delta(Uncertainty):
         # Move the coefficients the way that changes each value most, so that its ends stay in range.
         moves = np.where(se[:, None] == 0, 0.0, (critical_values(alpha, df) / se)[:, None] * shared)
         pvalue = 2 * special.stdtr(df, -np.abs((tangent.value + tangent.slopes @ shift) / se))
-        return Interval(
-            tangent.value, se, *self._ends(tangent, np.array([shift - moves, shift + moves])), pvalue
-        )
+        lower, upper = self._ends(tangent, np.array([shift - moves, shift + moves]))
+        return Interval(tangent.value, se, lower, upper, pvalue)
 
     def _beyond_flats(self, tangent: Tangent, found: Interval, reach: float) -> Interval:
         """Widen the interval of a value that is flat at the estimate, as a probability is past an endpoint."""
@@ -190,7 +194,11 @@ class Delta(Uncertainty):
         )
         ends = np.where(is_flat, [lower, upper], [found.lower, found.upper])
         return Interval(
-            found.estimate, np.where(is_flat & (lower < upper), np.nan, found.se), *ends, found.pvalue
+            found.estimate,
+            np.where(is_flat & (lower < upper), np.nan, found.se),
+            ends[0],
+            ends[1],
+            found.pvalue,
         )
 
     def joint_law(self, slopes: np.ndarray, statistic: float) -> JointTest:
@@ -201,7 +209,8 @@ class Delta(Uncertainty):
         noise = np.mean(1 / self.errors.df(white))
         if not noise:
             return JointTest(statistic, count, float(special.chdtrc(count, statistic)))
-        # Where every entry of the covariance is estimated, the law is Hotelling's (Pustejovsky and Tipton 2018).
+        # Where every entry of the covariance is estimated, the law is Hotelling's (Pustejovsky and Tipton
+        # 2018).
         left = 1 / noise - (count - 1 if self.errors.is_sandwich else 0)
         if left <= 0:
             return JointTest(np.nan, count)
@@ -209,6 +218,7 @@ class Delta(Uncertainty):
             statistic, count, float(special.fdtrc(count, left, statistic / count * left * noise)), left
         )
 
+    @quiet
     def wald(self, tangent: Tangent) -> JointTest:
         """Return Wald's test that all of an estimand's values are zero."""
         cov = self.cov[tangent.columns][:, tangent.columns]
@@ -228,6 +238,8 @@ class Delta(Uncertainty):
 class Draws(Uncertainty):
     """Draws of the coefficients, of shape (draws, coefficients), whose percentiles give the intervals.
 
+    What the normal approximation `screen` finds that the data cannot measure gets none.
+
     Attributes
     ----------
     kind, interval_word : str
@@ -238,8 +250,14 @@ class Draws(Uncertainty):
     interval_word: ClassVar[str]
     _quantile_rule: ClassVar[Literal["weibull", "linear"]]
 
-    def __init__(self, coefs: np.ndarray, draws: np.ndarray) -> None:
-        self.coefs, self.draws, self.rows_at_once = coefs, draws, 200_000 // len(draws)
+    def __init__(self, coefs: np.ndarray, draws: np.ndarray, screen: Delta) -> None:
+        self.coefs, self.draws, self.rows_at_once = coefs, draws, max(200_000 // len(draws), 1)
+        self._screen = Delta(coefs, screen.errors)
+
+    def _screened(self, found: Interval, estimand: Estimand) -> Interval:
+        if not self._screen.errors.unmeasured:
+            return found
+        return found.withheld(np.asarray(self._screen.lacking(estimand.tangent(self.coefs)).any(axis=0)))
 
     def values(self, estimand: Estimand) -> np.ndarray:
         """Return an estimand in each draw."""
@@ -262,7 +280,9 @@ class Draws(Uncertainty):
         return Interval(estimate, *np.where(np.isnan(estimate), np.nan, found))
 
     def interval(self, estimand: Estimand, alpha: float) -> Interval:
-        return self.about(estimand.at(self.coefs[None])[0], self.values(estimand), alpha)
+        return self._screened(
+            self.about(estimand.at(self.coefs[None])[0], self.values(estimand), alpha), estimand
+        )
 
 
 class BootstrapDraws(Draws):
@@ -283,5 +303,13 @@ class PosteriorDraws(Draws):
         """Return the posterior mean and the interval of an estimand whose `values` are known."""
         return self.about(values.mean(axis=0), values, alpha)
 
+    def summary_of_draws(self, values: np.ndarray, alpha: float) -> Interval:
+        """Return `summarised`, screened by the line that best fits the values to the draws."""
+        found = self.summarised(values, alpha)
+        if not self._screen.errors.unmeasured:
+            return found
+        slopes = np.linalg.lstsq(self.draws - self.coefs, np.nan_to_num(values - found.estimate))[0].T
+        return self._screened(found, Linear(slopes))
+
     def summary(self, estimand: Estimand, alpha: float) -> Interval:
-        return self.summarised(self.values(estimand), alpha)
+        return self._screened(self.summarised(self.values(estimand), alpha), estimand)

@@ -58,8 +58,10 @@ class Replicates:
             )
         self._fit, self._scheme, self.kind = fit, scheme, scheme.kind
         self.reps, self.n_failed, self.n_boundary = Tally.of(status)
-        self.uncertainty = BootstrapDraws(fit.coefs, table[kept, 1:])
+        self.uncertainty = BootstrapDraws(fit.coefs, table[kept, 1:], fit.delta)
         self.params = pd.Series(fit.coefficients.at(fit.at.coefs)[0], [key.name for key in fit.keys])
+        # Resampling cannot measure what the fit's own sandwich cannot.
+        self._measured = ~np.isnan(fit.estimates.se)
         replicates = pd.Index(np.flatnonzero(kept), name="rep")
         self.draws = pd.DataFrame(self.uncertainty.values(fit.coefficients), replicates, self.params.index)
 
@@ -71,13 +73,13 @@ class Replicates:
     @property
     def bse(self) -> pd.Series:
         """The standard deviation of the draws."""
-        return self.draws.std()
+        return self.draws.std().where(self._measured)
 
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values for zero: the level at which the percentile interval reaches it."""
         interval = self.uncertainty.about(self.params.to_numpy(), self.draws.to_numpy(), 0.05)
-        return pd.Series(interval.pvalue, self.params.index)
+        return pd.Series(interval.pvalue, self.params.index).where(self._measured)
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance of the draws."""
@@ -113,14 +115,15 @@ class Replicates:
         DataFrame
             The lower ends in column 0, and the upper in column 1.
         """
-        estimate = self.params if function is None else pd.Series(function(self.params))
+        estimate = self.params.where(self._measured) if function is None else pd.Series(function(self.params))
         draws = (self.draws if function is None else self.apply(function)).to_numpy()
         if choose("method", method, ("percentile", "bca")) == "percentile":
             interval = self.uncertainty.about(estimate.to_numpy(), draws, alpha)
             return pd.DataFrame({0: interval.lower, 1: interval.upper}, estimate.index)
         pulls = self._unit_pulls(function, estimate)
         levels = _bca_levels(estimate.to_numpy(), draws, pulls, checked_level(alpha, "alpha"))
-        return pd.DataFrame(list(map(self.uncertainty.quantiles, draws.T, levels)), estimate.index)
+        ends = pd.DataFrame(list(map(self.uncertainty.quantiles, draws.T, levels)), estimate.index)
+        return ends.where(estimate.notna(), axis=0)
 
     def summary_frame(self, alpha: float = 0.05, method: str = "percentile") -> pd.DataFrame:
         """Return each coefficient's estimate, bootstrap error and interval."""

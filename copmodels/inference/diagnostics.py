@@ -15,7 +15,7 @@ from copmodels.fitted.model import FittedModel
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import slices
 from copmodels.predict.dependence import measures
-from copmodels.predict.residuals import places, randomised
+from copmodels.predict.residuals import draws_by_content, evenly_randomised, places
 from copmodels.predict.scenario import Scenario, among
 
 # Leaving out every row in turn costs the square of their number, so it stops at this many values.
@@ -31,12 +31,12 @@ def pair_places(model: FittedModel, pair: Pair, rng: Seed) -> list[np.ndarray]:
     Filling them independently would weaken the dependence that is to be compared with the fitted one.
     """
     source, spans, whole = generator(rng), [model.at.spans[j] for j in pair], Scenario(model).copula()
-    x = [randomised(span, source) for span in spans]
+    x = [evenly_randomised(model, j, source) for j in pair]
 
     def redrawn(k: int) -> np.ndarray:
         (copula, params), given = among(whole, (pair[1 - k], pair[k])), x[1 - k]
         levels = spans[k].with_ends(lambda end: copula.conditional([given, end], *params))
-        drawn = copula.conditional_quantile([given], levels.at(source.logistic(size=given.shape)), *params)
+        drawn = copula.conditional_quantile([given], levels.at(draws_by_content(model, source)), *params)
         return np.where(np.isfinite(drawn), np.clip(drawn, *spans[k].limits()), x[k])
 
     coarse = [k for k in (0, 1) if spans[k].exact is not True]

@@ -13,7 +13,7 @@ from copmodels.errors import FitWarning, InputError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Keyed
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.uncertainty import Interval, Uncertainty
+from copmodels.fitted.uncertainty import Interval
 from copmodels.inference.diagnostics import residual_trends
 from copmodels.inference.goodness import Goodness, goodness_of_fit
 from copmodels.predict.dependence import average_dependence, measures
@@ -100,11 +100,6 @@ class ConditionalFindings(Findings):
         """Return the fit whose replicates the tests of fit use."""
         raise NotImplementedError
 
-    @property
-    def uncertainty(self) -> Uncertainty:
-        """Where the intervals of dependence come from."""
-        return self.model.uncertainty
-
     def work(self) -> float:
         spec = self.spec
         stems = {parameter.stem for parameter in spec.copula.parameters}
@@ -142,13 +137,14 @@ class ConditionalFindings(Findings):
     @cached_property
     def dependence(self) -> Keyed[tuple[Pair, str]]:
         """The measures of dependence, averaged over the rows."""
-        return average_dependence(self.model, self.uncertainty, self.alpha)
+        return average_dependence(self.model, self.model.uncertainty, self.alpha)
 
     def dependence_along(self, profile: Profile) -> dict[str, Interval]:
         """Return each measure that is not fixed at zero, at the landmarks of a covariate."""
         quantities = measures(profile.scenario(profile.landmarks), (0, 1))
         found = {
-            key: quantity.intervals(self.uncertainty, self.alpha) for key, quantity in quantities.items()
+            key: quantity.intervals(self.model.uncertainty, self.alpha)
+            for key, quantity in quantities.items()
         }
         return {
             key: interval for key, interval in found.items() if interval.estimate.any() or interval.se.any()

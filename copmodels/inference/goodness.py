@@ -10,14 +10,12 @@ from scipy import special
 
 from copmodels.arguments import generator
 from copmodels.copulas import Copula
-from copmodels.engine.endings import has_converged
-from copmodels.engine.fitter import Estimate
-from copmodels.engine.likelihood import Likelihood, Snapshot
+from copmodels.engine.likelihood import Snapshot
 from copmodels.errors import UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Keyed
 from copmodels.fitted.specification import Specification
-from copmodels.inference.hypotheses import Tally, exceedance_pvalues
+from copmodels.inference.hypotheses import Tally, exceedance_pvalues, usable_refits
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import blockwise
 from copmodels.numerics.ranks import dominance_counts
@@ -114,17 +112,6 @@ def _tests(spec: Specification) -> list[FitTest]:
     return tests
 
 
-def _usable(estimate: Estimate, likelihood: Likelihood) -> np.ndarray:
-    """Tell, with shape (batch, components), in which refits each component's test can be taken.
-
-    A margin answers for its own equations, and for a failure that none is to blame for. The copula sees every
-    margin, and so needs the whole fit.
-    """
-    converged, blamed = has_converged(estimate.status), ~has_converged(estimate.flags)
-    margins = [converged | blamed.any(axis=1) & ~blamed[:, c.numbers].any(axis=1) for c in likelihood.margins]
-    return np.column_stack([*margins, converged])
-
-
 def _pvalue(draws: np.ndarray, observed: float) -> float:
     """Return the p-value among the replicates that have a statistic, or NaN if most have none."""
     # The data had a fit, and so are compared with samples that have one.
@@ -179,7 +166,7 @@ def goodness_of_fit(fit: Fit, repetition: Repetition) -> Goodness:
     def task(rng: np.random.Generator, count: int) -> np.ndarray:
         rows = []
         for fitter in [fit.refit(*batch) for batch in simulated(fit, rng, count, rounded=True)]:
-            usable = _usable(fitter.estimate, fitter.likelihood)[:, positions]
+            usable = usable_refits(fitter.estimate, fitter.likelihood)[:, positions]
             found = np.where(usable, _statistics(fitter.at, rng), np.nan)
             rows.append(np.column_stack([fitter.estimate.status, found]))
         return np.vstack(rows)

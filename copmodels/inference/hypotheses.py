@@ -11,6 +11,8 @@ from scipy import special
 
 from copmodels.engine.components import MarginComponent
 from copmodels.engine.endings import Status, has_converged
+from copmodels.engine.fitter import Estimate
+from copmodels.engine.likelihood import Likelihood
 from copmodels.engine.terms import Rows
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.equations import SmoothKey
@@ -87,6 +89,17 @@ class Tally(NamedTuple):
     def phrase(self) -> str:
         failed = f"{self.failed} did not converge and count as exceedances"
         return f"{self.boundary} ended on a boundary, and {failed}"
+
+
+def usable_refits(estimate: Estimate, likelihood: Likelihood) -> np.ndarray:
+    """Tell, with shape (batch, components), in which refits each component's test can be taken.
+
+    A margin answers for its own equations, and for a failure that none is to blame for. The copula sees every
+    margin, and so needs the whole fit.
+    """
+    converged, blamed = has_converged(estimate.status), ~has_converged(estimate.flags)
+    margins = [converged | blamed.any(axis=1) & ~blamed[:, c.numbers].any(axis=1) for c in likelihood.margins]
+    return np.column_stack([*margins, converged])
 
 
 def exceedance_pvalues(draws: np.ndarray, observed: Floats) -> np.ndarray:

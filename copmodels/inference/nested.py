@@ -7,14 +7,20 @@ from scipy import special
 
 from copmodels import copulas
 from copmodels.engine.covariance import ModelBased, small_sample_stretch
-from copmodels.engine.endings import has_converged
+from copmodels.engine.endings import Status, has_converged
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.families import CopulaLike
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.growth import with_growth
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Environment
-from copmodels.inference.hypotheses import Tally, TestResult, exceedance_pvalues, same_responses
+from copmodels.inference.hypotheses import (
+    Tally,
+    TestResult,
+    exceedance_pvalues,
+    same_responses,
+    usable_refits,
+)
 from copmodels.inference.nesting import Nesting
 from copmodels.predict.simulation import simulated
 from copmodels.repetition import Repetition
@@ -50,7 +56,7 @@ def chi2_weights(directions: np.ndarray, actual: np.ndarray, naive: np.ndarray) 
 def ratio_pvalue(
     fit: Fit, statistic: float, directions: np.ndarray, weights: np.ndarray, on_boundary: bool = False
 ) -> tuple[float, str]:
-    """Return the p-value of a ratio that restricts a fit's `directions`, given its law's weights, and that law."""
+    """Return the p-value of a ratio that restricts a fit's `directions`, and the name of its law."""
     law = "chi-square" if np.allclose(weights, 1, atol=1e-6) else "weighted chi-square"
     pvalue = weighted_chi2_sf(statistic, weights)
     if fit.errors.is_sandwich:
@@ -144,16 +150,28 @@ def _bootstrapped(
         for batch in simulated(null, rng, count, frames=full.spec.is_recursive):
             free, restricted = full.refit(*batch, start=start), null.fitter(*batch)
             gain = full.estimator.gain(free.at, free.estimate.loglik, restricted, changed)
-            rows.append(np.column_stack([gain, np.maximum(free.estimate.status, restricted.estimate.status)]))
+            # Two stages leave the margins that are not tested out of the statistic, and so out of its
+            # failures.
+            judged = slice(None) if full.equations.is_maximum else sorted(changed)
+            usable = [
+                usable_refits(f.estimate, f.likelihood)[:, judged].all(axis=1) for f in (free, restricted)
+            ]
+            status = np.maximum(free.estimate.status, restricted.estimate.status)
+            rows.append(
+                np.column_stack(
+                    [gain, np.where(np.all(usable, axis=0), np.minimum(status, Status.BOUNDARY), status)]
+                )
+            )
         return np.vstack(rows)
 
     gains, status = repetition.run(task, full.spec.footprint, "Likelihood-ratio test").T
     tally = Tally.of(status)
+    is_lost = 2 * tally.failed > tally.reps
     draws = np.where(has_converged(status), stretch * np.maximum(gains, 0.0), np.inf)
     return replace(
         test,
-        pvalue=float(exceedance_pvalues(draws, test.statistic)),
-        method=f"parametric bootstrap of {tally.reps} replicates; {tally.phrase}",
+        pvalue=np.nan if is_lost else float(exceedance_pvalues(draws, test.statistic)),
+        method=f"{'no p-value from a ' if is_lost else ''}parametric bootstrap of {tally.reps} replicates; {tally.phrase}",
         draws=draws,
         n_failed=tally.failed,
         n_boundary=tally.boundary,

@@ -143,3 +143,8 @@ def read_scheme(
     if not isinstance(fit.covariance, Clustered):
         raise InputError("A cluster bootstrap needs groups: a column's name, or a label for each row.")
     return Clusters(fit.covariance.groups)
+
+
+def resampling(fit: Fit) -> Scheme:
+    """Return the scheme that resamples whatever a fit takes to be independent."""
+    return Pairs() if fit.assumes_independent_rows else read_scheme(fit, None)

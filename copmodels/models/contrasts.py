@@ -1,4 +1,4 @@
-"""Tests of linear constraints, as statsmodels holds them, with the p-values of the coefficients' own table."""
+"""Tests of linear constraints, as statsmodels holds them, with the results' own p-values."""
 
 import numpy as np
 from statsmodels.stats.contrast import ContrastResults

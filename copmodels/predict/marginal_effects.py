@@ -78,7 +78,13 @@ def _effect(model: FittedModel, up: Average, down: Average, alpha: float) -> Int
     # An offset's effect can owe nothing to the coefficients, and rounding must not pass for its error.
     if np.abs(slopes).max(initial=0.0) < SLOPE_ROUNDING * np.abs(high.slopes).max(initial=0.0):
         slopes = np.zeros_like(slopes)
-    return model.delta.along(Tangent(high.value - low.value, slopes, high.columns), alpha)
+
+    def exactly(changes: np.ndarray) -> np.ndarray:
+        coefs = np.tile(model.coefs, (len(changes), 1))
+        coefs[:, high.columns] += changes
+        return (up.at(coefs) - down.at(coefs))[:, 0]
+
+    return model.delta.along(Tangent(high.value - low.value, slopes, high.columns, exactly=exactly), alpha)
 
 
 def marginal_effects(model: FittedModel, request: Request, alpha: float) -> Keyed[EffectKey]:

@@ -79,10 +79,7 @@ class Quantity:
         result = np.empty((len(Interval._fields), self.size))
         for rows in slices(self.size, uncertainty.rows_at_once):
             result[:, rows] = uncertainty.interval(_InRows(self, rows), alpha)
-        found = Interval(*result)
-        # Without an error there is no way to move towards an end, which would be left at the estimate.
-        found.lower[~np.isfinite(found.se)] = found.upper[~np.isfinite(found.se)] = np.nan
-        return found
+        return Interval(*result)
 
     @property
     def columns(self) -> np.ndarray:

@@ -62,11 +62,26 @@ def randomised(span: Span, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(span.at(rng.logistic(size=np.shape(span.limits()[0]))))
 
 
+def evenly_randomised(model: FittedModel, j: int, rng: np.random.Generator) -> np.ndarray:
+    """Return `randomised` for a response of a fit, whatever the order of its rows."""
+    span = model.at.spans[j]
+    if span.exact is True:
+        return np.asarray(span.upper)
+    return np.asarray(span.at(draws_by_content(model, rng)))
+
+
+def draws_by_content(model: FittedModel, rng: np.random.Generator) -> np.ndarray:
+    """Return a logistic draw for each row, dealt in the order of what the rows hold."""
+    draws = np.empty((1, model.spec.nobs))
+    draws[0, model.spec.content_order] = rng.logistic(size=model.spec.nobs)
+    return draws
+
+
 @quiet
 def places(model: FittedModel, rng: Seed) -> list[np.ndarray]:
     """Return each response's randomised probability in each row, as log-odds."""
     source = generator(rng)
-    return [randomised(span, source)[0] for span in model.at.spans]
+    return [evenly_randomised(model, j, source)[0] for j in range(len(model.spec.responses))]
 
 
 def residuals(model: FittedModel, kind: str, rng: Seed) -> pd.DataFrame:
@@ -74,7 +89,7 @@ def residuals(model: FittedModel, kind: str, rng: Seed) -> pd.DataFrame:
     spec, source, responses = model.spec, generator(rng), {}
 
     def placed(j: int) -> np.ndarray:
-        return randomised(model.at.spans[j], source)[0]
+        return evenly_randomised(model, j, source)[0]
 
     def predicted(j: int, request: Request) -> np.ndarray:
         return prediction(Scenario(model), j, request).values(model.coefs)

@@ -85,7 +85,7 @@ class ConditionalChapter(Chapter):
             f"number, or between the levels of a factor. {self.effects_method}"
         )
         frame = effects.frame.set_axis(pd.MultiIndex.from_tuples(list(map(self._effect_row, effects.keys))))
-        headers = {"statistic": "z"} | summaries.interval_headers(self.alpha)
+        headers = summaries.statistic_header(self.model) | summaries.interval_headers(self.alpha)
         return [Table(frame, "Average marginal effects", [note], name="marginal_effects", headers=headers)]
 
     def coefficient_figures(self) -> list[Block]:
@@ -99,7 +99,10 @@ class ConditionalChapter(Chapter):
 
     def _dependence_table(self) -> Table:
         table = summaries.dependence_table(self.spec, self.findings.dependence, self.alpha, self.labels)
-        source, note = self.findings.uncertainty, "Errors and intervals are by the delta method."
+        source, note = (
+            self.model.uncertainty,
+            "Errors are by the delta method, and intervals follow those of the coefficients.",
+        )
         if isinstance(source, Draws):
             note = f"Errors and percentile intervals are from {len(source.draws):,} {source.kind} draws."
         return replace(table, frame=table.frame.round(BOUNDARY_DIGITS), notes=[note])
@@ -108,7 +111,7 @@ class ConditionalChapter(Chapter):
         """State Kendall's tau."""
         if not self.spec.likelihood.is_joined:
             return only_if(len(self.spec.responses) > 1, "The model takes the responses to be independent.")
-        found, source = self.findings.dependence, self.findings.uncertainty
+        found, source = self.findings.dependence, self.model.uncertainty
         pairs = [pair for pair, measure in found.keys if measure == "tau"]
         taus = found.frame[[measure == "tau" for _, measure in found.keys]].round(BOUNDARY_DIGITS)
         kind = source.interval_word if isinstance(source, Draws) else ""
@@ -148,7 +151,7 @@ class ConditionalChapter(Chapter):
         if profile and not by_pair:
             blocks.append(or_reason("Dependence along the covariate is", self._dependence_along, profile))
         if profile or by_pair:
-            source, seed = self.findings.uncertainty, self.findings.seed
+            source, seed = self.model.uncertainty, self.findings.seed
             blocks.append(
                 or_reason("The figure of tau is", dependence.dependence, model, canvas, source, rng=seed)
             )

@@ -49,6 +49,8 @@ class Writer:
 
     def interval(self, lower: float, upper: float, kind: str = "") -> str:
         """Return "95% interval 0.1 to 0.3"."""
+        if np.isnan([lower, upper]).any():
+            return "these data give it no interval"
         return joined(percent(self.alpha), kind, f"interval {self.number(lower)} to {self.number(upper)}")
 
     def rows(self) -> str:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from copmodels.copulas.base import Pair
+from copmodels.engine.covariance import Covariance
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import Keyed, Kind, Role
 from copmodels.fitted.model import CRITERIA, FittedModel
@@ -115,3 +117,26 @@ def bootstrap_table(replicates: Replicates, alpha: float, method: str = "percent
         f"ended on a boundary and were kept; {replicates.n_failed} did not converge and were left out."
     )
     return Table(replicates.summary_frame(alpha, method), f"{replicates.kind.capitalize()} bootstrap", [note])
+
+
+def rows_assumed(covariance: Covariance) -> str:
+    """Say what the intervals assume of the rows."""
+    if covariance.assumes_independent_rows:
+        return (
+            "The rows are taken to be independent; cov_type='cluster' or 'HAC' allows for rows that are not."
+        )
+    return f"The intervals allow for dependence among the rows ({covariance.title})."
+
+
+def statistic_header(model: FittedModel) -> dict[str, str]:
+    """Return the header of the estimates over their errors."""
+    return {"statistic": "t" if np.isfinite(model.estimates.df).any() else "z"}
+
+
+def law_notes(df: np.ndarray) -> list[str]:
+    """Return a note of the degrees of freedom behind some tests, unless all are infinite."""
+    if not len(finite := df[np.isfinite(df)]):
+        return []
+    ends = dict.fromkeys(f"{round(end, 1 if end < 30 else 0):,.10g}" for end in (finite.min(), finite.max()))
+    others = "" if len(finite) == len(df) else ", or where no dispersion is estimated, the normal law"
+    return [f"Tests and intervals use t laws on {' to '.join(ends)} degrees of freedom{others}."]

@@ -34,7 +34,7 @@ def one_sample(cell, rng):
 
 def rates(claims, samples):
     """Return the percent withheld, covering, and rejecting zero where that is true and where it is not."""
-    given = pd.DataFrame(claims, columns=Claim._fields).dropna(subset=["lower", "upper"])
+    given = pd.DataFrame(claims, columns=Claim._fields, dtype=float).dropna(subset=["lower", "upper"])
     has_interval, rejects = np.isfinite(given["lower"]).any(), given["pvalue"].dropna().le(0.05).mean()
     is_null = given["truth"].eq(0).all()
     found = {

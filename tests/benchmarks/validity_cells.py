@@ -18,7 +18,7 @@ NEW = {"x": [1.0], "z": [0.0]} | {f"w{j}": [0.0] for j in range(3)}
 
 
 class Claim(NamedTuple):
-    """An interval beside the truth. A p-value is for zero, so it measures size or power as the truth has it."""
+    """An interval beside the truth. A p-value is for zero, and so measures size or power."""
 
     truth: float
     lower: float
@@ -94,7 +94,7 @@ def weighted(n, rng):
 
 
 def clustered_rows(count, rng, share=0.3):
-    """Return each row's cluster, of which the largest has ten times the rows of the least, and a way to draw."""
+    """Return each row's cluster, which has from 5 to 50 rows, and a way to draw clustered values."""
     groups = np.repeat(np.arange(count), np.geomspace(5, 50, count).round().astype(int))
     return (
         groups,
@@ -181,7 +181,7 @@ def boundary_elsewhere(rng, count=30):
 
 
 def instrument(strength, binary, rng, n=300):
-    """A treatment with no effect, whose error goes with the outcome's. `strength` is the instrument's mean z."""
+    """A confounded treatment with no effect. `strength` is the instrument's mean z statistic."""
     x, z = rng.standard_normal((2, n))
     first, second = scores(rng, independent(n))
     treatment = 0.5 * x + strength / np.sqrt(n * (0.6 if binary else 1)) * z + first

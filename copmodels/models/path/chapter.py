@@ -3,7 +3,7 @@
 import pandas as pd
 
 from copmodels.fitted.keys import Role
-from copmodels.fitted.model import FittedModel
+from copmodels.inference.bootstrap import Replicates
 from copmodels.inference.findings import Refusal
 from copmodels.models.path import summary
 from copmodels.models.path.findings import PathFindings
@@ -63,12 +63,12 @@ class PathChapter(Chapter):
 
     def _clear(self, effect: str) -> tuple[list[str], int]:
         """Describe the effects of one kind whose interval excludes zero, and count all of that kind."""
-        kind, effects = only_if(self.findings.replicates, "bootstrap"), self.findings.effects
+        effects = self.findings.effects
         rows = effects[effects.index.get_level_values("effect") == effect].droplevel("effect")
         clear = rows[excludes_zero(rows)].sort_values("estimate", key=abs, ascending=False)
         return [
             f"{self.labels(source)} ({self.writer.number(row['estimate'])}; "
-            f"{self.writer.interval(row['lower'], row['upper'], kind)})"
+            f"{self.writer.interval(row['lower'], row['upper'])})"
             for source, row in clear.iterrows()
         ], len(rows)
 
@@ -188,37 +188,37 @@ class PathChapter(Chapter):
             "diagram",
         )
 
-    def paths(self) -> list[Block]:
-        """Split each correlation with the outcome into its parts."""
-        frame, titles = self.findings.effects, HEADERS | summary.EFFECT_HEADERS
+    def _effect_table(self, frame: pd.DataFrame, replicates: Replicates | None) -> Table:
         # Without mediators, the indirect part only repeats the correlated one.
-        kinds = frame.index.get_level_values("effect")
-        frame = frame[(kinds != "correlated") | ("directed" in kinds)][
-            ["estimate", "se", "pvalue", "lower", "upper"]
+        kinds, titles = frame.index.get_level_values("effect"), HEADERS | summary.EFFECT_HEADERS
+        frame = frame.loc[
+            (kinds != "correlated") | ("directed" in kinds), ["estimate", "se", "pvalue", "lower", "upper"]
         ]
-        frame = (
-            frame.rename(index=self.labels, level=0).rename(index=titles, level=1).rename_axis([None, None])
+        floor = f"No p-value can be below {2 / (1 + self.findings.reps):.3g}."
+        note = joined(
+            summary.interval_note(replicates),
+            only_if(replicates, floor),
+            "Effects fixed at zero are not listed.",
         )
-        findings, outcome = self.findings, self.structure.outcome
-        floor = f"No p-value can be below {2 / (1 + findings.reps):.3g}."
-        intervals = Table(
-            frame,
-            f"Effects on {self.labels(self.outcome)}, with intervals",
-            [
-                joined(
-                    summary.interval_note(findings.replicates),
-                    only_if(findings.replicates, floor),
-                    "Effects fixed at zero are not listed.",
-                )
-            ],
-            name="effect_intervals",
+        return Table(
+            frame.rename(index=self.labels, level=0).rename(index=titles, level=1).rename_axis([None, None]),
+            f"Effects on {self.labels(self.outcome)}, {'by bootstrap' if replicates else 'with intervals'}",
+            [note],
+            name="bootstrap" if replicates else "effect_intervals",
             headers=summaries.interval_headers(self.alpha),
         )
+
+    def paths(self) -> list[Block]:
+        """Split each correlation with the outcome into its parts."""
+        findings, outcome = self.findings, self.structure.outcome
         blocks = [self.diagram(), summary.effects_table(self.model, outcome, self.labels)]
         blocks += summary.route_tables(self.model, outcome, self.alpha, self.labels)
-        if isinstance(findings.bootstrap, Refusal):
-            blocks.append(left_out("The bootstrap is", findings.bootstrap))
-        return [*blocks, intervals]
+        blocks.append(self._effect_table(findings.effects, None))
+        if isinstance(found := findings.bootstrap, Refusal):
+            blocks.append(left_out("The bootstrap is", found))
+        elif found is not None:
+            blocks.append(self._effect_table(findings.effects_by(found.uncertainty), found))
+        return blocks
 
     def fit(self) -> list[Block]:
         """Give the estimator and the criteria."""
@@ -251,13 +251,12 @@ class PathChapter(Chapter):
             )
         ]
 
-    def as_guest(self, host: FittedModel) -> list[Block]:
+    def as_guest(self) -> list[Block]:
         """Return the diagram and the effects, for the report of a regression of the same variables."""
         responses = self.structure.responses
         text = joined(
             "These come from a separate path model of the same variables and rows, with empirical margins "
             "and a Gaussian copula. They are standardised associations.",
-            only_if(not host.assumes_independent_rows, "Their errors take the rows as independent."),
             only_if(
                 len(responses) > MAX_OUTCOMES, f"Tables are given for the first {MAX_OUTCOMES} responses."
             ),

@@ -6,9 +6,9 @@ import pandas as pd
 
 from copmodels.fitted.uncertainty import Uncertainty
 from copmodels.inference.bootstrap import Replicates
-from copmodels.inference.findings import SHAPED_COST, Findings, Refusal, attempt
+from copmodels.inference.findings import Findings, Refusal, attempt
 from copmodels.inference.hypotheses import TestResult
-from copmodels.inference.schemes import Pairs
+from copmodels.inference.schemes import resampling
 from copmodels.models.path import prediction, validation
 from copmodels.models.path.fit import PathFit, saturated_test
 from copmodels.models.path.specification import PathSpecification
@@ -24,25 +24,24 @@ class PathFindings(Findings):
     model: PathFit
     spec: PathSpecification
 
-    def work(self) -> float:
-        # A replicate costs little more than its ranks, unless the copula has a shape to search for.
-        return self.spec.count * self.spec.structure.size / 3 * (SHAPED_COST if self.spec.others else 1)
+    @cached_property
+    def reps(self) -> int:
+        return self.effort.reps or 0
 
     @cached_property
     def bootstrap(self) -> Replicates | Refusal | None:
-        """The bootstrap of the rows, if there are any replicates."""
-        return attempt(Replicates, self.model, Pairs(), self.repetition) if self.reps else None
+        """The bootstrap of the rows or their groups, if the user asked for replicates."""
+        return attempt(Replicates, self.model, resampling(self.model), self.repetition) if self.reps else None
 
-    @property
-    def replicates(self) -> Replicates | None:
-        """The bootstrap, if it ran."""
-        return self.bootstrap if isinstance(self.bootstrap, Replicates) else None
+    def effects_by(self, uncertainty: Uncertainty) -> pd.DataFrame:
+        """Return the effects on the outcome with their intervals, but for those fixed at zero."""
+        table = self.model.effect_intervals(self.spec.structure.outcome, uncertainty, self.alpha)
+        return table[(table["estimate"] != 0) | (table["se"] != 0)]
 
     @cached_property
     def effects(self) -> pd.DataFrame:
-        """The effects on the outcome with their intervals, but for those that the diagram fixes at zero."""
-        uncertainty: Uncertainty = self.replicates.uncertainty if self.replicates else self.model.uncertainty
-        return self.model.effect_intervals(self.spec.structure.outcome, uncertainty, self.alpha).dropna()
+        """The effects on the outcome, as the results give them."""
+        return self.effects_by(self.model.uncertainty)
 
     @cached_property
     def omissions(self) -> TestResult | None:

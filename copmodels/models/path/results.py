@@ -14,7 +14,7 @@ from copmodels.formula.source import DataLike
 from copmodels.formula.state import State
 from copmodels.inference.findings import Effort
 from copmodels.inference.hypotheses import TestResult
-from copmodels.inference.schemes import read_scheme
+from copmodels.inference.schemes import read_scheme, resampling
 from copmodels.models.base import ByRow, Model
 from copmodels.models.frames import ResultFrame
 from copmodels.models.path import prediction, validation
@@ -182,9 +182,8 @@ class PathResults(Effects, Results[PathFit], tag="path"):
         -------
         PathBootstrap
         """
-        if kind is None and groups is None and block_length is None and self._fit.assumes_independent_rows:
-            kind = "pairs"
-        scheme = read_scheme(self._fit, kind, groups, block_length)
+        is_default = kind is None and groups is None and block_length is None
+        scheme = resampling(self._fit) if is_default else read_scheme(self._fit, kind, groups, block_length)
         return PathBootstrap(self._fit, scheme, Repetition(reps, rng, n_jobs, progress))
 
     def cross_validate(

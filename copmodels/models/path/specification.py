@@ -22,6 +22,7 @@ from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, find_name
 from copmodels.fitted.keys import CoefficientKey, Kind, Role, distinct
 from copmodels.fitted.recodings import refuse_recoding
 from copmodels.fitted.specification import Specification
+from copmodels.fitted.ties import refuse_heavy_ties
 from copmodels.formula import Formula, Outcome, Sample, parse_formula
 from copmodels.formula.grammar import GeneratedText
 from copmodels.margins import Margin, Normal
@@ -223,4 +224,5 @@ def specify(
         apart = sorted(set(range(structure.size)) - {*structure.responses, *structure.parents[j]})
         columns = [name for v in apart for name in spec.sample.outcomes[v].variables]
         refuse_recoding(spec, j, columns, f"Write {spec.responses[j]!r} itself in its place.")
+    refuse_heavy_ties(spec, "Give it a continuous margin in margins=, such as 'normal', or use cm.copreg.")
     return spec

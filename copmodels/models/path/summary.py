@@ -22,7 +22,13 @@ from copmodels.reporting.comparison import ModelColumn, described
 from copmodels.reporting.document import Summary, Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Notice, Paragraph
 from copmodels.reporting.document.numbers import check_digits
-from copmodels.reporting.summaries import Rename, criteria_facts, interval_headers, row_facts
+from copmodels.reporting.summaries import (
+    Rename,
+    criteria_facts,
+    interval_headers,
+    row_facts,
+    statistic_header,
+)
 from copmodels.reporting.wording import p_equals
 
 if TYPE_CHECKING:
@@ -45,7 +51,7 @@ EFFECT_HEADERS = {"directed": "Direct + mediated"}
 def _method(fit: PathFit) -> tuple[str, str]:
     """Name the estimator and the covariance."""
     if fit.spec.likelihood.ranked:
-        return "pseudo-likelihood", "rank-corrected sandwich"
+        return "pseudo-likelihood", f"{fit.covariance.title}, rank-corrected"
     return fit.estimator.title, fit.covariance.title
 
 
@@ -81,7 +87,7 @@ def coefficient_table(fit: PathFit, alpha: float, rename: Rename = str) -> Table
         ("Residual correlations" if structure.parents[a] else "Correlations", f"{names[a]} <-> {names[b]}")
         for a, b in structure.links
     ]
-    headers = {"statistic": "z", "least_squares": "Least squares"} | interval_headers(alpha)
+    headers = statistic_header(fit) | {"least_squares": "Least squares"} | interval_headers(alpha)
     frame = frame.set_axis(pd.MultiIndex.from_tuples(rows))
     return Table(frame, "Standardised paths", name="coefficients", headers=headers)
 

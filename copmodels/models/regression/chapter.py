@@ -13,21 +13,25 @@ from copmodels.inference.hypotheses import TestResult
 from copmodels.models.path.chapter import PathChapter
 from copmodels.models.regression.findings import NestedTest, RegressionFindings
 from copmodels.models.regression.prose import EvidenceWriter
-from copmodels.models.regression.summary import method_facts, method_notes, model_title, smooth_table
+from copmodels.models.regression.summary import (
+    coefficient_table,
+    method_facts,
+    method_notes,
+    model_title,
+    smooth_table,
+)
 from copmodels.reporting import background, summaries
-from copmodels.reporting.chapter import Sections, left_out, paragraphs, search_facts
+from copmodels.reporting.chapter import Sections, paragraphs, search_facts
 from copmodels.reporting.conditional_chapter import ConditionalChapter
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Paragraph
 from copmodels.reporting.figures import estimates
-from copmodels.reporting.figures.canvas import first_few
 from copmodels.reporting.figures.margins import with_covariates
 from copmodels.reporting.options import Options
 from copmodels.reporting.prose import row_label
 from copmodels.reporting.wording import counted, joined, listed, only_if
 
 SHOWN_ROWS = 5
-MAX_HISTOGRAMS = 6
 
 
 class RegressionChapter(ConditionalChapter):
@@ -58,7 +62,9 @@ class RegressionChapter(ConditionalChapter):
 
     def _dependence_findings(self) -> str:
         findings, writer = self.findings, self.writer
-        at_edge = isinstance(findings.independence, NestedTest) and findings.independence.best.statistic == 0
+        at_edge = (
+            isinstance(findings.independence, NestedTest) and findings.independence.asymptotic.statistic == 0
+        )
         if at_edge and self.spec.copula.independence_on_boundary:
             return (
                 "The fit ends at independence, the edge of what this copula can express. It says nothing "
@@ -93,35 +99,11 @@ class RegressionChapter(ConditionalChapter):
         ]
 
     def coefficient_table(self) -> Table:
-        """Return the coefficients with their Wald tests."""
-        frame = self.findings.coefficients
-        notes = [f"On the link scale, with Wald intervals. Covariance: {self.model.covariance.title}."]
-        if frame.isna().any(axis=None):
-            notes.append("A dash marks a value that this fit does not determine.")
-        return summaries.coefficient_table(self.spec, frame, self.alpha, notes, self.coefficient_rows())
-
-    def _bootstrap_blocks(self) -> list[Block]:
-        found = self.findings.bootstrap
-        if found is None or isinstance(found, Refusal):
-            return [left_out("The bootstrap is", found)] if found else []
-        plain = summaries.bootstrap_table(found, self.alpha)
-        table = summaries.coefficient_table(self.spec, plain.frame, self.alpha, rows=self.coefficient_rows())
-        notes = list(plain.notes)
-        if found.has_many_failures:
-            notes.append("With so many failures, intervals may be too narrow.")
-        if apart := self.findings.far_from_normal:
-            notes.append(
-                f"The bootstrap and Wald errors of {listed(map(self.labels, apart), 4)} differ more than "
-                "twofold, "
-                "so the estimates are far from normal and neither interval is exact. Prefer a likelihood "
-                "ratio."
-            )
-        # The copula's coefficients come last, and are the furthest from normal.
-        names, cut = first_few(estimates.notable(self.spec)[::-1], "coefficients", MAX_HISTOGRAMS)
-        return [
-            replace(table, title=plain.title, notes=notes, name="bootstrap"),
-            estimates.bootstrap_draws(found, self.canvas, names[::-1], cut),
-        ]
+        """Return the coefficients with their tests."""
+        table = coefficient_table(self.model, self.alpha, self.coefficient_rows())
+        return replace(
+            table, notes=[f"On the link scale. Covariance: {self.model.covariance.title}.", *table.notes]
+        )
 
     def coefficients(self) -> list[Block]:
         """Give the estimates, as tables and figures."""
@@ -131,7 +113,7 @@ class RegressionChapter(ConditionalChapter):
                 self.labels.table(smooth_table(self.findings.smooths)),
                 estimates.smooths(self.model, self.canvas),
             ]
-        return [*blocks, *self.effects_blocks(), *self.coefficient_figures(), *self._bootstrap_blocks()]
+        return [*blocks, *self.effects_blocks(), *self.coefficient_figures()]
 
     def _ratio_blocks(self) -> list[Block]:
         findings, rows, notes = self.findings, {}, []
@@ -157,7 +139,7 @@ class RegressionChapter(ConditionalChapter):
                         else f"{resampled.method}."
                     )
                     remarks.setdefault(remark, []).append(subject)
-        notes += [f"Large-sample law for {listed(names, 3)}: {law}" for law, names in laws.items()]
+        notes += [f"The law for {listed(names, 3)}: {law}" for law, names in laws.items()]
         notes += [f"For {listed(names, 3)}: {remark}" for remark, names in remarks.items()]
         if not rows:
             return paragraphs(joined(*notes))
@@ -166,7 +148,7 @@ class RegressionChapter(ConditionalChapter):
             list(rows.values()), pd.Index(list(rows), name="Null hypothesis"), columns, object
         )
         frame = frame.loc[:, (frame != "").any()].infer_objects()
-        headers = {"pvalue": "Large-sample p", "bootstrap": "Bootstrap p"}
+        headers = {"pvalue": "p-value", "bootstrap": "Bootstrap p"}
         formats = {"bootstrap": "pvalue"}
         return [
             Table(
@@ -187,7 +169,7 @@ class RegressionChapter(ConditionalChapter):
         """Give the path effects of the same variables, where there is a path model."""
         if not with_covariates(self.spec):
             return []
-        found = attempt(lambda: PathChapter(self.findings.paths(), self.options).as_guest(self.model))
+        found = attempt(lambda: PathChapter(self.findings.paths(), self.options).as_guest())
         if not isinstance(found, Refusal):
             return found
         # The remedy that ends the message is for someone who asked for a path model.
@@ -245,7 +227,7 @@ class RegressionChapter(ConditionalChapter):
         if findings.pivot and isinstance(findings.constancy, NestedTest):
             text += (
                 " The test of constant dependence has a likelihood ratio of "
-                f"{self.writer.number(findings.constancy.best.statistic)}; "
+                f"{self.writer.number(findings.constancy.asymptotic.statistic)}; "
                 + self.writer.without(findings.pivot)
             )
         return [

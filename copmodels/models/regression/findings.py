@@ -12,12 +12,9 @@ from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Kind, Role
-from copmodels.fitted.uncertainty import Uncertainty
 from copmodels.inference import diagnostics, nested
-from copmodels.inference.bootstrap import TOLERABLE_FAILURES, Replicates
 from copmodels.inference.findings import ConditionalFindings, Refusal, attempt
 from copmodels.inference.hypotheses import TestResult, smooth_tests, term_tests
-from copmodels.inference.schemes import read_scheme
 from copmodels.models.path.findings import PathFindings
 from copmodels.models.path.fit import PathFit
 from copmodels.models.path.specification import specify
@@ -29,8 +26,6 @@ MAX_MARGIN_WORK = 200_000_000
 MAX_REFIT_SIZE = 50_000
 # The work that may go on refitting without one row after another.
 REFIT_WORK = 100_000
-# A bootstrap test with fewer replicates cannot give a small p-value.
-LEAST_REPLICATES = 99
 # The rows of greatest pull that are tried as a pivot.
 PIVOTS = 3
 MAX_PATH_VARIABLES = 20
@@ -43,14 +38,6 @@ class NestedTest:
     null: Fit
     asymptotic: TestResult
     bootstrap: TestResult | Refusal | None
-
-    @property
-    def best(self) -> TestResult:
-        """The bootstrap, unless too few replicates, or too many failed ones, keep its p-value high."""
-        found = self.bootstrap
-        if not isinstance(found, TestResult) or found.draws.size < LEAST_REPLICATES:
-            return self.asymptotic
-        return found if found.n_failed <= TOLERABLE_FAILURES * found.draws.size else self.asymptotic
 
 
 class Pivot(NamedTuple):
@@ -73,32 +60,6 @@ class RegressionFindings(ConditionalFindings):
 
     def maximum(self) -> Fit:
         return self.model
-
-    @cached_property
-    def bootstrap(self) -> Replicates | Refusal | None:
-        """The bootstrap of the coefficients, if there are any replicates."""
-        return (
-            attempt(Replicates, self.model, read_scheme(self.model, None), self.repetition)
-            if self.reps
-            else None
-        )
-
-    @property
-    def uncertainty(self) -> Uncertainty:
-        return (
-            self.bootstrap.uncertainty if isinstance(self.bootstrap, Replicates) else self.model.uncertainty
-        )
-
-    @property
-    def far_from_normal(self) -> list[str]:
-        """The coefficients whose bootstrap and Wald errors differ more than twofold."""
-        if not isinstance(self.bootstrap, Replicates):
-            return []
-        ratios = self.bootstrap.bse / self.coefficients["se"]
-        apart = (ratios > 2) | (ratios < 0.5)
-        return [
-            key.name for key, differs in zip(self.spec.keys, apart) if differs and key.kind is not Kind.SMOOTH
-        ]
 
     @cached_property
     def smooths(self) -> pd.DataFrame:
@@ -176,7 +137,7 @@ class RegressionFindings(ConditionalFindings):
 
     def _constancy_without(self, position: int) -> TestResult | None:
         fit = self.model.without(position)
-        return self._test(fit, self._constant_copula, None, 0).best if fit.converged else None
+        return self._test(fit, self._constant_copula, None, 0).asymptotic if fit.converged else None
 
     def paths(self) -> PathFindings:
         """Return the findings of the path model of the same variables and rows."""

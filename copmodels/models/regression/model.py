@@ -15,6 +15,7 @@ from copmodels.fitted.defaults import checked_specification
 from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, one_each
 from copmodels.fitted.fit import Fit, Settings
 from copmodels.fitted.growth import grown
+from copmodels.fitted.ties import refuse_ordered_ties
 from copmodels.formula.source import DataLike
 from copmodels.models.base import Arrays, ByRow, Designs, Model, Subset, read_sample
 from copmodels.models.conditional import predicted_at
@@ -95,11 +96,12 @@ class CopulaRegression(Model):
             default is two stages, unless a response is a regressor of another.
         method : {"newton", "bfgs", "lbfgs", "nm", "powell", "cg"}
             Whichever is used, Newton's method checks and polishes its answer.
-        cov_type : {"nonrobust", "HC0", "HC1", "cluster", "HAC"}
-            Each allows for both stages. "nonrobust" becomes "HC0" under sampling weights, a pairwise
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
+            Each allows for both stages. "nonrobust" becomes "HC2" under sampling weights, a pairwise
             likelihood, or ``ald`` and ``empirical`` margins.
         cov_kwds : dict, optional
-            ``groups`` for "cluster", ``maxlags`` for "HAC", and ``use_correction`` for either.
+            ``groups`` for "cluster", and ``maxlags`` for "HAC". Under any `cov_type`,
+            ``use_correction=False`` gives the plain large-sample errors, tests and intervals.
         start_params : array-like, optional
         maxiter : int
             Newton iterations for each stage.
@@ -117,6 +119,7 @@ class CopulaRegression(Model):
         settings = Settings(read_estimator(spec, estimator), covariance, optimiser)
         fit = Fit.of(spec, settings, None if start_params is None else spec.coordinates.read(start_params))
         fit = grown(fit, fit.on)
+        refuse_ordered_ties(fit.spec, fit.at)
         return CopulaRegressionResults(self if fit.spec is self.spec else self.of(fit.spec), fit)._warned()
 
     def predict(

@@ -1,5 +1,6 @@
 """The sentences that weigh the likelihood-ratio tests of a copula regression."""
 
+import numpy as np
 import pandas as pd
 
 from copmodels.inference.hypotheses import TestResult
@@ -24,16 +25,19 @@ class EvidenceWriter(Writer):
         )
 
     def _test(self, test: TestResult) -> str:
-        source = "bootstrap" if test.draws.size else "large-sample"
-        return (
-            f"likelihood ratio {self.number(test.statistic)}, {source} {p_equals(test.pvalue, self.digits)}"
-        )
+        return f"likelihood ratio {self.number(test.statistic)}, {p_equals(test.pvalue, self.digits)}"
 
     def _evidence(self, claim: str, test: NestedTest) -> str:
-        word, found = strength(test.best.pvalue, self.alpha), self._test(test.best)
-        if test.best is not test.asymptotic and test.asymptotic.pvalue <= self.alpha < test.best.pvalue:
-            found += f"; the large-sample {p_equals(test.asymptotic.pvalue, self.digits)} overstates it"
-        if word:
+        pvalue, found, check = test.asymptotic.pvalue, self._test(test.asymptotic), test.bootstrap
+        if np.isnan(pvalue):
+            return f"These data cannot test whether {claim}."
+        if (
+            isinstance(check, TestResult)
+            and self.alpha * (check.draws.size + 1) >= 1
+            and pvalue <= self.alpha < check.pvalue
+        ):
+            found += f"; but by bootstrap, {p_equals(check.pvalue, self.digits)}"
+        if word := strength(pvalue, self.alpha):
             return f"The evidence that {claim} is {word} ({found})."
         return f"There is no clear evidence that {claim} ({found})."
 
@@ -50,12 +54,14 @@ class EvidenceWriter(Writer):
 
     def _rests_on(self, test: NestedTest, pivot: Pivot) -> bool:
         """Tell whether there is evidence, which one row's removal halves and leaves unclear."""
-        halved = pivot.test.statistic < 0.5 * test.best.statistic
-        return bool(strength(test.best.pvalue, self.alpha)) and halved and pivot.test.pvalue > self.alpha
+        halved = pivot.test.statistic < 0.5 * test.asymptotic.statistic
+        return (
+            bool(strength(test.asymptotic.pvalue, self.alpha)) and halved and pivot.test.pvalue > self.alpha
+        )
 
     def without(self, pivot: Pivot) -> str:
         """State a test without its pivotal row."""
         return (
             f"without {row_name(pivot.label)}, the likelihood ratio is {self.number(pivot.test.statistic)} "
-            f"(large-sample {p_equals(pivot.test.pvalue, self.digits)})."
+            f"({p_equals(pivot.test.pvalue, self.digits)})."
         )

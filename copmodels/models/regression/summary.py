@@ -1,15 +1,20 @@
 """The summary of a copula regression, and its column in a comparison."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import pandas as pd
 
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.identification import identification_notes
+from copmodels.fitted.profiles import profiled_coefficients
 from copmodels.inference.hypotheses import smooth_tests
 from copmodels.predict.dependence import average_dependence
 from copmodels.reporting import summaries
 from copmodels.reporting.comparison import ModelColumn, described
 from copmodels.reporting.document import Summary, Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Notice, Paragraph
+from copmodels.reporting.wording import listed
 
 
 def model_title(fit: Fit) -> str:
@@ -62,6 +67,22 @@ def smooth_table(tests: pd.DataFrame) -> Table:
     return Table(tests, "Smooth terms", [note], name="smooths", headers={"statistic": "Chi-square"})
 
 
+def coefficient_table(fit: Fit, alpha: float, rows: Sequence[tuple[str, str]] | None = None) -> Table:
+    """Return the coefficients, with notes on where their tests and intervals come from."""
+    frame, notes = fit.estimates.frame(alpha), summaries.law_notes(fit.estimates.df)
+    if (profiled := profiled_coefficients(fit)).any():
+        # An estimate over its error would seem to contradict a p-value that is not based on it.
+        frame.loc[profiled, "statistic"] = np.nan
+        labels = dict.fromkeys(key.equation for key, is_so in zip(fit.keys, profiled) if is_so)
+        notes.append(
+            f"Where {listed(labels, 3)} {'has' if len(labels) == 1 else 'have'} no statistic, the p-value "
+            "and the interval are those of the likelihood ratio. The error is only a rough guide there."
+        )
+    if frame["se"].isna().any():
+        notes.append("A dash for an error marks one that these data cannot give; the warning says why.")
+    return summaries.coefficient_table(fit.spec, frame, alpha, notes, rows, summaries.statistic_header(fit))
+
+
 def regression_summary(fit: Fit, alpha: float, title: str | None) -> Summary:
     """Return the summary of a copula regression."""
     spec = fit.spec
@@ -71,7 +92,7 @@ def regression_summary(fit: Fit, alpha: float, title: str | None) -> Summary:
         *map(Notice, fit.warnings),
         Code(spec.formula.text),
         Facts(facts | summaries.criteria_facts(fit)),
-        summaries.coefficient_table(spec, fit.estimates.frame(alpha), alpha),
+        coefficient_table(fit, alpha),
     ]
     if spec.smooths:
         blocks.append(smooth_table(smooth_tests(fit)))

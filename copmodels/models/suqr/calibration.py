@@ -1,107 +1,95 @@
 """Rescaling the draws of working likelihoods, so that their intervals cover whatever the errors' law."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import linalg
 
-from copmodels.engine.likelihood import Likelihood, Snapshot
+from copmodels.engine.covariance import Covariance
+from copmodels.engine.data import Data
+from copmodels.engine.errors import Unmeasured
+from copmodels.engine.estimating import EstimatingEquations
+from copmodels.engine.estimators import TWO_STAGES
+from copmodels.engine.fitter import Fitter
+from copmodels.engine.likelihood import Snapshot
+from copmodels.engine.matrices import positive_inverse
 from copmodels.engine.mcmc.approximation import matrix_power
-from copmodels.engine.ranks import rank_correction
+from copmodels.engine.weights import Weights
+from copmodels.fitted.uncertainty import critical_value, critical_values
+from copmodels.margins import Observed
 from copmodels.models.suqr.priors import PriorDensity
-from copmodels.numerics.ranks import rank_log_odds
-from copmodels.numerics.span import Span
 
-# Draws of the margins from which their effect on the copula is averaged.
-REDRAWS = 48
+# A residual is wild beyond this many times the size that a tenth of them pass.
+WILD = 30.0
 
 
-def _score_covariance(start: Snapshot, mean: np.ndarray) -> np.ndarray:
-    """Return the covariance of the margins' scores, whose factors are taken as independent of the rows.
+def tamed(at: Snapshot) -> Data | None:
+    """Return the data with wild residuals pulled in, if there are any.
 
-    For two quantiles that is q(1 - q) r X'X / (sigma sigma), r being the correlation of the residuals' signs.
+    That moves no quantile. But one wild residual sets sigma, and so flattens the working likelihood.
     """
-    factors, bases, sizes = [], [], []
-    for component in start.likelihood.margins:
-        (location, scale), sigma = component.predictors, component.parameters(start.coefs)[1]
-        z, q = (component.residuals(start.data, start.coefs) / sigma)[0], component.margin.q or 0.5
-        # The quantile regression passes exactly through some rows, which lie on neither side.
-        signs = np.where(np.abs(z) < 1e-7, 0.0, q - (z < 0))
-        drawn_sigma = component.parameters(mean[None])[1]
-        loss = z * signs * (sigma / drawn_sigma)[0]
-        factors += [signs * np.sqrt(q * (1 - q) / np.mean(signs**2)), loss - loss.mean()]
-        bases += [location.dense() / drawn_sigma.T, scale.dense()]
-        sizes += [location.size, scale.size]
-    stacked, basis, owner = np.array(factors), np.hstack(bases), np.repeat(np.arange(len(sizes)), sizes)
-    return (stacked @ stacked.T / start.data.nobs)[np.ix_(owner, owner)] * (basis.T @ basis)
+    responses, any_wild = [], False
+    for component in at.likelihood.margins:
+        y, (centre, sigma) = component.values(at.data), component.parameters(at.coefs)
+        residuals = (y - centre) / sigma
+        limit = WILD * np.quantile(np.abs(residuals), 0.9)
+        is_wild = (np.abs(residuals) > limit) & (limit > 0)
+        responses.append(Observed(np.where(is_wild, centre + sigma * limit * np.sign(residuals), y)))
+        any_wild |= bool(is_wild.any())
+    return Data(responses) if any_wild else None
 
 
-def _roots(centred: np.ndarray, blocks: Sequence[slice]) -> tuple[np.ndarray, np.ndarray]:
-    """Return L and its inverse, where L L' holds the draws' covariance within each block."""
+class Calibration:
+    """Gives draws the covariance that the two-stage estimate has over samples, tempered by the prior.
+
+    With H the information, M the covariance of the scores and P the prior's precision, that is
+    (H + P)⁻¹ (M + P) (H + P)⁻¹. The draws keep their shape and, but for a known bias of the copula, their
+    mean.
+
+    Attributes
+    ----------
+    unmeasured : list of Unmeasured
+        What the last call could give no interval.
+    """
+
+    def __init__(self, start: Fitter, covariance: Covariance, prior: PriorDensity) -> None:
+        self.start, self.covariance, self.prior = start, covariance, prior
+        self.unmeasured: list[Unmeasured] = []
+
+    def _equations(self, mean: np.ndarray) -> EstimatingEquations:
+        """Return the equations at the exact quantile regressions and the copula's posterior mean."""
+        start, last = self.start, self.start.likelihood.dependence.block
+        coefs = np.r_[start.estimate.coefs[0, : last.start], mean[last]][None]
+        at = Snapshot(start.likelihood, start.data, coefs, start.at.spans)
+        return EstimatingEquations(at, TWO_STAGES, Weights(start.data.nobs), start.estimate.smoothing)
+
+    def __call__(self, raw: np.ndarray) -> np.ndarray:
+        likelihood, flat = self.start.likelihood, raw.reshape(-1, raw.shape[2])
+        mean, last = flat.mean(axis=0), likelihood.dependence.block
+        centred, equations = flat - mean, self._equations(mean)
+        errors = self.covariance.errors(equations, np.zeros(len(likelihood.predictors), bool))
+        # In the coordinates of `root`, each block of draws has a unit covariance.
+        blocks = [*likelihood.columns[: likelihood.dependence.numbers.start], *[last] * likelihood.is_joined]
+        root = linalg.block_diag(*(_root(centred[:, block]) for block in blocks))
+        inverse = np.linalg.inv(root)
+        information = positive_inverse(inverse @ equations.naive @ inverse.T)
+        prior = root.T @ (self.prior.precision(mean) - equations.penalty) @ root
+        middle = information @ inverse @ errors.cov @ inverse.T @ information + prior
+        # A line's H is its kernel estimate. For the rest, the draws know their own width better than H does.
+        lines = [margin.columns[0] for margin in likelihood.margins]
+        bread = linalg.block_diag(
+            *(matrix_power((information + prior)[b, b], -1.0 if b in lines else -0.5) for b in blocks)
+        )
+        # Each coefficient's 95% interval gets the width of its t law.
+        wider = critical_values(0.05, errors.df(np.eye(len(mean)))) / critical_value(0.05)
+        stretch = wider[:, None] * root @ matrix_power(bread @ middle @ bread, 0.5) @ inverse
+        self.unmeasured = [
+            part._replace(root=wider[part.columns, None] * part.root) for part in errors.unmeasured
+        ]
+        if errors.shift is not None:
+            mean[last] += errors.shift[last]
+        return (mean + centred @ stretch.T).reshape(raw.shape)
+
+
+def _root(centred: np.ndarray) -> np.ndarray:
+    """Return L, where L L' is the covariance of some draws."""
     spread = centred.std(axis=0) + 1e-300
-    scaled = centred / spread
-    within = [scaled[:, block].T @ scaled[:, block] / len(scaled) for block in blocks]
-    root, inverse = (linalg.block_diag(*(matrix_power(m, power) for m in within)) for power in (0.5, -0.5))
-    return spread[:, None] * root, inverse / spread
-
-
-def _widening(likelihood: Likelihood, mean: np.ndarray, root: np.ndarray) -> np.ndarray:
-    """Return a factor on the spread along each column of `root`, for the noise in the spread itself.
-
-    A quantile's posterior learns the errors' density from the few rows within its reach, like a kernel
-    estimate with a relative variance v. Errors divided by so noisy a spread have a variance of 1 + 3v.
-    """
-    factors = np.ones(len(root))
-    for component in likelihood.margins:
-        line, sigma = component.columns[0], component.parameters(mean[None])[1]
-        squares = (component.predictors[0].dense() @ root[line, line] / sigma.T) ** 2 + 1e-100
-        reach = np.sqrt(squares.sum(axis=1, keepdims=True))
-        noise = (squares**2 / reach).sum(axis=0) / (2 * np.sqrt(np.pi) * squares.sum(axis=0))
-        factors[line] = np.sqrt(1 + 3 * noise)
-    return factors
-
-
-def _scrambling(start: Snapshot, coefs: np.ndarray, mean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return how the copula's score at `mean` changes when the residuals are those of the draws `coefs`.
-
-    In large samples the margins' error leaves the ranks alone. But where the errors pile up against a
-    limit, as exponential ones do, it scrambles a whole tail.
-    """
-    data, dependence, redrawn = start.data, start.likelihood.dependence, []
-    for component in start.likelihood.ranked:
-        (location, scale), residuals = component.predictors, component.scaled_residuals(data, coefs)
-        if scale.is_constant:
-            # The scale that divides these residuals is no parameter of the model, so draw its error here.
-            sizes = np.abs(residuals[0])
-            error = sizes.std() / sizes.mean() / np.sqrt(data.nobs)
-            residuals *= np.exp(location.dense() @ rng.normal(0, error, (location.size, len(coefs)))).T
-        redrawn.append(Span.point(rank_log_odds(residuals)))
-    moved = dependence.objective(redrawn, data)(np.tile(mean, (len(coefs), 1)), order=1).gradient
-    return moved - start.of_copula()(mean[None], order=1).gradient
-
-
-def calibrated(start: Snapshot, prior: PriorDensity, raw: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return draws with the same mean as `raw`, and the covariance that the mean has over samples.
-
-    With S the covariance of `raw`, that is S (M + P) S for the margins, where M is their scores' covariance
-    and P the prior's precision. For the copula it is S + S (W'W + 2E) S, where W is each row's effect through
-    the ranks of the others, and E the mean square effect of the margins' error. `start` is the exact
-    quantile regression, whose residuals give the ranks.
-    """
-    likelihood, flat = start.likelihood, raw.reshape(-1, raw.shape[2])
-    mean, last = flat.mean(axis=0), likelihood.dependence.block
-    margins, centred = slice(last.start), flat - mean
-    root, inverse = _roots(centred[:, margins], likelihood.columns[: likelihood.dependence.numbers.start])
-    meat = _score_covariance(start, mean) + prior.precision(mean)[margins, margins]
-    stretch = root * _widening(likelihood, mean, root) @ matrix_power(root.T @ meat @ root, 0.5) @ inverse
-    centred[:, margins] = centred[:, margins] @ stretch.T
-    if likelihood.is_joined:
-        root, inverse = _roots(centred[:, last], [slice(None)])
-        redrawn = start.coefs + centred[rng.integers(len(flat), size=REDRAWS)]
-        # Ranks that are scrambled already change less the second time, so the effect counts double.
-        by_margins = _scrambling(start, redrawn, mean[last], rng) * np.sqrt(2 / REDRAWS)
-        by_ranks = rank_correction(Snapshot(likelihood, start.data, mean[None], start.spans))
-        effects = np.vstack([by_ranks, by_margins]) @ root
-        stretch = root @ matrix_power(np.eye(len(root)) + effects.T @ effects, 0.5) @ inverse
-        centred[:, last] = centred[:, last] @ stretch.T
-    return (mean + centred).reshape(raw.shape)
+    return spread[:, None] * matrix_power((centred / spread).T @ (centred / spread) / len(centred), 0.5)

@@ -15,10 +15,13 @@ SAME_POSTERIOR = 1.0
 
 def posterior_of_format_1(spec: Specification, state: State) -> Posterior:
     """Return the posterior that format 1 saved. If a smooth's basis has come out rotated, draw it again."""
-    saved = Posterior.from_state(spec, state["posterior"])
+    plain = {"covariance": ["HC0", {"correction": False}], "unmeasured": []}
+    saved = Posterior.from_state(spec, {**state["posterior"], **plain})
     if has_saved_likelihood(saved, state["fit"]):
         return saved
-    if not spec.smooths:
+    smooth = {key.equation.position for key in spec.smooths}
+    unbent = [j for j in range(len(spec.responses)) if j not in smooth]
+    if not smooth or not has_saved_likelihood(saved, state["fit"], unbent):
         raise changed_formula(spec)
     chains, draws, _ = saved.run.draws.shape
     schedule, rng = Schedule(chains, draws, progress=False), np.random.default_rng(0)

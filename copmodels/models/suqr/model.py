@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from copmodels.formula import Sample
 from copmodels.formula.source import DataLike
 from copmodels.models.base import Arrays, Designs, Model, Subset, read_sample
 from copmodels.models.conditional import predicted_at
+from copmodels.models.settings import read_covariance
 from copmodels.models.suqr.posterior import KINDS
 from copmodels.models.suqr.priors import Prior, read_prior
 from copmodels.models.suqr.results import SUQRResults
@@ -97,6 +99,9 @@ class SUQR(Model):
         chains: int = CHAINS,
         rng: Seed = None,
         progress: bool | None = None,
+        *,
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, Any] | None = None,
     ) -> SUQRResults:
         """Draw from the posterior.
 
@@ -114,14 +119,20 @@ class SUQR(Model):
         rng : int or Generator, optional
         progress : bool, optional
             By default a bar appears once a run has taken two seconds.
+        cov_type, cov_kwds : optional
+            What the calibrated posterior assumes of the rows, as in `CopulaRegression.fit`: "cluster" and
+            "HAC" allow for clustered and serial ones.
 
         Returns
         -------
         SUQRResults
         """
         kind, schedule = choose("posterior", posterior, KINDS), read_schedule(draws, chains, progress)
-        spec = with_enough_knots(self.spec)
-        drawn = sample_posterior(spec, kind, read_prior(prior), schedule, generator(rng))
+        spec, covariance = read_covariance(self.spec, cov_type, cov_kwds)
+        spec = with_enough_knots(spec)
+        drawn = sample_posterior(
+            spec, kind, read_prior(prior), schedule, generator(rng), covariance=covariance
+        )
         return SUQRResults(self if spec is self.spec else self.of(spec), drawn)._warned()
 
     def predict(self, params: ArrayLike, exog: DataLike | None = None) -> pd.DataFrame:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from copmodels.engine.errors import Errors
+from copmodels.engine.covariance import COVARIANCES, Covariance
+from copmodels.engine.errors import Errors, Unmeasured
 from copmodels.engine.likelihood import Snapshot
 from copmodels.engine.mcmc.convergence import Run, Standard
 from copmodels.fitted.fit import Fit, Settings, default_covariance
 from copmodels.fitted.model import FittedModel
+from copmodels.fitted.notices import withheld
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, PosteriorDraws
 from copmodels.formula.state import State
@@ -50,6 +52,10 @@ class Posterior(FittedModel):
         The standardised two-stage estimate, whose residuals give a calibrated posterior its ranks.
     smoothing : ndarray
         The multipliers of the smooths, which that estimate also fixes.
+    covariance : Covariance
+        What it assumes of the rows.
+    unmeasured : sequence of Unmeasured
+        What has no interval.
     """
 
     def __init__(
@@ -61,8 +67,14 @@ class Posterior(FittedModel):
         standard: Standard,
         start: np.ndarray,
         smoothing: np.ndarray,
+        covariance: Covariance,
+        unmeasured: Sequence[Unmeasured],
     ) -> None:
         super().__init__(spec, run.raw.mean(axis=(0, 1)), smoothing)
+        # Calibration moves the mean of the copula alone. Elsewhere the raw draws have more digits.
+        last = spec.likelihood.dependence.block
+        self.coefs[last] = spec.coordinates.standardised(run.draws.mean(axis=(0, 1)))[last]
+        self.covariance, self.unmeasured = covariance, unmeasured
         self.kind, self.prior, self.run, self.standard, self.start = kind, prior, run, standard, start
 
     @property
@@ -71,12 +83,20 @@ class Posterior(FittedModel):
         return self.run.draws.reshape(-1, len(self.coefs))
 
     @cached_property
+    def _draws(self) -> np.ndarray:
+        return self.spec.coordinates.standardised(self.named_draws)
+
+    @cached_property
     def uncertainty(self) -> PosteriorDraws:
-        return PosteriorDraws(self.coefs, self.spec.coordinates.standardised(self.named_draws))
+        return PosteriorDraws(self.coefs, self._draws, self.delta)
 
     @cached_property
     def errors(self) -> Errors:
-        return Errors(np.atleast_2d(np.cov(self.uncertainty.draws.T)))
+        return Errors(np.atleast_2d(np.cov(self._draws.T)), unmeasured=self.unmeasured)
+
+    @property
+    def assumes_independent_rows(self) -> bool:
+        return self.covariance.assumes_independent_rows
 
     @property
     def converged(self) -> bool:
@@ -84,7 +104,7 @@ class Posterior(FittedModel):
 
     @cached_property
     def warnings(self) -> list[str]:
-        return checks.posterior_notices(self)
+        return checks.posterior_notices(self) + withheld(self)
 
     @cached_property
     def natural(self) -> NaturalDraws:
@@ -117,7 +137,12 @@ class Posterior(FittedModel):
 
     def two_stage_fit(self) -> Fit:
         """Return the maximum that stands in for the posterior where it would be needed for each replicate."""
-        return Fit.of(self.spec, Settings(covariance=default_covariance(self.spec)))
+        return Fit.of(
+            self.spec,
+            Settings(
+                covariance=self.covariance if self.kind == CALIBRATED else default_covariance(self.spec)
+            ),
+        )
 
     def to_state(self) -> dict[str, object]:
         return {
@@ -127,6 +152,8 @@ class Posterior(FittedModel):
             "standard": list(self.standard),
             "start": self.start,
             "smoothing": self.smoothing,
+            "covariance": [self.covariance.tag, asdict(self.covariance)],
+            "unmeasured": [[part.columns.start, part.columns.stop, *part[1:]] for part in self.unmeasured],
         }
 
     @classmethod
@@ -141,11 +168,16 @@ class Posterior(FittedModel):
             standard,
             state["start"],
             state["smoothing"],
+            COVARIANCES[state["covariance"][0]](**state["covariance"][1]),
+            [
+                Unmeasured(slice(start, stop), root, reason)
+                for start, stop, root, reason in state["unmeasured"]
+            ],
         )
 
 
 def draws_frame(uncertainty: PosteriorDraws, columns: Mapping[str, np.ndarray], alpha: float) -> pd.DataFrame:
     """Return the mean, deviation and credible interval of each of some columns of draws."""
-    return uncertainty.summarised(np.column_stack(list(columns.values())), alpha).frame(
+    return uncertainty.summary_of_draws(np.column_stack(list(columns.values())), alpha).frame(
         list(columns), INTERVAL_COLUMNS
     )

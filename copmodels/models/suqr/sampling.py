@@ -4,6 +4,8 @@ from typing import cast
 
 import numpy as np
 
+from copmodels.engine.covariance import Covariance
+from copmodels.engine.data import Data
 from copmodels.engine.endings import has_converged
 from copmodels.engine.estimators import FULL_LIKELIHOOD, TWO_STAGES
 from copmodels.engine.fitter import Fitter, Optimiser
@@ -17,10 +19,12 @@ from copmodels.engine.objective import Objective
 from copmodels.engine.predictor import units_of
 from copmodels.engine.stages import CopulaStage
 from copmodels.errors import DataError, UnsupportedError
+from copmodels.fitted.fit import default_covariance
 from copmodels.fitted.growth import grown
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
-from copmodels.models.suqr.calibration import calibrated
+from copmodels.fitted.ties import refuse_ordered_ties
+from copmodels.models.suqr.calibration import Calibration, tamed
 from copmodels.models.suqr.posterior import JOINT, Posterior, assumed_by
 from copmodels.models.suqr.priors import Prior, PriorDensity, prior_densities
 
@@ -52,10 +56,10 @@ def _sampler(
     return warmed_up(log_posterior(objective, prior), guess, starts, chains, rng)
 
 
-def _two_stages(spec: Specification, smoothing: np.ndarray | None) -> Fitter:
+def _two_stages(spec: Specification, smoothing: np.ndarray | None, data: Data | None = None) -> Fitter:
     """Fit the exact quantile regressions, and the copula to the ranks of their residuals."""
     likelihood, dependence = spec.likelihood, spec.likelihood.dependence
-    fitter = Fitter(likelihood, spec.data, Optimiser(), smoothing=smoothing)
+    fitter = Fitter(likelihood, data or spec.data, Optimiser(), smoothing=smoothing)
     estimate = fitter.estimate
     for name, margin, stage in zip(spec.responses, likelihood.margins, TWO_STAGES.stages(likelihood)):
         stage.run(fitter)
@@ -117,15 +121,26 @@ def sample_posterior(
     schedule: Schedule,
     rng: np.random.Generator,
     smoothing: np.ndarray | None = None,
+    covariance: Covariance | None = None,
 ) -> Posterior:
-    """Draw from a posterior of a specification whose margins are ALD, at a given or a chosen `smoothing`."""
+    """Draw from a posterior of a specification whose margins are ALD, at a given or a chosen `smoothing`.
+
+    `covariance` is what a calibrated posterior assumes of the rows; by default, that they are independent.
+    """
     is_joint, is_joined, assumed = kind == JOINT, spec.likelihood.is_joined, assumed_by(spec, kind)
     if not is_joint and is_joined and spec.is_recursive:
         raise UnsupportedError(
             "The calibrated posterior fits each equation alone, which is inconsistent where a response is a "
             "regressor. Use posterior='joint', or copula='independence'."
         )
+    covariance = covariance or default_covariance(spec)
+    if is_joint and not covariance.assumes_independent_rows:
+        raise UnsupportedError("The joint posterior assumes independent rows. Use posterior='calibrated'.")
     fitter = _two_stages(spec, smoothing)
+    if not is_joint:
+        refuse_ordered_ties(spec, fitter.at)
+        if (data := tamed(fitter.at)) is not None:
+            fitter = _two_stages(spec, smoothing, data)
     start, priors = fitter.estimate, prior_densities(spec, prior, fitter.estimate)
     starts = _spread_starts(assumed, start.coefs, rng) if is_joint and is_joined else start.coefs
     # Each stage of the matching estimator is a block that is drawn on its own.
@@ -136,10 +151,20 @@ def sample_posterior(
         )
         for stage in (FULL_LIKELIHOOD if is_joint else TWO_STAGES).stages(spec.likelihood)
     ]  # fmt: skip
-    whole = PriorDensity.joined(priors)
+    calibrated = Calibration(fitter, covariance, PriorDensity.joined(priors))
 
     def finish(raw: np.ndarray) -> np.ndarray:
-        return spec.coordinates.named(raw if is_joint else calibrated(fitter.at, whole, raw, rng))
+        return spec.coordinates.named(raw if is_joint else calibrated(raw))
 
     run = run_chains(samplers, finish, schedule)
-    return Posterior(assumed, kind, prior, run, schedule.standard, start.coefs, start.smoothing)
+    return Posterior(
+        assumed,
+        kind,
+        prior,
+        run,
+        schedule.standard,
+        start.coefs,
+        start.smoothing,
+        covariance,
+        calibrated.unmeasured,
+    )

@@ -9,7 +9,7 @@ from copmodels.models.suqr.posterior import Posterior
 from copmodels.reporting.comparison import ModelColumn, described
 from copmodels.reporting.document import Summary, Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Notice, Paragraph
-from copmodels.reporting.summaries import Rename, coefficient_table, interval_headers, row_facts
+from copmodels.reporting.summaries import Rename, coefficient_table, interval_headers, row_facts, rows_assumed
 from copmodels.reporting.wording import only_if
 
 HEADERS = {"estimate": "Post. mean", "se": "Post. SD", "rhat": "R-hat", "ess_bulk": "Bulk ESS"}
@@ -32,13 +32,12 @@ def posterior_notes(posterior: Posterior) -> list[str]:
     if posterior.kind == "joint":
         method = "The joint posterior is right only if the errors are asymmetric Laplace."
     else:
-        method = (
-            "Each equation's draws are rescaled so that intervals cover whatever the errors' distribution."
-        )
+        method = "Each equation's draws are rescaled to the spread that its estimate has over samples."
         method += only_if(
             posterior.spec.likelihood.is_joined, " The copula is drawn from the ranks of the residuals."
         )
         method += " DIC and WAIC compare only with those of calibrated fits at the same levels."
+    method += f" {rows_assumed(posterior.covariance)}"
     stated = "weak, and scales with the data" if posterior.prior.name == "default" else repr(posterior.prior)
     sampling = f"The prior is {stated}. The draws are by {posterior.run.method}."
     return [*identification_notes(posterior.spec), method, sampling]
