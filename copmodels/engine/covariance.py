@@ -16,12 +16,12 @@ from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.leverage import Leverage, UnitFreedom, leverages
 from copmodels.engine.matrices import matching, positive_root
 from copmodels.engine.quantile_errors import of_quantile
-from copmodels.engine.ranks import scrambling
+from copmodels.engine.ranks import rank_bias, scrambling
 from copmodels.engine.semiparametric import QuantileComponent
 from copmodels.engine.weights import group_totals
 
 # The score of a margin's shape is quadratic in the residuals. Like a chi-square it has a kurtosis of
-# 15, so that a row gives its variance 2 / (15 - 1) of a degree of freedom.
+# 15, so that a unit gives its variance 2 / (15 - 1) of a degree of freedom.
 QUADRATIC_WORTH = 1 / 7
 # Overlapping windows have this many times the degrees of freedom of disjoint ones (Sun 2014).
 OVERLAP_WORTH = 1.5
@@ -91,12 +91,13 @@ def _allowances(
                 used[j], min(np.sum(equations.information[line, line] * cov[line, line]), count / 2)
             )
         freedoms += allow_for_location(equations, margin, used[j], stretch, shift)
-    # A correlation of residuals loses what the locations used up, and one for each that it is partial to. The
-    # slopes of dependence already get as much from the noise in their derivatives by the margins.
+    # A correlation of residuals loses what the locations used up, and one for each that it is partial to. In
+    # two stages, the slopes of dependence already get as much from the noise in their derivatives by the
+    # margins.
     dependence = likelihood.dependence
     given = [*(min(pair) for pair in dependence.copula.edges), *[0] * len(dependence.predictors)]
     for predictor, columns, partial in zip(dependence.predictors, dependence.columns, given):
-        if predictor.is_constant or likelihood.ranked or cov is not None:
+        if predictor.is_constant or likelihood.ranked or equations.is_maximum or cov is not None:
             stretch[columns] *= np.sqrt(
                 count / max(count - np.mean(used) - used_up(equations, columns) - partial, 1)
             )
@@ -191,6 +192,11 @@ class Robust(Covariance):
     def _allow_for_leverage(self, equations: EstimatingEquations, scores: np.ndarray) -> _Support:
         """Restore the scores in place, and return how well they measure each equation."""
         found, groups = _Support([], [], []), self.units(equations.weights.nobs)
+        count = (
+            equations.weights.worth
+            if groups is None
+            else 1 / (np.bincount(groups, equations.weights.shares) ** 2).sum()
+        )
         for component, index, leverage in leverages(equations, groups):
             freedom: Freedom = self.freedom(leverage)
             is_quantile = isinstance(component, QuantileComponent) and not index
@@ -201,7 +207,7 @@ class Robust(Covariance):
                 freedom, spoiled = of_quantile(equations, component, None if groups is None else freedom)
                 found.spoiled.extend(spoiled)
             elif index and isinstance(component, MarginComponent) and not component.margin.ordered:
-                freedom = CappedFreedom(freedom, 1 + QUADRATIC_WORTH * equations.weights.worth)
+                freedom = CappedFreedom(freedom, 1 + QUADRATIC_WORTH * count)
             found.freedoms.append(freedom)
             if (root := leverage.unmeasured).size:
                 reason = f"each rests on a single {self.unit}, whose error a sandwich cannot measure"
@@ -232,6 +238,7 @@ class Robust(Covariance):
         last = likelihood.dependence.block
         shift[last] = -equations.naive[last, last] @ scrambling(equations.at, cov)
         cov[last, last] += np.outer(shift[last], shift[last])
+        shift[last] -= rank_bias(equations.at, equations.weights)
         for part in support.alone:
             cov[part.columns, part.columns] += part.root @ part.root.T
         spoiled = [Unmeasured(block, positive_root(cov[block, block]), why) for block, why in support.spoiled]

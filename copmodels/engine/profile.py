@@ -96,11 +96,14 @@ class Profiler:
             return np.ones(len(coefs))
         likelihood, block = self.at.likelihood, self.stage.block
         whole = np.column_stack([np.tile(self.at.coefs[0, : block.start], (len(coefs), 1)), coefs])
-        hessian = likelihood.joint(self.at.data, margins=False)(whole).hessian[:, block]
-        roots = whitening(self.penalty - hessian[..., block])
-        white = directions[:, None] @ roots
-        passed = (white @ roots.swapaxes(1, 2) @ hessian[..., : block.start])[:, 0]
-        return 1 + ((passed @ self.earlier) * passed).sum(axis=1) / (white[:, 0] ** 2).sum(axis=1)
+        hessian = likelihood.joint(self.at.data, margins=False)(whole).hessian
+        roots = whitening(self.penalty - hessian[:, block, block])
+        moves = (directions[:, None] @ roots @ roots.swapaxes(1, 2))[:, 0]
+        passed, variances = (
+            (moves[:, None] @ hessian[:, block, : block.start])[:, 0],
+            (moves * directions).sum(axis=1),
+        )
+        return 1 + ((passed @ self.earlier) * passed).sum(axis=1) / variances
 
     @quiet
     def _visit(self, traces: Sequence[Trace], wanted: Sequence[np.ndarray]) -> list[Trace]:
@@ -126,7 +129,7 @@ class Profiler:
         return [trace.joined(Trace(offsets[m], found.coefs[m], roots[m])) for trace, m in zip(traces, mine)]
 
     def _starts(self, j: int, trace: Trace, offsets: np.ndarray) -> np.ndarray:
-        """Start between the points that are known or, beyond them, on the line of the normal approximation."""
+        """Start between the known points or, beyond them, on the line of the normal approximation."""
         inside = np.clip(offsets, trace.offsets[0], trace.offsets[-1])
         known = np.column_stack([np.interp(inside, trace.offsets, column) for column in trace.coefs.T])
         return known + (offsets - inside)[:, None] * self.lines[j]

@@ -57,7 +57,7 @@ def _why_unmeasured(
 def of_quantile(
     equations: EstimatingEquations, component: QuantileComponent, spread: Freedom | None
 ) -> tuple[Freedom, list[tuple[slice, str]]]:
-    """Return the degrees of freedom of a quantile's line, and any blocks that can have no errors, with why."""
+    """Return the degrees of freedom of a quantile's line, and the blocks without errors, with why."""
     data, coefs, line = equations.at.data, equations.at.coefs[:, component.block], component.columns[0]
     found, residuals = component.window(data, coefs), component.standardised(data, coefs)[0]
     freedom = WindowFreedom(line, found, DesignLeverage(equations, component, 0, None).freedom(), spread)

@@ -51,6 +51,10 @@ class Coefficients:
         """Return each one's estimate, error, test and interval."""
         return self.uncertainty.interval(Straight(self.tangent, self.delta.coefs), alpha).frame(self.names)
 
+    def release_data(self) -> None:
+        """Finish whatever still needs the data, and let go of them."""
+        self.tangent = self.delta.without_data(self.tangent)
+
     def combined(self, matrix: np.ndarray, constants: np.ndarray | float = 0.0) -> Tangent:
         """Return ``matrix @ coefficients - constants``."""
         return Tangent(matrix @ self.values - constants, matrix @ self.tangent.slopes, self.tangent.columns)

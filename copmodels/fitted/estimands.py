@@ -25,7 +25,7 @@ class Tangent(NamedTuple):
         Gives each value after its own row of changes to those coefficients. Without it, the estimand is
         taken to be straight.
     exactly : callable, optional
-        For a single value that is otherwise taken to be straight, gives it after each of a batch of changes.
+        For values that are otherwise taken to be straight, gives them all after each of a batch of changes.
     """
 
     value: np.ndarray
@@ -101,4 +101,7 @@ class Differenced:
         changes = [
             self.at(coefs + moves[part]) - self.at(coefs - moves[part]) for part in slices(len(moves), 100)
         ]
-        return Tangent(self.at(coefs[None])[0], (np.vstack(changes) / (2 * steps)).T, columns)
+        slopes, places = (np.vstack(changes) / (2 * steps)).T, np.eye(len(coefs))[columns]
+        return Tangent(
+            self.at(coefs[None])[0], slopes, columns, exactly=lambda by: self.at(coefs + by @ places)
+        )

@@ -120,7 +120,7 @@ def withheld(fit: FittedModel) -> list[str]:
 
 
 def notices(fit: Fit) -> list[str]:
-    """Return the warnings that head a summary or a report: failures, rivals, boundaries and missing errors."""
+    """Return the warnings that head a summary: failures, rivals, boundaries and missing errors."""
     flagged = list(zip(fit.spec.equations, fit.flags))
     failures = [_runaway(fit, equation) for equation, flag in flagged if flag == Status.RUNAWAY]
     if not fit.converged and not failures:

@@ -69,8 +69,9 @@ class Profiled(Delta):
             self._paths = self._paths()
         return self._paths
 
-    def release_data(self) -> None:
+    def without_data(self, tangent: Tangent) -> Tangent:
         _ = self.paths
+        return tangent
 
     def _split(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the path that each value follows most closely, and the move of one error in all else."""
@@ -87,7 +88,7 @@ class Profiled(Delta):
     def _along(self, path: Path, tangent: Tangent, mine: np.ndarray, rest: np.ndarray) -> _Along:
         changes, slopes = self._shift(tangent) + path.changes[:, tangent.columns], tangent.slopes[mine]
         if tangent.exactly is not None:
-            at, up, down = (tangent.exactly(changes[path.knots] + side * rest) for side in (0, 1, -1))
+            at, up, down = (tangent.exactly(changes[path.knots] + side * rest)[:, 0] for side in (0, 1, -1))
             if np.isfinite(found := [at, np.abs(up - down) / 2]).all():
                 knots = path.offsets[path.knots]
                 curves = PchipInterpolator(knots, found, axis=1)(np.clip(path.offsets, knots[0], knots[-1]))

@@ -43,7 +43,8 @@ def _described(spec: Specification, position: int) -> str:
     counts = np.bincount(
         np.unique(spec.data.responses[position].values[0], return_inverse=True)[1], spec.weights.shares
     )
-    return f"{spec.responses[position]!r} takes {len(counts)} values, one of them in {counts.max():.0%} of the rows"
+    name = spec.responses[position]
+    return f"{name!r} takes {len(counts)} values, one of them in {counts.max():.0%} of the rows"
 
 
 def refuse_heavy_ties(spec: Specification, remedy: str = REMEDY) -> None:

@@ -121,8 +121,9 @@ class Delta(Uncertainty):
             tangent.columns
         ]
 
-    def release_data(self) -> None:
-        """Finish whatever still needs the data."""
+    def without_data(self, tangent: Tangent) -> Tangent:
+        """Return a tangent that gets the same intervals, once all that needs the data is done."""
+        return tangent._replace(exactly=None)
 
     @quiet
     def lacking(self, tangent: Tangent) -> np.ndarray:
@@ -178,7 +179,7 @@ class Delta(Uncertainty):
         return Interval(tangent.value, se, lower, upper, pvalue)
 
     def _beyond_flats(self, tangent: Tangent, found: Interval, reach: float) -> Interval:
-        """Widen the interval of a value that is flat at the estimate, as a probability is past an endpoint."""
+        """Widen the interval of a value that is flat at the estimate, as past an endpoint."""
         cov, is_flat = self.cov[tangent.columns][:, tangent.columns], found.se == 0
         root = positive_root(cov) if cov.size else cov
         if not any(

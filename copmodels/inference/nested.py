@@ -166,12 +166,13 @@ def _bootstrapped(
 
     gains, status = repetition.run(task, full.spec.footprint, "Likelihood-ratio test").T
     tally = Tally.of(status)
+    method = f"parametric bootstrap of {tally.reps} replicates; {tally.phrase}"
     is_lost = 2 * tally.failed > tally.reps
     draws = np.where(has_converged(status), stretch * np.maximum(gains, 0.0), np.inf)
     return replace(
         test,
         pvalue=np.nan if is_lost else float(exceedance_pvalues(draws, test.statistic)),
-        method=f"{'no p-value from a ' if is_lost else ''}parametric bootstrap of {tally.reps} replicates; {tally.phrase}",
+        method=f"no p-value from a {method}" if is_lost else method,
         draws=draws,
         n_failed=tally.failed,
         n_boundary=tally.boundary,

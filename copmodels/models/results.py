@@ -280,7 +280,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
     def remove_data(self) -> None:
         """Drop the data from memory. Estimates, Wald tests and information criteria remain."""
         _ = self.k_params, self.warnings
-        self._coefficients.delta.release_data()
+        self._coefficients.release_data()
         self.model, self._fitted = self.model.without_data(), None
         self.endog, self.exog = self.model.endog, self.model.exog
 

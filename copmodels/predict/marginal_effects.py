@@ -82,7 +82,7 @@ def _effect(model: FittedModel, up: Average, down: Average, alpha: float) -> Int
     def exactly(changes: np.ndarray) -> np.ndarray:
         coefs = np.tile(model.coefs, (len(changes), 1))
         coefs[:, high.columns] += changes
-        return (up.at(coefs) - down.at(coefs))[:, 0]
+        return up.at(coefs) - down.at(coefs)
 
     return model.delta.along(Tangent(high.value - low.value, slopes, high.columns, exactly=exactly), alpha)
 

@@ -26,13 +26,14 @@ from copmodels.fitted.fit import Fit, Settings, default_covariance
 from copmodels.fitted.keys import CoefficientKey
 from copmodels.fitted.notices import notices
 from copmodels.fitted.specification import Specification
-from copmodels.fitted.uncertainty import Interval, Uncertainty
+from copmodels.fitted.uncertainty import Delta, Interval, Uncertainty
 from copmodels.inference.hypotheses import TestResult
 from copmodels.inference.nested import chi2_weights, ratio_pvalue
 from copmodels.models.path.estimators import is_gaussian, path_estimator, score_moments
 from copmodels.models.path.routes import Route, effect_names, effects_function, routes_function, sources_of
 from copmodels.models.path.specification import PathSpecification, refuse_singular
 from copmodels.models.path.structure import Derived
+from copmodels.models.path.uncertainty import Bent
 
 # The spread of the scores is an average over rows. Past twice this many, this many estimate it.
 SCORE_ROWS = 50_000
@@ -46,6 +47,10 @@ class JointFit(Fit):
     @classmethod
     def estimator_for(cls, spec: Specification, tag: str) -> Estimator:
         return path_estimator(spec.likelihood)
+
+    @cached_property
+    def delta(self) -> Delta:
+        return (Bent if self.covariance.correction else Delta)(self.coefs, self.errors)
 
     def _measured(self) -> Errors:
         data, likelihood = self.spec.data, self.spec.likelihood

@@ -1,0 +1,63 @@
+"""Intervals of paths and effects, which are curved functions of the coefficients that are nearly normal."""
+
+import numpy as np
+from scipy import special
+
+from copmodels.fitted.estimands import Tangent
+from copmodels.fitted.uncertainty import Delta, Interval, critical_values
+
+# The distances, in standard errors, at which a value is found along the way that changes it most.
+DISTANCES = np.sinh(np.linspace(-2.5, 2.5, 15))
+# More values than this are left straight, as are those whose error is under the second number.
+MOST_BENT, LEAST_ERROR = 300, 0.01
+
+
+class Bent(Delta):
+    """The delta method, following each value along the coefficients, as Fisher's z follows a correlation.
+
+    A product bends away from zero along that way, which would make it seem significant too soon. So the end
+    towards zero is never nearer than the straight one, and the p-value never smaller.
+    """
+
+    def without_data(self, tangent: Tangent) -> Tangent:
+        shared = self._with_coefficients(tangent)
+        se = np.sqrt(np.abs((shared * tangent.slopes).sum(axis=1)))
+        if (curves := self._curves(tangent, shared, se)) is None:
+            return tangent._replace(exactly=None)
+        shift, slopes = self._shift(tangent), tangent.slopes
+
+        def exactly(changes: np.ndarray) -> np.ndarray:
+            distances = np.nan_to_num(((changes - shift) * slopes).sum(axis=1) / se)
+            return np.diag(_read(curves, distances))
+
+        return tangent._replace(exactly=exactly)
+
+    def _curves(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray) -> np.ndarray | None:
+        """Return each value at the `DISTANCES`, of shape (values, distances), unless they stay straight."""
+        if tangent.exactly is None or len(se) > MOST_BENT or not np.any(se > LEAST_ERROR):
+            return None
+        moves = np.nan_to_num(shared / se[:, None])
+        return np.column_stack(
+            [np.diag(tangent.exactly(self._shift(tangent) + d * moves)) for d in DISTANCES]
+        )
+
+    def _found(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray, alpha: float) -> Interval:
+        straight = super()._found(tangent, shared, se, alpha)
+        if (curves := self._curves(tangent, shared, se)) is None:
+            return straight
+        df, sign = self.df(tangent), np.where(straight.lower + straight.upper < 0, -1.0, 1.0)
+        # Mirrored, every value is positive, and rises along the distances.
+        curves = np.where(sign[:, None] < 0, -curves[:, ::-1], curves)
+        reach, is_bent = critical_values(alpha, df), np.isfinite(curves).all(axis=1) & (se > 0)
+        far = np.maximum(_read(np.maximum.accumulate(curves, axis=1), reach), sign * tangent.value)
+        curves = np.minimum.accumulate(curves[:, ::-1], axis=1)[:, ::-1]
+        near = np.minimum(_read(curves, -reach), np.where(sign < 0, -straight.upper, straight.lower))
+        zero = np.array([np.interp(0.0, curve, DISTANCES, left=-np.inf) for curve in curves])
+        pvalue = np.maximum(2 * special.stdtr(df, -np.abs(zero)), straight.pvalue)
+        bent = np.where(sign < 0, -far, near), np.where(sign < 0, -near, far), pvalue
+        return Interval(straight.estimate, se, *np.where(is_bent, bent, straight[2:]))
+
+
+def _read(curves: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Return each curve at its own distance."""
+    return np.array([np.interp(distance, DISTANCES, curve) for distance, curve in zip(distances, curves)])
