@@ -12,6 +12,8 @@ from copmodels.numerics.jet import variable
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "tests" / "reference"
 OUTSIDE_DATA = ROOT.parent / "shared" / "data"
+# References and closed forms give the errors of a large sample.
+PLAIN = {"use_correction": False}
 SHAPES = {
     "sigma": 0.6,
     "shape": 2.5,

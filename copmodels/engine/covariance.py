@@ -16,7 +16,7 @@ from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.leverage import Leverage, UnitFreedom, leverages
 from copmodels.engine.matrices import matching, positive_root
 from copmodels.engine.quantile_errors import of_quantile
-from copmodels.engine.ranks import rank_bias, scrambling
+from copmodels.engine.rank_bias import rank_bias
 from copmodels.engine.semiparametric import QuantileComponent
 from copmodels.engine.weights import group_totals
 
@@ -91,12 +91,12 @@ def _allowances(
                 used[j], min(np.sum(equations.information[line, line] * cov[line, line]), count / 2)
             )
         freedoms += allow_for_location(equations, margin, used[j], stretch, shift)
-    # A correlation of residuals loses what the locations used up, and one for each that it is partial to. In
-    # two stages, the slopes of dependence already get as much from the noise in their derivatives by the
-    # margins.
+    # A correlation of residuals loses what the locations used up, and one for each that it is, on average,
+    # partial to. In two stages, the slopes of dependence already get as much from the noise in their
+    # derivatives by the margins.
     dependence = likelihood.dependence
-    given = [*(min(pair) for pair in dependence.copula.edges), *[0] * len(dependence.predictors)]
-    for predictor, columns, partial in zip(dependence.predictors, dependence.columns, given):
+    partial = max(len(dependence.copula.edges) / len(likelihood.margins) - 0.5, 0.0)
+    for predictor, columns in zip(dependence.predictors, dependence.columns):
         if predictor.is_constant or likelihood.ranked or equations.is_maximum or cov is not None:
             stretch[columns] *= np.sqrt(
                 count / max(count - np.mean(used) - used_up(equations, columns) - partial, 1)
@@ -233,12 +233,11 @@ class Robust(Covariance):
         for line in (margin.columns[0] for margin in likelihood.margins):
             stretch[line] = np.eye(likelihood.size)[line]
         cov = stretch @ cov @ stretch.T
-        # Undoing the first scrambling takes from one to 2.4 times what a second does, so it adds to the
-        # error.
-        last = likelihood.dependence.block
-        shift[last] = -equations.naive[last, last] @ scrambling(equations.at, cov)
-        cov[last, last] += np.outer(shift[last], shift[last])
-        shift[last] -= rank_bias(equations.at, equations.weights)
+        last, bias = likelihood.dependence.block, rank_bias(equations.at, equations.weights, cov)
+        shift[last] = -bias.by_ranking - bias.by_scrambling
+        # The scrambling is measured on residuals that are blurred already, so it is known only to its own
+        # size.
+        cov[last, last] += np.outer(bias.by_scrambling, bias.by_scrambling)
         for part in support.alone:
             cov[part.columns, part.columns] += part.root @ part.root.T
         spoiled = [Unmeasured(block, positive_root(cov[block, block]), why) for block, why in support.spoiled]

@@ -35,8 +35,8 @@ class UnitFreedom(NamedTuple):
         Takes slopes to the coordinates in which the information is the identity.
     directions : ndarray
         In those coordinates, rows whose squares sum to the information of the notable units.
-    starts : ndarray
-        Where each notable unit's rows begin.
+    starts, copies : ndarray
+        Where each notable unit's rows begin, and how many units it stands for.
     others : float
         How many units are not notable.
     most : float
@@ -49,6 +49,7 @@ class UnitFreedom(NamedTuple):
     whiten: np.ndarray
     directions: np.ndarray
     starts: np.ndarray
+    copies: np.ndarray
     others: float
     most: float
     worth: float = 1.0
@@ -60,7 +61,7 @@ class UnitFreedom(NamedTuple):
         squares, rest = np.zeros(len(along)), np.ones(len(along))
         for rows in slices(len(along), SHARES_AT_ONCE // len(self.directions)) if self.starts.size else ():
             shares = np.add.reduceat((along[rows] @ self.directions.T) ** 2, self.starts, axis=1)
-            squares[rows], rest[rows] = (shares**2).sum(axis=1), 1 - shares.sum(axis=1)
+            squares[rows], rest[rows] = shares**2 @ self.copies, 1 - shares @ self.copies
         return 1 / (squares + (rest**2 / self.others if self.others else 0.0) + 1e-300)
 
     def inverse(self, slopes: np.ndarray) -> np.ndarray:
@@ -130,7 +131,7 @@ class ConstantLeverage:
 
     def freedom(self) -> UnitFreedom:
         units, none = 1 / self._squares, np.zeros((0, 1))
-        return UnitFreedom(self.columns, np.ones((1, 1)), none, none, units, max(units, 1.0))
+        return UnitFreedom(self.columns, np.ones((1, 1)), none, none, none, units, max(units, 1.0))
 
 
 class DesignLeverage:
@@ -184,17 +185,24 @@ class DesignLeverage:
         return self._embedding @ self._whiten @ alone.T
 
     def freedom(self) -> UnitFreedom:
-        rows, sizes, others = [], [], self._copies.sum()
+        rows, sizes, counted = [], [], []
         for units, leverages, directions in self._alike:
             notable, copies = leverages[:, 0] > NOTABLE, self._copies[units]
-            # The copies of a row have equal shares, whose squares sum to that of one share times root copies.
-            lengths = np.sqrt(leverages[notable] * np.sqrt(copies[notable, None]))
+            lengths = np.sqrt(leverages[notable])
             rows.append((lengths[..., None] * directions[notable]).reshape(-1, directions.shape[2]))
             sizes += [leverages.shape[1]] * notable.sum()
-            others -= copies[notable].sum()
+            counted += list(copies[notable])
         size, starts = self._own.stop - self._own.start, np.cumsum([0, *sizes])[:-1]
         whiten, most = self._whiten[:size], max(self._copies.sum() - 1, 1.0)
-        return UnitFreedom(self._own, whiten, np.vstack(rows), starts, max(others, 0.0), most)
+        return UnitFreedom(
+            self._own,
+            whiten,
+            np.vstack(rows),
+            starts,
+            np.array(counted),
+            max(self._copies.sum() - sum(counted), 0.0),
+            most,
+        )
 
 
 def leverages(

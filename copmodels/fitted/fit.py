@@ -17,6 +17,7 @@ from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.estimators import ESTIMATORS, TWO_STAGES, Estimator
 from copmodels.engine.fitter import Estimate, Fitter, Optimiser
 from copmodels.engine.restarts import Maxima, other_maxima
+from copmodels.engine.terms import ALL
 from copmodels.engine.unsettled import unsettled
 from copmodels.errors import DataError
 from copmodels.fitted.model import FittedModel
@@ -129,7 +130,8 @@ class Fit(FittedModel):
 
     @cached_property
     def delta(self) -> Delta:
-        block = self.equations.stages[-1].block
+        # Margins keep the tests of their own regressions, unless the copula is what identifies them.
+        block = ALL if self.spec.is_recursive else self.spec.likelihood.dependence.block
         # A copy finds the profiles, so that this fit is not kept alive by a cycle.
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), errors=self.errors)

@@ -79,7 +79,8 @@ class Profiled(Delta):
         moves = directions @ self.cov
         moves = (moves / np.sqrt((moves * directions).sum(axis=1, keepdims=True)))[:, tangent.columns]
         correlations = np.nan_to_num(tangent.slopes @ moves.T / se[:, None])
-        closest = np.abs(correlations).argmax(axis=1)
+        allowed = [path.is_shared or tangent.moved is None for path in self.paths]
+        closest = np.where(allowed, np.abs(correlations), -1.0).argmax(axis=1)
         correlation = correlations[np.arange(len(se)), closest, None]
         wider = critical_values(0.05, self.df(tangent))[:, None] / critical_value(0.05)
         rest = (shared / se[:, None] - correlation * moves[closest]) * wider / np.sqrt(1 - correlation**2)

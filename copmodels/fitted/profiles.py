@@ -12,7 +12,6 @@ import numpy as np
 from scipy import special
 from scipy.interpolate import PchipInterpolator
 
-from copmodels.engine.predictor import widened
 from copmodels.engine.profile import FAR_ROOT, FURTHEST, Profiler, Trace
 from copmodels.fitted.equations import Equation
 from copmodels.numerics.branches import quiet
@@ -22,8 +21,11 @@ if TYPE_CHECKING:
 
 # A predictor of the copula whose standard error is under this in every row has a parabola for a likelihood.
 SURE = 0.2
-# The most profiles of a fit; and the most rows times profiles, unless a response is a regressor.
-MOST_PROFILES, MOST_WORK = 16, 50_000
+# The most profiles of a fit; and the most rows times coefficients of the copula, unless a response is a
+# regressor.
+MOST_PROFILES, MOST_WORK = 24, 30_000
+# Directions whose cosine is within this of one are the same.
+PARALLEL = 1e-14
 # Points that are interpolated between two of a profile, and the root at which it is extrapolated to end.
 POINTS_PER_GAP, LAST_ROOT = 16, 40.0
 
@@ -44,6 +46,9 @@ class Path(NamedTuple):
         How far each point is from the maximum, as a normal deviate.
     is_open : ndarray
         Whether a point is an end at which the likelihood has stopped falling.
+    is_shared : bool
+        Whether predictions may follow it. A named coefficient's would make them depend on the origin of a
+        covariate, so they follow the standardised ones.
     """
 
     direction: np.ndarray
@@ -52,6 +57,7 @@ class Path(NamedTuple):
     changes: np.ndarray
     scores: np.ndarray
     is_open: np.ndarray
+    is_shared: bool
 
 
 def _is_unsure(fit: Fit, equation: Equation) -> bool:
@@ -61,34 +67,26 @@ def _is_unsure(fit: Fit, equation: Equation) -> bool:
     return bool(predictor.size and not predictor.penalties and variances.max() > SURE**2)
 
 
-def profiled_directions(fit: Fit) -> np.ndarray:
-    """Return the combinations of the coefficients whose intervals come from the likelihood."""
-    spec, size = fit.spec, len(fit.coefs)
-    unsure = (
-        [e for e in spec.dependence if _is_unsure(fit, e)]
-        if fit.covariance.correction and fit.converged
-        else []
-    )
-    if not unsure:
-        return np.zeros((0, size))
-    rows = [
-        spec.coordinates.transform[spec.endogenous],
-        *(spec.coordinates.transform[e.columns] for e in unsure),
-    ]
-    # An intercept may lie far from the data, and so say little of the mean level.
-    for equation in (e for e in unsure if e.has_covariates and e.design.has_intercept):
-        rows.append(widened(spec.likelihood.predictors[equation.number].mean[None], equation.columns, size))
-    directions = np.vstack(rows)
-    if len(directions) * spec.nobs > MOST_WORK and not spec.is_recursive:
-        return directions[:0]
-    return directions[:MOST_PROFILES] / np.linalg.norm(directions[:MOST_PROFILES], axis=1, keepdims=True)
+def profiled_directions(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """Return the combinations whose intervals come from the likelihood, and which are shared."""
+    spec, size, is_wanted = fit.spec, len(fit.coefs), fit.covariance.correction and fit.converged
+    unsure = [i for e in spec.dependence if is_wanted and _is_unsure(fit, e) for i in range(size)[e.columns]]
+    if not unsure or (len(unsure) * spec.nobs > MOST_WORK and not spec.is_recursive):
+        return np.zeros((0, size)), np.zeros(0, bool)
+    transform = spec.coordinates.transform
+    directions = np.vstack([transform[spec.endogenous], transform[unsure], np.eye(size)[unsure]])
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    is_shared = np.repeat([True, False, True], [len(spec.endogenous), len(unsure), len(unsure)])
+    alike = np.abs(np.abs(directions @ directions.T) - 1) < PARALLEL
+    kept = np.flatnonzero(~np.tril(alike, -1).any(axis=1))[:MOST_PROFILES]
+    return directions[kept], (alike & is_shared).any(axis=1)[kept]
 
 
 def profiled_coefficients(fit: Fit) -> np.ndarray:
     """Tell which named coefficients are among the `profiled_directions`."""
     named = fit.spec.coordinates.transform
-    cosines = named @ profiled_directions(fit).T / np.linalg.norm(named, axis=1, keepdims=True)
-    return (np.abs(cosines - 1) < 1e-13).any(axis=1)
+    cosines = named @ profiled_directions(fit)[0].T / np.linalg.norm(named, axis=1, keepdims=True)
+    return (np.abs(cosines - 1) < PARALLEL).any(axis=1)
 
 
 def _finely(trace: Trace, unit: float) -> tuple[Trace, np.ndarray]:
@@ -126,7 +124,8 @@ def _finely(trace: Trace, unit: float) -> tuple[Trace, np.ndarray]:
 @quiet
 def paths_of(fit: Fit) -> list[Path]:
     """Return the profile along each of the `profiled_directions`."""
-    if not len(directions := profiled_directions(fit)):
+    directions, is_shared = profiled_directions(fit)
+    if not len(directions):
         return []
     equations, block, paths = fit.equations, fit.equations.stages[-1].block, []
     moves = directions @ fit.cov
@@ -145,5 +144,5 @@ def paths_of(fit: Fit) -> list[Path]:
             changes[:, block] += coefs - profiler.estimate - np.outer(offsets, profiler.lines[j])
             knots = np.abs(offsets - trace.offsets[:, None]).argmin(axis=1)
             scores = np.minimum(-special.ndtri(special.stdtr(df, -roots)), LAST_ROOT)
-            paths.append(Path(directions[j], offsets, knots, changes, scores, is_open))
+            paths.append(Path(directions[j], offsets, knots, changes, scores, is_open, is_shared[j]))
     return paths

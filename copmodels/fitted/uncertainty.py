@@ -304,12 +304,15 @@ class PosteriorDraws(Draws):
         """Return the posterior mean and the interval of an estimand whose `values` are known."""
         return self.about(values.mean(axis=0), values, alpha)
 
+    @quiet
     def summary_of_draws(self, values: np.ndarray, alpha: float) -> Interval:
         """Return `summarised`, screened by the line that best fits the values to the draws."""
         found = self.summarised(values, alpha)
         if not self._screen.errors.unmeasured:
             return found
-        slopes = np.linalg.lstsq(self.draws - self.coefs, np.nan_to_num(values - found.estimate))[0].T
+        slopes = np.linalg.lstsq(
+            self.draws - self.coefs, np.nan_to_num(values - found.estimate, posinf=0, neginf=0)
+        )[0].T
         return self._screened(found, Linear(slopes))
 
     def summary(self, estimand: Estimand, alpha: float) -> Interval:

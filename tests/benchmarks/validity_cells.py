@@ -215,6 +215,18 @@ def quantiles(model, n, q, law, rng, draw=None, outlier=False, covariate=None, *
     return found | tau_claim(results, TAU) | {"quantile of y1": claim(SLOPE, predicted)}
 
 
+def scrambled(n, rng, theta=4.0):
+    """Exponential errors pile up at zero, which is where Clayton's dependence lies."""
+    x, errors = (
+        rng.standard_normal((n, 2)),
+        stats.expon.ppf(cm.copulas.get("clayton").rvs(theta, size=n, rng=rng)),
+    )
+    data = pd.DataFrame(np.c_[x, x + errors], columns=["x", "z", "y1", "y2"])
+    return tau_claim(
+        cm.copreg("y1 ~ x | y2 ~ z", data, margins="ald", copula="clayton").fit(), theta / (theta + 2)
+    )
+
+
 def clustered_quantiles(model, count, rng):
     groups, draw = clustered_rows(count, rng)
     options = {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
@@ -278,6 +290,7 @@ CELLS = {
         for margins in ("empirical", "normal")
         for n in (20, 41, 200)
     },
+    "ald, Clayton's tail against a limit": partial(scrambled, 200),
     "paths, 10 unequal clusters": partial(clustered_paths, 10),
 }
 for model in ("ald", "suqr"):

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 from statsmodels.tools.numdiff import approx_fprime
-from support import simulate
+from support import PLAIN, simulate
 
 import copmodels as cm
 
@@ -15,19 +15,21 @@ GROUPS = np.arange(200) // 5
 
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [("nonrobust", None), ("HC0", None), ("cluster", {"groups": GROUPS}), ("HAC", {"maxlags": 3})],
+    [("nonrobust", {}), ("HC0", {}), ("cluster", {"groups": GROUPS}), ("HAC", {"maxlags": 3})],
 )
 def test_one_margin_has_the_errors_of_statsmodels(matrix, kind, options):
     y = np.random.default_rng(1).negative_binomial(2, 1 / (1 + np.exp(0.4 * matrix[:, 1])))
     data = pd.DataFrame(matrix[:, 1:], columns=["a", "b", "c"]).assign(y=y)
-    found = cm.copreg("y ~ a + b + c", data, margins="poisson").fit(cov_type=kind, cov_kwds=options)
-    expected = sm.Poisson(y, matrix).fit(disp=0, cov_type=kind, cov_kwds=options and dict(options))
+    found = cm.copreg("y ~ a + b + c", data, margins="poisson").fit(cov_type=kind, cov_kwds=options | PLAIN)
+    expected = sm.Poisson(y, matrix).fit(
+        disp=0, cov_type=kind, **({"cov_kwds": options | PLAIN} if options else {})
+    )
     np.testing.assert_allclose(found.cov_params(), expected.cov_params(), rtol=1e-4, atol=1e-8)
 
 
 def test_two_stages_have_the_sandwich_of_their_stacked_equations():
     data = simulate(["normal", "normal"], "gaussian", 200, 0)
-    results = cm.copreg("y1 + y2 ~ x", data).fit(estimator="ifm", cov_type="HC0")
+    results = cm.copreg("y1 + y2 ~ x", data).fit(estimator="ifm", cov_type="HC0", cov_kwds=PLAIN)
 
     def scores(params):
         columns, z = [], []

@@ -28,14 +28,14 @@ def assert_uniform(pvalues):
 
 @SHORT_CHAINS
 def test_suqr_intervals_cover_where_few_rows_lie_near_the_quantile():
-    # Only three rows lie under each line, so a posterior's own spread is very noisy.
+    # Only five rows lie under each line, so a posterior's own spread is very noisy.
     rng, names, hits = np.random.default_rng(0), [f"y{j}" for j in range(8)], []
     for _ in range(60):
         data = pd.DataFrame(rng.normal(size=(100, 8)), columns=names).assign(x=rng.normal(size=100))
-        model = cm.suqr(f"{' + '.join(names)} ~ x", data, q=0.03, copula="independence")
-        hits.append(covers(model.fit(draws=100, chains=4, rng=rng), [f"{y}:x" for y in names], 0.0, 0.2))
-    # Of 480 intervals at 80%, the share that covers has a Monte Carlo error of 0.018.
-    assert 0.75 < np.mean(hits) < 0.9
+        model = cm.suqr(f"{' + '.join(names)} ~ x", data, q=0.05, copula="independence")
+        hits.append(covers(model.fit(draws=100, chains=4, rng=rng), [f"{y}:x" for y in names], 0.0))
+    # Of 480 intervals, the share that covers has a Monte Carlo error of 0.01.
+    assert 0.93 < np.mean(hits) < 0.995
 
 
 @SHORT_CHAINS

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import integrate, stats
-from support import simulate
+from support import PLAIN, simulate
 
 import copmodels as cm
 from copmodels.inference.nested import weighted_chi2_sf
@@ -78,17 +78,17 @@ def data():
 
 def test_full_ml_and_single_margins_use_the_plain_chi_square(data):
     model = cm.copreg("y1 + y2 ~ x + g", data, copula="clayton")
-    full, null = model.fit("fml"), cm.copreg("y1 + y2 ~ x", data, copula="clayton").fit("fml")
+    full, null = model.fit("fml", cov_kwds=PLAIN), cm.copreg("y1 + y2 ~ x", data, copula="clayton").fit("fml")
     statistic = 2 * (full.llf - null.llf)
     assert tuple(full.lr_test("y1 + y2 ~ x")) == pytest.approx((statistic, stats.chi2.sf(statistic, 4), 4))
     expected = smf.ols("y1 ~ x + g", data).fit().compare_lr_test(smf.ols("y1 ~ x", data).fit())
-    assert tuple(model.fit().lr_test("y1 ~ x")) == pytest.approx(expected)
+    assert tuple(model.fit(cov_kwds=PLAIN).lr_test("y1 ~ x")) == pytest.approx(expected)
 
 
 def test_a_null_on_the_boundary_halves_the_pvalue():
     data = simulate(["normal", "normal"], "t", 400, 1, [0.5, 3])
     for copula, null in [("gumbel", "independence"), ("t", "gaussian"), ("bb1", "gumbel"), ("bb7", "joe")]:
-        test = cm.copreg("y1 + y2 ~ x", data, copula=copula).fit("fml").lr_test(copula=null)
+        test = cm.copreg("y1 + y2 ~ x", data, copula=copula).fit("fml", cov_kwds=PLAIN).lr_test(copula=null)
         assert test.pvalue == pytest.approx(stats.chi2.sf(test.statistic, 1) / 2, rel=1e-6)
 
 

@@ -104,7 +104,7 @@ def test_the_conditional_normal_is_least_squares(normal):
 
 def test_prediction_errors_are_those_of_least_squares(normal):
     results, data = normal
-    expected = smf.ols("y2 ~ x", data).fit().get_prediction().se_mean * np.sqrt(298 / 300)
+    expected = smf.ols("y2 ~ x", data).fit().get_prediction().se_mean
     np.testing.assert_allclose(results.get_prediction().summary_frame()["y2", "se"], expected, rtol=1e-6)
 
 

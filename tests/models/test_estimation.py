@@ -8,7 +8,7 @@ import statsmodels.formula.api as smf
 from scipy import stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.tools.numdiff import approx_fprime
-from support import REFERENCE, outside_csv, simulate
+from support import PLAIN, REFERENCE, outside_csv, simulate
 
 import copmodels as cm
 
@@ -72,7 +72,7 @@ def test_normal_margins_under_a_gaussian_copula_are_multivariate_least_squares(d
         np.eye(dim) + 0.2 * rng.normal(size=(dim, dim))
     )
     residuals = y - x @ np.linalg.lstsq(x, y)[0]
-    results = cm.CopulaRegression(y, x).fit("fml")
+    results = cm.CopulaRegression(y, x).fit("fml", cov_kwds=PLAIN)
     assert results.llf == pytest.approx(
         stats.multivariate_normal(cov=np.cov(residuals.T, ddof=0)).logpdf(residuals).sum()
     )
@@ -116,7 +116,7 @@ def test_three_mixed_responses_use_a_pairwise_likelihood():
     within_errors(
         results, {"theta(y1,y2):Intercept": np.arctanh(0.5), "theta(y2,y3;y1):Intercept": np.arctanh(1 / 3)}
     )
-    assert results.cov_type == "HC0"
+    assert results.cov_type == "HC2"
     assert "pairwise likelihood" in str(results.summary()).replace("\n", " ")
     pairs = [(0, 1), (0, 2), (1, 2)]
     fits = [
@@ -138,10 +138,10 @@ def counts():
 )
 def test_a_margin_equals_its_own_glm(counts, cov_type, options):
     glm = smf.glm("y1 ~ x", counts, family=sm.families.Poisson(), offset=np.log(counts.t)).fit(
-        cov_type=cov_type, cov_kwds=options or None
+        cov_type=cov_type, cov_kwds=options | PLAIN if options else None
     )
     alone = cm.copreg("y1 ~ x + offset(log(t))", counts, margins="poisson").fit(
-        cov_type=cov_type, cov_kwds=options
+        cov_type=cov_type, cov_kwds=options | PLAIN
     )
     np.testing.assert_allclose(alone.params, glm.params, atol=1e-7)
     np.testing.assert_allclose(alone.bse, glm.bse, rtol=1e-4)
@@ -158,11 +158,10 @@ def test_two_stages_allow_for_correlated_margins_whatever_the_copula():
         assert correlation == pytest.approx(0.7, abs=0.03)
 
 
-def test_hc1_scales_hc0(counts):
-    model = cm.copreg("y1 + y2 ~ x", counts, margins=["poisson", "bernoulli"])
-    np.testing.assert_allclose(
-        model.fit(cov_type="HC1").bse, model.fit(cov_type="hc0").bse * np.sqrt(400 / 395)
-    )
+def test_hc1_scales_each_equation_of_hc0_by_its_own_size(counts):
+    model = cm.copreg("y1 ~ x + z | y2 ~ x", counts, margins=["poisson", "bernoulli"])
+    ratios = model.fit(cov_type="HC1").bse / model.fit(cov_type="hc0").bse
+    np.testing.assert_allclose(ratios[:5], np.sqrt(400 / (400 - np.array([3, 3, 3, 2, 2]))))
 
 
 def test_an_ordinal_margin_is_the_ordered_logit(counts):
@@ -190,10 +189,10 @@ def test_frequency_weights_equal_repeated_rows(counts, estimator, cov_type):
 
 def test_sampling_weights_give_a_sandwich_whatever_their_scale(counts):
     weights = counts.w + 1.0
-    wls = smf.wls("z ~ x", counts, weights=weights).fit(cov_type="HC0")
+    wls = smf.wls("z ~ x", counts, weights=weights).fit(cov_type="HC2")
     for scale in (1, 1000):
         results = cm.copreg("z ~ x", counts, sample_weights=weights * scale).fit()
-        assert results.cov_type == "HC0"
+        assert results.cov_type == "HC2"
         np.testing.assert_allclose(results.equations["z"].bse, wls.bse, rtol=1e-5)
 
 

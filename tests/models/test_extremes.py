@@ -9,6 +9,7 @@ from scipy import integrate, special, stats
 
 import copmodels as cm
 from copmodels.copulas.rectangles import log_pair_probability
+from copmodels.engine.errors import Errors
 from copmodels.fitted.fit import Fit
 from copmodels.numerics.jet import variable
 from copmodels.numerics.span import Span
@@ -149,7 +150,7 @@ def test_responses_can_be_reordered_under_singular_correlations(partials):
 
 def test_a_covariance_of_nan_gives_nan(monkeypatch):
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 4)), columns=[*"abcx"])
-    monkeypatch.setattr(Fit, "cov", property(lambda fit: np.full((len(fit.coefs),) * 2, np.nan)))
+    monkeypatch.setattr(Fit, "_measured", lambda fit: Errors(np.full((len(fit.coefs),) * 2, np.nan)))
     results = cm.copreg("a ~ s(x, k=4) | b + c ~ x", data).fit()
     assert str(results.summary()) and results.wald_test_terms().table["pvalue"].isna().all()
     found = results.probability(below=dict.fromkeys("abc", 0), alpha=0.05)

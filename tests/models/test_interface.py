@@ -7,7 +7,7 @@ from scipy import special
 from statsmodels.base.model import GenericLikelihoodModel, GenericLikelihoodModelResults
 from statsmodels.base.wrapper import ResultsWrapper
 from statsmodels.iolib.summary2 import summary_col
-from support import simulate
+from support import PLAIN, simulate
 
 import copmodels as cm
 
@@ -34,7 +34,8 @@ def test_the_likelihood_interface_agrees_with_the_fit(results):
     model, params = results.model, results.params
     assert model.loglike(params[::-1]) == pytest.approx(results.llf) == -model.nloglike(params.to_numpy())
     np.testing.assert_allclose(results.score_obsv.sum(axis=0), 0, atol=1e-4)
-    np.testing.assert_allclose(np.linalg.inv(model.information(params)), results.cov_params(), rtol=1e-3)
+    plain = model.fit(results.estimator, cov_kwds=PLAIN)
+    np.testing.assert_allclose(np.linalg.inv(model.information(params)), plain.cov_params(), rtol=1e-3)
     pd.testing.assert_frame_equal(model.predict(params, DATA), results.fittedvalues)
 
 
@@ -177,7 +178,7 @@ def test_a_users_own_copula_gets_everything():
         ({"freq_weights": np.ones(41), "sample_weights": np.ones(41)}, {}, "not both"),
         ({"margins": "ald"}, {"estimator": "fml"}, "two stages only"),
         ({}, {"estimator": "ml"}, "Did you mean 'fml'"),
-        ({}, {"cov_type": "HC3"}, "Unknown cov_type"),
+        ({}, {"cov_type": "HC4"}, "Unknown cov_type"),
         ({}, {"cov_type": "cluster"}, "groups"),
         ({}, {"cov_type": "cluster", "cov_kwds": {"groups": np.ones(41)}}, "one group"),
         ({}, {"cov_type": "HAC", "cov_kwds": {"maxlag": 2}}, "Did you mean 'maxlags'"),

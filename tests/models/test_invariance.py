@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import simulate
+from support import PLAIN, simulate
 
 import copmodels as cm
 
@@ -59,7 +59,9 @@ def test_a_turned_copula_nests_in_a_turned_family():
 
 def test_a_margin_nests_in_a_wider_one():
     data = simulate(["gev"] * 2, "independence", 300, 0)
-    full, null = (cm.copreg("y1 ~ x", data, margins=margin).fit() for margin in ("gev", "gumbel_r"))
+    full, null = (
+        cm.copreg("y1 ~ x", data, margins=margin).fit(cov_kwds=PLAIN) for margin in ("gev", "gumbel_r")
+    )
     ratio = 2 * (full.llf - null.llf)
     assert tuple(full.compare_lr_test(null)) == pytest.approx((ratio, stats.chi2.sf(ratio, 1), 1), rel=1e-6)
 

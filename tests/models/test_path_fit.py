@@ -10,7 +10,7 @@ from models.path_samples import MEDIATION, SYSTEM, system
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from statsmodels.tools.numdiff import approx_fprime
-from support import REFERENCE, outside_csv
+from support import PLAIN, REFERENCE, outside_csv
 
 import copmodels as cm
 from copmodels.models.path import fit as path_fit
@@ -31,7 +31,7 @@ def test_reference_effects(case):
 
 def test_mediation_equals_lavaan():
     case = PATH["mediation"]
-    res = cm.pathmodel(case["formula"], outside_csv(case["data"]), margins="normal").fit()
+    res = cm.pathmodel(case["formula"], outside_csv(case["data"]), margins="normal").fit(cov_kwds=PLAIN)
     effects = res.effect_intervals().loc["weight"]
     found = dict(res.summary_frame().iterrows()) | {
         "indirect": effects.loc["mediated"],
@@ -73,7 +73,7 @@ def test_normal_margins_with_a_gaussian_copula_are_least_squares():
 
 def test_a_restricted_normal_model_is_its_regressions_multiplied():
     data = system()
-    res = cm.pathmodel(SYSTEM, data, margins="normal").fit()
+    res = cm.pathmodel(SYSTEM, data, margins="normal").fit(cov_kwds=PLAIN)
     sides = ["x ~ 1", "z ~ x", "a ~ x + z", "b ~ x + z + a", "c ~ a", "y ~ c + b + x"]
     fits = [smf.ols(side, data).fit() for side in sides]
     assert res.llf == pytest.approx(sum(fit.llf for fit in fits))

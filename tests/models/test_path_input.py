@@ -130,7 +130,7 @@ def test_bad_input_is_refused_by_name(formula, options, message):
 def test_a_doubtful_fit_says_so_once(formula, copula, options, message):
     with pytest.warns(cm.FitWarning, match=message) as caught:
         res = cm.pathmodel(formula, system(seed=4), copula=copula).fit(**options)
-    assert len(caught) == 1 and np.isfinite(res.bse).all() and res.converged == ("maxiter" not in options)
+    assert len(caught) == 1 and np.isfinite(res.bse).all() == res.converged == ("maxiter" not in options)
     assert res.summary().blocks[0].text == res.warnings[0]
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from support import REFERENCE
+from support import PLAIN, REFERENCE
 
 import copmodels as cm
 
@@ -20,7 +20,7 @@ def load(name):
 
 
 def path_fit(name):
-    return cm.pathmodel(LAVAAN[name]["formula"], load("statecrime"), margins="normal").fit()
+    return cm.pathmodel(LAVAAN[name]["formula"], load("statecrime"), margins="normal").fit(cov_kwds=PLAIN)
 
 
 @pytest.mark.parametrize("name", LAVAAN)
@@ -58,6 +58,6 @@ def test_a_model_without_degrees_of_freedom_in_lavaan_is_saturated():
 )
 def test_quantile_regressions_equal_quantregs(name, q):
     case = QUANTREG[name]
-    res = cm.copreg(case["formula"], load(name), margins=cm.margins.ALD(q=float(q))).fit()
+    res = cm.copreg(case["formula"], load(name), margins=cm.margins.ALD(q=float(q))).fit(cov_kwds=PLAIN)
     expected = pd.Series(case["params"][q])
     assert_allclose(res.params[expected.index], expected, rtol=1e-6, atol=1e-6)

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support import REFERENCE
+from support import PLAIN, REFERENCE
 
 import copmodels as cm
 
@@ -36,14 +36,16 @@ def test_oecd(case):
     model = cm.copreg(
         case["formula"], cm.datasets.oecd(), margins=cm.margins.MBUR(link=case["link"]), copula=case["copula"]
     )
-    results = model.fit(estimator=case["estimator"])
+    results = model.fit(estimator=case["estimator"], cov_kwds=PLAIN)
     assert results.converged
     assert list(results.params.index) == list(case["params"])
     assert (results.llf, results.llf_copula) == pytest.approx((case["llf"], case["llf_copula"]), abs=1e-6)
     assert_estimates(results, case["params"], 1e-3)
     assert_errors(results, case["bse"], 1e-3)
     if "bse_hc0" in case:
-        assert_errors(model.fit(estimator=case["estimator"], cov_type="HC0"), case["bse_hc0"], 1e-3)
+        assert_errors(
+            model.fit(estimator=case["estimator"], cov_type="HC0", cov_kwds=PLAIN), case["bse_hc0"], 1e-3
+        )
 
 
 @pytest.mark.parametrize("case", OECD["single_margins"], ids=lambda c: f"{c['formula']}-{c['link']}")
@@ -59,7 +61,7 @@ def test_one_response_is_a_plain_regression(case):
 
 @pytest.mark.parametrize("case", [c for c in FITS if "smooth" not in c], ids=lambda c: c["name"])
 def test_full_ml_matches_gjrm(case):
-    results = simulated_case(case)[0].fit(estimator="fml")
+    results = simulated_case(case)[0].fit(estimator="fml", cov_kwds=PLAIN)
     assert results.converged
     assert (results.nobs, len(results.params)) == (case["nobs"], case["n_params"])
     assert results.llf == pytest.approx(case["llf"], abs=1e-4)

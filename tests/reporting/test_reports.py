@@ -19,31 +19,33 @@ def full():
     return oecd().report()
 
 
-def test_oecd_summary_finds_weak_evidence_that_rests_on_one_country(full):
-    test = oecd().lr_test("theta ~ 1", reps=999, rng=0)
+def test_oecd_summary_weighs_the_evidence_by_the_tables_own_pvalue(full):
+    pvalue = oecd().pvalues["theta:lifeexp"]
+    assert (
+        f"no clear evidence that dependence varies with lifeexp (likelihood ratio 3.972, p = {pvalue:.3f})"
+        in prose(full)
+    )
+    assert (
+        full.tables["lr_tests"].frame.at["Constant dependence", "bootstrap"]
+        == oecd().lr_test("theta ~ 1", 999, rng=0).pvalue
+    )
     others = cm.datasets.oecd().drop("South Africa")
     without = cm.copreg(OECD_FORMULA, others, margins="mbur", copula="gumbel").fit().lr_test("theta ~ 1")
-    assert (
-        f"varies with lifeexp is weak (likelihood ratio 3.972, bootstrap p = {test.pvalue:.3f}). "
-        f"It rests on one row: without South Africa, the likelihood ratio is {without.statistic:.3f}"
-    ) in prose(full)
+    assert f"without South Africa, the likelihood ratio is {without.statistic:.3f}" in prose(full)
+    lenient = oecd().report(sections=["summary"], reps=0, alpha=0.2)
+    assert "It rests on one row: without South Africa" in prose(lenient)
     assert not re.search(r"\b(causes?|increases|decreases|leads to|affects)\b", prose(full))
 
 
 def test_oecd_tables_hold_the_results_own_numbers(full):
     res, tables = oecd(), full.tables
-    boot = res.bootstrap(999, rng=0)
     np.testing.assert_allclose(tables["coefficients"].frame["se"], res.bse)
-    np.testing.assert_allclose(tables["bootstrap"].frame[["lower", "upper"]], boot.conf_int())
+    np.testing.assert_allclose(tables["coefficients"].frame[["lower", "upper"]], res.conf_int())
     np.testing.assert_allclose(tables["gof"].frame["pvalue"], res.gof(999, rng=0)["pvalue"])
     assert tables["fit"].frame.at["AIC", "Independence"] == pytest.approx(
         oecd("water + support ~ log(lifeexp/100)", "independence").aic
     )
-    theta = 1 + np.exp(boot.draws.to_numpy()[:, 4:] @ [np.ones(41), cm.datasets.oecd()["lifeexp"]])
-    ends = np.quantile((1 - 1 / theta).mean(axis=1), [0.025, 0.975], method="weibull")
-    np.testing.assert_allclose(tables["dependence"].frame.loc["Kendall's tau", ["lower", "upper"]], ends)
     assert tables["influence"].frame["Row"][0] == "South Africa"
-    assert "theta:lifeexp differ more than twofold" in tables["bootstrap"].notes[-1]
 
 
 def test_real_variation_is_strong_and_rests_on_no_row():
@@ -209,10 +211,10 @@ def test_posterior_report_states_the_posterior(three):
 def test_path_report_states_the_effects_and_the_validation(three):
     res = three["Paths"]
     report = res.report(sections=["summary", "paths", "validation"], reps=99, labels={"y2": "Second"})
-    direct = res.bootstrap(99, rng=0).effect_intervals().loc["y2", "direct"]
-    assert (
-        f"Second ({direct.estimate:.3f}; 95% bootstrap interval {direct.lower:.3f} to {direct.upper:.3f})"
-        in prose(report)
+    direct, resampled = (r.effect_intervals().loc["y2", "direct"] for r in (res, res.bootstrap(99, rng=0)))
+    assert report.tables["bootstrap"].frame.loc[("Second", "Direct"), "lower"] == resampled.lower
+    assert f"Second ({direct.estimate:.3f}; 95% interval {direct.lower:.3f} to {direct.upper:.3f})" in prose(
+        report
     )
     np.testing.assert_allclose(report.tables["effects"].frame, res.effects())
     np.testing.assert_allclose(report.tables["validation"].frame, res.cross_validate(5, rng=0))

@@ -1,0 +1,143 @@
+"""Intervals that follow the likelihood, and models with several maxima."""
+
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+from support import PLAIN, simulate
+
+import copmodels as cm
+
+OECD = "water + support ~ log(lifeexp/100) | theta ~ lifeexp"
+
+
+def oecd(data=None):
+    return cm.copreg(
+        OECD, cm.datasets.oecd() if data is None else data, margins="mbur", copula="gumbel"
+    ).fit()
+
+
+def test_a_slope_of_dependence_has_one_answer():
+    results = oecd()
+    pvalue, name = results.lr_test("theta ~ 1").pvalue, "theta:lifeexp"
+    tables = results.report(reps=0).tables
+    found = [
+        results.pvalues[name],
+        results.t_test(name).pvalue,
+        results.wald_test(name).pvalue,
+        results.wald_test_terms().table.at[name, "pvalue"],
+        tables["coefficients"].frame["pvalue"].iloc[-1],
+        tables["lr_tests"].frame.at["Constant dependence", "pvalue"],
+    ]
+    assert_allclose(found, pvalue, rtol=1e-3)
+    assert results.conf_int(pvalue).loc[name, 1] == pytest.approx(0, abs=1e-4)
+    summary = {block.name: block.frame for block in results.summary().blocks if hasattr(block, "frame")}
+    for table in ("coefficients", "dependence"):
+        assert_allclose(summary[table], tables[table].frame, atol=1e-6)
+
+
+def test_that_test_has_size_and_power_on_the_oecd_design():
+    data, rng = cm.datasets.oecd(), np.random.default_rng(0)
+    null = cm.copreg(OECD.split(" | ")[0], data, margins="mbur", copula="gumbel").fit()
+    rates = []
+    for truth, count in ((null, 60), (oecd(), 60)):
+        fits = [oecd(truth.simulate(rng=rng).assign(lifeexp=data["lifeexp"])) for _ in range(count)]
+        rates.append(np.mean([fit.pvalues["theta:lifeexp"] < 0.05 for fit in fits]))
+    # Wald's test has a power of 2% here.
+    assert rates[0] < 0.1 and rates[1] > 0.15
+
+
+def test_the_ends_are_where_the_likelihood_has_fallen_enough():
+    data = simulate(["poisson", "poisson"], "clayton", 80, 0, [1.5])
+    results = cm.copreg("y1 + y2 ~ x", data, margins="poisson", copula="clayton").fit("fml")
+    for end in results.conf_int().loc["theta:Intercept"]:
+        best = optimize.minimize(
+            lambda rest, end=end: -results.model.loglike([*rest, end]), results.params[:-1]
+        )
+        # The margins' two coefficients, and theta's one, are used up.
+        assert 2 * (results.llf + best.fun) * 77 / 80 == pytest.approx(stats.chi2.ppf(0.95, 1), rel=0.01)
+    assert_allclose(
+        results.dependence().iloc[0][["theta_ci_lower", "theta_ci_upper"]],
+        np.exp(results.conf_int().iloc[-1]),
+    )
+
+
+def test_a_boundary_leaves_tau_a_useful_upper_end():
+    data = simulate(["normal", "normal"], "gaussian", 200, 0, [-0.05])
+    with pytest.warns(cm.FitWarning, match="boundary"):
+        results = cm.copreg("y1 + y2 ~ x", data, copula="clayton").fit()
+    row = results.dependence().iloc[0]
+    assert row["tau_ci_lower"] == pytest.approx(0, abs=1e-6) and 0.005 < row["tau_ci_upper"] < 0.12
+    assert results.conf_int().at["theta:Intercept", 0] == -np.inf
+
+
+@pytest.mark.parametrize("fit", [oecd, lambda: cm.pathmodel("water ~ lifeexp", cm.datasets.oecd()).fit()])
+def test_intervals_outlive_the_data(fit):
+    results, expected = fit(), fit().summary_frame(0.1)
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(results)).summary_frame(0.1), expected)
+    spec = weakref.ref(results.model.spec)
+    results.remove_data()
+    gc.collect()
+    assert spec() is None
+    pd.testing.assert_frame_equal(results.summary_frame(0.1), expected)
+
+
+def instrumented(strength, seed, n=300):
+    x, z, first, other = np.random.default_rng(seed).normal(size=(4, n))
+    d = strength * z + first
+    return pd.DataFrame({"x": x, "z": z, "d": d, "y": 0.5 * x + 0.6 * first + 0.8 * other})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_weak_instrument_gets_the_test_of_anderson_and_rubin(seed):
+    data = instrumented(0.15, seed)
+    results = cm.copreg("d ~ x + z | y ~ d + x", data).fit()
+    assert results.pvalues["y:d"] == pytest.approx(
+        cm.copreg("y ~ x + z", data).fit().pvalues["y:z"], abs=0.01
+    )
+
+
+def test_an_idle_instrument_bounds_nothing():
+    data = instrumented(0.05, 0)
+    assert cm.copreg("d ~ x + z", data).fit().pvalues["d:z"] > 0.1
+    assert list(cm.copreg("d ~ x + z | y ~ d + x", data).fit().conf_int().loc["y:d"]) == [-np.inf, np.inf]
+
+
+@pytest.fixture(scope="module")
+def two_hills():
+    x, first, other = np.random.default_rng(4).normal(size=(3, 1500))
+    d = 0.3 * x + first > 0.5
+    data = {"x": x, "d": 1.0 * d, "y": -0.8 * d + 0.3 * x + 0.75 * first + 0.66 * other}
+    return cm.copreg("d ~ x | y ~ d + x", data, margins=["probit", "normal"], copula="gaussian")
+
+
+def test_the_highest_of_several_maxima_is_found(two_hills, tmp_path):
+    with pytest.warns(cm.FitWarning, match="another maximum.*disagree: y:d"):
+        results = two_hills.fit()
+    heights = []
+    for theta in np.linspace(-1.5, 1.5, 7):
+        start = results.params.copy()
+        start[["theta:Intercept", "y:d"]] = theta, 0.45 - 1.6 * np.tanh(theta)
+        heights.append(
+            -optimize.minimize(lambda p: -two_hills.loglike(p), start, jac=lambda p: -two_hills.score(p)).fun
+        )
+    maxima = results.maxima
+    assert list(maxima.columns) == ["llf", *results.params.index]
+    assert_allclose(maxima["llf"], np.unique(np.round(heights, 2))[::-1][:2], atol=0.01)
+    assert_allclose(maxima.iloc[0], [results.llf, *results.params])
+    assert two_hills.loglike(maxima.iloc[1, 1:]) == pytest.approx(maxima.at[1, "llf"])
+    assert results.summary().blocks[0].text == results.warnings[0]
+    results.save(tmp_path / "hills.cm")
+    pd.testing.assert_frame_equal(cm.load(tmp_path / "hills.cm").maxima, maxima)
+    assert two_hills.fit(start_params=maxima.iloc[1, 1:], cov_kwds=PLAIN).llf == pytest.approx(
+        maxima.at[1, "llf"]
+    )
+
+
+def test_an_ordinary_fit_has_one_maximum():
+    assert len(oecd().maxima) == 1
