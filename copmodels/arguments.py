@@ -1,6 +1,7 @@
 """Checking what users pass: counts, levels, seeds, and one value or several."""
 
 from collections.abc import Iterable
+from itertools import islice
 from numbers import Integral
 from typing import Any, TypeAlias, overload
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from copmodels.errors import InputError
+from copmodels.sizes import LIMITS, require_within
 
 Seed: TypeAlias = int | np.random.Generator | None
 """A seed or a Generator. None gives fresh randomness."""
@@ -24,16 +26,22 @@ def as_list(given: object) -> list[Any]: ...
 def as_list(given: object) -> list[Any]:
     """Return one value, or several, as a list. Text and dicts count as one."""
     if isinstance(given, np.ndarray):
+        require_within("entries in a list", given.size)
         return np.atleast_1d(given).tolist()
     if pd.api.types.is_list_like(given) and not isinstance(given, dict):
-        return list(given)  # type: ignore[call-overload]
+        # A range or a generator may have no end.
+        entries = list(islice(given, LIMITS["entries in a list"] + 1))  # type: ignore[call-overload]
+        require_within("entries in a list", len(entries))
+        return entries
     return [given]
 
 
 def checked_count(count: object, what: str, least: int = 1) -> int:
-    """Return a whole number that a user gave."""
+    """Return a whole number that a user gave, within any limit that `LIMITS` has for `what`."""
     if not isinstance(count, Integral) or isinstance(count, bool) or int(count) < least:
         raise InputError(f"{what} must be a whole number of at least {least}, not {count!r}.")
+    if what in LIMITS:
+        require_within(what, int(count))
     return int(count)
 
 

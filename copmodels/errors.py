@@ -1,7 +1,17 @@
 """The package's errors and warnings."""
 
-from collections.abc import Iterable
+import sys
+import threading
+import warnings
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
+
+from copmodels.spellings import value_advice
+
+_IS_SILENT = ContextVar("is_silent", default=False)
+_FILTERS = threading.RLock()
 
 
 class InputError(ValueError):
@@ -24,8 +34,41 @@ class UnsupportedError(InputError):
     """A request that has no answer for this kind of model. The message says why."""
 
 
+class UnavailableError(UnsupportedError, AttributeError):
+    """An attribute that these results cannot give. To `hasattr` and `inspect` it is absent."""
+
+
 class FitWarning(UserWarning):
     """A finished computation whose result needs care, such as an estimate on a boundary."""
+
+
+def warn(message: str) -> None:
+    """Issue a `FitWarning` at the user's own line, however deep in the package this is called."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("copmodels."):
+        frame, level = frame.f_back, level + 1
+    if not _IS_SILENT.get():
+        warnings.warn(message, FitWarning, stacklevel=level)
+
+
+@contextmanager
+def without_fit_warnings() -> Iterator[None]:
+    """Silence `warn` within a block, in this thread alone."""
+    token = _IS_SILENT.set(True)
+    try:
+        yield
+    finally:
+        _IS_SILENT.reset(token)
+
+
+@contextmanager
+def ignoring(*categories: type[Warning], message: str = "") -> Iterator[None]:
+    """Ignore some warnings of other code within a block."""
+    # The filters belong to the process, so blocks that overlapped would restore each other's.
+    with _FILTERS, warnings.catch_warnings():
+        for category in categories:
+            warnings.filterwarnings("ignore", message, category)
+        yield
 
 
 def suggest(name: object, choices: Iterable[object]) -> str:
@@ -41,9 +84,10 @@ def suggest(name: object, choices: Iterable[object]) -> str:
 def choose(what: str, name: object, choices: Iterable[str]) -> str:
     """Return the one of `choices` that `name` spells in any letter case, or raise `InputError`."""
     options = list(choices)
-    if name in options:
+    if isinstance(name, Hashable) and name in options:
         return str(name)
     for option in options:
         if isinstance(name, str) and name.strip().lower() == option.lower():
             return option
-    raise InputError(f"Unknown {what} {name!r}. {suggest(name, options)}")
+    shown = repr(name) if isinstance(name, str | int | float | None) else f"of type {type(name).__name__}"
+    raise InputError(f"Unknown {what} {shown}. {value_advice(what, name, options) or suggest(name, options)}")

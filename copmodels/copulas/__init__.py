@@ -15,6 +15,7 @@ from copmodels.copulas.elliptical import (
 from copmodels.copulas.rotated import Rotated, Signed
 from copmodels.errors import InputError, choose
 from copmodels.numerics.parameters import Parameter
+from copmodels.spellings import value_advice
 
 __all__ = [
     "AMH", "BB1", "BB7", "FGM", "REGISTRY", "Clayton", "Copula", "Frank", "Galambos", "Gaussian",
@@ -44,7 +45,7 @@ def get(name: str | Copula | type[Copula]) -> Copula:
     ----------
     name : str or Copula
         A family's name, in any letter case. The suffix ``90``, ``180`` or ``270`` rotates it, and
-        ``_signed`` lets Clayton, Gumbel or Joe switch sign.
+        ``_signed`` lets Clayton, Gumbel or Joe switch sign. ``"normal"`` is ``"gaussian"``.
 
     Returns
     -------
@@ -54,9 +55,14 @@ def get(name: str | Copula | type[Copula]) -> Copula:
         return name
     if isinstance(name, type):
         if not issubclass(name, Copula):
-            raise InputError(f"{name.__name__} is not a copula. Subclass copmodels.copulas.Copula.")
+            remedy = value_advice("copula", name, REGISTRY) or "Subclass copmodels.copulas.Copula."
+            raise InputError(f"{name.__name__} is not a copula.", remedy)
         return name()
-    match = re.fullmatch(r"(.+?)(90|180|270|_signed)", str(name).strip().lower())
-    if match is None or name in REGISTRY:
+    text = name.strip().lower() if isinstance(name, str) else ""
+    if text == "normal" and text not in REGISTRY:
+        return Gaussian()
+    match = re.fullmatch(r"(.+?)(90|180|270|_signed)", text)
+    # GJRM's codes, such as C90, end like ours, and are refused whole.
+    if match is None or name in REGISTRY or value_advice("copula", text, ()):
         return REGISTRY[choose("copula", name, REGISTRY)]()
     return Signed(get(match[1])) if match[2] == "_signed" else Rotated(get(match[1]), int(match[2]))

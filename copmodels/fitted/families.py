@@ -71,6 +71,19 @@ def own_class(family: Margin | Copula) -> str | None:
     return None if kind.__module__.startswith("copmodels.") else kind.__name__
 
 
+def start_remedy(used_margins: Sequence[Margin], copula: Copula, otherwise: str) -> str:
+    """Tell the author of a family what to write if a fit cannot start; or return `otherwise`."""
+    section = "See 'Starting values' in the manual's page on families."
+    if own := next(filter(None, map(own_class, used_margins)), None):
+        return (
+            f"Give {own} starting values at which every row has a density, by writing its rough_shape or "
+            f"rough_location. {section}"
+        )
+    if own := own_class(copula):
+        return f"Give {own} starting values at which every row has a density, by writing its start. {section}"
+    return otherwise
+
+
 def families_state(used_margins: Sequence[Margin], copula: Copula) -> dict[str, object]:
     """Return families as plain data."""
     described = [{"name": m.name, "own_class": own_class(m), "options": m.options} for m in used_margins]

@@ -8,6 +8,7 @@ from patsy import DesignInfo, PatsyError
 
 from copmodels.errors import FormulaError, suggest
 from copmodels.formula.limits import MAX_CHARACTERS, quoted
+from copmodels.sizes import require_within
 
 _OPERATORS = "+-*/=,()"
 _NUMBER = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?(?=$|[-+*/=,)])")
@@ -63,6 +64,9 @@ def parse_constraint(constraint: object, names: Sequence[str]) -> tuple[np.ndarr
     """
     names = list(names)
     given = [constraint] if isinstance(constraint, str) else constraint
+    matrix = given[0] if isinstance(given, tuple) and given and not isinstance(given[0], str) else given
+    if isinstance(matrix, list | tuple | range) or np.ndim(matrix) > 1:  # type: ignore[arg-type]
+        require_within("constraints", len(matrix))  # type: ignore[arg-type]
     if isinstance(given, list | tuple) and given and all(isinstance(text, str) for text in given):
         if max(map(len, given)) > MAX_CHARACTERS:
             raise FormulaError(f"A constraint is longer than the limit of {MAX_CHARACTERS:,} characters.")

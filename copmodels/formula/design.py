@@ -138,6 +138,10 @@ class Design:
         """The matrix in standardised coordinates: its columns are orthogonal and of unit mean square."""
         return self.matrix if self.is_constant else (self.transform.T @ self.matrix.T).T
 
+    def factor(self, code: str) -> Factor:
+        """Return one factor of its terms."""
+        return self._factors[code]
+
     def factors_of(self, name: str) -> list[Factor]:
         """Return the factors that read a column."""
         return [factor for factor in self._factors.values() if name in factor.variables]

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import patsy.builtins
 from numpy.typing import ArrayLike
-from patsy import stateful_transform
+from patsy import EvalEnvironment, stateful_transform
 
-from copmodels.errors import FormulaError, suggest
+from copmodels import calls
+from copmodels.errors import FormulaError, InputError, suggest
 from copmodels.formula.habits import FUNCTIONS
 from copmodels.formula.lags import LAG_FUNCTIONS
 from copmodels.formula.limits import quoted
@@ -69,9 +70,25 @@ def capture_environment(depth: int = 0) -> Environment:
         0 for the function that calls this one, 1 for its caller, and so on.
     """
     frame = sys._getframe(1)
-    for _ in range(depth):
-        frame = frame.f_back or frame
+    while depth > 0 and frame.f_back:
+        frame = frame.f_back
+        # The check of a call's arguments stands between a function and its caller.
+        depth -= frame.f_globals is not vars(calls)
     return ChainMap(dict(frame.f_locals), frame.f_globals, DEFAULTS)
+
+
+def read_environment(given: object) -> Environment:
+    """Return the names that the ``eval_env`` of the calling function stands for, as in statsmodels."""
+    if isinstance(given, int | np.integer):
+        return DEFAULTS if given < 0 else capture_environment(int(given) + 2)
+    if isinstance(given, EvalEnvironment):
+        # patsy's public `namespace` cannot list its names.
+        return ChainMap(*given._namespaces, DEFAULTS)
+    if given is None:
+        return capture_environment(2)
+    if not isinstance(given, Mapping):
+        raise InputError("eval_env must be a dict of names, a depth in the stack or an EvalEnvironment.")
+    return given
 
 
 def is_known_function(name: str) -> bool:

@@ -2,14 +2,13 @@
 
 import ast
 import inspect
-import warnings
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType
 
-from copmodels.errors import FormulaError
+from copmodels.errors import FormulaError, ignoring
 from copmodels.formula.lags import LAG_FUNCTIONS, Lag, Step, read_step
 from copmodels.formula.limits import MAX_NESTED_LAGS, quoted
 from copmodels.formula.operators import OPERATORS
@@ -174,7 +173,7 @@ def analyse(code: str, with_lags: bool = True, legacy: bool = False) -> Expressi
     Without `with_lags`, ``lag`` and ``diff`` are ordinary functions. `legacy` code is plain Python.
     """
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring(SyntaxWarning, DeprecationWarning):
             tree = ast.parse(code, mode="eval")
             if isinstance(tree.body, ast.Name):
                 return _lone_name(code, code if code.isidentifier() else tree.body.id)
@@ -209,7 +208,7 @@ def analyse(code: str, with_lags: bool = True, legacy: bool = False) -> Expressi
 
 def syntax(code: str) -> ast.expr:
     """Return the tree of code that `analyse` has accepted."""
-    with warnings.catch_warnings(action="ignore"):
+    with ignoring(SyntaxWarning, DeprecationWarning):
         return ast.parse(code, mode="eval").body
 
 

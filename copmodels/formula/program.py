@@ -171,7 +171,8 @@ class Program:
             require_finite(np.asarray(args[0]), self.expression.code)  # One bad row would spoil them all.
         if number not in self._transforms:
             size = kwargs.get("df", args[1] if len(args) > 1 else None)
-            if function in (bs, cr, cc) and (size or 0) > MAX_COLUMNS:
+            degree = kwargs.get("degree", args[3] if function is bs and len(args) > 3 else 0)
+            if function in (bs, cr, cc) and max(size or 0, degree) > MAX_COLUMNS:
                 raise FormulaError(
                     f"{quoted(self.expression.code)} is past the limit of {MAX_COLUMNS:,} design columns."
                 )

@@ -4,12 +4,11 @@ import json
 import keyword
 import re
 import unicodedata
-import warnings
 from functools import lru_cache
 
 from patsy.tokens import pretty_untokenize, python_tokenize
 
-from copmodels.errors import FormulaError
+from copmodels.errors import FormulaError, ignoring
 from copmodels.formula.limits import quoted
 
 Tokens = list[tuple[int, str]]
@@ -40,7 +39,7 @@ def python_name(name: str) -> str:
 def tokenise(text: str) -> Tokens:
     """Return the type and text of each token, having checked that the brackets match."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring(SyntaxWarning, DeprecationWarning):
             line = masked(re.sub(r"\\?[\r\n]+", " ", text))
             tokens = [(kind, unmasked(token)) for kind, token, _ in python_tokenize(line)]
     except Exception as error:  # The tokenizer's errors differ between versions of Python.

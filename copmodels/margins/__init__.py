@@ -1,5 +1,6 @@
 """Marginal distributions: one class for each, and `get` to find them by name."""
 
+from copmodels.calls import fitting_options
 from copmodels.errors import InputError, choose
 from copmodels.margins.base import Margin, Observed, QuantileMargin
 from copmodels.margins.discrete import Bernoulli, NegativeBinomial, Ordinal, Poisson
@@ -9,7 +10,8 @@ from copmodels.margins.ranked import ALD, Empirical
 from copmodels.margins.real import GEV, GumbelL, GumbelR, Logistic, Normal, StudentT
 from copmodels.margins.support import COUNTS, POSITIVE, REAL, UNIT, Support
 from copmodels.margins.unit import MBUR, Beta, Kumaraswamy
-from copmodels.numerics.parameters import LINKS, Parameter
+from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter
+from copmodels.spellings import value_advice
 
 __all__ = [
     "ALD", "COUNTS", "GEV", "LINKS", "MBUR", "POSITIVE", "REAL", "REGISTRY", "UNIT", "Bernoulli", "Beta",
@@ -33,6 +35,12 @@ PREFIXES = {
     "zero_truncated_": ZeroTruncated,
 }
 
+# Other names that can mean only one model: ours, and any link that they imply.
+SYNONYMS: dict[str, tuple[str, str | None]] = {
+    "gaussian": ("normal", None),
+    **{link: ("bernoulli", link) for link in UNIT_LINKS},
+}
+
 
 def register(family: type[Margin]) -> type[Margin]:
     """Make a margin class known by its `name`, to formulas and to saved results. Works as a decorator."""
@@ -49,7 +57,8 @@ def get(
     ----------
     name : str or Margin
         A family's name, in any letter case, perhaps after ``zero_inflated_``, ``one_inflated_``,
-        ``zero_one_inflated_`` or ``zero_truncated_``.
+        ``zero_one_inflated_`` or ``zero_truncated_``. ``"gaussian"`` is ``"normal"``, and a link such
+        as ``"probit"`` is ``"bernoulli"`` with that link.
     link : str, optional
         The link of its first parameter.
     q : float, optional
@@ -67,8 +76,16 @@ def get(
         for prefix, wrap in PREFIXES.items():
             if name.strip().lower().startswith(prefix):
                 return wrap(get(name.strip()[len(prefix) :], link, q, **options))
+        if name.strip().lower() in SYNONYMS.keys() - REGISTRY.keys():
+            ours, implied = SYNONYMS[name.strip().lower()]
+            if link and implied and link.lower() != implied:
+                raise InputError(f"The margin {name!r} has its own link. Write {ours!r} with link={link!r}.")
+            return get(ours, link or implied, q, **options)
     family = name if isinstance(name, type) else REGISTRY[choose("margin", name, REGISTRY)]
     if not issubclass(family, Margin):
-        raise InputError(f"{family.__name__} is not a margin. Subclass copmodels.margins.Margin.")
+        remedy = value_advice("margin", family, REGISTRY) or "Subclass copmodels.margins.Margin."
+        raise InputError(f"{family.__name__} is not a margin.", remedy)
+    if options:
+        fitting_options(family, (), options)
     margin = family(link=link, **options) if link else family(**options)  # type: ignore[arg-type]
     return margin if q is None else margin.at_level(q)

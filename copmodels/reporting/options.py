@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from copmodels.arguments import Seed, as_list, checked_count, checked_level, generator
+from copmodels.calls import unknown_argument
 from copmodels.errors import InputError, choose
 from copmodels.files import PathLike
 from copmodels.inference.findings import Effort
@@ -56,7 +57,7 @@ class Options:
         """Check a user's arguments."""
         if unknown:
             known = ("title", "labels", "sections", "digits", "alpha", "level", "reps", "rng", "templates")
-            raise InputError(f"Write the option as {choose('option', next(iter(unknown)), known)!r}.")
+            raise unknown_argument(next(iter(unknown)), known)
         check_digits(digits)
         if alpha is not None and level is not None:
             raise InputError("Give alpha or level, not both: level is 1 - alpha.")
