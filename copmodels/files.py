@@ -2,7 +2,7 @@
 
 import os
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,9 +18,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {str(path)!r}: its folder does not exist. Create it first.")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".copmodels-") as folder:
-        scratch = Path(folder) / target.name
+    # A file made by tempfile, or in a folder of its making, would stay readable by its owner alone.
+    scratch = target.with_name(f".copmodels-{uuid.uuid4().hex}.tmp")
+    scratch.touch(target.stat().st_mode & 0o666 | 0o600 if target.exists() else 0o666, exist_ok=False)
+    try:
         yield scratch
         if target.exists():
             shutil.copymode(target, scratch)
         scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
