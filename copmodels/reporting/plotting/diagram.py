@@ -91,10 +91,11 @@ def draw_path_diagram(
         high[1] += _text_size(note, SMALL_SIZE)[1] + _MARGIN
     if ax is None:
         width, height = (high - low) / 72
-        ax = style.new_figure(width, height, pyplot).add_axes((0, 0, 1, 1))
-    scale = _frame(ax, low, high)
+        figure = style.new_figure(width, height, pyplot)
 
     with style.styled():
+        ax = ax or figure.add_axes((0, 0, 1, 1))
+        scale = _frame(ax, low, high)
         for edge, text in labels.items():
             dashed = edge.pair in weak or (edge.mutual and edge.pair[::-1] in weak)
             _draw_edge(ax, edge, text, dashed, scale)
@@ -171,7 +172,7 @@ def _draw_node(ax: Axes, box: Box, name: str, caption: str, is_response: bool, s
     below = box.y + _text_size(name, FONT_SIZE)[1] / 2 + 1
     for text, y, size in ((name, above, FONT_SIZE), (caption, below, SMALL_SIZE)):
         if text:
-            ax.text(box.x, y, text, size=size * scale, ha="center", va="center", zorder=4)
+            ax.text(box.x, y, text, size=size * scale, ha="center", va="center", zorder=4, parse_math=False)
 
 
 def _draw_edge(ax: Axes, edge: Edge, text: str, dashed: bool, scale: float) -> None:

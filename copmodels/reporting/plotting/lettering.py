@@ -18,8 +18,8 @@ def panel_size(ax: Axes) -> tuple[float, float]:
     return ax.bbox.width * 72 / ax.figure.dpi, ax.bbox.height * 72 / ax.figure.dpi
 
 
-@cache
 def _font() -> FT2Font:
+    """Return this thread's own copy of the font, which Matplotlib keeps. A shared one would crash."""
     return get_font(findfont(FontProperties(family=["DejaVu Sans"], style="normal", weight="normal")))
 
 
@@ -96,5 +96,6 @@ def name_stems(ax: Axes, x: np.ndarray, y: np.ndarray, names: Mapping[int, objec
             ha="left" if side > 0 else "right",
             va="center",
             fontsize=SMALL_SIZE,
+            parse_math=False,
             bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.3, "alpha": 0.85},
         )

@@ -15,7 +15,17 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from copmodels.reporting.plotting.lettering import LINE_HEIGHT, SMALL_SIZE, name_stems, panel_size, wrap
-from copmodels.reporting.plotting.style import COLOURS, DASHES, GREY, INK, MARKERS, PALE, label, styled
+from copmodels.reporting.plotting.style import (
+    COLOURS,
+    DASHES,
+    GREY,
+    INK,
+    MARKERS,
+    PALE,
+    label,
+    make_literal,
+    styled,
+)
 
 MAX_POINTS = 4000
 _MAX_VECTOR_POINTS = 400
@@ -298,7 +308,7 @@ def _entry(ax: Axes, text: str) -> str:
 def _finish(ax: Axes, labels: dict[str, str]) -> None:
     label(ax, **labels)
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="best")
+        make_literal(ax.legend(loc="best"))
 
 
 def _curve(ax: Axes, series: Series, position: int, **marks: Any) -> None:

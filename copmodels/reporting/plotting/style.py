@@ -2,7 +2,7 @@
 
 import io
 import math
-import warnings
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,9 +11,10 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.ticker import MaxNLocator
 
-from copmodels.errors import InputError
+from copmodels.errors import InputError, ignoring
 from copmodels.reporting.plotting.lettering import (
     FONT_SIZE,
     LINE_HEIGHT,
@@ -22,6 +23,7 @@ from copmodels.reporting.plotting.lettering import (
     text_width,
     wrap,
 )
+from copmodels.sizes import require_within
 
 # Okabe and Ito's colours. Each series also has its own dashes and marker.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -42,7 +44,6 @@ _RC: dict[Any, Any] = {
     "font.family": ["DejaVu Sans", "sans-serif"],
     "font.size": FONT_SIZE,
     "text.usetex": False,
-    "text.parse_math": False,
     "text.color": INK,
     "axes.facecolor": "white",
     "axes.edgecolor": GREY,
@@ -73,13 +74,15 @@ _RC: dict[Any, Any] = {
     "svg.image_inline": True,
     "pdf.fonttype": 42,
 }
+# Matplotlib's settings belong to the process, so threads take turns to draw.
+_DRAWING = threading.RLock()
 _NO_METADATA = {"svg": ("Date", "Creator", "Format", "Type"), "pdf": ("CreationDate", "Creator", "Producer")}
 
 
 @contextmanager
 def styled() -> Iterator[None]:
     """Make Matplotlib draw in the package's style within a block, or a function that this decorates."""
-    with mpl.rc_context(_RC):
+    with _DRAWING, mpl.rc_context(_RC):
         yield
 
 
@@ -89,11 +92,21 @@ def new_figure(width: float, height: float, pyplot: bool) -> Figure:
     Call it outside `styled`, whose end would undo the settings that a notebook makes for its first figure.
     """
     options: dict[str, Any] = {"figsize": (width, height), "facecolor": "white", "layout": "none"}
-    if not pyplot:
-        return Figure(**options)
-    import matplotlib.pyplot as plt
+    with _DRAWING:
+        if not pyplot:
+            return Figure(**options)
+        import matplotlib.pyplot as plt
 
-    return plt.figure(**options)
+        return plt.figure(**options)
+
+
+def make_literal(legend: Legend) -> None:
+    """Keep Matplotlib from reading dollar signs in a legend as mathematics.
+
+    Each text of the user's is marked so, and not the whole style, since a log axis writes its ticks that way.
+    """
+    for text in legend.get_texts():
+        text.set_parse_math(False)
 
 
 def figure_of(ax: Axes) -> Figure:
@@ -132,6 +145,7 @@ def panels(
     """
     if count < 1:
         raise InputError("There is nothing to draw.")
+    require_within("panels in a figure", count)
     if ax is not None:
         given = list(np.ravel(np.asarray(ax, dtype=object)))
         if len(given) < count or not all(isinstance(panel, Axes) for panel in given):
@@ -168,7 +182,7 @@ def _share_legend(figure: Figure, axes: list[Axes]) -> float:
         legend.remove()
     entry_width = max(text_width(text, SMALL_SIZE) for text in labels) + 5 * SMALL_SIZE
     across = max(int(figure.get_figwidth() * 72 / entry_width), 1)
-    figure.legend(handles, labels, loc="upper center", ncols=across, borderaxespad=0.1)
+    make_literal(figure.legend(handles, labels, loc="upper center", ncols=across, borderaxespad=0.1))
     lines = math.ceil(len(labels) / across) * (max(text.count("\n") for text in labels) + 1.25)
     return lines * SMALL_SIZE * LINE_HEIGHT + 2
 
@@ -244,7 +258,6 @@ def label(ax: Axes, title: str = "", xlabel: str = "", ylabel: str = "") -> None
 def figure_bytes(figure: Figure, kind: str) -> bytes:
     """Return `figure` as an "svg" or "pdf" file whose bytes do not depend on when it was made."""
     buffer = io.BytesIO()
-    with styled(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with styled(), ignoring(UserWarning, message="Glyph .* missing|Matplotlib currently does not support"):
         figure.savefig(buffer, format=kind, dpi=150, metadata=dict.fromkeys(_NO_METADATA[kind]))
     return buffer.getvalue()
