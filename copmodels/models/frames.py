@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from textwrap import fill
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -31,6 +31,30 @@ class ResultFrame(pd.DataFrame):
         """Return a formatted table, with ``to_latex``, ``to_html`` and ``save``."""
         formats = {column: "pvalue" for column in self.columns if str(column).endswith("pvalue")}
         return Table(self.summary_frame(), self.title, self.notes, formats)
+
+    def to_latex(self, buf: Any = None, **options: Any) -> str | None:
+        """Return pandas' table, with its text escaped unless ``escape=`` is given. It needs booktabs.
+
+        ``summary().to_latex()`` gives the formatted table, with its title and notes.
+        """
+        from copmodels.reporting.document.latex_text import escape
+
+        def literal(value: object) -> object:
+            # LaTeX's default encoding has a straight quote in its typewriter font alone.
+            return (
+                escape(value).replace(r"\textquotedbl{}", r'\texttt{"}') if isinstance(value, str) else value
+            )
+
+        frame = self.summary_frame()
+        if "escape" in options:
+            return frame.to_latex(buf, **options)
+        if (columns := options.pop("columns", None)) is not None:
+            frame = frame[list(columns)]
+        if isinstance(formatters := options.get("formatters"), dict):
+            options["formatters"] = {literal(name): formatter for name, formatter in formatters.items()}
+        frame = frame.map(literal).rename(index=literal, columns=literal)
+        frame = frame.rename_axis(index=literal, columns=literal)
+        return frame.to_latex(buf, **{"escape": False, "multirow": False} | options)
 
     def __repr__(self) -> str:
         return "\n".join([super().__repr__(), *(fill(note, 100) for note in self.notes)])

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -15,6 +17,26 @@ from copmodels.reporting.document import Table
 from copmodels.reporting.labels import Labels
 from copmodels.reporting.summaries import criteria_facts
 from copmodels.reporting.wording import listed
+
+
+class Heading(NamedTuple):
+    """What a group of rows is about. In `template`, ``{}`` stands for the equation."""
+
+    is_dependence: bool
+    template: str
+    equation: str
+
+    def text(self, rename: Callable[[str], str]) -> str:
+        """Return it as a reader sees it."""
+        return self.template.replace("{}", rename(self.equation))
+
+
+class Row(NamedTuple):
+    """What a row is about. Models share a row where this agrees, whatever their labels."""
+
+    heading: Heading
+    equation: str
+    term: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +79,15 @@ class ModelColumn:
         )
         return first == second
 
-    def heading(self, key: CoefficientKey, labels: Labels) -> tuple[bool, str]:
-        """Return whether a coefficient belongs to the copula, whose rows come last, and its heading."""
-        spec, name = self.model.spec, labels(key.equation)
+    def heading(self, key: CoefficientKey) -> Heading:
+        """Return the heading that a coefficient stands under."""
         if key.equation in self.headings:
-            return False, self.headings[key.equation].format(name)
+            template = self.headings[key.equation]
+            return Heading(False, template, key.equation if "{}" in template else "")
         # The copulas' parameters have different links and meanings, so each family has its own rows.
         if key.role is Role.DEPENDENCE:
-            return True, f"{name}, {spec.copula.title} copula"
-        return False, name
+            return Heading(True, f"{{}}, {self.model.spec.copula.title} copula", key.equation)
+        return Heading(False, "{}", key.equation)
 
 
 def described(model: FittedModel, kind: str, estimator: str, errors: str) -> dict[str, object]:
@@ -111,23 +133,39 @@ def _footer(columns: Mapping[str, ModelColumn], groups: list[list[str]]) -> pd.D
     return frame[(frame != "").any(axis=1)]
 
 
-def _cells(column: ModelColumn, labels: Labels) -> dict[tuple[tuple[bool, str], str], tuple[float, float]]:
-    """Return the estimates and errors by heading and term. A smooth's are left out."""
+def _cells(column: ModelColumn) -> dict[Row, tuple[float, float]]:
+    """Return the estimates and errors by row. A smooth's are left out."""
     frame = column.model.estimates.frame(0.05)
     return {
-        (column.heading(key, labels), key.term): (estimate, se if column.has_errors else float("nan"))
+        Row(column.heading(key), key.equation, key.term): (
+            estimate,
+            se if column.has_errors else float("nan"),
+        )
         for key, estimate, se in zip(column.model.keys, frame["estimate"], frame["se"])
         if key.kind is not Kind.SMOOTH
     }
 
 
+def _index(rows: Sequence[Row], labels: Labels) -> pd.MultiIndex:
+    """Label the rows. Headings or terms that would read alike keep their spelling in the formula."""
+    titles = {row.heading: row.heading.text(labels) for row in rows}
+    uses = Counter(titles.values())
+    titles = {heading: title if uses[title] == 1 else heading.text(str) for heading, title in titles.items()}
+    pairs = [(titles[row.heading], labels(row.term)) for row in rows]
+    repeats = Counter(pairs)
+    return pd.MultiIndex.from_tuples(
+        [pair if repeats[pair] == 1 else (pair[0], row.term) for row, pair in zip(rows, pairs)],
+        names=[None, None],
+    )
+
+
 def comparison(columns: Mapping[str, ModelColumn], labels: Labels, title: str = "Models compared") -> Table:
     """Return a column for each model: its coefficients over their errors, then its description and fit."""
-    cells = {name: _cells(column, labels) for name, column in columns.items()}
+    cells = {name: _cells(column) for name, column in columns.items()}
     rows = list(dict.fromkeys(row for known in cells.values() for row in known))
-    headings = sorted(dict.fromkeys(heading for heading, _ in rows), key=lambda heading: heading[0])
-    rows.sort(key=lambda row: headings.index(row[0]))
-    index = pd.MultiIndex.from_tuples([(text, labels(term)) for (_, text), term in rows], names=[None, None])
+    headings = sorted(dict.fromkeys(row.heading for row in rows), key=lambda heading: heading.is_dependence)
+    rows.sort(key=lambda row: headings.index(row.heading))
+    index = _index(rows, labels)
     absent = float("nan"), float("nan")
     estimates, errors = (
         pd.DataFrame(

@@ -11,11 +11,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from copmodels.calls import checked_methods
 from copmodels.errors import InputError
 from copmodels.files import PathLike, replacing
 from copmodels.reporting.document.blocks import Content, Tabular, unused, walk
 
 
+@checked_methods
 class Exportable:
     """What tables, summaries and reports share: three outputs, and display at a prompt or in a notebook."""
 

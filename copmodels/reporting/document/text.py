@@ -1,9 +1,10 @@
 """Plain text from a document."""
 
 import textwrap
-import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
+
+import wcwidth
 
 from copmodels.reporting.document import equations
 from copmodels.reporting.document.blocks import (
@@ -42,7 +43,7 @@ def render(document: Content) -> str:
     parts = [_block(entry, panels.get(entry.anchor, []), width, document) for entry in entries]
     lines = [line for part in parts for line in ["", *part]][1:]
     if document.title:
-        lines = [*(line.center(width) for line in _wrap(document.title, width)), "=" * width, *lines]
+        lines = [*(_centre(line, width) for line in _wrap(document.title, width)), "=" * width, *lines]
         if _is_boxed(document):
             lines += [] if lines[-1] == "-" * width else ["=" * width]
     return "\n".join(line.rstrip() for line in lines)
@@ -50,9 +51,7 @@ def render(document: Content) -> str:
 
 def display_width(text: str) -> int:
     """Return the columns that `text` takes in a terminal: two for a wide character, none for an accent."""
-    if text.isascii():
-        return len(text)
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    return len(text) if text.isascii() else wcwidth.width(text)
 
 
 def _is_boxed(document: Content) -> bool:
@@ -90,12 +89,16 @@ def _block(entry: Entry, panels: list[Grid], width: int, document: Content) -> l
 
 
 def _wrap(text: str, width: int) -> list[str]:
-    # textwrap counts characters, so narrow it until wide ones fit too.
-    for count in range(width, 0, -1):
+    # textwrap counts characters. Allow for those that take no room, then narrow it until wide ones fit.
+    for count in range(width + max(len(text) - display_width(text), 0), 0, -1):
         lines = textwrap.wrap(text, count, break_on_hyphens=False) or [""]
         if max(map(display_width, lines)) <= width:
             break
     return lines
+
+
+def _centre(text: str, width: int) -> str:
+    return text.center(width + len(text) - display_width(text))
 
 
 def _justify(text: str, width: int, right: bool = False) -> str:
@@ -118,7 +121,7 @@ def _panel(grid: Grid, width: int) -> Iterator[str]:
     if grid.spanners:
         spans = [(title, sum(widths[i] + gap for i in run) - gap) for title, run in grid.spanners]
         for titles in zip_longest(*(_wrap(title, span) for title, span in spans), fillvalue=""):
-            yield (" " * gap).join(title.center(span) for title, (_, span) in zip(titles, spans))
+            yield (" " * gap).join(_centre(title, span) for title, (_, span) in zip(titles, spans))
         yield (" " * gap).join(("-" if title else " ") * span for title, span in spans)
     headers = [_wrap(column.header, size) for column, size in zip(grid.columns, widths)]
     yield from lines([[""] * (max(map(len, headers)) - len(header)) + header for header in headers])
