@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
-from typing import Any, NamedTuple, Self, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from statsmodels.base.model import GenericLikelihoodModel
 
+from copmodels.calls import checked_methods
 from copmodels.engine.likelihood import Snapshot
 from copmodels.engine.objective import Objective
-from copmodels.errors import InputError
+from copmodels.engine.weights import Frequencies
+from copmodels.errors import FormulaError, InputError, UnavailableError, UnsupportedError
 from copmodels.fitted.families import (
     Families,
     every_family,
@@ -27,11 +30,11 @@ from copmodels.formula import (
     DataLike,
     Environment,
     Sample,
-    capture_environment,
     frame_from_arrays,
     parse_formula,
     prepare,
 )
+from copmodels.formula.environment import read_environment
 from copmodels.formula.state import State
 from copmodels.storage.archive import FORMAT_VERSION
 from copmodels.storage.migrations import upgraded_model
@@ -45,6 +48,10 @@ ByRow: TypeAlias = str | ArrayLike | None
 Subset: TypeAlias = Iterable[Hashable] | None
 """A boolean mask, or labels of the index."""
 
+NO_DATA = "This needs the data, which remove_data() has dropped. Call it before that, or fit the model again."
+# Coefficients are at a maximum if the score statistic is under this: within a hundredth of an error of it.
+AT_MAXIMUM = 1e-4
+
 
 class FormulaInput(NamedTuple):
     """A formula with its data, which `from_formula` passes to a constructor in place of `endog`."""
@@ -52,6 +59,19 @@ class FormulaInput(NamedTuple):
     text: str
     data: DataLike
     environment: Environment | None
+
+
+def _require_text(source: FormulaInput) -> None:
+    """Refuse the ways in which other packages take their formulas."""
+    text = cast(object, source.text)
+    if isinstance(text, str):
+        return
+    if isinstance(source.data, str):
+        raise FormulaError(
+            "The formula comes first, and then the data, as in cm.copreg('y1 + y2 ~ x', data)."
+        )
+    if isinstance(text, list | tuple | dict):
+        raise FormulaError("The formula is one text. Join its equations with |, as in 'y1 ~ x | y2 ~ z'.")
 
 
 def read_sample(
@@ -71,10 +91,12 @@ def read_sample(
         raise InputError("The constructor takes arrays. For a formula, use from_formula(formula, data).")
     if not isinstance(endog, FormulaInput):
         endog = FormulaInput(*frame_from_arrays(endog, exog, parts or {}, reserved=vocabulary[1]), None)
+    _require_text(endog)
     formula = parse_formula(endog.text, *vocabulary)
     return prepare(formula, endog.data, endog.environment, subset=subset, missing=missing, extras=weights)
 
 
+@checked_methods
 class Model(GenericLikelihoodModel):
     """A statsmodels model around a `Specification`.
 
@@ -89,8 +111,17 @@ class Model(GenericLikelihoodModel):
     copula : Copula
     """
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        checked_methods(cls)
+
     def __init__(self, spec: Specification) -> None:
         self._adopt(spec)
+
+    @cached_property
+    def spec(self) -> Specification:
+        """The rows, designs and families. Only a copy `without_data` has none."""
+        raise UnavailableError(NO_DATA)
 
     def _adopt(self, spec: Specification) -> None:
         self.spec = spec
@@ -116,7 +147,7 @@ class Model(GenericLikelihoodModel):
         data: DataLike,
         subset: Subset = None,
         *,
-        eval_env: int | Environment = 0,
+        eval_env: int | Environment | None = 0,
         **options: Any,
     ) -> Self:
         """Build the model from a formula.
@@ -127,12 +158,17 @@ class Model(GenericLikelihoodModel):
         data : DataFrame or mapping
         subset : array-like, optional
             A boolean mask or index labels.
-        eval_env : int or mapping
+        eval_env : int, mapping or patsy.EvalEnvironment
             The names that the formula may use beside the columns; by default, the caller's.
         **options
             The constructor's other arguments.
         """
-        environment = capture_environment(eval_env + 1) if isinstance(eval_env, int) else eval_env
+        if isinstance(subset, str):
+            raise InputError(
+                f"subset is a mask or labels of rows, such as data['age'] > 30, not {subset!r}. It is the "
+                "third argument: give the others by name, as in margins= and copula=."
+            )
+        environment = read_environment(eval_env)
         return cls(FormulaInput(formula, data, environment), subset=subset, **options)  # type: ignore[arg-type,call-arg]
 
     @classmethod
@@ -145,9 +181,12 @@ class Model(GenericLikelihoodModel):
     def without_data(self) -> Self:
         """Return a copy that keeps only the names."""
         model, data = object.__new__(type(self)), copy(self.data)
-        data.xnames, data.ynames, data._cache = self.data.xnames, self.data.ynames, {}
+        # statsmodels keeps the names in this cache, beside the labels of the rows.
+        data._cache = {}
+        data.xnames, data.ynames = self.data.xnames, self.data.ynames
         data.endog = data.exog = data.orig_endog = data.orig_exog = None
-        model.__dict__ = vars(self) | {"spec": None, "endog": None, "exog": None, "data": data}
+        kept = {name: value for name, value in vars(self).items() if name != "spec"}
+        model.__dict__ = kept | {"endog": None, "exog": None, "data": data}
         return model
 
     def to_state(self) -> dict[str, object]:
@@ -215,3 +254,28 @@ class Model(GenericLikelihoodModel):
     def information(self, params: ArrayLike) -> np.ndarray:
         """Return the observed information."""
         return -self.hessian(params)
+
+    def jac(self, params: ArrayLike) -> np.ndarray:
+        """Return `score_obs` to statsmodels' sandwich functions, or refuse where they would be wrong.
+
+        They ask for this name first, and assume that the coefficients maximise a sum over single rows.
+        """
+        spec = self.spec
+        if not isinstance(spec.weights, Frequencies) and not any(margin.ranked for margin in spec.margins):
+            scores = self.score_obs(params)
+            scaled = scores / np.maximum(np.linalg.norm(scores, axis=0), np.finfo(float).tiny)
+            if scaled.sum(axis=0) @ np.linalg.lstsq(scaled, np.ones(len(scaled)))[0] < AT_MAXIMUM:
+                return scores
+        raise UnsupportedError(
+            "statsmodels' sandwiches assume one maximum of a likelihood, so they would be wrong under two "
+            "stages, ranks, smooths or frequency weights. Use fit(cov_type='HC0'), 'cluster' or 'HAC'."
+        )
+
+    def _not_here(self, *args: object, **options: object) -> NoReturn:
+        """Raise: this method of statsmodels assumes a single equation, or coefficients that are held."""
+        raise UnsupportedError(
+            "This method of statsmodels assumes one equation, or coefficients that are held fixed. Hold one "
+            "with offset() in the formula, and use hessian(params) for the curvature."
+        )
+
+    expandparams = reduceparams = hessian_factor = _fit_zeros = _fit_collinear = _not_here

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from statsmodels.stats.contrast import WaldTestResults
 
-from copmodels.arguments import Seed, checked_count, generator
-from copmodels.errors import UnsupportedError
+from copmodels.arguments import Seed, as_list, checked_count, checked_level, generator
+from copmodels.calls import checked_methods
+from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
@@ -31,8 +31,10 @@ from copmodels.predict.residuals import residuals
 from copmodels.predict.scenario import Scenario
 from copmodels.predict.simulation import draw
 from copmodels.repetition import Repetition
+from copmodels.sizes import require_within
 
 
+@checked_methods
 class Prediction:
     """Predictions with their uncertainty. It comes from ``get_prediction``."""
 
@@ -87,6 +89,7 @@ def predicted_at(
     return Prediction(Scenario(model, new), model.uncertainty, Request.read(which, q), given).predicted
 
 
+@checked_methods
 class Predicting:
     """Quantities of the fitted distribution, with their intervals."""
 
@@ -215,7 +218,12 @@ class ConditionalResults(Predicting, PlottedResults[Fitted]):
             Draws for each row. If given, the index gains a first level ``rep``.
         rng : int or Generator, optional
         """
-        scenario, count = Scenario(self._fit, new), 1 if reps is None else checked_count(reps, "reps")
+        scenario, count = (
+            Scenario(self._fit, new),
+            1 if reps is None else checked_count(reps, "reps for each row"),
+        )
+        sizes = count, max(scenario.size, 1), len(scenario.spec.responses)
+        require_within("simulated values", *sizes, remedy="Lower reps, or simulate fewer rows at a time.")
         draws = draw(scenario, generator(rng), count)
         index = scenario.index
         if reps is not None:
@@ -238,16 +246,16 @@ class ConditionalResults(Predicting, PlottedResults[Fitted]):
         factor, a binary column or a stepped term the mean change from its first level. A curve in a count,
         or a slope with steps, gives the mean change for one more unit, labelled as in ``kids[+1]``.
         """
+        if not isinstance(which, str | None) or which in ("overall", "zero", "all"):
+            raise InputError(
+                "get_margeff averages over the rows of the fit, and its first argument is which=, as in "
+                "predict. For other rows, take differences of predict(new)."
+            )
         effects = marginal_effects(self._fit, Request.read(which, q), alpha)
         return ResultFrame.of(effects.frame, "Average marginal effects")
 
-    def wald_test_terms(self, scalar: bool = True) -> WaldTestResults:
-        """Test each term in its equation and, as ``all:term``, across the equations that share it.
-
-        Statistics are always scalars; `scalar` is accepted as in statsmodels.
-        """
-        table = term_tests(self._fit).rename(columns={"df": "df_constraint"})
-        return WaldTestResults(None, "chi2", None, table=table[["statistic", "pvalue", "df_constraint"]])
+    def _term_tests(self) -> pd.DataFrame:
+        return term_tests(self._fit)
 
     def residuals(self, kind: str = "quantile", rng: Seed = 0) -> pd.DataFrame:
         """Return residuals, a column per response.
@@ -273,6 +281,7 @@ class ConditionalResults(Predicting, PlottedResults[Fitted]):
         self, levels: Sequence[float] = (0.05, 0.1, 0.25), pair: Sequence[str] | None = None, rng: Seed = 0
     ) -> ResultFrame:
         """Compare the share of rows in which a pair of responses are both in a tail with its fitted value."""
+        levels = [checked_level(level, "Each of levels") for level in as_list(levels)]
         note = "lower and upper bound the share that the model gives in 95% of samples."
         return ResultFrame.of(
             diagnostics.tail_probabilities(self._fit, levels, read_pair(self._fit.spec, pair), rng),
@@ -288,7 +297,7 @@ class ConditionalResults(Predicting, PlottedResults[Fitted]):
         rng: Seed = 0,
     ) -> ResultFrame:
         """Return Kendall's tau of a pair's residuals in groups of a covariate, beside the fitted tau."""
-        spec = self._fit.spec
+        spec, bins = self._fit.spec, None if bins is None else checked_count(bins, "bins")
         positions, column = read_pair(spec, pair), spec.sample.align(covariate, "the covariate")
         return ResultFrame.of(
             diagnostics.local_tau(self._fit, column, bins, positions, rng), "Local Kendall's tau"
@@ -310,7 +319,7 @@ class ConditionalResults(Predicting, PlottedResults[Fitted]):
         n_jobs : int, optional
             Workers, as in joblib. The draws do not depend on it.
         progress : bool, optional
-            By default a bar appears once a run has taken two seconds.
+            Whether to show a progress bar.
 
         Returns
         -------
@@ -318,5 +327,6 @@ class ConditionalResults(Predicting, PlottedResults[Fitted]):
             ``statistic`` and ``pvalue``. A margin's rows are ``ks(y)``, ``ad(y)`` and ``cvm(y)``, and the
             copula's are ``cvm``, ``ad`` and ``kendall``.
         """
-        found = goodness_of_fit(self._maximum(), Repetition(reps, rng, n_jobs, progress))
+        repetition = Repetition(reps, rng, n_jobs, progress).within_limits(self._fit.spec.footprint)
+        found = goodness_of_fit(self._maximum(), repetition)
         return ResultFrame.of(found.with_attrs(), "Goodness of fit")

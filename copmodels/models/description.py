@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from copmodels.calls import checked_call
 from copmodels.formula.source import DataLike
 from copmodels.inference.description import describe_columns
 from copmodels.models.frames import ResultFrame
@@ -20,6 +21,7 @@ class Description(ResultFrame):
         return f"{super()._repr_html_()}{self.kendall._repr_html_()}"
 
 
+@checked_call
 def describe(data: DataLike, columns: Sequence[str] | None = None, adf: bool = False) -> Description:
     """Describe the numeric columns of a table.
 

@@ -1,14 +1,19 @@
 """Labelled coefficients with their errors and intervals, as in statsmodels."""
 
 from functools import cached_property
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from copmodels.arguments import as_list
+from copmodels.calls import checked_methods
+from copmodels.errors import InputError, choose
 from copmodels.fitted.coefficients import Coefficients
 
 
+@checked_methods
 class Estimates:
     """Some of a model's coefficients, at the positions `chosen`, under the names `labels`."""
 
@@ -43,14 +48,72 @@ class Estimates:
         """Return intervals, with the lower ends in column 0 and the upper in column 1."""
         return self._table(alpha)[["lower", "upper"]].set_axis([0, 1], axis=1)
 
-    def cov_params(self, r_matrix: ArrayLike | None = None, column: ArrayLike | None = None) -> pd.DataFrame:
-        """Return the covariance of the coefficients; of those at `column`; or of combinations, `r_matrix`."""
-        coefficients, index = self._coefficients, self.params.index
+    def _positions(self, columns: ArrayLike) -> list[int]:
+        """Return the positions of coefficients that are given by name, by position or by a mask."""
+        names, given = list(self.params.index), as_list(columns)
+        if len(given) == len(names) and all(isinstance(entry, bool | np.bool_) for entry in given):
+            return np.flatnonzero(given).tolist()
+        return [
+            int(entry)
+            if isinstance(entry, Integral) and -len(names) <= int(entry) < len(names)
+            else names.index(choose("coefficient", entry, names))
+            for entry in given
+        ]
+
+    def _combinations(self, given: ArrayLike, what: str) -> np.ndarray:
+        matrix = np.atleast_2d(given)
+        if matrix.dtype.kind not in "biuf" or matrix.shape[1:] != self.params.shape:
+            raise InputError(f"{what} needs a column of numbers for each of {len(self.params)} coefficients.")
+        return matrix
+
+    def _under(self, cov_p: ArrayLike | None) -> Coefficients:
+        """Return the coefficients, with any covariance that a user gives in place of their own."""
+        if cov_p is None:
+            return self._coefficients
+        if len(self._combinations(cov_p, "cov_p")) != len(self.params):
+            raise InputError(f"cov_p needs a row for each of {len(self.params)} coefficients.")
+        given = np.zeros((len(self._coefficients.names),) * 2)
+        given[np.ix_(self._chosen, self._chosen)] = cov_p
+        return self._coefficients.with_cov(given)
+
+    def cov_params(
+        self,
+        r_matrix: ArrayLike | None = None,
+        column: ArrayLike | None = None,
+        scale: float | None = None,
+        cov_p: ArrayLike | None = None,
+        other: ArrayLike | None = None,
+    ) -> pd.DataFrame | float:
+        """Return the covariance of the coefficients, as in statsmodels.
+
+        Parameters
+        ----------
+        r_matrix : array-like, optional
+            Combinations of the coefficients, one in each row, to take in their place.
+        column : int or str, or a list of them, optional
+            The coefficients to keep. One alone gives its variance.
+        scale : float, optional
+            A multiplier of the fit's covariance.
+        cov_p : array-like, optional
+            A covariance to take in place of the fit's.
+        other : array-like, optional
+            Other combinations, whose covariance with those of `r_matrix` is wanted.
+        """
+        if (column is not None and r_matrix is not None) or (other is not None and r_matrix is None):
+            raise InputError("Give column alone, or r_matrix with or without other.")
+        coefficients, chosen, index = self._under(cov_p), self._chosen, self.params.index
+        factor = 1.0 if scale is None or cov_p is not None else scale
         if r_matrix is not None:
-            matrix = np.atleast_2d(r_matrix) @ np.eye(len(coefficients.names))[self._chosen]
-            return pd.DataFrame(coefficients.delta.covariance(coefficients.combined(matrix)))
-        whole = pd.DataFrame(coefficients.cov[np.ix_(self._chosen, self._chosen)], index, index)
-        return whole if column is None else whole.iloc[np.atleast_1d(column), np.atleast_1d(column)]
+            left = self._combinations(r_matrix, "r_matrix")
+            both = left if other is None else np.vstack([left, self._combinations(other, "other")])
+            tangent = coefficients.combined(both @ np.eye(len(coefficients.names))[chosen])
+            cov = factor * coefficients.delta.covariance(tangent)
+            return pd.DataFrame(cov if other is None else cov[: len(left), len(left) :])
+        whole = pd.DataFrame(factor * coefficients.cov[np.ix_(chosen, chosen)], index, index)
+        if column is None:
+            return whole
+        places = self._positions(column)
+        return whole.iloc[places, places] if np.ndim(column) else float(whole.iloc[places[0], places[0]])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return a row per coefficient, with its estimate, error, test and interval."""

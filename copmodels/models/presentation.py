@@ -4,18 +4,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from copmodels.calls import checked_call
 from copmodels.errors import InputError
 from copmodels.files import PathLike
 from copmodels.models.results import Results
+from copmodels.repetition import Repetition
 from copmodels.reporting.comparison import comparison
 from copmodels.reporting.document import Report, Table
+from copmodels.reporting.document.numbers import check_digits
 from copmodels.reporting.labels import GivenLabels, Labels
 from copmodels.reporting.options import Options
+from copmodels.sizes import require_within
 
 SeveralResults: TypeAlias = Results | Sequence[Results] | Mapping[str, Results]
 
 
 def _named(results: SeveralResults) -> dict[str, Results]:
+    if isinstance(results, Mapping | list | tuple):
+        require_within("entries in a list", len(results))
     if isinstance(results, Mapping):
         models = {str(name): fitted for name, fitted in results.items()}
     else:
@@ -31,6 +37,7 @@ def _named(results: SeveralResults) -> dict[str, Results]:
     return models
 
 
+@checked_call
 def compare(
     results: SeveralResults, *, title: str = "Models compared", labels: GivenLabels = None, digits: int = 3
 ) -> Table:
@@ -52,10 +59,12 @@ def compare(
     Table
         With ``to_latex``, ``to_html``, ``to_frame`` and ``save``.
     """
+    check_digits(digits)
     columns = {name: fitted._column() for name, fitted in _named(results).items()}
     return replace(comparison(columns, Labels(labels), title), digits=digits)
 
 
+@checked_call
 def report(results: SeveralResults, path: PathLike | None = None, **options: Any) -> Report:
     """Write one report of several models: their comparison, and then a section for each.
 
@@ -74,6 +83,7 @@ def report(results: SeveralResults, path: PathLike | None = None, **options: Any
     from copmodels.reporting import assembly
 
     models, chosen = _named(results), Options.read(**options)
+    Repetition(chosen.effort.reps or 0).within_limits(max(m._fit.spec.footprint for m in models.values()))
     chapters = {name: fitted._chapter(chosen) for name, fitted in models.items()}
     if len(models) == 1:
         document = assembly.single_report(next(iter(chapters.values())), chosen)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Generic, NoReturn, Self, TypeVar
@@ -12,20 +11,22 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from statsmodels.base.model import GenericLikelihoodModelResults
 from statsmodels.base.wrapper import ResultsWrapper
-from statsmodels.stats.contrast import ContrastResults
+from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from copmodels.arguments import Names, Seed
-from copmodels.errors import FitWarning, InputError, UnsupportedError
+from copmodels.calls import checked_methods
+from copmodels.errors import InputError, UnavailableError, UnsupportedError, warn
 from copmodels.files import PathLike
-from copmodels.fitted.coefficients import Coefficients
 from copmodels.fitted.families import Families
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import FittedModel, information_criteria
 from copmodels.formula import Environment, capture_environment, parse_constraint
 from copmodels.formula.state import State
-from copmodels.models.base import Model
+from copmodels.models.base import NO_DATA, Model
 from copmodels.models.contrasts import Contrasts, joint_contrast
 from copmodels.models.estimates import EquationResults, Estimates
+from copmodels.models.terms import coefficient_tests, term_results
+from copmodels.repetition import Repetition
 from copmodels.reporting.comparison import ModelColumn
 from copmodels.reporting.document import Report, Summary
 from copmodels.reporting.labels import GivenLabels
@@ -42,6 +43,11 @@ if TYPE_CHECKING:
 
 Fitted = TypeVar("Fitted", bound=FittedModel)
 
+SAVED_WITH_DATA = (
+    "Results are saved and pickled with the columns that they use, so not after remove_data(). Save them "
+    "whole, or keep summary_frame() and cov_params(), which hold no data."
+)
+
 
 def _criterion(name: str, doc: str) -> property:
     return property(
@@ -49,6 +55,7 @@ def _criterion(name: str, doc: str) -> property:
     )
 
 
+@checked_methods
 class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[Fitted]):
     """A fitted model.
 
@@ -77,6 +84,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
 
     def __init_subclass__(cls, tag: str = "", **options: object) -> None:
         super().__init_subclass__(**options)
+        checked_methods(cls)
         if tag:
             cls._tag, Results._kinds[tag] = tag, cls
 
@@ -101,9 +109,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
     @property
     def _fit(self) -> Fitted:
         if self._fitted is None:
-            raise UnsupportedError(
-                "This needs the data, which remove_data() has dropped. Fit the model again."
-            )
+            raise UnavailableError(NO_DATA)
         return self._fitted
 
     @cached_property
@@ -134,7 +140,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
     def _warned(self) -> Self:
         """Issue the warnings once, at the user's call of ``fit``."""
         if self.warnings:
-            warnings.warn(" ".join(self.warnings), FitWarning, stacklevel=3)
+            warn(" ".join(self.warnings))
         return self
 
     @cached_property
@@ -212,6 +218,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         from copmodels.reporting.assembly import single_report
 
         options = Options.read(title, labels, sections, digits, alpha, level, reps, rng, templates)
+        Repetition(reps or 0).within_limits(self._fit.spec.footprint)
         document = single_report(self._chapter(options), options)
         if path is not None:
             document.save(path)
@@ -232,9 +239,6 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         from copmodels.reporting.figures import canvas, estimates
 
         return estimates.coefficients(self._fit, canvas.on_screen(ax, labels, alpha), params).figure
-
-    def _under(self, cov_p: ArrayLike | None) -> Coefficients:
-        return self._coefficients if cov_p is None else self._coefficients.with_cov(np.asarray(cov_p))
 
     def t_test(
         self, r_matrix: object, cov_p: ArrayLike | None = None, use_t: bool | None = None
@@ -261,14 +265,42 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         """Return `wald_test` as an F test."""
         return self.wald_test(r_matrix, cov_p, use_f=True)
 
-    def _not_here(self, *args: object, **options: object) -> NoReturn:
-        """Raise: this method of statsmodels assumes a single equation fitted in one step."""
-        raise UnsupportedError(
-            "This method of statsmodels assumes one equation fitted in one step. Use t_test or wald_test for "
-            "contrasts, and cov_type='HC0' for robust errors."
+    def _term_tests(self) -> pd.DataFrame:
+        """Return the ``statistic``, ``df`` and ``pvalue`` of each term."""
+        return coefficient_tests(self._coefficients)
+
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Sequence[tuple[str, object]] | None = None,
+        combine_terms: Names = None,
+        scalar: bool = True,
+    ) -> WaldTestResults:
+        """Test each term in its equation and, in a regression, as ``all:term`` in all that share it.
+
+        Parameters
+        ----------
+        skip_single : bool
+            Whether to leave out the terms of one column.
+        extra_constraints : list of (name, constraint), optional
+            Further rows, each as for `wald_test`.
+        combine_terms : list of str, optional
+            A further row for each, which tests all the coefficients whose term contains it.
+        scalar : bool
+            Accepted as in statsmodels. Statistics are always scalars.
+        """
+        return term_results(
+            self._term_tests(), self._coefficients, skip_single, extra_constraints, combine_terms
         )
 
-    t_test_pairwise = get_nlfun = _get_robustcov_results = initialize = _not_here
+    def _not_here(self, *args: object, **options: object) -> NoReturn:
+        """Raise: this method of statsmodels assumes a single equation fitted in one step."""
+        raise UnavailableError(
+            "This part of statsmodels assumes one equation fitted in one step. Use t_test or wald_test for "
+            "contrasts, bootstrap() for other functions, and fit(cov_type='HC0') for robust errors."
+        )
+
+    t_test_pairwise = get_nlfun = _get_wald_nonlinear = _get_robustcov_results = initialize = _not_here
     covjac = covjhj = bsejac = bsejhj = property(_not_here)
     hessv = property(
         lambda results: results.model.hessian(results.params), doc="The Hessian at the estimate."
@@ -278,7 +310,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
     )
 
     def remove_data(self) -> None:
-        """Drop the data from memory. Estimates, Wald tests and information criteria remain."""
+        """Drop the data from memory. Estimates, Wald tests and criteria remain, but cannot be saved."""
         _ = self.k_params, self.warnings
         self._coefficients.delta.release_data()
         self.model, self._fitted = self.model.without_data(), None
@@ -286,6 +318,8 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
 
     def to_state(self) -> dict[str, object]:
         """Return the results as plain data."""
+        if self._fitted is None:
+            raise UnsupportedError(SAVED_WITH_DATA)
         fit, model = self._fit.to_state(), self.model.to_state()
         return {
             "format": FORMAT_VERSION,
@@ -316,8 +350,13 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
             cls._migrated(model, state) if format_of(state) == 1 else cls._restored(model, state["fit"]),
         )
 
-    def save(self, path: PathLike) -> None:
-        """Write the results, with the columns that they use, to a file that `copmodels.load` opens."""
+    def save(self, path: PathLike, remove_data: bool = False) -> None:
+        """Write the results, with the columns that they use, to a file that `copmodels.load` opens.
+
+        statsmodels' ``remove_data=True`` is refused, since loading rebuilds the model from those columns.
+        """
+        if remove_data:
+            raise UnsupportedError(SAVED_WITH_DATA)
         write_state(path, self.to_state())
 
     @staticmethod

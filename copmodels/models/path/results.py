@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import pandas as pd
 
 from copmodels.arguments import Names, Seed
+from copmodels.errors import UnsupportedError
 from copmodels.fitted.migration import fit_of_format_1
 from copmodels.formula.source import DataLike
 from copmodels.formula.state import State
@@ -36,6 +37,13 @@ if TYPE_CHECKING:
     from copmodels.reporting.chapter import Chapter
 
 
+class ExplainedShares(pd.Series):
+    """Each response's R². As one number, which statsmodels' ``summary_col`` takes it for, several are NaN."""
+
+    def __float__(self) -> float:
+        return float(self.iloc[0]) if len(self) == 1 else float("nan")
+
+
 class PathResults(Effects, Results[PathFit], tag="path"):
     """The results of `PathModel.fit`.
 
@@ -58,7 +66,7 @@ class PathResults(Effects, Results[PathFit], tag="path"):
         super().__init__(model, fit)
         self._describe_search(fit)
         self.correlations = pd.DataFrame(fit.correlation, fit.spec.responses, fit.spec.responses, copy=True)
-        self.rsquared, self.is_saturated = fit.explained, not fit.spec.structure.restrictions
+        self.rsquared, self.is_saturated = ExplainedShares(fit.explained), not fit.spec.structure.restrictions
 
     @classmethod
     def _restored(cls, model: Model, state: State) -> PathFit:
@@ -136,6 +144,13 @@ class PathResults(Effects, Results[PathFit], tag="path"):
             A column for each response.
         """
         return prediction.predict(self._fit.spec, self._fit, new, which, q, given, response)
+
+    def get_prediction(self, *args: object, **options: object) -> NoReturn:
+        """Raise: a path model's predictions have no standard errors."""
+        raise UnsupportedError(
+            "A path model's predictions have no standard errors. Use predict(new), with q= for the range of "
+            "the response itself, or cm.copreg for intervals of its mean."
+        )
 
     @property
     def fittedvalues(self) -> pd.DataFrame:

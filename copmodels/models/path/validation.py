@@ -16,6 +16,7 @@ from copmodels.models.path.fit import PathFit
 from copmodels.models.path.prediction import values_of
 from copmodels.models.path.specification import PathSpecification
 from copmodels.repetition import BATCH_VALUES, Repetition
+from copmodels.sizes import require_within
 
 METHODS = ("copula", "least squares")
 
@@ -86,6 +87,8 @@ def cross_validate(
             raise InputError("folds must put every row in one of two or more folds, and goes with reps=1.")
     elif checked_count(k, "k", 2) > spec.nobs:
         raise InputError(f"k must be at most the number of rows, {spec.nobs}.")
+    n_folds = k if codes is None else codes.max() + 1
+    require_within("folds times reps", n_folds, checked_count(repetition.reps, "reps"))
 
     def task(rng: np.random.Generator, count: int) -> np.ndarray:
         splits = (rng.permutation(spec.nobs) % k if codes is None else codes for _ in range(count))

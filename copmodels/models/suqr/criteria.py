@@ -35,12 +35,21 @@ class SampledLikelihood:
         ranks = {j: span.indexed(lambda array: array[:, rows]) for j, span in self.start.ranks.items()}
         return self.start.likelihood.on_rows(rows).joint(self.start.data.on_rows(rows), ranks)
 
+    def in_every_draw(self) -> np.ndarray:
+        """Return the rows' log-likelihoods without any thinning, with shape (chains, draws, rows)."""
+        whole, done = np.empty((*self.draws.shape[:2], self.start.data.nobs)), 0
+        for block in self._blocks(self.draws):
+            whole[..., done : (done := done + block.shape[2])] = block
+        return whole
+
     def pointwise(self) -> Iterator[np.ndarray]:
-        """Yield the rows' log-likelihoods in blocks, each of shape (chains, draws, rows)."""
-        draws = self.thinned
+        """Yield the rows' log-likelihoods in the thinned draws, in blocks of shape (chains, draws, rows)."""
+        return self._blocks(self.thinned)
+
+    def _blocks(self, draws: np.ndarray) -> Iterator[np.ndarray]:
         # A chain that stays where it is needs no second evaluation.
         distinct, copies = np.unique(draws.reshape(-1, draws.shape[2]), axis=0, return_inverse=True)
-        for rows in slices(self.start.data.nobs, HELD_VALUES // draws[..., 0].size):
+        for rows in slices(self.start.data.nobs, max(HELD_VALUES // draws[..., 0].size, 1)):
             yield self._on_rows(rows).rows(distinct)[copies.reshape(draws.shape[:2])]
 
     def _natural_mean(self) -> np.ndarray:

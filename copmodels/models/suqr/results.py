@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from copmodels.arguments import Names
-from copmodels.errors import FitWarning, UnsupportedError
+from copmodels.errors import UnavailableError, UnsupportedError, warn
 from copmodels.fitted.fit import Fit
 from copmodels.formula.state import State
 from copmodels.models.base import Model
@@ -26,6 +25,7 @@ from copmodels.models.suqr.summary import posterior_column, posterior_summary
 from copmodels.reporting.comparison import ModelColumn
 from copmodels.reporting.document import Summary
 from copmodels.reporting.options import Options
+from copmodels.sizes import require_within
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -142,35 +142,45 @@ class SUQRResults(ConditionalResults[Posterior], tag="suqr"):
         """
         rows = self._fit.left_out
         if doubtful := unreliable_rows(rows):
-            warnings.warn(
+            warn(
                 f"Pareto k is over {RELIABLE_K} in {doubtful} of {len(rows)} rows, whose influence makes "
-                "this estimate unreliable. loo(pointwise=True) shows which.",
-                FitWarning,
-                stacklevel=2,
+                "this estimate unreliable. loo(pointwise=True) shows which."
             )
         return rows.copy() if pointwise else loo_totals(rows)
 
     def to_arviz(self, log_likelihood: bool = True) -> Any:
         """Return the draws and the responses as ArviZ holds them. It needs the package ``arviz``.
 
+        ArviZ 1 reads a slash as a path, so there each ``/`` in a name becomes ``÷``.
+
         Parameters
         ----------
         log_likelihood : bool
             Whether to add what ``arviz.loo`` needs: eight bytes for each row in each draw.
         """
+        drawn = self._fit
+        if log_likelihood:
+            remedy = "Pass log_likelihood=False, and use loo() of these results."
+            require_within("chains times draws times rows", len(self.draws), self.nobs, remedy=remedy)
         try:
             import arviz
         except ImportError as error:
             raise UnsupportedError("to_arviz needs ArviZ. Install it with: pip install arviz") from error
-        drawn = self._fit
         groups: dict[str, Mapping[str, np.ndarray]] = {
             "posterior": dict(zip(self.params.index, np.moveaxis(drawn.run.draws.copy(), 2, 0))),
             "observed_data": dict(zip(drawn.spec.responses, self.endog.T)),
         }
         if log_likelihood:
-            groups["log_likelihood"] = {"rows": np.concatenate(list(drawn.sampled.pointwise()), axis=2)}
-        # ArviZ 1 takes the groups as one mapping.
-        return arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)  # type: ignore
+            groups["log_likelihood"] = {"rows": drawn.sampled.in_every_draw()}
+        # Python 3.11 has only ArviZ 0, which takes each group as an argument.
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(**groups)  # type: ignore[arg-type]
+        return arviz.from_dict(
+            {
+                group: {name.replace("/", "÷"): values for name, values in variables.items()}
+                for group, variables in groups.items()
+            }
+        )
 
     def plot_trace(self, names: Names = None, ax: Panels = None) -> Figure:
         """Draw the chains of some columns of `draws` or `natural_draws`. They should overlap."""
@@ -195,7 +205,7 @@ class SUQRResults(ConditionalResults[Posterior], tag="suqr"):
 
     def _needs_maximum(self, *args: object, **options: object) -> NoReturn:
         """Raise: this belongs to a maximum of the likelihood."""
-        raise UnsupportedError(
+        raise UnavailableError(
             "This belongs to a maximum of the likelihood, and these results are a posterior. Use dic, waic "
             "or loo() to compare fits, and draws for uncertainty."
         )
