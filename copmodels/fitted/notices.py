@@ -11,6 +11,7 @@ from copmodels.engine.endings import Status
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import Role
 from copmodels.fitted.model import FittedModel
+from copmodels.fitted.separation import separated_terms
 from copmodels.numerics.branches import quiet
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ def _boundary(fit: Fit, equation: Equation) -> str:
     sentences = [
         f"{equation.label} is on the boundary{rows}: at its {'upper' if upper else 'lower'} bound, where "
         f"the model reaches {limit}. Its coefficients and their errors mean little."
+        f"{separated_terms(fit.spec, equation)}"
     ]
     if equation.role is Role.DEPENDENCE:
         hint = rotation_hint(fit) if equation.parameter.ceiling < np.inf else ""
@@ -68,12 +70,13 @@ def _runaway(fit: Fit, equation: Equation) -> str:
             )
         return f"{start} towards perfect dependence. Check that the responses differ, or use fewer terms."
     if equation.parameter.below or equation.parameter.above:
-        return f"{start}. Give it fewer terms."
+        return f"{start}.{separated_terms(fit.spec, equation)} Give it fewer terms."
     if fit.spec.margins[equation.position].is_continuous:
         return f"{start}, because some rows are fitted exactly. Remove terms, or merge rare levels."
     return (
-        f"{start}, because its regressors predict some outcomes perfectly (perfect separation). Remove "
-        "the term, or merge the levels in which the outcome never varies."
+        f"{start}, because its regressors predict some outcomes perfectly (perfect separation)."
+        f"{separated_terms(fit.spec, equation)} Remove the term, or merge the levels in which the "
+        "outcome never varies."
     )
 
 
