@@ -18,6 +18,7 @@ from copmodels.engine.estimators import ESTIMATORS, TWO_STAGES, Estimator
 from copmodels.engine.fitter import Estimate, Fitter, Optimiser
 from copmodels.engine.restarts import Maxima, other_maxima
 from copmodels.errors import DataError
+from copmodels.fitted.families import start_remedy
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.notices import notices
 from copmodels.fitted.profiled import Profiled, paths_of
@@ -106,9 +107,8 @@ class Fit(FittedModel):
         if not has_converged(estimate.status[0]):
             _refuse_exact_fits(spec)
         if estimate.status[0] == Status.INVALID:
-            remedy = (
-                "Try another margin, or rescale the data." if start is None else "Try other start_params."
-            )
+            remedy = start_remedy(spec.margins, spec.family, "Try another margin, or rescale the data.")
+            remedy = remedy if start is None else "Try other start_params."
             raise DataError(f"The likelihood is not finite where the fit starts. {remedy}")
         fit = cls(spec, estimate, settings)
         fit.at = fitter.at

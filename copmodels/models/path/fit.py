@@ -22,6 +22,7 @@ from copmodels.engine.predictor import widened
 from copmodels.engine.weights import Frequencies
 from copmodels.errors import DataError, UnsupportedError
 from copmodels.fitted.estimands import Estimand
+from copmodels.fitted.families import start_remedy
 from copmodels.fitted.fit import Fit, Settings, default_covariance
 from copmodels.fitted.keys import CoefficientKey
 from copmodels.fitted.notices import notices
@@ -84,7 +85,7 @@ class PathFit(JointFit):
             if fitter.estimate.status[0] == Status.INVALID:
                 raise DataError(
                     f"The likelihood of {name!r} under the {margin.name} margin is not finite.",
-                    "Use another margin, such as 'empirical'.",
+                    start_remedy([margin], spec.chosen, "Use another margin, such as 'empirical'."),
                 )
         # A Gaussian copula's stage finds collinear scores by itself, and marks the fit as invalid.
         if not is_gaussian(spec.likelihood):
