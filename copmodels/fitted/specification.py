@@ -100,6 +100,11 @@ class Specification:
         for name, component in zip([*self.responses, "the copula"], self.likelihood.components):
             free = [p.size - sum(s.rank for s in p.penalties) for p in component.predictors]
             needed = len(self.responses) if component is self.likelihood.dependence else sum(free)
+            if self.count < min(self.nobs, max(needed, *free, 2)):
+                raise DataError(
+                    f"freq_weights count observations, and these sum to only {self.count:.6g}. Multiply "
+                    "shares by the size of the sample, or give survey weights as sample_weights."
+                )
             if max(needed, *free, 0) > self.count:
                 raise DataError(
                     f"There are more coefficients than rows for {name}: {sum(free)} against "
