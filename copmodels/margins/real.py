@@ -6,7 +6,8 @@ from math import pi
 import numpy as np
 from scipy import special
 
-from copmodels.margins.base import Average, Margin
+from copmodels.errors import DataError
+from copmodels.margins.base import Average, Margin, Observed
 from copmodels.numerics.branches import patch, where
 from copmodels.numerics.jet import Floats, Real, value_of
 from copmodels.numerics.parameters import Parameter, Reduction
@@ -74,6 +75,11 @@ class Logistic(LocationScale):
     """Logistic, with location mu and scale sigma."""
 
     name = "logistic"
+
+    def for_response(self, name: str, observed: Observed, levels: Sequence[object] | None) -> Margin:
+        if observed.lower is None and np.isin(observed.values, (0, 1)).all():
+            raise DataError(f"{name!r} is binary, and the logistic margin is continuous. Write 'logit'.")
+        return super().for_response(name, observed, levels)
 
     def standard_log_density(self, z: Real) -> Real:
         return z - 2.0 * softplus(z)
