@@ -12,6 +12,7 @@ from scipy import special
 from scipy.interpolate import make_interp_spline
 
 from copmodels.arguments import Seed
+from copmodels.calls import checked_call
 from copmodels.copulas.rectangles import log_dependence, log_pair_probability
 from copmodels.errors import InputError
 from copmodels.numerics.branches import quiet
@@ -20,6 +21,7 @@ from copmodels.numerics.parameters import Named, Parameter, Reduction, checked, 
 from copmodels.numerics.quadrature import blockwise, integrate, tanh_sinh
 from copmodels.numerics.roots import invert
 from copmodels.numerics.span import Span
+from copmodels.sizes import require_within
 
 MAX_DIM = 50
 # A box is a signed sum over its corners, and each lower limit doubles their number.
@@ -323,8 +325,11 @@ class Copula(Named):
         return lower[()], upper[()]
 
     @quiet
+    @checked_call
     def rvs(self, *params: ArrayLike, size: int | None = None, dim: int = 2, rng: Seed = None) -> np.ndarray:
         """Draw `size` rows of `dim` probabilities. Parameters may differ by row."""
+        require_within("dim", dim)
+        require_within("simulated values", dim, *np.atleast_1d(1 if size is None else size))
         copula, values = self.stated(dim, params)
         shape = np.broadcast_shapes(*map(np.shape, values), (1,) if size is None else size)
         return special.expit(

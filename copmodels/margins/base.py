@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from copmodels.arguments import Seed, checked_level
+from copmodels.calls import checked_call
 from copmodels.errors import UnsupportedError, choose
 from copmodels.margins.support import REAL, Support
 from copmodels.numerics.branches import quiet, where
@@ -27,6 +28,7 @@ from copmodels.numerics.quadrature import integrate, tanh_sinh
 from copmodels.numerics.roots import invert, invert_steps
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import log_expit
+from copmodels.sizes import require_within
 
 Average = Callable[[np.ndarray], np.ndarray]
 
@@ -266,12 +268,14 @@ class Margin(Named):
         return margin.moments(*values)[1]
 
     @quiet
+    @checked_call
     def rvs(
         self, *params: ArrayLike, size: int | tuple[int, ...] | None = None, rng: Seed = None
     ) -> np.ndarray:
         """Draw values. `size` defaults to the shape of the parameters, and `rng` is a seed or Generator."""
         margin, values = self.stated(params)
         shape = np.broadcast_shapes(*map(np.shape, values)) if size is None else size
+        require_within("simulated values", *np.atleast_1d(shape))
         return margin.value_at(np.random.default_rng(rng).logistic(size=shape), *values)
 
 

@@ -17,8 +17,9 @@ from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter, Reductio
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import log1p_ratio, log_rising, softplus
 from copmodels.numerics.tails import beta_log_odds, gamma_log_odds, normal_score
+from copmodels.sizes import LIMITS, require_within
 
-MAX_CATEGORIES = 50
+MAX_CATEGORIES = LIMITS["categories"]
 # Log-odds past this are close to overflowing in exp.
 CERTAIN = 700.0
 
@@ -70,6 +71,7 @@ class Ordinal(Margin):
     ordered = True
 
     def __init__(self, link: str | None = None, categories: int = 3) -> None:
+        require_within("categories", categories)
         self.link = choose("ordinal link", link or "logit", UNIT_LINKS)
         self.parameters = (Parameter("mu"), *(Parameter(f"cut{k}") for k in range(1, categories)))
         self.support = Support(0.0, categories - 1.0, discrete=True)
