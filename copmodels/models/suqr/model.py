@@ -113,7 +113,7 @@ class SUQR(Model):
         chains : int
         rng : int or Generator, optional
         progress : bool, optional
-            By default a bar appears once a run has taken two seconds.
+            Whether to show a progress bar.
 
         Returns
         -------

@@ -23,6 +23,7 @@ from copmodels.fitted.specification import Specification
 from copmodels.models.suqr.calibration import calibrated
 from copmodels.models.suqr.posterior import JOINT, Posterior, assumed_by
 from copmodels.models.suqr.priors import Prior, PriorDensity, prior_densities
+from copmodels.sizes import require_within
 
 # Where the optimiser also starts the lines, in mean absolute deviations from the median residual.
 HEIGHTS = np.array([-8.0, -4.0, 0.0, 4.0, 8.0])
@@ -119,6 +120,9 @@ def sample_posterior(
     smoothing: np.ndarray | None = None,
 ) -> Posterior:
     """Draw from a posterior of a specification whose margins are ALD, at a given or a chosen `smoothing`."""
+    require_within(
+        "chains times draws times coefficients", schedule.chains, schedule.draws or 1, len(spec.names)
+    )
     is_joint, is_joined, assumed = kind == JOINT, spec.likelihood.is_joined, assumed_by(spec, kind)
     if not is_joint and is_joined and spec.is_recursive:
         raise UnsupportedError(
