@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -12,7 +11,8 @@ import pandas as pd
 
 from copmodels import copulas as copula_families
 from copmodels.arguments import Seed, as_list, checked_level, generator
-from copmodels.errors import FitWarning, InputError, choose
+from copmodels.calls import checked_call
+from copmodels.errors import InputError, choose, warn
 from copmodels.fitted.defaults import check_candidates
 from copmodels.fitted.families import CopulaLike, OneEach, one_each
 from copmodels.formula.environment import capture_environment
@@ -25,7 +25,8 @@ from copmodels.models.suqr.posterior import KINDS, Posterior
 from copmodels.models.suqr.priors import Prior, read_prior
 from copmodels.models.suqr.results import SUQRResults
 from copmodels.models.suqr.sampling import sample_posterior, with_enough_knots
-from copmodels.repetition import progress_bar
+from copmodels.repetition import in_parallel
+from copmodels.sizes import require_within
 
 Levels = OneEach[float]
 PriorLike = str | Prior
@@ -55,6 +56,7 @@ def _table_row(posterior: Posterior) -> dict[str, object]:
     return {**posterior.deviance_criteria, "tau": tau, **ending}
 
 
+@checked_call
 def suqr_table(
     formula: str,
     data: DataLike,
@@ -97,8 +99,6 @@ def suqr_table(
     SUQRTable
         A row per fit, indexed by ``q``, ``prior`` and ``copula``. A fit that fails is listed, with why.
     """
-    from joblib import Parallel, delayed
-
     kind, criterion = choose("posterior", posterior, KINDS), choose("criterion", criterion, ("dic", "waic"))
     offered = None if copulas is None else list(map(copula_families.get, _several(copulas, "copulas")))
     families = {family.name: family for family in offered or map(copula_families.get, COPULAS)}
@@ -108,6 +108,7 @@ def suqr_table(
     for given in _several(q, "q"):
         each = [checked_level(level) for level in one_each(given, names, "q", 0.5)]
         levels[each[0] if len(set(each)) == 1 else ", ".join(f"{level:g}" for level in each)] = each
+    require_within("fits in a table", len(levels), len(named), len(families))
     check_candidates(sample, [ALD()] * len(names), offered)
     schedule, keys = read_schedule(draws, chains, False), list(product(levels, named, families))
 
@@ -121,13 +122,8 @@ def suqr_table(
             return error, {"converged": False, "note": str(error)}
         return SUQRResults(SUQR.of(spec), drawn), _table_row(drawn)
 
-    calls = (delayed(attempt)(*key, seed) for key, seed in zip(keys, generator(rng).spawn(len(keys))))
-    outcomes = []
-    with progress_bar("Fits", progress, len(keys)) as bar:
-        for outcome in Parallel(n_jobs, return_as="generator")(calls):
-            outcomes.append(outcome)
-            bar.update()
-    fits, rows = zip(*outcomes)
+    calls = [(*key, seed) for key, seed in zip(keys, generator(rng).spawn(len(keys)))]
+    fits, rows = zip(*in_parallel(attempt, calls, n_jobs, "Fits", progress))
     if all(isinstance(fit, InputError) for fit in fits):
         raise fits[0]
     return SUQRTable.ranked(keys, fits, rows, criterion, kind)
@@ -178,7 +174,7 @@ class SUQRTable(ResultFrame):
         table.fits = {key: fit for key, fit in zip(keys, fits) if isinstance(fit, SUQRResults)}
         if remarks:
             message = f"{len(remarks)} of {len(keys)} fits failed or need care. The table's notes say why."
-            warnings.warn(message, FitWarning, stacklevel=3)
+            warn(message)
         return table
 
     def estimates(self, statistic: str = "estimate") -> pd.DataFrame:
