@@ -109,18 +109,18 @@ class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
         rng, n_jobs, progress : optional
             As in `gof`.
         """
+        repetition = Repetition(reps, rng, n_jobs, progress).within_limits(self._fit.spec.footprint)
         null = self._fit.on(nested.restricted_spec(self._fit.spec, formula, copula, capture_environment(1)))
         what = " and ".join(filter(None, [formula, only_if(copula, f"the {null.spec.copula.name} copula")]))
-        return nested.lr_test(
-            self._fit, null, f"Likelihood-ratio test of {what}", Repetition(reps, rng, n_jobs, progress)
-        )
+        return nested.lr_test(self._fit, null, f"Likelihood-ratio test of {what}", repetition)
 
     def compare_lr_test(
         self, restricted: CopulaRegressionResults, reps: int = 0, **options: Any
     ) -> TestResult:
         """Test a restricted fit against this one, like `lr_test`. It unpacks to ``statistic, pvalue, df``."""
         name = f"Likelihood-ratio test of {restricted.model.formula}"
-        return nested.lr_test(self._fit, restricted._fit, name, Repetition(reps, **options))
+        repetition = Repetition(reps, **options).within_limits(self._fit.spec.footprint)
+        return nested.lr_test(self._fit, restricted._fit, name, repetition)
 
     def vuong_test(self, other: CopulaRegressionResults) -> TestResult:
         """Test whether two models that are not nested fit equally well. A positive z favours this one."""
