@@ -1,6 +1,5 @@
 """Describing data before modelling them."""
 
-import warnings
 from itertools import combinations
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 from scipy import special, stats
 
 from copmodels.arguments import Names, as_list
-from copmodels.errors import DataError, choose
+from copmodels.errors import DataError, choose, ignoring
 from copmodels.formula.source import DataLike, Source, is_foreign
 
 
@@ -50,7 +49,7 @@ def describe_columns(data: DataLike, columns: Names, adf: bool) -> tuple[pd.Data
         from statsmodels.tsa.stattools import adfuller
 
         # statsmodels 0.15 announces a change to the type of the result, whose first two entries stay.
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        with ignoring(FutureWarning):
             tests = {name: [*row, *adfuller(varied[name])[:2]] for name, row in tests.items()}
     table = table.join(
         pd.DataFrame.from_dict(

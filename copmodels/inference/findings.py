@@ -1,6 +1,5 @@
 """What a report says about a model. Each finding is computed once, and only if a section asks for it."""
 
-import warnings
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, ParamSpec, TypeVar
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from copmodels.copulas.base import Pair
-from copmodels.errors import FitWarning, InputError
+from copmodels.errors import InputError, without_fit_warnings
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Keyed
 from copmodels.fitted.model import FittedModel
@@ -48,8 +47,7 @@ def attempt(
     call: Callable[Arguments, Value], *args: Arguments.args, **options: Arguments.kwargs
 ) -> Value | Refusal:
     """Return what a call gives, or its reason for refusing. The report itself states any warning."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FitWarning)
+    with without_fit_warnings():
         try:
             return call(*args, **options)
         except InputError as error:
