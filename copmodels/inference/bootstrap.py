@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import special
 
 from copmodels.arguments import checked_level
+from copmodels.calls import checked_methods
 from copmodels.engine.endings import has_converged
 from copmodels.errors import DataError, choose
 from copmodels.fitted.fit import Fit
@@ -29,6 +30,7 @@ def _bca_levels(estimate: np.ndarray, draws: np.ndarray, pulls: np.ndarray, alph
     return special.ndtr(bias + z / np.maximum(1 - acceleration[:, None] * z, 1e-6))
 
 
+@checked_methods
 class Replicates:
     """The estimates of a bootstrap.
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING
 
 from copmodels.arguments import Names
-from copmodels.errors import FitWarning
+from copmodels.calls import checked_methods
+from copmodels.errors import warn
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import Uncertainty
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from copmodels.reporting.figures.canvas import Panels
 
 
+@checked_methods
 class Bootstrap(Replicates):
     """Replicates of a model's coefficients, with their table and figure."""
 
@@ -33,7 +34,7 @@ class Bootstrap(Replicates):
             message = (
                 f"{self.n_failed} of {self.reps} replicates did not converge, so intervals may be too narrow."
             )
-            warnings.warn(message, FitWarning, stacklevel=3)
+            warn(message)
 
     def summary(self, alpha: float = 0.05, method: str = "percentile") -> Table:
         """Return `summary_frame` as a formatted table, with the counts of replicates."""

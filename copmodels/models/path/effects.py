@@ -3,6 +3,7 @@
 import pandas as pd
 
 from copmodels.arguments import Names, as_list
+from copmodels.calls import checked_methods
 from copmodels.errors import InputError, choose
 from copmodels.fitted.uncertainty import Uncertainty
 from copmodels.inference.bootstrap import Replicates
@@ -13,6 +14,7 @@ from copmodels.models.path.summary import effect_notes, interval_note, route_not
 from copmodels.models.resampled import Bootstrap
 
 
+@checked_methods
 class Effects:
     """The decomposition of each correlation, with intervals."""
 

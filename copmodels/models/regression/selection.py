@@ -8,6 +8,7 @@ import pandas as pd
 from copmodels import copulas as copula_families
 from copmodels import margins as margin_families
 from copmodels.arguments import as_list
+from copmodels.calls import checked_call
 from copmodels.errors import InputError, choose
 from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, one_each
 from copmodels.fitted.fit import Fit
@@ -53,6 +54,7 @@ def _with_links(offered: MarginLike | Sequence[MarginLike], links: Sequence[str]
     return found
 
 
+@checked_call
 def select(
     formula: str,
     data: DataLike,
