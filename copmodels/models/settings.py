@@ -18,7 +18,7 @@ KEYWORDS = {Clustered.tag: ("groups",), Serial.tag: ("maxlags",)}
 def read_estimator(spec: Specification, tag: str | None) -> Estimator:
     """Return the estimator that a user names; by default, two stages wherever they are consistent."""
     default = FULL_LIKELIHOOD if spec.is_recursive else TWO_STAGES
-    estimator = ESTIMATORS[choose("estimator", tag or default.tag, ESTIMATORS)]
+    estimator = ESTIMATORS[choose("estimator", default.tag if tag is None else tag, ESTIMATORS)]
     if spec.likelihood.is_joined and estimator is FULL_LIKELIHOOD and spec.likelihood.ranked:
         raise UnsupportedError(
             "The ald and empirical margins join through ranks, so they are fitted in two stages only. "
@@ -57,6 +57,8 @@ def read_covariance(
     spec: Specification, cov_type: str, options: Mapping[str, Any] | None
 ) -> tuple[Specification, Covariance]:
     """Return the specification without any rows whose group is missing, and the covariance."""
+    if not isinstance(options, Mapping | None):
+        raise InputError("cov_kwds must be a dict, such as {'groups': 'firm'} or {'maxlags': 4}.")
     tag, options = choose("cov_type", cov_type, COVARIANCES), options or {}
     for key in options:
         choose(f"entry of cov_kwds for {tag}", key, (*KEYWORDS.get(tag, ()), "use_correction"))

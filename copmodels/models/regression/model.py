@@ -110,7 +110,7 @@ class CopulaRegression(Model):
         -------
         CopulaRegressionResults
         """
-        spec, covariance = read_covariance(self.spec, cov_type, cov_kwds or {})
+        spec, covariance = read_covariance(self.spec, cov_type, cov_kwds)
         optimiser = Optimiser(
             choose("method", method, ["newton", *SCIPY_METHODS]), checked_count(maxiter, "maxiter", 0)
         )
