@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
+from configparser import ConfigParser
 
 import pytest
 from support import ROOT
@@ -62,6 +64,26 @@ def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def test_every_library_that_is_imported_is_declared():
+    (setup := ConfigParser()).read(ROOT / "setup.cfg")
+    declared = re.findall(r"^[\w-]+", setup["options"]["install_requires"], re.M)
+    libraries = {name.split(".")[0] for path in PACKAGE.rglob("*.py") for name in imported(path)}
+    outside = libraries - sys.stdlib_module_names - {"copmodels", "arviz"}
+    assert outside == {name.replace("-", "_") for name in declared}
+    assert re.search("^patsy.*<", setup["options"]["install_requires"], re.M)
+
+
+def test_the_source_distribution_can_run_its_tests(tmp_path):
+    leftovers = shutil.ignore_patterns(".*", "build", "dist", "__pycache__", "*.egg-info")
+    copy = shutil.copytree(ROOT, tmp_path / "source", ignore=leftovers)
+    run(sys.executable, "-m", "build", "--sdist", "--outdir", tmp_path, copy)
+    with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as archive:
+        shipped = {name.partition("/")[2] for name in archive.getnames()}
+    folders = ("tests", "docs", "templates", "copmodels")
+    needed = {path.relative_to(copy).as_posix() for name in folders for path in (copy / name).rglob("*.*")}
+    assert needed | {"README.md", "Makefile"} <= shipped
 
 
 def test_importing_leaves_out_what_a_fit_does_not_need():
