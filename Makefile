@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV := .venv
 RUN := $(VENV)/bin/python
+WORKERS ?= -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint docs bench study
+.PHONY: demo test lint docs newest bench study
 
 demo: $(VENV)/has-base
 	mkdir -p build/demo
@@ -11,7 +12,7 @@ demo: $(VENV)/has-base
 	@echo "Wrote build/demo/wellbeing.html and build/demo/wellbeing.tex"
 
 test: $(VENV)/has-test
-	OMP_NUM_THREADS=1 $(RUN) -m pytest -n auto --maxprocesses 4 --dist loadfile -rs
+	OMP_NUM_THREADS=1 $(RUN) -m pytest $(WORKERS) -rs
 
 lint: $(VENV)/has-lint
 	$(RUN) -m ruff check .
@@ -20,6 +21,19 @@ lint: $(VENV)/has-lint
 
 docs: $(VENV)/has-docs
 	$(RUN) -m sphinx -W --keep-going -q docs build/docs
+
+# The tests of interfaces to other libraries, on the newest Python and releases. uv installs those in seconds.
+NEWEST := build/newest
+INTERFACES := tests/interfaces tests/formula/test_containers.py tests/formula/test_sample.py \
+	tests/reporting/test_painters.py tests/inference/test_resampling.py::test_the_same_calls_run_on_a_dask_cluster
+newest:
+	rm -rf $(NEWEST)
+	$(PYTHON) -m venv $(NEWEST)/tools
+	$(NEWEST)/tools/bin/python -m pip install --quiet py-rattler uv
+	$(NEWEST)/tools/bin/python .ci/newest_python.py $(NEWEST)/python
+	$(NEWEST)/tools/bin/uv pip install --quiet --system-certs --python $(NEWEST)/python/bin/python \
+		--editable ".[interfaces]"
+	OMP_NUM_THREADS=1 $(NEWEST)/python/bin/python -m pytest $(WORKERS) -rs $(INTERFACES)
 
 bench: $(VENV)/has-test
 	for script in tests/benchmarks/bench_*.py; do $(RUN) $$script || exit 1; done
