@@ -2,7 +2,6 @@
 PYTHON ?= python3
 VENV := .venv
 RUN := $(VENV)/bin/python
-WORKERS ?= -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test lint docs newest bench study
 
@@ -12,7 +11,7 @@ demo: $(VENV)/has-base
 	@echo "Wrote build/demo/wellbeing.html and build/demo/wellbeing.tex"
 
 test: $(VENV)/has-test
-	OMP_NUM_THREADS=1 $(RUN) -m pytest $(WORKERS) -rs
+	OMP_NUM_THREADS=1 $(RUN) -m pytest -n auto --maxprocesses 4 --dist loadfile -rs
 
 lint: $(VENV)/has-lint
 	$(RUN) -m ruff check .
@@ -22,7 +21,8 @@ lint: $(VENV)/has-lint
 docs: $(VENV)/has-docs
 	$(RUN) -m sphinx -W --keep-going -q docs build/docs
 
-# The tests of interfaces to other libraries, on the newest Python and releases. uv installs those in seconds.
+# The tests of interfaces to other libraries, on the newest Python and releases. uv installs those in seconds,
+# without bytecode, which the first import must write or every worker would compile the libraries again.
 NEWEST := build/newest
 INTERFACES := tests/interfaces tests/formula/test_containers.py tests/formula/test_sample.py \
 	tests/reporting/test_painters.py tests/inference/test_resampling.py::test_the_same_calls_run_on_a_dask_cluster
@@ -33,7 +33,7 @@ newest:
 	$(NEWEST)/tools/bin/python .ci/newest_python.py $(NEWEST)/python
 	$(NEWEST)/tools/bin/uv pip install --quiet --system-certs --python $(NEWEST)/python/bin/python \
 		--editable ".[interfaces]"
-	OMP_NUM_THREADS=1 $(NEWEST)/python/bin/python -m pytest $(WORKERS) -rs $(INTERFACES)
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(NEWEST)/python/bin/python -m pytest -rs $(INTERFACES)
 
 bench: $(VENV)/has-test
 	for script in tests/benchmarks/bench_*.py; do $(RUN) $$script || exit 1; done
