@@ -1,7 +1,9 @@
 """Running many replicates, in batches whose draws do not depend on who runs them."""
 
+import io
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Self, TypeVar
@@ -30,6 +32,17 @@ def progress_bar(title: str, progress: bool | None, total: int | None = None) ->
     return tqdm(total=total, desc=title, disable=not progress or sys.stderr is None, leave=False)
 
 
+@contextmanager
+def _with_streams() -> Iterator[None]:
+    """Lend streams to a program without a console, since joblib flushes both before it starts a worker."""
+    with ExitStack() as lent:
+        if sys.stdout is None:
+            lent.enter_context(redirect_stdout(io.StringIO()))
+        if sys.stderr is None:
+            lent.enter_context(redirect_stderr(io.StringIO()))
+        yield
+
+
 def check_workers(n_jobs: object) -> None:
     """Refuse a number of workers that joblib could not start."""
     if n_jobs is None:
@@ -56,7 +69,7 @@ def in_parallel(
     portable = delayed(wrap_non_picklable_objects(task))
     size = effective_n_jobs(n_jobs) if progress else len(calls)
     outcomes: list[Outcome] = []
-    with progress_bar(title, progress, len(calls)) as bar, Parallel(n_jobs) as parallel:
+    with progress_bar(title, progress, len(calls)) as bar, _with_streams(), Parallel(n_jobs) as parallel:
         for start in range(0, len(calls), size):
             outcomes += parallel(portable(*arguments) for arguments in calls[start : start + size])
             bar.update(len(outcomes) - start)

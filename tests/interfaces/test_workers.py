@@ -5,6 +5,7 @@ import sys
 import joblib
 import pandas as pd
 import pytest
+from joblib.externals.loky import get_reusable_executor
 from three_models import DATA, FORMULA, fitted, model_of
 
 import copmodels as cm
@@ -15,6 +16,15 @@ def replicated(**options):
     table = cm.suqr_table(FORMULA, DATA, ["independence", "gaussian"], [0.5], rng=0, **options)
     draws = [fitted(kind).bootstrap(30, rng=0, **options).draws for kind in ("copreg", "pathmodel")]
     return [table.summary_frame(), *draws, fitted("pathmodel").cross_validate(2, reps=2, rng=0, **options)]
+
+
+def test_a_program_without_a_console(monkeypatch):
+    get_reusable_executor().shutdown()  # So that workers are started afresh.
+    monkeypatch.setattr(sys, "stderr", None)
+    monkeypatch.setattr(sys, "stdout", None)
+    for progress in (None, True):
+        assert len(fitted("copreg").bootstrap(30, rng=0, n_jobs=2, progress=progress).draws) == 30
+        assert model_of("suqr").fit(rng=0, progress=progress).converged
 
 
 @pytest.mark.parametrize("backend", ["multiprocessing", "threading", "loky"])
@@ -32,10 +42,3 @@ def test_there_is_no_bar_unless_one_is_asked_for(capsys):
         assert bar.disable
     replicated()
     assert capsys.readouterr() == ("", "")
-
-
-@pytest.mark.parametrize("progress", [None, True])
-def test_a_program_without_a_console(progress, monkeypatch):
-    monkeypatch.setattr(sys, "stderr", None)
-    assert len(replicated(progress=progress)[1]) == 30
-    assert model_of("suqr").fit(rng=0, progress=progress).converged
