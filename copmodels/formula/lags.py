@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from copmodels.errors import FormulaError
+from copmodels.errors import DataError, FormulaError
 from copmodels.formula.columns import Raw, is_missing
 from copmodels.formula.limits import quoted
 from copmodels.formula.tokens import quote
@@ -53,7 +53,13 @@ class Lag(NamedTuple):
                 raise FormulaError(
                     f"k in {quoted(self.name)} must be a whole number of 1 or more. Groups are given as by=."
                 )
-            earlier = _earlier_rows(len(raw), int(k), [read(name) for name in by])
+            groups = [read(name) for name in by]
+            try:
+                earlier = _earlier_rows(len(raw), int(k), groups)
+            except TypeError as error:
+                raise DataError(
+                    f"The groups of {quoted(self.name)} must be labels, such as text or numbers: {error}."
+                ) from error
             raw = pd.api.extensions.take(raw, earlier, allow_fill=True)
         return raw
 
