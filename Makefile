@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 RUN := $(VENV)/bin/python
 
-.PHONY: demo test lint docs bench study
+.PHONY: demo test lint docs newest bench study
 
 demo: $(VENV)/has-base
 	mkdir -p build/demo
@@ -20,6 +20,20 @@ lint: $(VENV)/has-lint
 
 docs: $(VENV)/has-docs
 	$(RUN) -m sphinx -W --keep-going -q docs build/docs
+
+# The tests of interfaces to other libraries, on the newest Python and releases. uv installs those in seconds,
+# without bytecode, which the first import must write or every worker would compile the libraries again.
+NEWEST := build/newest
+INTERFACES := tests/interfaces tests/formula/test_containers.py tests/formula/test_sample.py \
+	tests/reporting/test_painters.py tests/inference/test_resampling.py::test_the_same_calls_run_on_a_dask_cluster
+newest:
+	rm -rf $(NEWEST)
+	$(PYTHON) -m venv $(NEWEST)/tools
+	$(NEWEST)/tools/bin/python -m pip install --quiet py-rattler uv
+	$(NEWEST)/tools/bin/python .ci/newest_python.py $(NEWEST)/python
+	$(NEWEST)/tools/bin/uv pip install --quiet --system-certs --python $(NEWEST)/python/bin/python \
+		--editable ".[interfaces]"
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(NEWEST)/python/bin/python -m pytest -rs $(INTERFACES)
 
 bench: $(VENV)/has-test
 	for script in tests/benchmarks/bench_*.py; do $(RUN) $$script || exit 1; done

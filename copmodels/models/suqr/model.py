@@ -118,7 +118,7 @@ class SUQR(Model):
         chains : int
         rng : int or Generator, optional
         progress : bool, optional
-            By default a bar appears once a run has taken two seconds.
+            Whether to show a progress bar.
         cov_type, cov_kwds : optional
             What the calibrated posterior assumes of the rows, as in `CopulaRegression.fit`: "cluster" and
             "HAC" allow for clustered and serial ones.
