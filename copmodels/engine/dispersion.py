@@ -97,5 +97,7 @@ def _by_row(
     leverages = copies * (rows**2).sum(axis=1)
     kept = np.clip(1 - pooled @ (scale.T @ leverages) * used / leverages.sum(), LEAST_KEPT, 1.0)
     moves = scale @ positive_root(positive_inverse((scale.T * (copies * kept)) @ scale + smoothing))
+    whiten = whitening((design.T * (curvature * copies * kept)) @ design + penalty)
+    rows = np.sqrt(curvature * kept)[:, None] * (design @ whiten)
     pieces = np.array([(rows.T * (copies * move)) @ rows for move in moves.T])
     return kept[None], _stretch(design, curvature * copies, kept, penalty), WelchFreedom(line, whiten, pieces)

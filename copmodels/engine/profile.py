@@ -22,6 +22,8 @@ FIRST_STEPS, LONGEST_STEP = np.array([1.0, 2.0, 3.0, 4.5]), 0.75
 FAR_ROOT, FURTHEST = 3.5, 40.0
 # Short of that, neighbouring points may differ by at most this in their roots.
 WIDEST_GAP = 1.3
+# A side on which the root gains less than this as the distance doubles has levelled off.
+LEVEL = 0.15
 MOST_ROUNDS, MOST_ITERATIONS, TOLERANCE = 7, 25, 1e-6
 
 
@@ -40,6 +42,11 @@ class Trace(NamedTuple):
     offsets: np.ndarray
     coefs: np.ndarray
     roots: np.ndarray
+
+    def is_level(self, end: int) -> bool:
+        """Tell whether the root has all but stopped changing over the outer half of a side."""
+        half = np.interp(self.offsets[end] / 2, self.offsets, self.roots)
+        return bool(self.offsets[end] and self.roots[end] < FAR_ROOT and self.roots[end] - half < LEVEL)
 
     def joined(self, other: Trace) -> Trace:
         """Return the points of both."""
@@ -142,6 +149,8 @@ class Profiler:
         for end, side in ((0, -1), (-1, 1)):
             if roots[end] < FAR_ROOT and abs(offsets[end]) < FURTHEST * self.units[j]:
                 failed = side * tried[side * tried > side * offsets[end]]
+                if failed.size and trace.is_level(end):
+                    continue
                 further = np.array([1.6, 2.5, 4.0]) * abs(offsets[end])
                 wanted.append(
                     side * (np.array([abs(offsets[end]) + failed.min()]) / 2 if failed.size else further)

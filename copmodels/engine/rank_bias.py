@@ -27,6 +27,7 @@ from copmodels.numerics.span import Span
 SIMULATED_ROWS, LONGEST_SAMPLE = 4000, 1000
 # Near a boundary a Newton step is long, and means nothing on the predictor's scale.
 LONGEST_STEP = 0.75
+LARGE_BIAS = 0.05
 
 
 class RankBias(NamedTuple):
@@ -70,21 +71,18 @@ def _scrambled(
     return result
 
 
-@quiet
-def rank_bias(at: Snapshot, weights: Weights, cov: np.ndarray) -> RankBias:
-    """Return the biases of the copula's mean level, as Newton steps on the changes in its score."""
+def _biases(at: Snapshot, weights: Weights, cov: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Return the two biases of a constant copula's predictors, as Newton steps on the changes in its score."""
     likelihood, dependence, count = at.likelihood, at.likelihood.dependence, round(weights.worth)
-    has_lines = not all(component.predictors[0].is_constant for component in likelihood.ranked)
-    is_small, none = count <= LONGEST_SAMPLE, np.zeros(dependence.size)
-    if not (likelihood.ranked and likelihood.is_joined and (is_small or has_lines)):
-        return RankBias(none, none)
     size, rng = min(count, LONGEST_SAMPLE), np.random.default_rng(0)
-    shape, pairs = (SIMULATED_ROWS // size, size), zip(dependence.predictors, dependence.columns)
-    levels = np.hstack(
-        [at.data.average(p.at(at.coefs[:, columns]) + np.zeros(p.nobs)) for p, columns in pairs]
+    shape, constants = (
+        (SIMULATED_ROWS // size, size),
+        [Predictor(p.parameter, [Constant(size)]) for p in dependence.predictors],
     )
-    constants = [Predictor(p.parameter, [Constant(size)]) for p in dependence.predictors]
-    copula = CopulaComponent(dependence.copula, constants, Place(0, 0, 0))
+    copula, found = (
+        CopulaComponent(dependence.copula, constants, Place(0, 0, 0)),
+        np.zeros((2, len(constants))),
+    )
     places = dependence.copula.sample(rng, shape, len(likelihood.margins), *copula.parameters(levels))
 
     def step(seen: Sequence[np.ndarray]) -> np.ndarray:
@@ -92,13 +90,37 @@ def rank_bias(at: Snapshot, weights: Weights, cov: np.ndarray) -> RankBias:
         _, gradient, hessian = objective(np.repeat(levels, shape[0], axis=0))
         return np.nan_to_num(positive_inverse(-hessian.mean(axis=0)) @ gradient.mean(axis=0))
 
-    def spread_over(change: np.ndarray) -> np.ndarray:
-        changes = np.clip(change, -LONGEST_STEP, LONGEST_STEP)
-        return np.concatenate([one * p.mean for one, p in zip(changes, dependence.predictors)])
-
     ranked = step([rank_log_odds(x) if j in at.ranks else x for j, x in enumerate(places)])
-    by_ranking = spread_over(ranked - step(places)) if is_small else none
-    if not has_lines:
-        return RankBias(by_ranking, none)
-    scrambled = _scrambled(at, weights, places, _line_errors(at, cov, shape[0], rng))
-    return RankBias(by_ranking, spread_over(step(scrambled) - ranked))
+    if count <= LONGEST_SAMPLE:
+        found[0] = ranked - step(places)
+    if _has_lines(at):
+        found[1] = step(_scrambled(at, weights, places, _line_errors(at, cov, shape[0], rng))) - ranked
+    return np.clip(found, -LONGEST_STEP, LONGEST_STEP)
+
+
+def _has_lines(at: Snapshot) -> bool:
+    return not all(component.predictors[0].is_constant for component in at.likelihood.ranked)
+
+
+@quiet
+def rank_bias(at: Snapshot, weights: Weights, cov: np.ndarray) -> RankBias:
+    """Return the biases of the copula's coefficients, taken to be those of its mean level."""
+    likelihood, dependence = at.likelihood, at.likelihood.dependence
+    if not (
+        likelihood.ranked
+        and likelihood.is_joined
+        and (round(weights.worth) <= LONGEST_SAMPLE or _has_lines(at))
+    ):
+        return RankBias(*np.zeros((2, dependence.size)))
+    pairs = zip(dependence.predictors, dependence.columns)
+    levels = np.hstack(
+        [at.data.average(p.at(at.coefs[:, columns]) + np.zeros(p.nobs)) for p, columns in pairs]
+    )
+    found = _biases(at, weights, cov, levels)
+    # Stronger dependence is scrambled more, so a large bias is found again where it implies that the truth
+    # is.
+    if np.abs(found[1]).max() > LARGE_BIAS:
+        found = _biases(at, weights, cov, levels - found.sum(axis=0))
+    return RankBias(
+        *(np.concatenate([one * p.mean for one, p in zip(bias, dependence.predictors)]) for bias in found)
+    )

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 from scipy.interpolate import PchipInterpolator
 
-from copmodels.engine.profile import FAR_ROOT, FURTHEST, Profiler, Trace
+from copmodels.engine.profile import Profiler, Trace
 from copmodels.fitted.equations import Equation
 from copmodels.numerics.branches import quiet
 
@@ -89,7 +89,7 @@ def profiled_coefficients(fit: Fit) -> np.ndarray:
     return (np.abs(cosines - 1) < PARALLEL).any(axis=1)
 
 
-def _finely(trace: Trace, unit: float) -> tuple[Trace, np.ndarray]:
+def _finely(trace: Trace) -> tuple[Trace, np.ndarray]:
     """Return a trace with many points, continued to `LAST_ROOT` on each side unless that is open."""
     offsets, coefs, roots = trace
     shares = np.arange((len(offsets) - 1) * POINTS_PER_GAP + 1) / POINTS_PER_GAP
@@ -100,7 +100,7 @@ def _finely(trace: Trace, unit: float) -> tuple[Trace, np.ndarray]:
     )
     open_ends = []
     for end, inner in ((0, 1), (-1, -2)):
-        if roots[end] < FAR_ROOT and abs(offsets[end]) > FURTHEST * unit or not roots[end] and offsets[end]:
+        if trace.is_level(end):
             open_ends.append(offsets[end])
         elif roots[end] < LAST_ROOT:
             # Where the searches failed on one whole side, it mirrors the other.
@@ -138,7 +138,7 @@ def paths_of(fit: Fit) -> list[Path]:
     traces = profiler.traces(-directions @ fit.coefs, fit.rivals.coefs[:, block])
     for j, (trace, df) in enumerate(zip(traces, fit.errors.df(directions))):
         if len(trace.offsets) > 1:
-            (offsets, coefs, roots), is_open = _finely(trace, profiler.units[j])
+            (offsets, coefs, roots), is_open = _finely(trace)
             # The errors of all the stages set the straight part of the path, and the profile its bend.
             changes = np.outer(offsets, moves[j] / variances[j])
             changes[:, block] += coefs - profiler.estimate - np.outer(offsets, profiler.lines[j])

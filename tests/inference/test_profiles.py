@@ -103,7 +103,7 @@ def test_a_weak_instrument_gets_the_test_of_anderson_and_rubin(seed):
 
 
 def test_an_idle_instrument_bounds_nothing():
-    data = instrumented(0.05, 0)
+    data = instrumented(0.0, 0)
     assert cm.copreg("d ~ x + z", data).fit().pvalues["d:z"] > 0.1
     assert list(cm.copreg("d ~ x + z | y ~ d + x", data).fit().conf_int().loc["y:d"]) == [-np.inf, np.inf]
 
@@ -128,7 +128,9 @@ def test_the_highest_of_several_maxima_is_found(two_hills, tmp_path):
         )
     maxima = results.maxima
     assert list(maxima.columns) == ["llf", *results.params.index]
-    assert_allclose(maxima["llf"], np.unique(np.round(heights, 2))[::-1][:2], atol=0.01)
+    assert results.llf == pytest.approx(max(heights), abs=1e-3) and results.llf > maxima.at[1, "llf"] + 1
+    assert np.abs(two_hills.score(maxima.iloc[1, 1:])).max() < 0.01
+    assert np.linalg.eigvalsh(two_hills.hessian(maxima.iloc[1, 1:])).max() < 0
     assert_allclose(maxima.iloc[0], [results.llf, *results.params])
     assert two_hills.loglike(maxima.iloc[1, 1:]) == pytest.approx(maxima.at[1, "llf"])
     assert results.summary().blocks[0].text == results.warnings[0]

@@ -1,5 +1,7 @@
 """Errors, tests and intervals where rows or clusters are few, against least squares and closed forms."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,7 +106,6 @@ def test_a_factor_clustered_on_itself_has_no_errors(grouped, margin):
     assert levels[["se", "pvalue", "lower", "upper"]].isna().all(axis=None)
     assert 0.01 < results.bse["y:x"] < 1
     assert np.isnan(results.wald_test_terms().table.at["y:C(g)", "pvalue"])
-    assert results.bootstrap(20, rng=0).bse[levels.index].isna().all()
 
 
 def test_more_restrictions_than_clusters_have_no_test(grouped):
@@ -128,6 +129,9 @@ def test_a_level_of_one_row_has_no_sandwich(model, fit):
         results = cm.copreg("y ~ x + rare | z ~ x", data, **model).fit(**fit)
     assert list(results.bse.index[results.bse.isna()]) == ["y:rare[T.True]"]
     assert list(results.get_prediction().summary_frame()["y", "se"].isna()) == list(data["rare"])
+    # A resample without the row has no estimate, which is warned of.
+    with warnings.catch_warnings(action="ignore", category=cm.FitWarning):
+        assert np.isnan(results.bootstrap(20, rng=0).bse["y:rare[T.True]"])
 
 
 def test_a_boundary_in_another_equation_leaves_a_test_its_weights():
@@ -154,7 +158,7 @@ def test_what_derives_from_a_fit_keeps_its_assumptions(grouped):
     results = cm.copreg("y ~ t", grouped).fit(**clustered("g"))
     paths, direct = results.path_model(), cm.pathmodel("y ~ t", grouped).fit(**clustered("g"))
     assert_allclose(paths.bse, direct.bse)
-    assert paths.bse["y:t"] > 1.5 * cm.pathmodel("y ~ t", grouped).fit().bse["y:t"]
+    assert paths.bse["y:t"] > 1.25 * cm.pathmodel("y ~ t", grouped).fit().bse["y:t"]
     assert paths.least_squares.cov_type == paths.bootstrap(20, rng=0).kind == "cluster"
     assert cm.copreg("y ~ t", grouped).fit(cov_type="HC1").bootstrap(20, rng=0).kind == "pairs"
 

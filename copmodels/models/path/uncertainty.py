@@ -15,8 +15,9 @@ MOST_BENT, LEAST_ERROR = 300, 0.01
 class Bent(Delta):
     """The delta method, following each value along the coefficients, as Fisher's z follows a correlation.
 
-    A product bends away from zero along that way, which would make it seem significant too soon. So the end
-    towards zero is never nearer than the straight one, and the p-value never smaller.
+    A product bends away from zero along that way, which would make it seem significant too soon. So an
+    interval that excludes zero reaches at least as far towards it as the straight one, and no p-value is
+    smaller.
     """
 
     def without_data(self, tangent: Tangent) -> Tangent:
@@ -51,7 +52,8 @@ class Bent(Delta):
         reach, is_bent = critical_values(alpha, df), np.isfinite(curves).all(axis=1) & (se > 0)
         far = np.maximum(_read(np.maximum.accumulate(curves, axis=1), reach), sign * tangent.value)
         curves = np.minimum.accumulate(curves[:, ::-1], axis=1)[:, ::-1]
-        near = np.minimum(_read(curves, -reach), np.where(sign < 0, -straight.upper, straight.lower))
+        near = _read(curves, -reach)
+        near = np.where(near < 0, near, np.minimum(near, np.where(sign < 0, -straight.upper, straight.lower)))
         zero = np.array([np.interp(0.0, curve, DISTANCES, left=-np.inf) for curve in curves])
         pvalue = np.maximum(2 * special.stdtr(df, -np.abs(zero)), straight.pvalue)
         bent = np.where(sign < 0, -far, near), np.where(sign < 0, -near, far), pvalue

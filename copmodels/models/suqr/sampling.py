@@ -64,7 +64,9 @@ def _two_stages(spec: Specification, smoothing: np.ndarray | None, data: Data | 
     estimate = fitter.estimate
     for name, margin, stage in zip(spec.responses, likelihood.margins, TWO_STAGES.stages(likelihood)):
         stage.run(fitter)
-        has_spread = np.all(margin.parameters(estimate.coefs)[1] > LEAST_SIGMA * margin.predictors[0].unit)
+        has_spread = np.all(
+            margin.parameters(estimate.coefs)[1] > LEAST_SIGMA * margin.values(fitter.data).std()
+        )
         if not (has_converged(estimate.status[0]) and has_spread):
             raise DataError(
                 f"The terms fit {name!r} exactly, in all rows or in those that share a sigma, which leaves "
