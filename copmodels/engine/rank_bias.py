@@ -72,7 +72,7 @@ def _scrambled(
 
 
 def _biases(at: Snapshot, weights: Weights, cov: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Return the two biases of a constant copula's predictors, as Newton steps on the changes in its score."""
+    """Return the two biases of a constant copula's predictors, as Newton steps on its score."""
     likelihood, dependence, count = at.likelihood, at.likelihood.dependence, round(weights.worth)
     size, rng = min(count, LONGEST_SAMPLE), np.random.default_rng(0)
     shape, constants = (
@@ -83,7 +83,8 @@ def _biases(at: Snapshot, weights: Weights, cov: np.ndarray, levels: np.ndarray)
         CopulaComponent(dependence.copula, constants, Place(0, 0, 0)),
         np.zeros((2, len(constants))),
     )
-    places = dependence.copula.sample(rng, shape, len(likelihood.margins), *copula.parameters(levels))
+    drawn = dependence.copula.sample(rng, shape, len(likelihood.margins), *copula.parameters(levels))
+    places = list(map(np.asarray, drawn))
 
     def step(seen: Sequence[np.ndarray]) -> np.ndarray:
         objective = copula.objective(list(map(Span.point, seen)), Data([Observed(np.zeros(shape))]))
