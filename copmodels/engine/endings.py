@@ -10,6 +10,7 @@ from copmodels.engine.objective import Objective
 DRIFTING_SHARE = 0.01
 # A predictor beyond this has reached its upper limit, where rounding hides any drift.
 AT_UPPER_LIMIT = 9.0
+PINNED = 18.0
 
 
 class Status(IntEnum):
@@ -62,3 +63,15 @@ def diagnose(objective: Objective, coefs: np.ndarray, drift: np.ndarray, status:
             far = (predictor.at(coefs[:, columns]).min(axis=1) > AT_UPPER_LIMIT) & has_converged(status)
             culprits[far, i], status[far] = True, Status.BOUNDARY
     return culprits
+
+
+def pinned(objective: Objective, coefs: np.ndarray, culprits: np.ndarray) -> np.ndarray:
+    """Return coefficients with each constant that drifted to a limit at one value, not where it stopped."""
+    coefs = coefs.copy()
+    for i, (predictor, columns) in enumerate(zip(objective.predictors, objective.columns)):
+        if predictor.is_constant and (predictor.parameter.below or predictor.parameter.above):
+            value = coefs[:, columns.start]
+            value[:] = np.where(
+                culprits[:, i] & (np.abs(value) > AT_UPPER_LIMIT), np.sign(value) * PINNED, value
+            )
+    return coefs

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from copmodels.engine.endings import has_converged
+from copmodels.engine.endings import has_converged, pinned
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.held import Held
 from copmodels.engine.matrices import whitening
@@ -132,8 +132,9 @@ class Profiler:
         roots = np.sqrt(ratios / (self.weights[owners] * self._inflation(found.coefs, directions)))
         # A search that failed still bounds the profile, which settles the matter where it loses little.
         kept = np.isfinite(roots) & (has_converged(found.status) | (roots < FAR_ROOT))
+        coefs = np.where(directions, found.coefs, pinned(self.objective, found.coefs, found.culprits))
         mine = [kept & (owners == j) for j in range(len(traces))]
-        return [trace.joined(Trace(offsets[m], found.coefs[m], roots[m])) for trace, m in zip(traces, mine)]
+        return [trace.joined(Trace(offsets[m], coefs[m], roots[m])) for trace, m in zip(traces, mine)]
 
     def _starts(self, j: int, trace: Trace, offsets: np.ndarray) -> np.ndarray:
         """Start between the known points or, beyond them, on the line of the normal approximation."""

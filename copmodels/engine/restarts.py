@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from copmodels.copulas.base import Pair
-from copmodels.engine.endings import has_converged
+from copmodels.engine.endings import has_converged, pinned
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.held import Held
 from copmodels.engine.likelihood import Likelihood
@@ -77,7 +77,7 @@ def other_maxima(equations: EstimatingEquations, pairs: Sequence[Pair]) -> Maxim
     if len(hills) == 1:
         return Maxima(np.zeros(0), starts[:0])
     tops = maximise(objective, np.array(hills[1:]), penalty, kinked=kinked)
-    every = np.vstack([hills[0], tops.coefs[has_converged(tops.status)]])
+    every = np.vstack([hills[0], pinned(objective, tops.coefs, tops.culprits)[has_converged(tops.status)]])
     heights = objective(every, order=0).value
     heights -= heights[0]
     kept = [i for i in np.argsort(-heights) if i and np.all(np.abs(heights[:i] - heights[i]) > SAME_HEIGHT)]

@@ -229,10 +229,6 @@ def order_problems(first):
         # All of a posterior's results are seeded draws, but its likelihood is not.
         before, after = (case.build(data).loglike(first.results.params) for data in (case.data, shuffled))
         return [] if after == pytest.approx(before) else [f"loglike moves from {before} to {after}"]
-    if "another maximum" in (said := " ".join(first.results.warnings)) and "on the boundary" in said:
-        # A coefficient on a boundary stays wherever a restart left it, and so only the height is repeatable.
-        after = Tour(case, shuffled, repeat=True).results.llf
-        return [] if after == pytest.approx(first.results.llf) else [f"llf moves to {after}"]
     second = Tour(case, shuffled, repeat=True)
     changes = {}
     for label, value in second.values.items():
