@@ -105,6 +105,10 @@ class FittedMargin:
         """Return the parameters of `family` in some rows, given those of the model's own margin there."""
         return predicted
 
+    def variants(self, reach: float, count: float) -> list[tuple[FittedMargin, FittedMargin]]:
+        """Return the margin with each thing fitted beside the coefficients `reach` errors either way."""
+        return []
+
 
 class MarginComponent(Component):
     """A response that is observed through its density, so that the copula sees its fitted probabilities.

@@ -18,7 +18,7 @@ from copmodels.engine.matrices import matching, positive_root
 from copmodels.engine.quantile_errors import of_quantile
 from copmodels.engine.rank_bias import rank_bias
 from copmodels.engine.semiparametric import QuantileComponent
-from copmodels.engine.weights import group_totals
+from copmodels.engine.weights import Weights, group_totals
 
 # The score of a margin's shape is quadratic in the residuals. Like a chi-square it has a kurtosis of
 # 15, so that a unit gives its variance 2 / (15 - 1) of a degree of freedom.
@@ -58,6 +58,17 @@ class Covariance(ABC):
     @abstractmethod
     def errors(self, equations: EstimatingEquations, on_boundary: np.ndarray) -> Errors:
         """Return the errors of the standardised coefficients. Under a penalty they are the Bayesian ones."""
+
+    def units(self, nobs: int) -> np.ndarray | None:
+        """Return the independent unit of each row, unless each observation is one."""
+        return None
+
+    def worth(self, weights: Weights) -> float:
+        """Return the number of equal units that would be as informative."""
+        groups = self.units(weights.nobs)
+        return (
+            weights.worth if groups is None else 1 / float((np.bincount(groups, weights.shares) ** 2).sum())
+        )
 
     def on_rows(self, kept: np.ndarray) -> Covariance:
         """Return the same assumptions for the rows of a mask."""
@@ -162,10 +173,6 @@ class Robust(Covariance):
     def title(self) -> str:
         return f"{self.tag} sandwich"
 
-    def units(self, nobs: int) -> np.ndarray | None:
-        """Return the unit of each row, unless each observation is one."""
-        return None
-
     def unit_scores(self, equations: EstimatingEquations) -> np.ndarray:
         """Return the scores whose `cross_product` is M."""
         scores, weights = equations.scores(), equations.weights
@@ -192,11 +199,7 @@ class Robust(Covariance):
     def _allow_for_leverage(self, equations: EstimatingEquations, scores: np.ndarray) -> _Support:
         """Restore the scores in place, and return how well they measure each equation."""
         found, groups = _Support([], [], []), self.units(equations.weights.nobs)
-        count = (
-            equations.weights.worth
-            if groups is None
-            else 1 / (np.bincount(groups, equations.weights.shares) ** 2).sum()
-        )
+        count = self.worth(equations.weights)
         for component, index, leverage in leverages(equations, groups):
             freedom: Freedom = self.freedom(leverage)
             is_quantile = isinstance(component, QuantileComponent) and not index

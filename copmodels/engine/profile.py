@@ -121,14 +121,14 @@ class Profiler:
         )
         directions = self.directions[owners]
         found = maximise(
-            Held(self.objective, directions[:, None]),
+            Held(self.objective, directions[:, None], self.penalty),
             starts,
-            self.penalty,
+            0 * self.penalty,
             MOST_ITERATIONS,
             TOLERANCE,
             self.at.likelihood.dependence.copula.kinked,
         )
-        ratios = np.maximum(2 * (self.top - self._penalised(found.value, found.coefs)), 0.0)
+        ratios = np.maximum(2 * (self.top - found.value), 0.0)
         roots = np.sqrt(ratios / (self.weights[owners] * self._inflation(found.coefs, directions)))
         # A search that failed still bounds the profile, which settles the matter where it loses little.
         kept = np.isfinite(roots) & (has_converged(found.status) | (roots < FAR_ROOT))

@@ -65,9 +65,8 @@ def other_maxima(equations: EstimatingEquations, pairs: Sequence[Pair]) -> Maxim
     )
     if block != likelihood.dependence.block:
         # The margins must adapt to each start's dependence before that is free to slide back.
-        held = Held(objective, np.eye(likelihood.size)[None, likelihood.dependence.block])
-        free = penalty * (np.arange(likelihood.size) < likelihood.dependence.block.start)
-        coefs = maximise(held, coefs, free, MOST_ITERATIONS, SETTLING).coefs
+        held = Held(objective, np.eye(likelihood.size)[None, likelihood.dependence.block], penalty)
+        coefs = maximise(held, coefs, 0 * penalty, MOST_ITERATIONS, SETTLING).coefs
     rough = maximise(objective, coefs, penalty, MOST_ITERATIONS, ROUGHLY, kinked)
     hills = [at.coefs[0, block]]
     for found in rough.coefs[has_converged(rough.status)]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 from scipy import linalg
@@ -110,22 +111,48 @@ class QuantileComponent(MarginComponent):
         out[:, : design.shape[1]] = signs[:, None] * design @ factor.T
 
 
-class _Unscaled(FittedMargin):
+class _OfResiduals(FittedMargin):
+    """The distribution of the residuals, about the predicted location and scale."""
+
+    family: Residuals
+
+    def _with(self, **changes: object) -> FittedMargin:
+        other = copy(self)
+        vars(other).update(changes)
+        return other
+
+    def variants(self, reach: float, count: float) -> list[tuple[FittedMargin, FittedMargin]]:
+        low, high = (self._with(family=self.family.moved(side * reach, count)) for side in (-1, 1))
+        return [(low, high)]
+
+
+class _Unscaled(_OfResiduals):
     """Residuals of the same spread in every row."""
 
     def parameters(self, predicted: list[np.ndarray], location: Predictor, rows: slice) -> list[np.ndarray]:
         return [predicted[0], np.ones((1, 1))]
 
 
-class _ScaledLikeLocation(FittedMargin):
-    """Residuals whose log scale is linear in the location's terms."""
+class _ScaledLikeLocation(_OfResiduals):
+    """Residuals whose log scale is linear in the location's terms.
 
-    def __init__(self, family: Margin, coefs: np.ndarray) -> None:
+    `noise` is the deviation of their sizes over their mean, and `centre` the mean of each term.
+    """
+
+    def __init__(self, family: Margin, coefs: np.ndarray, noise: float, centre: np.ndarray) -> None:
         super().__init__(family)
-        self.coefs = coefs
+        self.coefs, self.noise, self.centre = coefs, noise, centre
 
     def parameters(self, predicted: list[np.ndarray], location: Predictor, rows: slice) -> list[np.ndarray]:
         return [predicted[0], np.exp(_log_scale(location).at(self.coefs, rows))]
+
+    def variants(self, reach: float, count: float) -> list[tuple[FittedMargin, FittedMargin]]:
+        # The terms are orthonormal, so the slopes' errors are alike and independent.
+        errors = reach * self.noise / np.sqrt(count) * linalg.null_space(self.centre[None]).T
+        pairs = [
+            (self._with(coefs=self.coefs - error), self._with(coefs=self.coefs + error)) for error in errors
+        ]
+        return [*super().variants(reach, count), *pairs]
 
 
 def _log_scale(location: Predictor) -> Predictor:
@@ -189,8 +216,10 @@ class RankComponent(MarginComponent):
             (residuals / scale)[0], None if data.weights is None else data.weights[0], self.margin.q
         )
         if scale_coefs is not None:
-            return _ScaledLikeLocation(family, scale_coefs)
-        return FittedMargin(family) if len(self.predictors) > 1 else _Unscaled(family)
+            sizes = np.abs(residuals / scale)
+            noise = np.sqrt(data.average(sizes**2) / data.average(sizes) ** 2 - 1).item()
+            return _ScaledLikeLocation(family, scale_coefs, noise, self.predictors[0].mean)
+        return _OfResiduals(family) if len(self.predictors) > 1 else _Unscaled(family)
 
 
 class RankedQuantileComponent(RankComponent, QuantileComponent):

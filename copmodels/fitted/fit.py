@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from copmodels.engine.estimators import ESTIMATORS, TWO_STAGES, Estimator
 from copmodels.engine.fitter import Estimate, Fitter, Optimiser
 from copmodels.engine.restarts import Maxima, other_maxima
 from copmodels.engine.terms import ALL
+from copmodels.engine.trimming import trimmed_start
 from copmodels.engine.unsettled import unsettled
 from copmodels.errors import DataError
 from copmodels.fitted.families import start_remedy
@@ -29,6 +30,9 @@ from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Delta
 from copmodels.formula.state import State
 
+AnyFit = TypeVar("AnyFit", bound="Fit")
+# Fits whose log-likelihoods differ by less than this have found the same maximum.
+SAME_MAXIMUM = 0.01
 _SAVED_BY_SAMPLE = ("coefs", "loglik", "status", "flags", "gradient", "iterations")
 
 
@@ -88,25 +92,42 @@ class Fit(FittedModel):
     def of(cls, spec: Specification, settings: Settings, start: np.ndarray | None = None) -> Self:
         """Return the highest maximum that is found, or the one that the coefficients `start` lead to."""
         fit = cls._climbed(spec, settings, start)
-        if start is not None or not settings.optimiser.maxiter:
-            return fit
-        rises, coefs = fit.rivals = other_maxima(fit.equations, spec.explained_pairs)
-        if not len(rises) or rises[0] < 0:
-            return fit
-        best = cls._climbed(spec, settings, coefs[0])
-        # Under smooths each maximum chooses its own penalty, so the higher is known only now.
-        if not best.converged or best.llf < fit.llf:
-            fit.rivals = Maxima(rises[rises < 0], coefs[rises < 0])
-            return fit
-        first = slice(int(fit.converged))
-        rises, coefs = np.r_[rises[1:], np.zeros(1)[first]], np.vstack([coefs[1:], fit.at.coefs[first]])
-        best.rivals = Maxima(np.sort(rises)[::-1] + fit.llf - best.llf, coefs[np.argsort(-rises)])
+        return fit.searched() if start is None and settings.optimiser.maxiter else fit
+
+    def searched(self) -> Self:
+        """Return the highest maximum that other starts lead to, with the rest as its `rivals`."""
+        spec, fits = self.spec, [self]
+        for component in spec.likelihood.margins:
+            if (start := trimmed_start(fits[0].at, component)) is not None:
+                fits = self._ranked(fits, self._climbed(spec, self.settings, start, warm_up=True))
+        rises, coefs = other_maxima(fits[0].equations, spec.explained_pairs)
+        heights = fits[0].llf + rises
+        if len(rises) and rises[0] > 0:
+            # Under smooths each maximum chooses its own penalty, so its height is known only once it is
+            # fitted.
+            fits, heights, coefs = (
+                self._ranked(fits, self._climbed(spec, self.settings, coefs[0])),
+                heights[1:],
+                coefs[1:],
+            )
+        best, others = fits[0], [fit for fit in fits[1:] if fit.converged]
+        rises = np.r_[heights, [fit.llf for fit in others]] - best.llf
+        order = [i for i in np.argsort(-rises) if rises[i] < 0]
+        best.rivals = Maxima(rises[order], np.vstack([coefs, *(fit.coefs for fit in others)])[order])
         return best
 
+    @staticmethod
+    def _ranked(fits: list[AnyFit], found: AnyFit) -> list[AnyFit]:
+        """Return the fits, the highest first, with one more if it is a new maximum."""
+        is_new = found.converged and all(abs(found.llf - fit.llf) > SAME_MAXIMUM for fit in fits)
+        return sorted([*fits, found] if is_new else fits, key=lambda fit: -fit.llf)
+
     @classmethod
-    def _climbed(cls, spec: Specification, settings: Settings, start: np.ndarray | None) -> Self:
+    def _climbed(
+        cls, spec: Specification, settings: Settings, start: np.ndarray | None, warm_up: bool = False
+    ) -> Self:
         fitter = Fitter(spec.likelihood, spec.data, settings.optimiser, start)
-        estimate = settings.estimator.run(fitter, warm_up=start is None)
+        estimate = settings.estimator.run(fitter, warm_up=warm_up or start is None)
         if not has_converged(estimate.status[0]):
             _refuse_exact_fits(spec)
         if estimate.status[0] == Status.INVALID:
@@ -130,6 +151,8 @@ class Fit(FittedModel):
 
     @cached_property
     def delta(self) -> Delta:
+        if not self.covariance.correction:
+            return Delta(self.coefs, self.errors)
         # Margins keep the tests of their own regressions, unless the copula is what identifies them.
         block = ALL if self.spec.is_recursive else self.spec.likelihood.dependence.block
         # A copy finds the profiles, so that this fit is not kept alive by a cycle.
@@ -169,6 +192,10 @@ class Fit(FittedModel):
     @cached_property
     def warnings(self) -> list[str]:
         return notices(self)
+
+    @property
+    def independent_units(self) -> float:
+        return self.covariance.worth(self.spec.weights)
 
     @property
     def assumes_independent_rows(self) -> bool:

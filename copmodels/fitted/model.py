@@ -83,6 +83,11 @@ class FittedModel:
         """Whether its uncertainty takes the rows to be independent."""
         return True
 
+    @property
+    def independent_units(self) -> float:
+        """How many independent rows the data are worth at least."""
+        return self.spec.weights.worth
+
     @cached_property
     def delta(self) -> Delta:
         """The normal approximation to its uncertainty."""

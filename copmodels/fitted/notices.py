@@ -9,7 +9,7 @@ import numpy as np
 from copmodels.engine.components import normal_scores_correlation
 from copmodels.engine.endings import Status
 from copmodels.fitted.equations import Equation
-from copmodels.fitted.keys import Role
+from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.separation import separated_terms
 from copmodels.numerics.branches import quiet
@@ -94,7 +94,15 @@ def _unfinished(fit: Fit) -> str:
 def _rival(fit: Fit) -> list[str]:
     """Describe the highest other maximum that would lead to other conclusions, if there is one."""
     spec, estimates = fit.spec, fit.estimates
-    telling = spec.endogenous or [i for i, key in enumerate(spec.keys) if key.role is Role.DEPENDENCE]
+    telling = (
+        spec.endogenous
+        or [
+            i
+            for i, key in enumerate(spec.keys)
+            if key.role is Role.DEPENDENCE or (key.role is Role.LOCATION and key.kind is Kind.SLOPE)
+        ]
+        or [0]
+    )
     for rise, rival in zip(fit.rivals.rises, spec.coordinates.named(fit.rivals.coefs)):
         gaps = np.nan_to_num(np.abs(rival - estimates.values) / estimates.se)
         if gaps[i := telling[np.argmax(gaps[telling])]] > DISAGREEMENT:

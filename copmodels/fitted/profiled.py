@@ -12,9 +12,11 @@ from scipy import special
 from scipy.interpolate import PchipInterpolator
 
 from copmodels.engine.errors import Errors
+from copmodels.engine.matrices import positive_inverse
+from copmodels.fitted.bent import Bent
 from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.profiles import Path
-from copmodels.fitted.uncertainty import Delta, Interval, JointTest, critical_value, critical_values, widest
+from copmodels.fitted.uncertainty import Interval, JointTest, critical_value, critical_values, widest
 
 # A value whose squared correlation with a profiled combination is within this of one is a function of it.
 SAME = 1e-9
@@ -50,7 +52,7 @@ def _between(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
     return rows[below] + (places - below)[:, None] * (rows[np.ceil(places).astype(int)] - rows[below])
 
 
-class Profiled(Delta):
+class Profiled(Bent):
     """The delta method, bent along some profiles of the coefficients at `block`.
 
     `find` gives the profiles, and is called only when an interval first needs them.
@@ -71,7 +73,10 @@ class Profiled(Delta):
 
     def without_data(self, tangent: Tangent) -> Tangent:
         _ = self.paths
-        return tangent
+        return super().without_data(tangent)
+
+    def _involves(self, tangent: Tangent) -> np.ndarray:
+        return np.count_nonzero(widest(tangent, len(self.coefs))[:, self._block], axis=1) > 0
 
     def _split(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the path that each value follows most closely, and the move of one error in all else."""
@@ -101,8 +106,8 @@ class Profiled(Delta):
 
     def _found(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray, alpha: float) -> Interval:
         found, shift = super()._found(tangent, shared, se, alpha), self._shift(tangent)
-        involved = widest(tangent, len(self.coefs))[:, self._block].any(axis=1) & (se > 0) & np.isfinite(se)
-        if not involved.any() or not self.paths:
+        involved = self._involves(tangent) & (se > 0) & np.isfinite(se)
+        if not involved.any() or not any(path.is_shared or tangent.moved is None for path in self.paths):
             return found
         (closest, rest), pvalue = self._split(tangent, shared, se), found.pvalue.copy()
         ends, changes = np.array([found.lower, found.upper]), np.zeros((2, *shared.shape))
@@ -123,6 +128,15 @@ class Profiled(Delta):
 
     def wald(self, tangent: Tangent) -> JointTest:
         test = super().wald(tangent)
-        if len(tangent.value) > 1 or np.isnan(test.statistic):
+        if np.isnan(test.statistic) or not self._involves(tangent).any() or not self.paths:
             return test
-        return test._replace(pvalue=float(self.along(tangent, 0.05).pvalue[0]))
+        pvalues = self.along(tangent, 0.05).pvalue
+        if len(pvalues) == 1:
+            return test._replace(pvalue=float(pvalues[0]))
+        # Each restriction's own profile stands for its estimate over its error, where that is more cautious.
+        cov = self.covariance(tangent)
+        scaled = (
+            -special.ndtri(np.maximum(pvalues, 1e-300) / 2) * np.sign(tangent.value) * np.sqrt(np.diag(cov))
+        )
+        statistic = float(scaled @ positive_inverse(cov) @ scaled)
+        return test._replace(pvalue=max(test.pvalue, float(special.chdtrc(test.df, statistic))))

@@ -9,11 +9,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 from scipy.interpolate import PchipInterpolator
 
+from copmodels.engine.matrices import positive_inverse
 from copmodels.engine.profile import Profiler, Trace
 from copmodels.fitted.equations import Equation
+from copmodels.fitted.keys import Kind
 from copmodels.numerics.branches import quiet
 
 if TYPE_CHECKING:
@@ -23,7 +25,9 @@ if TYPE_CHECKING:
 SURE = 0.2
 # The most profiles of a fit; and the most rows times coefficients of the copula, unless a response is a
 # regressor.
-MOST_PROFILES, MOST_WORK = 24, 30_000
+MOST_PROFILES, MOST_WORK = 24, 500_000
+# A factor for the instruments under this needs no profile of its own.
+NOTABLE_FACTOR = 1.1
 # Directions whose cosine is within this of one are the same.
 PARALLEL = 1e-14
 # Points that are interpolated between two of a profile, and the root at which it is extrapolated to end.
@@ -60,23 +64,65 @@ class Path(NamedTuple):
     is_shared: bool
 
 
-def _is_unsure(fit: Fit, equation: Equation) -> bool:
+def _unsure(fit: Fit, equation: Equation) -> list[int]:
+    """Return the coefficients of an equation of the copula that are too uncertain to be taken as normal."""
     predictor, columns = fit.spec.likelihood.predictors[equation.number], equation.columns
-    design = np.ones((1, 1)) if predictor.is_constant else predictor.dense()
-    variances = ((design @ fit.cov[columns, columns]) * design).sum(axis=1)
-    return bool(predictor.size and not predictor.penalties and variances.max() > SURE**2)
+    if not predictor.penalties:
+        design = np.ones((1, predictor.size)) if predictor.is_constant else predictor.dense()
+        variances = ((design @ fit.cov[columns, columns]) * design).sum(axis=1)
+        return list(range(columns.start, columns.stop)) if variances.max() > SURE**2 else []
+    # Beside a smooth, whose own band is right only on average, each other term is judged alone.
+    transform = fit.spec.coordinates.transform[columns]
+    reach = (
+        np.sqrt(np.abs(((transform @ fit.cov) * transform).sum(axis=1)))
+        * np.ptp(equation.design.matrix, axis=0)
+        / 2
+    )
+    return [
+        columns.start + i for i, key in enumerate(equation.keys) if key.kind is Kind.SLOPE and reach[i] > SURE
+    ]
+
+
+def instrument_factor(fit: Fit) -> float:
+    """Return how much more a likelihood ratio varies for a response's instruments being many or weak.
+
+    That is Bekker's (1994) factor, at a lower limit of their strength. With none, the ratio is still bounded
+    by a chi-square on as many degrees of freedom as there are instruments.
+    """
+    spec, factor = fit.spec, 1.0
+    for cause, effect in spec.explained_pairs:
+        own = spec.likelihood.margins[cause].predictors[0]
+        outside = spec.locations[effect].columns
+        kept = [i - outside.start for i in range(outside.start, outside.stop) if i not in spec.endogenous]
+        included = np.column_stack([np.ones(own.nobs), spec.locations[effect].design.matrix[:, kept]])
+        excluded = linalg.null_space(linalg.orth(included).T @ own.dense(), 1e-8).T
+        if (count := len(excluded)) > 1:
+            line = spec.locations[cause].columns
+            gap = excluded @ fit.coefs[line]
+            wald = gap @ positive_inverse(excluded @ fit.cov[line, line] @ excluded.T) @ gap
+            strength = max(max(np.sqrt(wald) - special.ndtri(0.95), 0.0) ** 2 - count + 1, 1e-9)
+            factor = max(
+                factor, min(1 + (count - 1) / strength, special.chdtri(count, 0.05) / special.chdtri(1, 0.05))
+            )
+    return factor
 
 
 def profiled_directions(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """Return the combinations whose intervals come from the likelihood, and which are shared."""
-    spec, size, is_wanted = fit.spec, len(fit.coefs), fit.covariance.correction and fit.converged
-    unsure = [i for e in spec.dependence if is_wanted and _is_unsure(fit, e) for i in range(size)[e.columns]]
-    if not unsure or (len(unsure) * spec.nobs > MOST_WORK and not spec.is_recursive):
+    spec, size = fit.spec, len(fit.coefs)
+    if not (fit.covariance.correction and fit.converged and spec.likelihood.is_joined):
         return np.zeros((0, size)), np.zeros(0, bool)
+    unsure = [i for equation in spec.dependence for i in _unsure(fit, equation)]
+    is_affordable = len(unsure) * spec.nobs <= MOST_WORK or spec.is_recursive
+    if not (unsure and is_affordable) and instrument_factor(fit) < NOTABLE_FACTOR:
+        return np.zeros((0, size)), np.zeros(0, bool)
+    unbent = [
+        i for e in spec.dependence if not e.design.smooths for i in range(size)[e.columns] if i in unsure
+    ]
     transform = spec.coordinates.transform
-    directions = np.vstack([transform[spec.endogenous], transform[unsure], np.eye(size)[unsure]])
+    directions = np.vstack([transform[spec.endogenous], transform[unsure], np.eye(size)[unbent]])
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    is_shared = np.repeat([True, False, True], [len(spec.endogenous), len(unsure), len(unsure)])
+    is_shared = np.repeat([True, False, True], [len(spec.endogenous), len(unsure), len(unbent)])
     alike = np.abs(np.abs(directions @ directions.T) - 1) < PARALLEL
     kept = np.flatnonzero(~np.tril(alike, -1).any(axis=1))[:MOST_PROFILES]
     return directions[kept], (alike & is_shared).any(axis=1)[kept]
@@ -134,6 +180,7 @@ def paths_of(fit: Fit) -> list[Path]:
         plain = replace(fit.covariance, correction=False).errors(equations, fit.flags > 0)
         earlier = plain.cov[: block.start, : block.start]
     weights = variances / ((directions @ equations.naive) * directions).sum(axis=1)
+    weights *= instrument_factor(fit)
     profiler = Profiler(equations, directions[:, block], weights, earlier)
     traces = profiler.traces(-directions @ fit.coefs, fit.rivals.coefs[:, block])
     for j, (trace, df) in enumerate(zip(traces, fit.errors.df(directions))):

@@ -67,6 +67,8 @@ class Margin(Named):
         Its log density is then a loss to minimise, and its standard errors are sandwiches.
     is_likelihood : bool
         Whether the log density counts towards the model's log-likelihood.
+    discounts_outliers : bool
+        Whether a far row loses its pull, so that there may be a maximum with it and another without.
     """
 
     name = "margin"
@@ -76,6 +78,7 @@ class Margin(Named):
     ordered = False
     ranked = False
     is_likelihood = True
+    discounts_outliers = False
 
     def __init__(self, link: str | None = None) -> None:
         if link is not None:

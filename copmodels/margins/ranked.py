@@ -122,7 +122,26 @@ class Residuals(LocationScale):
         self.values = np.r_[values[0] - 1e6 * low, values, values[-1] + 1e6 * high]
         self.odds = np.r_[odds[0] - 1e6, odds, odds[-1] + 1e6]
         self.average = np.average(values, weights=counts)
-        self.variance, self.q = np.average((values - self.average) ** 2, weights=counts), q
+        squares = (values - self.average) ** 2
+        self.variance, self.q = np.average(squares, weights=counts), q
+        self.squares_spread = np.sqrt(np.average((squares / self.variance - 1) ** 2, weights=counts))
+
+    def moved(self, reach: float, count: float) -> Residuals:
+        """Return the distribution that lies `reach` standard errors higher, for a sample worth `count` rows.
+
+        Each probability goes to Wilson's limit. Past the sample, the tail on that side is three times as
+        long, and the other has no length.
+        """
+        result, shares, step = copy(self), special.expit(self.odds[1:-1]), reach / np.sqrt(count)
+        limits = (shares + step**2 / 2 - step * np.sqrt(shares * (1 - shares) + step**2 / 4)) / (1 + step**2)
+        odds = special.logit(limits)
+        result.odds, result.values = np.r_[odds[0] - 1e6, odds, odds[-1] + 1e6], self.values.copy()
+        for end, inner, outwards in ((0, 1, reach < 0), (-1, -2, reach > 0)):
+            result.values[end] += (self.values[end] - self.values[inner]) * (2.0 if outwards else 1e-6 - 1)
+        # Least squares leaves the mean of its residuals nothing to vary by.
+        result.average = self.average + (0.0 if self.q is None else step * np.sqrt(self.variance))
+        result.variance = self.variance * np.exp(step * self.squares_spread)
+        return result
 
     def standard_log_odds(self, z: Floats) -> Floats:
         return np.interp(z, self.values, self.odds)

@@ -180,6 +180,7 @@ class StudentT(LocationScale):
     name = "t"
     parameters = (MU, SIGMA, Parameter("df", "log", above="a normal margin"))
     starting_shape = (6.0,)
+    discounts_outliers = True
 
     def reductions(self) -> list[Reduction[Margin]]:
         return [Reduction("df", np.inf, Normal(**self.options))]

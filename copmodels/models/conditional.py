@@ -14,7 +14,7 @@ from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
-from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Delta, Uncertainty
+from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Delta, Interval, Uncertainty
 from copmodels.formula.source import DataLike
 from copmodels.inference import diagnostics
 from copmodels.inference.goodness import goodness_of_fit
@@ -27,6 +27,7 @@ from copmodels.predict.given import Given, read_given
 from copmodels.predict.marginal_effects import marginal_effects
 from copmodels.predict.prediction import Request, predictions
 from copmodels.predict.probability import Limits, event_probability
+from copmodels.predict.residual_error import with_residual_error
 from copmodels.predict.residuals import residuals
 from copmodels.predict.scenario import Scenario
 from copmodels.predict.simulation import draw
@@ -40,7 +41,20 @@ class Prediction:
 
     def __init__(self, scenario: Scenario, uncertainty: Uncertainty, request: Request, given: Given) -> None:
         self._scenario, self._uncertainty, self._request = scenario, uncertainty, request
-        self._quantities = predictions(scenario, request, read_given(scenario, given))
+        self._known = read_given(scenario, given)
+        self._quantities = predictions(scenario, request, self._known)
+
+    def _interval(self, j: int, alpha: float) -> Interval:
+        def values(model: FittedModel) -> np.ndarray:
+            return predictions(self._scenario.of(model), self._request, self._known)[j].values(model.coefs)
+
+        found, least = (
+            self._quantities[j].intervals(self._uncertainty, alpha),
+            0 if self._request.kind == "variance" else -np.inf,
+        )
+        if self._request.is_modelled(self._scenario.spec.margins[j]) and not self._known:
+            return found
+        return with_residual_error(found, self._scenario.model, values, alpha, least)
 
     def _decoded(self, j: int, values: np.ndarray) -> np.ndarray | pd.Categorical:
         """Return the labels of quantiles that are codes."""
@@ -60,9 +74,8 @@ class Prediction:
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return ``estimate``, ``se``, ``lower`` and ``upper`` under each response's name."""
         columns = {}
-        for j, quantity in self._quantities.items():
-            interval = quantity.intervals(self._uncertainty, alpha)
-            for key, values in zip(INTERVAL_COLUMNS, interval):
+        for j in self._quantities:
+            for key, values in zip(INTERVAL_COLUMNS, self._interval(j, alpha)):
                 columns[self._scenario.spec.responses[j], key] = (
                     values if key == "se" else self._decoded(j, values)
                 )
@@ -181,7 +194,14 @@ class Predicting:
                     "The fit did not converge, so a probability has no interval. Simplify the model as its "
                     "warning says, or leave out alpha."
                 )
-            return quantity.intervals(uncertainty, alpha).frame(scenario.index, INTERVAL_COLUMNS)
+
+            def values(variant: FittedModel) -> np.ndarray:
+                return event_probability(scenario.of(variant), below, above, how, given).values(model.coefs)
+
+            found = with_residual_error(
+                quantity.intervals(uncertainty, alpha), model, values, alpha, 0.0, 1.0
+            )
+            return found.frame(scenario.index, INTERVAL_COLUMNS)
         return pd.Series(quantity.values(model.coefs), scenario.index, name="probability")
 
 

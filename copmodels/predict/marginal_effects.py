@@ -18,6 +18,7 @@ from copmodels.predict.changes import Change, moves_of
 from copmodels.predict.dependence import distinct_pairs, measures, pair_name
 from copmodels.predict.prediction import Request, prediction
 from copmodels.predict.quantity import Average, Quantity
+from copmodels.predict.residual_error import with_residual_error
 from copmodels.predict.scenario import Scenario
 
 # The relative error of a prediction's slopes by the coefficients.
@@ -72,7 +73,22 @@ def _readers(outcomes: list[_Outcome], name: str) -> dict[tuple[Factor, ...], li
     return readers
 
 
-def _effect(model: FittedModel, up: Average, down: Average, alpha: float) -> Interval:
+def _rests_on_unmeasured(model: FittedModel, up: Average, down: Average) -> bool:
+    """Tell whether the change in any predictor has no error, which a flat prediction would hide."""
+    for high, low in zip(up.quantity.inputs, down.quantity.inputs) if model.errors.unmeasured else ():
+        change = high.predictor.sums(up.weights) - low.predictor.sums(up.weights)
+        change[np.abs(change) < SLOPE_ROUNDING * np.abs(up.weights).sum()] = 0.0
+        if model.delta.lacking(Tangent(np.zeros(1), change[None], high.columns)).any():
+            return True
+    return False
+
+
+def _effect(outcome: _Outcome, sides: list[Scenario], shares: np.ndarray, alpha: float) -> Interval:
+    def averages(model: FittedModel) -> list[Average]:
+        return [Average(outcome.quantity(side.of(model)), shares) for side in sides]
+
+    model = sides[0].model
+    up, down = averages(model)
     high, low = up.tangent(model.coefs), down.tangent(model.coefs)
     slopes = high.slopes - low.slopes
     # An offset's effect can owe nothing to the coefficients, and rounding must not pass for its error.
@@ -84,7 +100,14 @@ def _effect(model: FittedModel, up: Average, down: Average, alpha: float) -> Int
         coefs[:, high.columns] += changes
         return up.at(coefs) - down.at(coefs)
 
-    return model.delta.along(Tangent(high.value - low.value, slopes, high.columns, exactly=exactly), alpha)
+    def value(variant: FittedModel) -> np.ndarray:
+        first, second = (average.at(model.coefs[None])[0] for average in averages(variant))
+        return first - second
+
+    found = model.delta.along(Tangent(high.value - low.value, slopes, high.columns, exactly=exactly), alpha)
+    if outcome.response is not None and len(up.quantity.inputs) > 1:
+        found = with_residual_error(found, model, value, alpha)
+    return found.withheld(np.array([_rests_on_unmeasured(model, up, down)]))
 
 
 def marginal_effects(model: FittedModel, request: Request, alpha: float) -> Keyed[EffectKey]:
@@ -97,8 +120,7 @@ def marginal_effects(model: FittedModel, request: Request, alpha: float) -> Keye
                 sides = [Scenario(model, overrides={name: value}) for value in (move.high, move.low)]
                 shares = spec.weights.shares / move.distance
                 for position in positions:
-                    up, down = (Average(outcomes[position].quantity(side), shares) for side in sides)
-                    found[position].append((move.change, _effect(model, up, down, alpha)))
+                    found[position].append((move.change, _effect(outcomes[position], sides, shares, alpha)))
     rows = [(outcome, *effect) for outcome, effects in zip(outcomes, found) for effect in effects]
     labels = [(outcome.label, change.label()) for outcome, change, _ in rows]
     index = pd.MultiIndex.from_tuples(labels, names=["outcome", "variable"])

@@ -45,6 +45,11 @@ class Request:
         kind = self.kind or ("mean" if margin.q is None else "quantile")
         return Request(kind, self.level or margin.q)
 
+    def is_modelled(self, margin: Margin) -> bool:
+        """Tell whether it asks for the modelled quantile or a predictor, which need no distribution."""
+        request = self.under(margin)
+        return request.kind == "linear" or (margin.q is not None and request == Request("quantile", margin.q))
+
     def of(self, conditional: Conditional) -> Floats:
         """Return the summary of a distribution. By default that is its mean, and a quantile its median."""
         if self.kind == "quantile":
@@ -59,7 +64,7 @@ def prediction(scenario: Scenario, j: int, request: Request, known: Known | None
     request = request.under(margin)
     if request.kind == "linear":
         return Quantity(lambda rows, etas: etas[0], [scenario.named_input(location)], scenario.size)
-    if not given and margin.q is not None and request == Request("quantile", margin.q):
+    if not given and request.is_modelled(margin):
         parameter, inputs = location.parameter, [scenario.input(location)]
         return Quantity(
             lambda rows, etas: parameter.natural(parameter.from_predictor(etas[0])), inputs, scenario.size

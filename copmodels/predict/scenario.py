@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -56,6 +57,12 @@ class Scenario:
         self.index = self.spec.index if new is None else self.spec.sample.clean(new, []).index
         self.size = len(self.index)
         self._built: dict[int, tuple[list[Term], np.ndarray | None]] = {}
+
+    def of(self, model: FittedModel) -> Scenario:
+        """Return the same rows under a variant of the model."""
+        other = copy(self)
+        other.model = model
+        return other
 
     def with_columns(self, overrides: Mapping[str, object]) -> Scenario:
         """Return the scenario with some columns set."""

@@ -193,6 +193,19 @@ def instrument(strength, binary, rng, n=300):
     return coefficients(results, {"y:d": 0, "y:x": SLOPE}) | tau_claim(results, TAU) | found
 
 
+def many_instruments(slope, rng, n=200):
+    data = pd.DataFrame(rng.standard_normal((n, 10)), columns=[*"abcdefghij"])
+    first, data["y"] = scores(rng, independent(n), 0.8)
+    data["x"] = slope * data[[*"abcdefghij"]].sum(axis=1) + first
+    return coefficients(cm.copreg(f"x ~ {' + '.join('abcdefghij')} | y ~ x", data).fit(), {"y:x": 0})
+
+
+def overdispersed(n, rng):
+    x, z = rng.standard_normal((2, n))
+    data = {"x": x, "z": z, "y": rng.poisson(np.exp(1.5 + SLOPE * x) * rng.exponential(size=n))}
+    return coefficients(cm.copreg("y ~ x + z", data, margins="poisson").fit(), {"y:z": 0, "y:x": SLOPE})
+
+
 LAWS = {"normal": stats.norm(), "t(4)": stats.t(4), "exponential": stats.expon()}
 
 
@@ -212,7 +225,12 @@ def quantiles(model, n, q, law, rng, draw=None, outlier=False, covariate=None, *
         results = cm.copreg("y1 ~ x + z | y2 ~ x", data, margins=cm.margins.ALD(q)).fit(**options)
     found = coefficients(results, {"y1:z": 0, "y1:x": SLOPE, "y2:Intercept": 0})
     predicted = results.get_prediction(NEW).summary_frame()["y1"].iloc[0]
-    return found | tau_claim(results, TAU) | {"quantile of y1": claim(SLOPE, predicted)}
+    other = results.get_prediction(NEW, q=0.8).summary_frame()["y2"].iloc[0]
+    found |= {
+        "quantile of y1": claim(SLOPE, predicted),
+        "0.8 quantile of y2": claim(SLOPE + law.ppf(0.8) - law.ppf(q), other),
+    }
+    return found | tau_claim(results, TAU)
 
 
 def scrambled(n, rng, theta=4.0):
@@ -272,6 +290,8 @@ CELLS = {
     **{f"a level of {size} in a sandwich": partial(rare_level, size) for size in (1, 2, 5)},
     "a level of 5 with its own sigma": partial(own_sigma, 5),
     **{f"serial, {n} rows, rho {rho}": partial(serial, n, rho) for n, rho in ((200, 0.5), (500, 0.8))},
+    "an overdispersed count under a Poisson margin": partial(overdispersed, 200),
+    **{f"ten instruments with slopes of {slope}": partial(many_instruments, slope) for slope in (0, 0.2)},
     "a boundary in another equation": boundary_elsewhere,
     **{
         f"{'binary' if binary else 'continuous'} treatment, instrument's z {strength}": partial(
@@ -295,7 +315,7 @@ CELLS = {
 }
 for model in ("ald", "suqr"):
     designs = [(20, 0.5, "normal"), (41, 0.25, "normal"), (200, 0.5, "t(4)"), (200, 0.1, "exponential")]
-    designs += [(100, 0.01, "normal"), (516, 0.01, "t(4)"), (200, 0.05, "t(4)"), (2000, 0.005, "t(4)")]
+    designs += [(100, 0.01, "normal"), (800, 0.01, "t(4)"), (200, 0.05, "t(4)"), (2000, 0.005, "t(4)")]
     CELLS |= {
         f"{model}, {n} rows, q {q}, {law}": partial(quantiles, model, n, q, law) for n, q, law in designs
     }

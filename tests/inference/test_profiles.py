@@ -143,3 +143,44 @@ def test_the_highest_of_several_maxima_is_found(two_hills, tmp_path):
 
 def test_an_ordinary_fit_has_one_maximum():
     assert len(oecd().maxima) == 1
+
+
+def test_a_t_margin_finds_the_maximum_that_ignores_outliers():
+    x, e = np.random.default_rng(0).normal(size=(2, 100))
+    y = x + 0.2 * e
+    x[:12], y[:12] = x[:12] / 5 + 6, -6
+    with pytest.warns(cm.FitWarning, match="another maximum"):
+        results = cm.copreg("y ~ x", {"x": x, "y": y}, margins="t").fit()
+    best = optimize.minimize(
+        lambda p: -stats.t.logpdf(y, np.exp(p[3]), p[0] + p[1] * x, np.exp(p[2])).sum(), [0, 1, -1.5, 0]
+    )
+    assert results.llf == pytest.approx(-best.fun, abs=1e-4)
+    assert results.maxima["y:x"].iloc[0] == pytest.approx(1, abs=0.1) and results.maxima["y:x"].iloc[1] < 0
+
+
+@pytest.mark.filterwarnings("ignore::copmodels.errors.FitWarning")
+def test_many_idle_instruments_find_no_effect():
+    rng, pvalues = np.random.default_rng(0), []
+    for _ in range(40):
+        data = pd.DataFrame(rng.normal(size=(200, 12)), columns=[*"abcdefghijxe"]).eval(
+            "y = 0.9 * x + 0.44 * e"
+        )
+        pvalues.append(cm.copreg(f"x ~ {' + '.join('abcdefghij')} | y ~ x", data).fit().pvalues["y:x"])
+    # The likelihood ratio alone rejects about 30%.
+    assert np.mean(np.less(pvalues, 0.05)) < 0.1
+
+
+@pytest.mark.parametrize(("n", "terms"), [(20_000, "g"), (1000, "g + s(x, k=4)")])
+def test_a_rare_level_of_dependence_is_profiled_in_any_model(n, terms):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(n, 3)), columns=[*"abx"]).assign(
+        g=np.arange(n) < 5
+    )
+    results = cm.copreg(f"a + b ~ 1 | theta ~ {terms}", data).fit()
+    rows = data[["a", "b"]].to_numpy()[:5]
+    at = [
+        stats.multivariate_normal(cov=[[1, r], [r, 1]]).logpdf(rows).sum()
+        for r in np.linspace(-0.99, 0.99, 199)
+    ]
+    assert results.pvalues["theta:g[T.True]"] == pytest.approx(
+        stats.chi2.sf(2 * (max(at) - at[99]), 1), rel=0.25
+    )

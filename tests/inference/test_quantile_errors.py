@@ -114,3 +114,19 @@ def test_a_quantile_on_a_mass_has_no_error():
 def test_a_path_model_refuses_ranks_that_are_mostly_one_value():
     with pytest.raises(cm.DataError, match="'b' takes.*margins="):
         cm.pathmodel("b ~ a", sample(400).eval("b = b * (b > 0.8)"))
+
+
+@pytest.mark.parametrize("margin", ["ald", "empirical"])
+def test_intervals_beyond_the_modelled_quantile_allow_for_the_residuals(margin):
+    rng, law, new, hits = np.random.default_rng(0), stats.lognorm(1), {"x": [1.0]}, []
+    for _ in range(60):
+        x = rng.normal(size=400)
+        results = cm.copreg("y ~ x", {"x": x, "y": x + law.rvs(400, random_state=rng)}, margins=margin).fit()
+        found = [
+            (results.get_prediction(new, q=0.9).summary_frame()["y"], 1 + law.ppf(0.9)),
+            (results.probability(new, above={"y": 1 + law.ppf(0.95)}, alpha=0.05), 0.05),
+            (results.get_margeff(q=0.9), 1),
+        ]
+        hits.append([table["lower"].item() < truth < table["upper"].item() for table, truth in found])
+    # With the residuals' distribution taken as known, these cover under half.
+    assert np.all(np.mean(hits, axis=0) > 0.85)

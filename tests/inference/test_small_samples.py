@@ -190,3 +190,25 @@ def test_separation_costs_only_the_separated_level_its_error():
     expected = smf.logit("I(1 * y) ~ x", data[~data.g]).fit(disp=0)
     assert np.isnan(results.pvalues["y:g[T.True]"])
     assert results.bse["y:x"] == pytest.approx(expected.bse["x"], rel=1e-4)
+    assert np.isnan(results.get_margeff().at[("y", "g"), "pvalue"])
+
+
+def test_the_effect_of_a_small_level_is_as_significant_as_its_coefficient():
+    data = {"y": np.r_[1, np.zeros(7), np.arange(192) % 3], "g": np.arange(200) < 8}
+    results = cm.copreg("y ~ g", data, margins="poisson").fit()
+    # The effect over its error gives p = 1e-9.
+    assert results.get_margeff()["pvalue"].item() == pytest.approx(results.pvalues.iloc[1], rel=0.15)
+
+
+def test_errors_that_the_data_refute_give_way_to_a_sandwich():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"x": rng.normal(size=300), "y": rng.negative_binomial(1, 0.1, 300), "k": rng.poisson(9, 300)}
+    )
+    model = cm.copreg("y ~ x", data, margins="poisson")
+    expected = smf.poisson("y ~ x", data).fit(disp=0)
+    assert_allclose(model.fit().bse, expected.bse * np.sqrt(10), rtol=0.2)
+    assert "times as much as the model allows" in " ".join(str(model.fit().summary()).split())
+    assert_allclose(model.fit(cov_type="nonrobust").bse, expected.bse, rtol=1e-5)
+    assert cm.copreg("k ~ x", data, margins="poisson").fit().cov_type == "nonrobust"
+    assert cm.copreg("w ~ 1 | sigma(w) ~ x", data.assign(w=rng.lognormal(size=300))).fit().cov_type == "HC2"

@@ -21,6 +21,7 @@ from copmodels.engine.likelihood import Snapshot
 from copmodels.engine.predictor import widened
 from copmodels.engine.weights import Frequencies
 from copmodels.errors import DataError, UnsupportedError
+from copmodels.fitted.bent import BentPaths
 from copmodels.fitted.estimands import Estimand
 from copmodels.fitted.families import start_remedy
 from copmodels.fitted.fit import Fit, Settings, default_covariance
@@ -34,7 +35,6 @@ from copmodels.models.path.estimators import is_gaussian, path_estimator, score_
 from copmodels.models.path.routes import Route, effect_names, effects_function, routes_function, sources_of
 from copmodels.models.path.specification import PathSpecification, refuse_singular
 from copmodels.models.path.structure import Derived
-from copmodels.models.path.uncertainty import Bent
 
 # The spread of the scores is an average over rows. Past twice this many, this many estimate it.
 SCORE_ROWS = 50_000
@@ -51,7 +51,7 @@ class JointFit(Fit):
 
     @cached_property
     def delta(self) -> Delta:
-        return (Bent if self.covariance.correction else Delta)(self.coefs, self.errors)
+        return (BentPaths if self.covariance.correction else Delta)(self.coefs, self.errors)
 
     def _measured(self) -> Errors:
         data, likelihood = self.spec.data, self.spec.likelihood

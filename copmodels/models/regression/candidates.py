@@ -17,6 +17,7 @@ from copmodels.fitted.defaults import check_candidates, has_two_values
 from copmodels.fitted.fit import Fit, Settings, default_covariance
 from copmodels.fitted.growth import grown
 from copmodels.fitted.identification import require_identified
+from copmodels.fitted.misfit import with_safe_errors
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Outcome, Sample
 from copmodels.margins import Margin, Support
@@ -173,8 +174,8 @@ def _joined(sample: Sample, alone: Sequence[Fit], copula: Copula) -> Fit:
     fitter.see([fit.at.spans[0] for fit in alone])
     for stage in [*estimator.warm_up(spec.likelihood), *estimator.stages(spec.likelihood)][len(alone) :]:
         stage.run(fitter)
-    fit = Fit(spec, fitter.estimate, Settings(estimator, default_covariance(spec)))
-    return grown(fit, fit.on)
+    fit = Fit(spec, fitter.estimate, Settings(estimator, default_covariance(spec))).searched()
+    return with_safe_errors(grown(fit, fit.on))
 
 
 def select(

@@ -255,5 +255,5 @@ class UnconvergedChapter(RegressionChapter):
 
     def coefficients(self) -> list[Block]:
         table = self.coefficient_table()
-        notes = ["On the link scale, where the search stopped. They have no valid standard errors."]
+        notes = ["On the link scale, where the search stopped. The summary gives any errors that still hold."]
         return [replace(table, frame=table.frame[["estimate"]], notes=notes)]

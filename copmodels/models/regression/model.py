@@ -15,6 +15,7 @@ from copmodels.fitted.defaults import checked_specification
 from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, one_each
 from copmodels.fitted.fit import Fit, Settings
 from copmodels.fitted.growth import grown
+from copmodels.fitted.misfit import with_safe_errors
 from copmodels.fitted.ties import refuse_ordered_ties
 from copmodels.formula.source import DataLike
 from copmodels.models.base import Arrays, ByRow, Designs, Model, Subset, read_sample
@@ -81,7 +82,7 @@ class CopulaRegression(Model):
         self,
         estimator: str | None = None,
         method: str = "newton",
-        cov_type: str = "nonrobust",
+        cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         start_params: ArrayLike | None = None,
         maxiter: int = 100,
@@ -96,9 +97,10 @@ class CopulaRegression(Model):
             default is two stages, unless a response is a regressor of another.
         method : {"newton", "bfgs", "lbfgs", "nm", "powell", "cg"}
             Whichever is used, Newton's method checks and polishes its answer.
-        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional
             Each allows for both stages. "nonrobust" becomes "HC2" under sampling weights, a pairwise
-            likelihood, or ``ald`` and ``empirical`` margins.
+            likelihood, or ``ald`` and ``empirical`` margins. The default is "nonrobust", or "HC2" where
+            the data plainly refute the model's own errors.
         cov_kwds : dict, optional
             ``groups`` for "cluster", and ``maxlags`` for "HAC". Under any `cov_type`,
             ``use_correction=False`` gives the plain large-sample errors, tests and intervals.
@@ -112,13 +114,14 @@ class CopulaRegression(Model):
         -------
         CopulaRegressionResults
         """
-        spec, covariance = read_covariance(self.spec, cov_type, cov_kwds)
+        spec, covariance = read_covariance(self.spec, "nonrobust" if cov_type is None else cov_type, cov_kwds)
         optimiser = Optimiser(
             choose("method", method, ["newton", *SCIPY_METHODS]), checked_count(maxiter, "maxiter", 0)
         )
         settings = Settings(read_estimator(spec, estimator), covariance, optimiser)
         fit = Fit.of(spec, settings, None if start_params is None else spec.coordinates.read(start_params))
         fit = grown(fit, fit.on)
+        fit = with_safe_errors(fit) if cov_type is None else fit
         refuse_ordered_ties(fit.spec, fit.at)
         return CopulaRegressionResults(self if fit.spec is self.spec else self.of(fit.spec), fit)._warned()
 

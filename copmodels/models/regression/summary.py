@@ -7,6 +7,7 @@ import pandas as pd
 
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.identification import identification_notes
+from copmodels.fitted.misfit import misfit_notes
 from copmodels.fitted.profiles import profiled_coefficients
 from copmodels.inference.hypotheses import smooth_tests
 from copmodels.predict.dependence import average_dependence
@@ -39,7 +40,7 @@ def method_facts(fit: Fit) -> dict[str, object]:
 
 def method_notes(fit: Fit) -> list[str]:
     """Return what a reader needs to know of an objective that is not a plain likelihood."""
-    spec, notes = fit.spec, identification_notes(fit.spec)
+    spec, notes = fit.spec, identification_notes(fit.spec) + misfit_notes(fit)
     if spec.is_pairwise:
         notes.append(
             "With three or more responses, some of them discrete or censored, the fit is by pairwise "

@@ -8,17 +8,17 @@ from copmodels.fitted.uncertainty import Delta, Interval, critical_values
 
 # The distances, in standard errors, at which a value is found along the way that changes it most.
 DISTANCES = np.sinh(np.linspace(-2.5, 2.5, 15))
-# More values than this are left straight, as are those whose error is under the second number.
-MOST_BENT, LEAST_ERROR = 300, 0.01
+# More values than this are left straight.
+MOST_BENT = 300
+# The distance at which the values are first tried, to see whether they bend at all.
+TRIAL = 2.5
 
 
 class Bent(Delta):
-    """The delta method, following each value along the coefficients, as Fisher's z follows a correlation.
+    """The delta method, following each value along the coefficients, as Fisher's z follows a correlation."""
 
-    A product bends away from zero along that way, which would make it seem significant too soon. So an
-    interval that excludes zero reaches at least as far towards it as the straight one, and no p-value is
-    smaller.
-    """
+    least_bend = 0.25
+    """How many standard errors a value must stray from its tangent, at the trial, to be followed."""
 
     def without_data(self, tangent: Tangent) -> Tangent:
         shared = self._with_coefficients(tangent)
@@ -35,12 +35,20 @@ class Bent(Delta):
 
     def _curves(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray) -> np.ndarray | None:
         """Return each value at the `DISTANCES`, of shape (values, distances), unless they stay straight."""
-        if tangent.exactly is None or len(se) > MOST_BENT or not np.any(se > LEAST_ERROR):
+        if tangent.exactly is None or len(se) > MOST_BENT:
             return None
         moves = np.nan_to_num(shared / se[:, None])
-        return np.column_stack(
-            [np.diag(tangent.exactly(self._shift(tangent) + d * moves)) for d in DISTANCES]
-        )
+        exactly, shift = tangent.exactly, self._shift(tangent)
+
+        def along(distances: np.ndarray) -> np.ndarray:
+            changes = shift + distances[:, None, None] * moves
+            return np.diagonal(
+                exactly(changes.reshape(-1, len(shift))).reshape(len(distances), len(se), -1), 0, 1, 2
+            ).T
+
+        trials = np.array([-TRIAL, TRIAL])
+        straight = (tangent.value + tangent.slopes @ shift)[:, None] + se[:, None] * trials
+        return along(DISTANCES) if np.any(self.least_bend * se < np.abs(along(trials) - straight).T) else None
 
     def _found(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray, alpha: float) -> Interval:
         straight = super()._found(tangent, shared, se, alpha)
@@ -53,9 +61,10 @@ class Bent(Delta):
         far = np.maximum(_read(np.maximum.accumulate(curves, axis=1), reach), sign * tangent.value)
         curves = np.minimum.accumulate(curves[:, ::-1], axis=1)[:, ::-1]
         near = _read(curves, -reach)
-        near = np.where(near < 0, near, np.minimum(near, np.where(sign < 0, -straight.upper, straight.lower)))
         zero = np.array([np.interp(0.0, curve, DISTANCES, left=-np.inf) for curve in curves])
-        pvalue = np.maximum(2 * special.stdtr(df, -np.abs(zero)), straight.pvalue)
+        # A value that never reaches zero along the way, or only far out, is at least that significant.
+        beyond = np.minimum(straight.pvalue, 2 * special.stdtr(df, DISTANCES[0]))
+        pvalue = np.where(np.isfinite(zero), 2 * special.stdtr(df, -np.abs(zero)), beyond)
         bent = np.where(sign < 0, -far, near), np.where(sign < 0, -near, far), pvalue
         return Interval(straight.estimate, se, *np.where(is_bent, bent, straight[2:]))
 
@@ -63,3 +72,22 @@ class Bent(Delta):
 def _read(curves: np.ndarray, distances: np.ndarray) -> np.ndarray:
     """Return each curve at its own distance."""
     return np.array([np.interp(distance, DISTANCES, curve) for distance, curve in zip(distances, curves)])
+
+
+class BentPaths(Bent):
+    """`Bent`, for paths and their products, which are cheap to find.
+
+    A product bends away from zero along the way, which would make it seem significant too soon. So an
+    interval that excludes zero reaches at least as far towards it as the straight one, and no p-value is
+    smaller.
+    """
+
+    least_bend = 0.02
+
+    def _found(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray, alpha: float) -> Interval:
+        bent, straight = (kind._found(self, tangent, shared, se, alpha) for kind in (Bent, Delta))
+        return bent._replace(
+            lower=np.where(bent.lower > 0, np.minimum(bent.lower, straight.lower), bent.lower),
+            upper=np.where(bent.upper < 0, np.maximum(bent.upper, straight.upper), bent.upper),
+            pvalue=np.maximum(bent.pvalue, straight.pvalue),
+        )

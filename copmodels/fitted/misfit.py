@@ -1,0 +1,95 @@
+"""Noticing where the data refute a model's own errors, so that the default can turn to a sandwich.
+
+A margin's dispersion scales its location's errors to the data. Nothing does that for a count without one, or
+for the slopes of a shape or of dependence, whose errors rest wholly on the assumed distributions.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from copmodels.engine.covariance import UnbiasedRobust
+from copmodels.engine.matrices import positive_inverse
+from copmodels.fitted.equations import Equation
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.keys import Role
+
+# Scores may vary by up to this factor more than the model says, and by so many standard errors of that ratio.
+TOLERATED, CHANCE = 1.25, 4.0
+# The variance of a squared score over its mean, where that is quadratic in a normal residual.
+QUADRATIC_NOISE = 14.0
+
+
+def _is_exposed(fit: Fit, equation: Equation) -> bool:
+    if fit.flags[equation.number] or equation.design.smooths or not equation.design.names:
+        return False
+    if equation.role is not Role.LOCATION:
+        return equation.has_covariates
+    core = fit.spec.margins[equation.position].core
+    return len(core.parameters) == 1 and core.support.discrete and core.support.high == np.inf
+
+
+def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
+    """Return how many times more an equation's scores vary than the model says, or 0 if within chance."""
+    columns, weights, predictor = (
+        equation.columns,
+        fit.spec.weights.per_row,
+        fit.spec.likelihood.predictors[equation.number],
+    )
+    inverse = positive_inverse(fit.equations.information[columns, columns])
+    ratio = float(np.sum(inverse * ((scores.T * weights) @ scores))) / predictor.size
+    if not ratio > TOLERATED:
+        return 0.0
+    design = predictor.dense()
+    curvature, noise = np.ones(1), np.array([QUADRATIC_NOISE])
+    if equation.role is Role.LOCATION:
+        curvature = fit.spec.likelihood.margins[equation.position].curvature(fit.spec.data, fit.at.coefs, 0)
+        noise = 2 + 1 / (curvature + 1e-100)
+    leverages = curvature * (
+        (design @ positive_inverse((design.T * (curvature * weights)) @ design)) * design
+    ).sum(axis=1)
+    return (
+        ratio
+        if ratio > 1 + CHANCE * np.sqrt(np.sum(weights * noise * leverages**2)) / predictor.size
+        else 0.0
+    )
+
+
+def misfits(fit: Fit) -> dict[str, float]:
+    """Return, by label, how many times more the scores vary than the model says, where that is plain."""
+    spec, found = fit.spec, {}
+    exposed = [e for e in spec.equations if spec.is_likelihood and fit.converged and _is_exposed(fit, e)]
+    for position in dict.fromkeys(equation.position for equation in exposed):
+        component = spec.likelihood.components[position]
+        if position < len(spec.responses) and not (fit.equations.is_maximum and spec.likelihood.is_joined):
+            scores, first = (
+                spec.likelihood.margins[position].objective(spec.data).scores(fit.coefs[component.block]),
+                component.block.start,
+            )
+        elif position < len(spec.responses):
+            scores, first = fit.equations.scores(), 0
+        else:
+            scores, first = fit.at.of_copula().scores(fit.coefs[component.block]), component.block.start
+        for e in (e for e in exposed if e.position == position):
+            found[e.label] = _excess(fit, e, scores[:, e.columns.start - first : e.columns.stop - first])
+    return {label: ratio for label, ratio in found.items() if ratio}
+
+
+def with_safe_errors(fit: Fit) -> Fit:
+    """Return the fit, with a sandwich in place of the model's own errors if the data refute those."""
+    if not (fit.covariance.assumes_model and fit.covariance.correction and misfits(fit)):
+        return fit
+    robust = Fit(fit.spec, fit.estimate, replace(fit.settings, covariance=UnbiasedRobust()))
+    robust.at, robust.rivals = fit.at, fit.rivals
+    return robust
+
+
+def misfit_notes(fit: Fit) -> list[str]:
+    """Return a sentence on any `misfits` of a fit whose errors are that sandwich."""
+    if not isinstance(fit.covariance, UnbiasedRobust) or not (found := misfits(fit)):
+        return []
+    label = max(found, key=found.__getitem__)
+    return [
+        f"The scores of {label} vary {found[label]:.1f} times as much as the model allows, so the errors "
+        "are a sandwich. A margin with a dispersion or with heavier tails may fit better."
+    ]

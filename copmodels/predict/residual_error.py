@@ -1,0 +1,48 @@
+"""Adding to an interval the error of what is fitted beside the coefficients: the law of ranked residuals."""
+
+from collections.abc import Callable
+from copy import copy
+
+import numpy as np
+from scipy import special
+
+from copmodels.fitted.model import FittedModel
+from copmodels.fitted.uncertainty import Interval, critical_value
+from copmodels.numerics.branches import quiet
+
+
+@quiet
+def with_residual_error(
+    found: Interval,
+    model: FittedModel,
+    values: Callable[[FittedModel], np.ndarray],
+    alpha: float,
+    least: float = -np.inf,
+    most: float = np.inf,
+) -> Interval:
+    """Return an interval that allows for each margin's `variants`, given its `values` in any model.
+
+    The distances to each end add in squares (Zou and Donner 2008). The ends stay between `least` and `most`.
+    """
+    reach, squares = critical_value(alpha), np.zeros((2, len(found.estimate)))
+    for j, margin in enumerate(model.fitted_margins):
+        for pair in margin.variants(reach, model.independent_units):
+            changes = [np.zeros(len(found.estimate))]
+            for variant in pair:
+                other = copy(model)
+                other.fitted_margins = [*model.fitted_margins[:j], variant, *model.fitted_margins[j + 1 :]]
+                changes.append(np.nan_to_num(values(other) - found.estimate))
+            squares += np.array([np.min(changes, axis=0), np.max(changes, axis=0)]) ** 2
+    # A value that the variants move only by rounding owes nothing to them.
+    squares[:, squares.sum(axis=0) < (1e-6 * found.se) ** 2] = 0.0
+    if not squares.any():
+        return found
+    below, above = np.sqrt((np.array([found.lower, found.upper]) - found.estimate) ** 2 + squares)
+    se = np.sqrt(found.se**2 + squares.mean(axis=0) / reach**2)
+    # The p-value follows the interval's reach towards zero.
+    before = np.where(found.estimate > 0, found.estimate - found.lower, found.upper - found.estimate)
+    score = special.ndtri(found.pvalue / 2) * np.nan_to_num(
+        before / np.where(found.estimate > 0, below, above), nan=1.0
+    )
+    lower, upper = np.maximum(found.estimate - below, least), np.minimum(found.estimate + above, most)
+    return Interval(found.estimate, se, lower, upper, 2 * special.ndtr(score))
