@@ -1,6 +1,6 @@
 """Checking what users pass: counts, levels, seeds, and one value or several."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from numbers import Integral
 from typing import Any, TypeAlias, overload
@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, overload
 import numpy as np
 import pandas as pd
 
-from copmodels.errors import InputError
+from copmodels.errors import InputError, suggest
 from copmodels.sizes import LIMITS, require_within
 
 Seed: TypeAlias = int | np.random.Generator | None
@@ -34,6 +34,43 @@ def as_list(given: object) -> list[Any]:
         require_within("entries in a list", len(entries))
         return entries
     return [given]
+
+
+def require_order(given: object, what: str) -> None:
+    """Refuse a set of several values where their order matters."""
+    if isinstance(given, set | frozenset) and len(given) > 1:
+        raise InputError(f"{what} is a set, which has no order.", "Write a list, in square brackets.")
+
+
+def _has_names(labels: pd.Index, what: str) -> bool:
+    """Tell whether labels are names, and not the numbers that pandas gives by default."""
+    if not any(isinstance(label, str) for label in labels):
+        return False
+    if labels.has_duplicates:
+        raise InputError(f"{what} has the label {labels[labels.duplicated()][0]!r} twice.", "Keep one.")
+    return True
+
+
+def by_name(given: Any, what: str) -> Any:
+    """Return a Series that is labelled by names as a dict, and anything else as it is."""
+    return given.to_dict() if isinstance(given, pd.Series) and _has_names(given.index, what) else given
+
+
+def by_coefficient(given: Any, names: Sequence[str], what: str) -> Any:
+    """Return a labelled Series, a frame's columns or a list of such rows in the order of `names`."""
+    require_order(given, what)
+    if isinstance(given, list):
+        return [by_coefficient(row, names, what) if isinstance(row, pd.Series) else row for row in given]
+    if not isinstance(given, pd.Series | pd.DataFrame) or not _has_names(labels := given.axes[-1], what):
+        return given
+    if unknown := labels.difference(names, sort=False).tolist():
+        raise InputError(
+            f"{what} has the label {unknown[0]!r}, which is no coefficient.",
+            f"{suggest(unknown[0], names)} To go by position, pass its .to_numpy().",
+        )
+    if absent := [name for name in names if name not in labels]:
+        raise InputError(f"{what} has no entry for {absent[0]!r}.", "Give one for every coefficient.")
+    return given[list(names)]
 
 
 def checked_count(count: object, what: str, least: int = 1) -> int:

@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from patsy import DesignInfo, PatsyError
 
+from copmodels.arguments import by_coefficient, require_order
 from copmodels.errors import FormulaError, suggest
 from copmodels.formula.limits import MAX_CHARACTERS, quoted
 from copmodels.sizes import require_within
@@ -46,6 +48,18 @@ def _substitute(text: str, names: Sequence[str]) -> str:
     return " ".join(pieces)
 
 
+def _by_labels(constraint: object, names: Sequence[str]) -> object:
+    """Return a matrix, or a matrix and its constants, in the order that any labels give them."""
+    if not (isinstance(constraint, tuple) and len(constraint) == 2):
+        return by_coefficient(constraint, names, "The constraint")
+    matrix, constants = constraint
+    require_order(constants, "The constraint's right side")
+    is_labelled = isinstance(matrix, pd.DataFrame) and isinstance(constants, pd.Series)
+    if is_labelled and constants.index.is_unique and set(matrix.index) == set(constants.index):
+        constants = constants.loc[matrix.index]
+    return by_coefficient(matrix, names, "The constraint"), constants
+
+
 def parse_constraint(constraint: object, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Read linear constraints such as ``"theta:x = 0, y1:x = 2 * y2:x"``.
 
@@ -67,6 +81,7 @@ def parse_constraint(constraint: object, names: Sequence[str]) -> tuple[np.ndarr
     matrix = given[0] if isinstance(given, tuple) and given and not isinstance(given[0], str) else given
     if isinstance(matrix, list | tuple | range) or np.ndim(matrix) > 1:  # type: ignore[arg-type]
         require_within("constraints", len(matrix))  # type: ignore[arg-type]
+    given = _by_labels(given, names)
     if isinstance(given, list | tuple) and given and all(isinstance(text, str) for text in given):
         if max(map(len, given)) > MAX_CHARACTERS:
             raise FormulaError(f"A constraint is longer than the limit of {MAX_CHARACTERS:,} characters.")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from copmodels.formula.environment import Environment
 from copmodels.formula.expressions import Expression, analyse
@@ -26,12 +27,15 @@ class Context:
         Whether the model was first saved in format 1, and keeps the meaning that it was fitted with: its
         code is plain Python and is not reviewed, text reaches it as categories, times are those on the
         clock, and a smooth neither grows nor wraps past its last value.
+    declared : mapping
+        All the categories that the caller gave each categorical column, of which the rows may use fewer.
     """
 
     bindings: Environment
     text: frozenset[str] = frozenset()
     lags: Mapping[str, Lag] = field(default_factory=dict)
     legacy: bool = False
+    declared: Mapping[str, pd.Index] = field(default_factory=dict)
 
     def read(self, code: str) -> Expression:
         """Return code as it runs here. A ``lag`` or ``diff`` of the user's own takes the place of ours."""

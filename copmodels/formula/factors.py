@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from patsy.builtins import C
 
+from copmodels.arguments import require_order
 from copmodels.errors import DataError, FormulaError, InputError
 from copmodels.formula import habits
 from copmodels.formula.columns import (
@@ -263,6 +264,8 @@ class Factor:
         """Set the levels, and return the training rows' codes."""
         self.ordered = isinstance(column, pd.Categorical) and bool(column.ordered)
         if declared is not None:
+            if not self._legacy:
+                require_order(declared, f"levels= in {quoted(self.code)}")
             try:
                 self.levels = pd.CategoricalDtype(declared).categories.tolist()
             except (TypeError, ValueError) as error:

@@ -16,6 +16,14 @@ TENSORS = (
 )
 CONDITIONS = "Join conditions with & or |, each in brackets, and negate with ~, as in I((x > 0) & ~(z > 0))."
 MEMBERSHIP = 'Membership is written g.isin(["a", "b"]).'
+VALUE_LABELS = (
+    "pd.read_stata and pd.read_spss put value labels in place of numbers; convert_categoricals=False keeps "
+    "the numbers."
+)
+FIXED_COEFFICIENTS = (
+    "A number times a term does not fix its coefficient. For zero, leave the term out; for another value, "
+    "write offset(0.5 * x), which path models do not take. A rescaled column is written I(2 * x)."
+)
 _REFERENCE = 'A factor with a chosen reference level is written C(g, Treatment("b")).'
 _CONTRASTS = "Contrasts are written C(g, Treatment), C(g, Sum), C(g, Helmert), C(g, Diff) or C(g, Poly)."
 _LAGS = "Earlier rows are written lag(x, k=1, by=g) and diff(x, by=g)."
@@ -88,8 +96,10 @@ NAMES = _by_name(
 #: A prefix of Stata's, as in ``i.g``, ``ib2.g``, ``c.x`` and ``L2.x``.
 STATA_PREFIX = r"(?:[ic]|i?bn?\d*|[ioLlDdFf]\d*)"
 STATA = (
-    "Stata's i.g is written C(g), ib2.g is C(g, Treatment(2)), c.x is x, a#b is a:b, a##b is a*b, c.x#c.x is "
-    "I(x**2), L.x is lag(x) and D.x is diff(x)."
+    "Stata's i.g is written C(g), c.x is x, a#b is a:b, a##b is a*b, c.x#c.x is I(x**2), L.x is lag(x) and "
+    'D.x is diff(x). For ib2.g, name the level as the column holds it: C(g, Treatment("its label")) under '
+    "value labels, and C(g, Treatment(2)) only if g holds numbers, since a number that is no level is read "
+    "as a position from 0."
 )
 # Text that no formula holds outside quotes, with the likeliest meaning first.
 _SYNTAX = {

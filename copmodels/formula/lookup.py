@@ -19,6 +19,8 @@ from copmodels.formula.source import Source, no_such_column
 from copmodels.formula.tokens import python_name
 
 _ABSENT = object()
+# What other packages call the copula's parameter.
+_DEPENDENCE = ("rho", "athrho", "tau", "cor", "corr", "correlation", "copula", "dependence")
 
 
 def _is_row_long(value: object, n: int) -> bool:
@@ -37,6 +39,11 @@ def _unknown_name(name: str, formula: Formula, source: Source | None, held: Coll
     if name in names[1:] and name in formula.vocabulary.margin:
         return FormulaError(
             f"The part {quoted(name)} must name its response, as in '{name}({names[0]}) ~ z'."
+        )
+    if name in names[1:] and name.lower() in _DEPENDENCE:
+        return FormulaError(
+            f"{quoted(name)} is no column or parameter. Every copula's dependence is called theta, as in "
+            "'| theta ~ z'."
         )
     if name in names[1:]:
         matches = get_close_matches(name.lower(), [*columns, *formula.vocabulary.copula], n=1)
@@ -111,10 +118,14 @@ def resolve(
 
 
 def context_of(
-    formula: Formula, bindings: Environment, text: frozenset[str], legacy: bool = False
+    formula: Formula,
+    bindings: Environment,
+    text: frozenset[str],
+    declared: Mapping[str, pd.Index],
+    legacy: bool = False,
 ) -> Context:
     """Return the context of a formula whose names are resolved."""
-    context = Context(bindings, text, legacy=legacy)
+    context = Context(bindings, text, legacy=legacy, declared={} if legacy else declared)
     lagged = (context.read(expression.code) for expression in formula.expressions if expression.lags)
     lags = {name: lag for expression in lagged for name, lag in expression.lags.items()}
     return replace(context, lags=lags) if lags else context
@@ -172,6 +183,11 @@ def typed_columns(formula: Formula, raws: Mapping[str, Raw]) -> dict[str, Column
         else:
             columns[name] = typed(raw, name)
     return columns
+
+
+def declared_levels(raws: Mapping[str, Raw]) -> dict[str, pd.Index]:
+    """Return the categories of each column that came as a categorical one."""
+    return {name: raw.categories for name, raw in raws.items() if isinstance(raw, pd.Categorical)}
 
 
 def text_columns(raws: Mapping[str, Raw], columns: Mapping[str, Column]) -> frozenset[str]:

@@ -58,6 +58,22 @@ def _objection(kind: str, operands: tuple[object, ...]) -> str | None:
     return None
 
 
+def summing(code: str, function: Callable[..., object], *args: object, **options: object) -> object:
+    """Call one of NumPy's or pandas' functions for ``+`` and ``-``, and refuse what `operate` would."""
+    owner = getattr(function, "__self__", None)
+    operands = (owner, *args[:1]) if isinstance(owner, pd.Series) else args
+    operands += (options["other"],) if "other" in options else ()
+    if "dtype" not in options and (objection := _objection("Add", operands)):
+        raise FormulaError(f"{quoted(code)} {objection}")
+    return function(*args, **options)
+
+
+def is_sum(function: object) -> bool:
+    """Tell whether a function is one for `summing`."""
+    is_theirs = isinstance(function, np.ufunc) or isinstance(getattr(function, "__self__", None), pd.Series)
+    return is_theirs and getattr(function, "__name__", "") in ("add", "radd", "sub", "rsub", "subtract")
+
+
 def operate(code: str, kind: str, *operands: object) -> object:
     """Apply one of the `OPERATORS` within the factor `code`."""
     if objection := _objection(kind, operands):

@@ -14,7 +14,7 @@ from copmodels.formula.columns import Column, disguise, numbers_as_categories
 from copmodels.formula.context import Context
 from copmodels.formula.environment import DEFAULTS, find_function
 from copmodels.formula.limits import MAX_COLUMNS, quoted, rows
-from copmodels.formula.operators import operate
+from copmodels.formula.operators import is_sum, operate, summing
 from copmodels.formula.source import no_such_column
 from copmodels.formula.state import State, encode_attributes, restore_attributes
 
@@ -22,6 +22,11 @@ Columns = Mapping[str, Column]
 
 # What a formula takes from its environment and cannot change later, as containers are copied.
 FIXED = (int, float, str, np.generic, np.ndarray, np.ufunc, list, tuple, dict)
+
+#: pandas' methods that compare by order.
+ORDER_METHODS = frozenset(["lt", "le", "gt", "ge", "between"])
+# Ways to read a time as a count of its unit.
+_COUNTING = ("astype", "view", "asi8", "int64", "float64", "to_numeric", "array", "asarray", "to_numpy")
 
 
 def require_finite(values: np.ndarray, code: str) -> np.ndarray:
@@ -87,6 +92,15 @@ class Program:
         """Whether it could tell text from the categories that hold it, whose methods give categories."""
         is_plain_factor = self.expression.head == "C" and not self.is_opaque and len(self.variables) == 1
         return not (is_plain_factor or self._context.legacy)
+
+    @property
+    def _needs_all_levels(self) -> bool:
+        """Whether it reads the places of levels, to which the unused ones count."""
+        expression = self.expression
+        return not (
+            expression.attributes.isdisjoint(("codes", "categories", *ORDER_METHODS))
+            and expression.kinds.isdisjoint(("Lt", "LtE", "Gt", "GtE"))
+        )
 
     def run(self, columns: Columns) -> Any:
         """Return what the code gives on some rows."""
@@ -155,16 +169,31 @@ class Program:
             column = column.astype(float)  # Integers overflow silently.
         if name in self.text and self._needs_text:
             column = np.asarray(column, dtype=object)
-        return pd.Series(column, name=name, copy=True)
+        elif isinstance(column, pd.Categorical) and name in self._context.declared and self._needs_all_levels:
+            column = column.set_categories(self._context.declared[name])
+        series = pd.Series(column, name=name, copy=True)
+        if column.dtype.kind in "Mm" and column.dtype != self._columns[name].dtype:
+            return self._in_fitted_unit(series, pd.Series(self._columns[name][:0]).dt.unit)
+        return series
+
+    def _in_fitted_unit(self, times: pd.Series, unit: str) -> pd.Series:
+        """Return new times in the unit of the training rows. Only code that may count it rounds them."""
+        if self.runs_own_code or not self.expression.attributes.isdisjoint(_COUNTING):
+            return times.dt.as_unit(unit)
+        try:
+            return pd.Series(times.array.as_unit(unit, round_ok=False), name=times.name)
+        except ValueError:
+            return times
 
     def _site(self, number: int, function: str | Callable[..., object]) -> Callable[..., object]:
         if isinstance(function, str):
             function = find_function(function, self._context.bindings)
         if hasattr(function, "__patsy_stateful_transform__"):
             return partial(self._transform, number, function)
-        if isinstance(function, np.ufunc) and not self._context.legacy:
-            return partial(_without_output, function)
-        return function
+        if self._context.legacy:
+            return function
+        checked = partial(_without_output, function) if isinstance(function, np.ufunc) else function
+        return partial(summing, self.expression.code, checked) if is_sum(function) else checked
 
     def _transform(self, number: int, function: Any, *args: Any, **kwargs: Any) -> object:
         if args and np.ndim(args[0]) and np.asarray(args[0]).dtype.kind == "f":

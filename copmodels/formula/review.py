@@ -115,6 +115,9 @@ def review_text(formula: Formula, source: Source | None, context: Context) -> No
     for response in formula.responses:
         if response.arguments.keys() & {"left", "right"}:
             _require_named_masks(response.code, response.name)
+    for side in formula.sides:
+        if side.has_multiplier:
+            raise FormulaError(f"Cannot fit {quoted(side.text)}. {habits.FIXED_COEFFICIENTS}")
     calls = [expression for expression in formula.expressions if expression.program]
     signed = [side for side in formula.sides if "-" in side.text or "/" in side.text]
     columns = source.names if source and (calls or signed) else {}

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from copmodels.errors import DataError, InputError, choose
 from copmodels.formula import state as plain
 from copmodels.formula.columns import Raw, is_missing, spread, typed
+from copmodels.formula.comparisons import review_comparisons, review_masks
 from copmodels.formula.context import Context
 from copmodels.formula.design import Design
 from copmodels.formula.environment import Environment
@@ -21,6 +22,7 @@ from copmodels.formula.grammar import Formula, GeneratedText, parse_formula
 from copmodels.formula.limits import quoted, rows
 from copmodels.formula.lookup import (
     context_of,
+    declared_levels,
     describe_gaps,
     missing_rows,
     resolve,
@@ -37,6 +39,17 @@ from copmodels.formula.tokens import normalise
 
 # A right side, whether it keeps its intercept, and the growth of its smooths.
 _DesignKey = tuple[str, bool, frozenset[tuple[str, int]]]
+
+
+def _require_one_way(groups: object, n: int) -> None:
+    few = groups if isinstance(groups, list | tuple) and 1 < len(groups) < min(n, 4) else ()
+    if any(isinstance(entry, str) or pd.api.types.is_list_like(entry) for entry in few) or getattr(
+        groups, "shape", ()
+    )[1:] > (1,):
+        raise DataError(
+            "groups takes one column: two-way clustering is not offered. Cluster by the coarser one, and "
+            "put the other in the formula, as in + C(t)."
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,6 +164,8 @@ class Sample:
         An array is as long as the caller's data or as the kept rows. The result has a RangeIndex, like
         `data`, and missing values are left in.
         """
+        if what == "groups":
+            _require_one_way(values, self._scope.n)
         name = values if isinstance(values, str) else None
         if name is not None and name in self._scope.columns:
             raw = self._scope.columns[name]
@@ -202,7 +217,8 @@ class Sample:
         outer = Context({**(environment or {}), **old.context.bindings}, legacy=old.context.legacy)
         review_text(formula, source, outer)
         added, bindings = resolve(formula, source, outer, old.columns)
-        added = {name: raw[kept] for name, raw in added.items()}
+        declared = {**old.context.declared, **declared_levels(added)}
+        whole, added = added, {name: raw[kept] for name, raw in added.items()}
         used = {name for expression in formula.expressions for name in outer.read(expression.code).names}
         raws = {name: column for name, column in old.columns.items() if name in used} | added
         if gaps := missing_rows(formula, raws):
@@ -212,7 +228,12 @@ class Sample:
             )
         columns = typed_columns(formula, raws)
         text = (old.context.text & used) | text_columns(added, columns)
-        scope = old.with_columns(columns, context_of(formula, bindings, text, outer.legacy))
+        scope = old.with_columns(columns, context_of(formula, bindings, text, declared, outer.legacy))
+        review_comparisons(
+            (new for new in formula.expressions if new.program and new not in self.formula.expressions),
+            scope,
+            lambda name: source.column(name) if source and name in source.names else whole.get(name),
+        )
         review_values(formula, scope, len(source.index) == old.n if source else not self.n_dropped)
         return replace(self, formula=formula, _scope=scope, _inherited={**self._inherited, **self._designs})
 
@@ -230,6 +251,11 @@ class Sample:
             "copula_parameters": list(self.formula.vocabulary.copula),
             "columns": {name: plain.encode_column(column) for name, column in self._scope.columns.items()},
             "text": sorted(context.text),
+            "declared": {
+                name: plain.encode_index(context.declared[name])
+                for name in self._scope.columns
+                if name in context.declared
+            },
             "legacy": context.legacy,
             "growth": {label: dict(growth) for label, growth in self.growth.items()},
             "index": plain.encode_index(self.index),
@@ -257,7 +283,8 @@ class Sample:
             index = plain.decode_index(state["index"])
             if {len(column) for column in (*columns.values(), *extras.values())} != {len(index)}:
                 raise ValueError("the columns and the index differ in length")
-            context = context_of(formula, bindings, frozenset(state["text"]), state["legacy"])
+            declared = {name: plain.decode_index(kept) for name, kept in state.get("declared", {}).items()}
+            context = context_of(formula, bindings, frozenset(state["text"]), declared, state["legacy"])
             scope = Scope(columns, len(index), context, state["transforms"])
             sample = cls(formula, index, state["n_dropped"], extras, scope, None, growth=state["growth"])
             if state["fingerprint"] is not None:
@@ -333,9 +360,11 @@ def prepare(
         return raw.copy() if is_whole else raw[kept]
 
     columns = typed_columns(formula, {name: cut(raw) for name, raw in raws.items()})
-    scope = Scope(columns, len(kept), context_of(formula, bindings, text_columns(raws, columns)))
+    context = context_of(formula, bindings, text_columns(raws, columns), declared_levels(raws))
+    scope = Scope(columns, len(kept), context)
+    review_comparisons(formula.expressions, scope, raws.get)
     review_values(formula, scope, is_whole or np.array_equal(kept, np.arange(len(source.index))))
-    return Sample(
+    sample = Sample(
         formula,
         source.index if is_whole else source.index[kept],
         chosen - len(kept),
@@ -343,3 +372,5 @@ def prepare(
         scope,
         (source, kept),
     )
+    review_masks(formula.responses, sample.outcomes, scope)
+    return sample

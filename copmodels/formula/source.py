@@ -189,7 +189,9 @@ class Source:
                 is_array = hasattr(subset, "dtype") or is_foreign(subset)
                 labels = pd.Index(as_raw(subset, "subset") if is_array else list(subset))
             if not self._is_mask(labels, isinstance(subset, pd.Index)):
-                return self._locate(labels)
+                found = self._locate(labels)
+                # A set has no order to give the rows, so they keep the data's.
+                return np.sort(found) if isinstance(subset, set | frozenset) else found
         except DataError:
             raise
         except (ValueError, TypeError) as error:

@@ -15,6 +15,7 @@ from patsy.parse_formula import parse_formula as parse_tree
 
 from copmodels.errors import FormulaError
 from copmodels.formula.expressions import Expression, analyse, arguments
+from copmodels.formula.habits import FIXED_COEFFICIENTS
 from copmodels.formula.limits import MAX_COLUMNS, quoted
 from copmodels.formula.tokens import QUOTE_HINT, masked, spell, split, tokenise, unmasked
 
@@ -38,7 +39,8 @@ class RightSide:
     """A right side, sorted into plain terms, smooths and the codes inside ``offset()``.
 
     `squared` holds the factors that it multiplies by themselves, and `unremoved` the terms that it subtracts
-    though they are absent. The algebra of terms ignores both.
+    though they are absent. The algebra of terms ignores both, and the number in ``0*x``, of which
+    `has_multiplier` tells.
     """
 
     text: str
@@ -49,6 +51,7 @@ class RightSide:
     every_term: tuple[Term, ...]
     squared: tuple[str, ...]
     unremoved: tuple[str, ...]
+    has_multiplier: bool
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -89,6 +92,7 @@ class _Ignored:
 
     squared: list[str] = field(default_factory=list)
     unremoved: list[str] = field(default_factory=list)
+    has_multiplier: bool = False
 
 
 def _too_many_terms() -> FormulaError:
@@ -135,6 +139,10 @@ def _expand_power(base: list[Term], exponent: ParseNode, ignored: _Ignored) -> _
     return total
 
 
+def _is_number(node: ParseNode) -> bool:
+    return _is_number(node.args[0]) if len(node.args) == 1 else node.type in ("ZERO", "ONE", "NUMBER")
+
+
 def _expand(node: ParseNode, ignored: _Ignored) -> _Sum:
     if node.type == "PYTHON_EXPR":
         return _Sum().add([(unmasked(node.token.extra),)])
@@ -152,6 +160,11 @@ def _expand(node: ParseNode, ignored: _Ignored) -> _Sum:
         return _Sum(intercept=node.args[0].type == "ZERO")
     if node.type in ("+", "-"):
         return _expand_sum(node, ignored)
+    if node.type != "**" and any(map(_is_number, node.args)):
+        # Saved models may hold the numbers that patsy passes over, 0 and -1, so the review refuses those.
+        ignored.has_multiplier = True
+        if node.type == "*" and any(operand.type in ("ONE", "NUMBER") for operand in node.args):
+            raise FormulaError(FIXED_COEFFICIENTS)
     left = _expand(node.args[0], ignored).interactable()
     if node.type == "**":
         return _expand_power(left, node.args[1], ignored)
@@ -206,6 +219,7 @@ def parse_right_side(rhs: str) -> RightSide:
         tuple(total.terms.values()),
         tuple(ignored.squared),
         tuple(ignored.unremoved),
+        ignored.has_multiplier,
     )
 
 

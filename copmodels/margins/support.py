@@ -65,7 +65,8 @@ class Support:
             remedy = "'bernoulli'" if len(levels) == 2 else "'ordinal', if they are ordered"
             raise DataError(
                 f"The response {response!r} has {len(levels)} categories, but the {margin} margin needs "
-                f"numbers. Use the margin {remedy}."
+                f"numbers. Use the margin {remedy}. If they are value labels of numbers, read the file with "
+                "convert_categoricals=False."
             )
         wrong = ~self.contains(values)
         if lower is not None and upper is not None:

@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import patsy
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -99,6 +100,7 @@ def test_any_column_name_can_be_quoted(design_of, name):
 
 @settings(max_examples=400)
 @given(st.sampled_from(LEFT), st.sampled_from(RIGHT), columns, columns, st.booleans())
+@pytest.mark.filterwarnings("ignore:The mask .* censors no row")
 def test_frames(sample_of, left, rhs, a, b, as_objects):
     cells = {"a": a, "b": b, "y": np.arange(9.0), "y2": np.arange(9.0) ** 2}
     frame = {name: pd.Series(values, dtype=object) for name, values in cells.items()} if as_objects else cells
