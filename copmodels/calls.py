@@ -15,10 +15,10 @@ Class = TypeVar("Class", bound=type)
 INHERITED = {"exog": "new", "fname": "path"}
 
 
-def unknown_argument(name: str, known: Collection[str]) -> InputError:
-    """Return the refusal of an argument `name` by a function that takes `known`."""
+def unknown_argument(name: str, known: Collection[str], function: str = "") -> InputError:
+    """Return the refusal of an argument `name` by a `function` that takes `known`."""
     return InputError(
-        f"There is no argument {name!r} here.", argument_advice(name, known) or suggest(name, known)
+        f"There is no argument {name!r} here.", argument_advice(name, known, function) or suggest(name, known)
     )
 
 
@@ -28,12 +28,13 @@ def fitting_options(
     """Return `options` under the names that `function` takes, or raise `InputError` if they do not fit it."""
     signature = inspect.signature(function)
     is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
-    known = [name for name in signature.parameters if name not in ("self", "cls", "options")]
+    named = (name for name, given in signature.parameters.items() if given.kind is not given.POSITIONAL_ONLY)
+    known = [name for name in named if name not in ("self", "cls", "options")]
     renamed = {old: new for old, new in INHERITED.items() if new in known and new not in options}
     fitting = {renamed.get(name, name): value for name, value in options.items()}
     for name in fitting:
         if name not in known and not is_open:
-            raise unknown_argument(name, known)
+            raise unknown_argument(name, known, function.__name__)
     try:
         signature.bind(*args, **fitting)
     except TypeError as error:

@@ -56,6 +56,16 @@ _ARGUMENT_ADVICE = {
     "level": "Write alpha=, which is 1 - level.",
 }
 
+# Where a habit means something else than it does in the rest of the package.
+_ADVICE_BY_FUNCTION = {
+    "get_margeff": {
+        "method": (
+            "Effects are always dy/dx, averaged over the rows. For an elasticity, put log(x) in the formula "
+            "under a log link, and read its coefficient."
+        ),
+    },
+}
+
 _MARGINS = {
     "normal": "n no norm gauss ols linear",
     "bernoulli": "binomial binary binom bi",
@@ -110,9 +120,11 @@ def _advice(word: str, table: dict[str, str]) -> str:
     return next((advice for habits, advice in table.items() if word in habits.split()), "")
 
 
-def argument_advice(name: str, known: Collection[str]) -> str:
-    """Say what to write for the argument `name` of a function that takes `known`, if it is a known habit."""
+def argument_advice(name: str, known: Collection[str], function: str = "") -> str:
+    """Say what to write for the argument `name` of a `function` that takes `known`, if it is a habit."""
     word = name.lower().replace(".", "_")
+    if advice := _advice(word, _ADVICE_BY_FUNCTION.get(function, {})):
+        return advice
     ours = [spelling for spelling in _listed_under(word, _ARGUMENTS) if spelling in known]
     return f"Write {ours[0]}= instead." if ours else _advice(word, _ARGUMENT_ADVICE)
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from copmodels.arguments import by_coefficient
 from copmodels.engine.terms import Constant, Dense, Mapped, Penalty, Term
 from copmodels.errors import InputError
 from copmodels.fitted.equations import Equation
@@ -150,8 +151,10 @@ class Coordinates:
 
 def in_order(params: ArrayLike, names: Sequence[str]) -> np.ndarray:
     """Return a user's coefficients as an array. A labelled Series is taken by its labels."""
-    if isinstance(params, pd.Series) and set(params.index) == set(names):
-        params = params[list(names)]
+    # Another model's estimates, under its own names, may serve by position unless a name is out of place.
+    labels = params.index if isinstance(params, pd.Series) else ()
+    if isinstance(params, set | frozenset) or any(a != b and a in names for a, b in zip(labels, names)):
+        params = by_coefficient(params, names, "The list of parameters")
     values = np.asarray(params, dtype=float)
     if values.shape != (len(names),):
         raise InputError(f"Expected {len(names)} parameters, in the order of exog_names; got {values.size}.")

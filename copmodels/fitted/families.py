@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from copmodels import copulas, margins
-from copmodels.arguments import as_list
+from copmodels.arguments import as_list, by_name, require_order
 from copmodels.copulas import Copula
 from copmodels.errors import InputError, suggest
 from copmodels.formula import normalise, quote
@@ -51,6 +51,8 @@ def find_name(key: object, names: Sequence[str], what: str = "response") -> int:
 
 def one_each(given: object, names: Sequence[str], what: str, default: object) -> list[Any]:
     """Return a value per name, from one value, a list in order, or a dict in which `default` fills gaps."""
+    require_order(given, what)
+    given = by_name(given, what)
     if isinstance(given, Mapping):
         by_position = {find_name(key, names): value for key, value in given.items()}
         return [by_position.get(position, default) for position in range(len(names))]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,7 +40,15 @@ from copmodels.sizes import require_within
 class Prediction:
     """Predictions with their uncertainty. It comes from ``get_prediction``."""
 
-    def __init__(self, scenario: Scenario, uncertainty: Uncertainty, request: Request, given: Given) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        uncertainty: Uncertainty,
+        request: Request,
+        given: Given,
+        again: Callable[[], Prediction] | None = None,
+    ) -> None:
+        self._again = again
         self._scenario, self._uncertainty, self._request = scenario, uncertainty, request
         self._quantities = predictions(scenario, request, read_given(scenario, given))
 
@@ -75,6 +85,17 @@ class Prediction:
     def __repr__(self) -> str:
         return repr(self.summary_frame())
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # Its quantities are closures, so a pickle holds the results and the call.
+        return self._again, ()
+
+
+def _as_now(given: Any) -> Any:
+    """Return a copy of rows or values that the caller may go on to change."""
+    if isinstance(given, Mapping):
+        return {name: _as_now(values) for name, values in given.items()}
+    return given.copy() if isinstance(given, pd.DataFrame | pd.Series | np.ndarray | list) else given
+
 
 def predicted_at(
     spec: Specification,
@@ -107,7 +128,9 @@ class Predicting:
     ) -> Prediction:
         """Return the predictions of `predict`, with standard errors and intervals in ``summary_frame()``."""
         model, uncertainty = self._source
-        return Prediction(Scenario(model, new), uncertainty, Request.read(which, q), given)
+        scenario = Scenario(model, new)
+        again = partial(self.get_prediction, _as_now(new), which, q, _as_now(given))
+        return Prediction(scenario, uncertainty, Request.read(which, q), given, again)
 
     def predict(
         self,
@@ -134,7 +157,8 @@ class Predicting:
         DataFrame
             A column for each response that is not given.
         """
-        return self.get_prediction(new, which, q, given).predicted
+        model, uncertainty = self._source
+        return Prediction(Scenario(model, new), uncertainty, Request.read(which, q), given).predicted
 
     def dependence(self, new: DataLike | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """Return the copula's parameters, ``tau``, ``tail_lower`` and ``tail_upper`` in each row.
@@ -238,18 +262,32 @@ class ConditionalResults(Predicting, PlottedResults[Fitted]):
         return pd.DataFrame(columns, index)
 
     def get_margeff(
-        self, which: str | None = None, q: float | None = None, alpha: float = 0.05
+        self,
+        at: str | None = None,
+        /,
+        q: float | None = None,
+        alpha: float = 0.05,
+        *,
+        which: str | None = None,
     ) -> ResultFrame:
         """Return the average marginal effect of each covariate on each response and on Kendall's tau.
 
         Effects are on what `predict` gives for `which` and `q`. A numeric column gives its mean slope, and a
         factor, a binary column or a stepped term the mean change from its first level. A curve in a count,
         or a slope with steps, gives the mean change for one more unit, labelled as in ``kids[+1]``.
+
+        `which` may come first without its name, except for "mean" and "median": in that place statsmodels
+        takes them for the covariates' values to evaluate effects `at`.
         """
-        if not isinstance(which, str | None) or which in ("overall", "zero", "all"):
+        if at is not None and which is not None:
+            raise InputError("which is given twice.", "Give it once, by name.")
+        is_place = isinstance(at, str) and at.strip().lower() in ("mean", "median")
+        which = which if at is None else at
+        if is_place or not isinstance(which, str | None) or which in ("overall", "zero", "all"):
             raise InputError(
-                "get_margeff averages over the rows of the fit, and its first argument is which=, as in "
-                "predict. For other rows, take differences of predict(new)."
+                "get_margeff has no at=: effects are averaged over the rows of the fit.",
+                "For the effect on the response's mean or median, write which='mean' or which='median'. For "
+                "effects at chosen values, take differences of predict(new).",
             )
         effects = marginal_effects(self._fit, Request.read(which, q), alpha)
         return ResultFrame.of(effects.frame, "Average marginal effects")

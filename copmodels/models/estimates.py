@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from copmodels.arguments import as_list
+from copmodels.arguments import as_list, by_coefficient, require_order
 from copmodels.calls import checked_methods
 from copmodels.errors import InputError, choose
 from copmodels.fitted.coefficients import Coefficients
@@ -50,7 +50,9 @@ class Estimates:
 
     def _positions(self, columns: ArrayLike) -> list[int]:
         """Return the positions of coefficients that are given by name, by position or by a mask."""
-        names, given = list(self.params.index), as_list(columns)
+        require_order(columns, "column")
+        names, is_mask = list(self.params.index), pd.api.types.is_bool_dtype(getattr(columns, "dtype", None))
+        given = as_list(by_coefficient(columns, names, "column") if is_mask else columns)
         if len(given) == len(names) and all(isinstance(entry, bool | np.bool_) for entry in given):
             return np.flatnonzero(given).tolist()
         return [
@@ -61,7 +63,7 @@ class Estimates:
         ]
 
     def _combinations(self, given: ArrayLike, what: str) -> np.ndarray:
-        matrix = np.atleast_2d(given)
+        matrix = np.atleast_2d(by_coefficient(given, list(self.params.index), what))
         if matrix.dtype.kind not in "biuf" or matrix.shape[1:] != self.params.shape:
             raise InputError(f"{what} needs a column of numbers for each of {len(self.params)} coefficients.")
         return matrix
@@ -70,10 +72,19 @@ class Estimates:
         """Return the coefficients, with any covariance that a user gives in place of their own."""
         if cov_p is None:
             return self._coefficients
-        if len(self._combinations(cov_p, "cov_p")) != len(self.params):
+        if isinstance(cov_p, pd.DataFrame):
+            # Where only one side has names, the other is in the same order.
+            rows, columns = cov_p.axes
+            if len(rows) == len(columns) and pd.api.types.is_integer_dtype(rows):
+                cov_p = cov_p.set_axis(columns, axis=0)
+            elif len(rows) == len(columns) and pd.api.types.is_integer_dtype(columns):
+                cov_p = cov_p.set_axis(rows, axis=1)
+            cov_p = by_coefficient(pd.DataFrame(cov_p).T, list(self.params.index), "cov_p").T
+        matrix = self._combinations(cov_p, "cov_p")
+        if len(matrix) != len(self.params):
             raise InputError(f"cov_p needs a row for each of {len(self.params)} coefficients.")
         given = np.zeros((len(self._coefficients.names),) * 2)
-        given[np.ix_(self._chosen, self._chosen)] = cov_p
+        given[np.ix_(self._chosen, self._chosen)] = matrix
         return self._coefficients.with_cov(given)
 
     def cov_params(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Generic, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, BinaryIO, ClassVar, Generic, NoReturn, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -302,6 +302,15 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
 
     t_test_pairwise = get_nlfun = _get_wald_nonlinear = _get_robustcov_results = initialize = _not_here
     covjac = covjhj = bsejac = bsejhj = property(_not_here)
+
+    def _no_resid(self) -> NoReturn:
+        """Raise: there are several kinds of residual."""
+        raise UnavailableError(
+            "Residuals come from residuals(), with a column per response. For observed less fitted values, "
+            "write residuals('response')."
+        )
+
+    resid = resid_response = resid_pearson = property(_no_resid)
     hessv = property(
         lambda results: results.model.hessian(results.params), doc="The Hessian at the estimate."
     )
@@ -350,7 +359,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
             cls._migrated(model, state) if format_of(state) == 1 else cls._restored(model, state["fit"]),
         )
 
-    def save(self, path: PathLike, remove_data: bool = False) -> None:
+    def save(self, path: PathLike | BinaryIO, remove_data: bool = False) -> None:
         """Write the results, with the columns that they use, to a file that `copmodels.load` opens.
 
         statsmodels' ``remove_data=True`` is refused, since loading rebuilds the model from those columns.
@@ -360,7 +369,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         write_state(path, self.to_state())
 
     @staticmethod
-    def load(path: PathLike) -> Results:
+    def load(path: PathLike | BinaryIO) -> Results:
         """Open results that `save` wrote.
 
         A saved result holds a formula, which is Python code: open none from strangers. Functions of your
@@ -368,7 +377,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
 
         Parameters
         ----------
-        path : str or path
+        path : str, path or binary file
         """
         state = read_state(path)
         kind = Results._kinds.get(kind_of(state) or "") if isinstance(state, dict) else None

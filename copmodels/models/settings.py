@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from copmodels.arguments import checked_count
 from copmodels.engine.covariance import COVARIANCES, Clustered, Covariance, ModelBased, Serial
 from copmodels.engine.estimators import ESTIMATORS, FULL_LIKELIHOOD, TWO_STAGES, Estimator
@@ -62,7 +64,10 @@ def read_covariance(
     tag, options = choose("cov_type", cov_type, COVARIANCES), options or {}
     for key in options:
         choose(f"entry of cov_kwds for {tag}", key, (*KEYWORDS.get(tag, ()), "use_correction"))
-    correction = bool(options.get("use_correction", True))
+    given = options.get("use_correction", True)
+    if not isinstance(given, bool | np.bool_):
+        raise InputError(f"use_correction must be True or False, without quotes, not {given!r}.")
+    correction = bool(given)
     if tag == Clustered.tag:
         return _clustered(spec, options, correction)
     if tag == Serial.tag:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from copmodels.arguments import as_list
+from copmodels.arguments import as_list, by_name
 from copmodels.errors import DataError, UnsupportedError
 from copmodels.fitted.families import find_name
 from copmodels.fitted.specification import Specification
@@ -29,6 +29,7 @@ def _from_rows(scenario: Scenario, j: int) -> ArrayLike:
 def read_given(scenario: Scenario, given: Given) -> dict[int, np.ndarray]:
     """Return the known responses' values by position."""
     spec, found = scenario.spec, {}
+    given = by_name(given, "given")
     pairs = given if isinstance(given, Mapping) else dict.fromkeys([] if given is None else as_list(given))
     for key, values in pairs.items():
         j = find_name(key, spec.responses)

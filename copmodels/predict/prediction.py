@@ -33,6 +33,11 @@ class Request:
         cls, which: str | None, q: float | None, kinds: Sequence[str] = (*SUMMARIES, "linear")
     ) -> "Request":
         """Check a user's `which` and `q`."""
+        if not isinstance(which, str | None):
+            raise InputError(
+                f"which says what to predict, such as 'mean', and cannot be a {type(which).__name__}.",
+                "Give the new rows as one table, in the first argument.",
+            )
         kind = choose("value of which", which, kinds) if which else None
         if q is None:
             return cls("quantile", 0.5) if kind == "median" else cls(kind)

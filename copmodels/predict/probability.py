@@ -5,8 +5,10 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from copmodels.arguments import by_name
 from copmodels.engine.predictor import laid_out
 from copmodels.errors import InputError, UnsupportedError, choose
 from copmodels.fitted.families import find_name
@@ -33,7 +35,8 @@ class Event(NamedTuple):
 
 
 def _read_limits(scenario: Scenario, limits: Limits) -> Known:
-    if not isinstance(limits or {}, Mapping):
+    limits = by_name(limits, "A limit")
+    if isinstance(limits, pd.Series | pd.DataFrame | np.ndarray) or not isinstance(limits or {}, Mapping):
         raise InputError("below and above are dicts from a response to its limit, as in below={'y': 0.5}.")
     found = {}
     for key, values in (limits or {}).items():

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
-from copmodels.arguments import Seed, as_list, checked_count, checked_level, generator
+from copmodels.arguments import Seed, as_list, checked_count, checked_level, generator, require_order
 from copmodels.calls import unknown_argument
 from copmodels.errors import InputError, choose
 from copmodels.files import PathLike
@@ -63,6 +63,7 @@ class Options:
             raise InputError("Give alpha or level, not both: level is 1 - alpha.")
         if level is not None:
             alpha = round(1 - checked_level(level, "level"), 12)
+        require_order(sections, "sections")
         wanted = list(SECTIONS) if sections is None else as_list(sections)
         if not wanted:
             raise InputError(f"sections is empty. Choose from {', '.join(SECTIONS)}.")

@@ -3,10 +3,12 @@
 import io
 import json
 import math
+import os
 import zipfile
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TypeGuard
 
 import numpy as np
 
@@ -60,26 +62,39 @@ def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
     return _read_array(archive.read(value["file"]))
 
 
-def write_state(path: PathLike, state: object) -> None:
+def _is_path(place: object, method: str) -> TypeGuard[PathLike]:
+    """Tell a path from an open binary file that has `method`, and refuse anything else."""
+    if isinstance(place, str | os.PathLike):
+        return True
+    if isinstance(place, io.TextIOBase) or not hasattr(place, method):
+        raise InputError(
+            f"Cannot {method} results with a {type(place).__name__}.",
+            "Give a file's name, or a file that is open in binary mode.",
+        )
+    return False
+
+
+def write_state(path: PathLike | BinaryIO, state: object) -> None:
     """Write nested plain data to `path`. A failure leaves any old file whole.
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or binary file
         The file to write.
     state : object
         Dicts, lists, text, numbers (NaN and infinity too), None and NumPy arrays. Tuples come back as lists.
     """
     arrays: list[np.ndarray] = []
     document = json.dumps({"format_version": FORMAT_VERSION, "state": _pack(state, arrays)})
-    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+    place: AbstractContextManager[Any] = replacing(path) if _is_path(path, "write") else nullcontext(path)
+    with place as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(_DOCUMENT, document, zipfile.ZIP_DEFLATED)
         for number, array in enumerate(arrays):
             with archive.open(f"{number}.npy", "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, array, allow_pickle=False)
 
 
-def read_state(path: PathLike) -> Any:
+def read_state(path: PathLike | BinaryIO) -> Any:
     """Return what `write_state` wrote to `path`.
 
     Raises
@@ -87,7 +102,10 @@ def read_state(path: PathLike) -> Any:
     InputError
         If the file is truncated, was not written by this package, or has a newer format.
     """
-    with Path(path).expanduser().open("rb") as file:
+    opened: AbstractContextManager[Any] = (
+        Path(path).expanduser().open("rb") if _is_path(path, "read") else nullcontext(path)
+    )  # noqa: SIM115
+    with opened as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 document = json.loads(archive.read(_DOCUMENT))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from copmodels import copulas
 from copmodels import margins as margin_families
+from copmodels.arguments import by_name
 from copmodels.copulas import Copula, Gaussian
 from copmodels.copulas.base import MAX_DIM
 from copmodels.copulas.elliptical import Elliptical
@@ -215,7 +216,7 @@ def specify(
     diagram = parse_formula(text, (), ())
     structure = Structure(diagram)
     names = [structure.names[v] for v in structure.written]
-    if isinstance(margins, Mapping):
+    if isinstance(margins := by_name(margins, "margins"), Mapping):
         margins = {names[find_name(key, names, "variable")]: value for key, value in margins.items()}
     chosen = one_each(margins, names, "margins", "empirical")
     in_order = [margin_families.get(chosen[i]) for i in np.argsort(structure.written)]

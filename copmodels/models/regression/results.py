@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from copmodels.arguments import Names, Seed
+from copmodels.errors import InputError
 from copmodels.fitted.families import CopulaLike, MarginLike, OneEach
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.migration import fit_of_format_1
@@ -26,6 +27,7 @@ from copmodels.models.path.specification import specify
 from copmodels.models.process import QuantileProcess
 from copmodels.models.regression.summary import regression_column, regression_summary
 from copmodels.models.resampled import RegressionBootstrap
+from copmodels.models.results import Results
 from copmodels.repetition import Repetition
 from copmodels.reporting.comparison import ModelColumn
 from copmodels.reporting.document import Summary
@@ -38,6 +40,16 @@ if TYPE_CHECKING:
 
     from copmodels.reporting.chapter import Chapter
     from copmodels.reporting.figures.canvas import Panels
+
+
+def _fit_of(other: CopulaRegressionResults) -> Fit:
+    """Return the fit of the results that a user gives to compare with."""
+    if not isinstance(other, Results):
+        raise InputError(
+            f"The test compares two fits of cm.copreg, but was given a {type(other).__name__}.",
+            "Pass what the other model's fit() returns, or give restricted parts to lr_test('y ~ 1').",
+        )
+    return other._fit
 
 
 class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
@@ -118,17 +130,18 @@ class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
         self, restricted: CopulaRegressionResults, reps: int = 0, **options: Any
     ) -> TestResult:
         """Test a restricted fit against this one, like `lr_test`. It unpacks to ``statistic, pvalue, df``."""
+        null = _fit_of(restricted)
         name = f"Likelihood-ratio test of {restricted.model.formula}"
         repetition = Repetition(reps, **options).within_limits(self._fit.spec.footprint)
-        return nested.lr_test(self._fit, restricted._fit, name, repetition)
+        return nested.lr_test(self._fit, null, name, repetition)
 
     def vuong_test(self, other: CopulaRegressionResults) -> TestResult:
         """Test whether two models that are not nested fit equally well. A positive z favours this one."""
-        return hypotheses.vuong_test(self._fit, other._fit)
+        return hypotheses.vuong_test(self._fit, _fit_of(other))
 
     def clarke_test(self, other: CopulaRegressionResults) -> TestResult:
         """Test whether this model beats another on half of the rows. The statistic counts its wins."""
-        return hypotheses.clarke_test(self._fit, other._fit)
+        return hypotheses.clarke_test(self._fit, _fit_of(other))
 
     def bootstrap(
         self,

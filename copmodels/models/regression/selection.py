@@ -7,7 +7,7 @@ import pandas as pd
 
 from copmodels import copulas as copula_families
 from copmodels import margins as margin_families
-from copmodels.arguments import as_list
+from copmodels.arguments import as_list, by_name
 from copmodels.calls import checked_call
 from copmodels.errors import InputError, choose
 from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, one_each
@@ -98,6 +98,7 @@ def select(
     )
     links = links and [choose("link", link, margin_families.LINKS) for link in as_list(links)]
     names = [outcome.name for outcome in sample.outcomes]
+    margins = by_name(margins, "margins")
     lists: list[Any] = (
         one_each(margins, names, "margins", None) if isinstance(margins, Mapping) else [margins] * len(names)
     )

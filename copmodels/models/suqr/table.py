@@ -105,6 +105,8 @@ def suqr_table(
     source = FormulaInput(formula, data, capture_environment(1))
     sample = read_sample(source, margins="ald", copulas=families, subset=subset, missing=missing)
     names, named, levels = [outcome.name for outcome in sample.outcomes], _named_priors(priors), {}
+    if isinstance(q, pd.Series) and q.index.isin(names).any():
+        q = [q]
     for given in _several(q, "q"):
         each = [checked_level(level) for level in one_each(given, names, "q", 0.5)]
         levels[each[0] if len(set(each)) == 1 else ", ".join(f"{level:g}" for level in each)] = each
