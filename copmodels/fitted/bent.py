@@ -2,12 +2,14 @@
 
 import numpy as np
 from scipy import special
+from scipy.interpolate import PchipInterpolator
 
 from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.uncertainty import Delta, Interval, critical_values
 
 # The distances, in standard errors, at which a value is found along the way that changes it most.
-DISTANCES = np.sinh(np.linspace(-2.5, 2.5, 15))
+# It is interpolated to the second set.
+KNOTS, DISTANCES = (np.sinh(np.linspace(-2.5, 2.5, count)) for count in (15, 141))
 # More values than this are left straight.
 MOST_BENT = 300
 # The distance at which the values are first tried, to see whether they bend at all.
@@ -28,8 +30,7 @@ class Bent(Delta):
         shift, slopes = self._shift(tangent), tangent.slopes
 
         def exactly(changes: np.ndarray) -> np.ndarray:
-            distances = np.nan_to_num(((changes - shift) * slopes).sum(axis=1) / se)
-            return np.diag(_read(curves, distances))
+            return _read(curves, np.nan_to_num(slopes @ (changes - shift).T / se[:, None])).T
 
         return tangent._replace(exactly=exactly)
 
@@ -48,7 +49,13 @@ class Bent(Delta):
 
         trials = np.array([-TRIAL, TRIAL])
         straight = (tangent.value + tangent.slopes @ shift)[:, None] + se[:, None] * trials
-        return along(DISTANCES) if np.any(self.least_bend * se < np.abs(along(trials) - straight).T) else None
+        if not np.any(self.least_bend * se[:, None] < np.abs(along(trials) - straight)):
+            return None
+        knots = along(KNOTS)
+        is_finite = np.isfinite(knots).all(axis=1, keepdims=True)
+        return np.where(
+            is_finite, PchipInterpolator(KNOTS, np.where(is_finite, knots, 0.0), axis=1)(DISTANCES), np.nan
+        )
 
     def _found(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray, alpha: float) -> Interval:
         straight = super()._found(tangent, shared, se, alpha)
@@ -70,7 +77,7 @@ class Bent(Delta):
 
 
 def _read(curves: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """Return each curve at its own distance."""
+    """Return each curve at its own distance, or row of distances."""
     return np.array([np.interp(distance, DISTANCES, curve) for distance, curve in zip(distances, curves)])
 
 

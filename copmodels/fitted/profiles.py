@@ -73,10 +73,8 @@ def _unsure(fit: Fit, equation: Equation) -> list[int]:
         return list(range(columns.start, columns.stop)) if variances.max() > SURE**2 else []
     # Beside a smooth, whose own band is right only on average, each other term is judged alone.
     transform = fit.spec.coordinates.transform[columns]
-    reach = (
-        np.sqrt(np.abs(((transform @ fit.cov) * transform).sum(axis=1)))
-        * np.ptp(equation.design.matrix, axis=0)
-        / 2
+    reach = np.sqrt(np.abs(((transform @ fit.cov) * transform).sum(axis=1))) * np.ptp(
+        equation.design.matrix, axis=0
     )
     return [
         columns.start + i for i, key in enumerate(equation.keys) if key.kind is Kind.SLOPE and reach[i] > SURE

@@ -27,6 +27,9 @@ class Context:
         Whether the model was first saved in format 1, and keeps the meaning that it was fitted with: its
         code is plain Python and is not reviewed, text reaches it as categories, times are those on the
         clock, and a smooth neither grows nor wraps past its last value.
+    placed : set of str
+        The columns whose declared levels some code has read. Only those are saved, since a level may be the
+        label of a row that was left out.
     declared : mapping
         All the categories that the caller gave each categorical column, of which the rows may use fewer.
     """
@@ -36,6 +39,7 @@ class Context:
     lags: Mapping[str, Lag] = field(default_factory=dict)
     legacy: bool = False
     declared: Mapping[str, pd.Index] = field(default_factory=dict)
+    placed: set[str] = field(default_factory=set)
 
     def read(self, code: str) -> Expression:
         """Return code as it runs here. A ``lag`` or ``diff`` of the user's own takes the place of ours."""

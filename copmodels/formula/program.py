@@ -171,6 +171,7 @@ class Program:
             column = np.asarray(column, dtype=object)
         elif isinstance(column, pd.Categorical) and name in self._context.declared and self._needs_all_levels:
             column = column.set_categories(self._context.declared[name])
+            self._context.placed.add(name)
         series = pd.Series(column, name=name, copy=True)
         if column.dtype.kind in "Mm" and column.dtype != self._columns[name].dtype:
             return self._in_fitted_unit(series, pd.Series(self._columns[name][:0]).dt.unit)

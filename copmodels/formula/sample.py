@@ -254,7 +254,7 @@ class Sample:
             "declared": {
                 name: plain.encode_index(context.declared[name])
                 for name in self._scope.columns
-                if name in context.declared
+                if name in context.placed
             },
             "legacy": context.legacy,
             "growth": {label: dict(growth) for label, growth in self.growth.items()},

@@ -162,8 +162,8 @@ def test_a_t_margin_finds_the_maximum_that_ignores_outliers():
 def test_many_idle_instruments_find_no_effect():
     rng, pvalues = np.random.default_rng(0), []
     for _ in range(40):
-        data = pd.DataFrame(rng.normal(size=(200, 12)), columns=[*"abcdefghijxe"]).eval(
-            "y = 0.9 * x + 0.44 * e"
+        data = pd.DataFrame(rng.normal(size=(200, 12)), columns=[*"abcdefghijxu"]).eval(
+            "y = 0.9 * x + 0.44 * u"
         )
         pvalues.append(cm.copreg(f"x ~ {' + '.join('abcdefghij')} | y ~ x", data).fit().pvalues["y:x"])
     # The likelihood ratio alone rejects about 30%.
@@ -176,11 +176,14 @@ def test_a_rare_level_of_dependence_is_profiled_in_any_model(n, terms):
         g=np.arange(n) < 5
     )
     results = cm.copreg(f"a + b ~ 1 | theta ~ {terms}", data).fit()
-    rows = data[["a", "b"]].to_numpy()[:5]
-    at = [
-        stats.multivariate_normal(cov=[[1, r], [r, 1]]).logpdf(rows).sum()
-        for r in np.linspace(-0.99, 0.99, 199)
-    ]
-    assert results.pvalues["theta:g[T.True]"] == pytest.approx(
-        stats.chi2.sf(2 * (max(at) - at[99]), 1), rel=0.25
+    rows, usual = (
+        data[["a", "b"]].to_numpy()[:5],
+        np.arctanh(results.dependence(data[:5].assign(g=False))["theta"]),
     )
+
+    def loglik(change):
+        covariances = [[[1, r], [r, 1]] for r in np.tanh(usual + change)]
+        return sum(stats.multivariate_normal(cov=cov).logpdf(row) for cov, row in zip(covariances, rows))
+
+    ratio = 2 * (max(map(loglik, np.linspace(-2, 2, 101))) - loglik(0))
+    assert results.pvalues["theta:g[T.True]"] == pytest.approx(stats.chi2.sf(ratio, 1), rel=0.15)

@@ -191,3 +191,11 @@ def test_the_users_own_code_must_be_there_on_loading(tmp_path):
     cm.copreg("water ~ lifeexp", DATA, margins=Wider()).fit().save(tmp_path / "fit")
     with pytest.raises(cm.InputError, match="Wider.*register"):
         load_elsewhere()
+
+
+def test_the_labels_of_rows_that_were_left_out_are_not_saved(tmp_path):
+    data = cm.datasets.oecd().assign(ward=pd.Categorical(["north", "south"] * 20 + ["confidential"]))
+    cm.copreg("water ~ ward", data, subset=data["ward"] != "confidential").fit().save(tmp_path / "wards.cm")
+    with zipfile.ZipFile(tmp_path / "wards.cm") as archive:
+        held = b"".join(map(archive.read, archive.namelist())).replace(b"\0", b"")
+    assert b"north" in held and b"confidential" not in held
