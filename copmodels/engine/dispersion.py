@@ -41,6 +41,8 @@ class WelchFreedom(NamedTuple):
 
 def used_up(equations: EstimatingEquations, columns: slice) -> float:
     """Return the effective number of some coefficients."""
+    if not equations.penalty[columns].any():
+        return columns.stop - columns.start
     return float(np.trace(equations.freedom[columns, columns]))
 
 

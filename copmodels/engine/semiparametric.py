@@ -167,6 +167,7 @@ class RankComponent(MarginComponent):
     """
 
     assumes_distribution = False
+    _known: tuple[Data, np.ndarray, np.ndarray] | None = None
 
     @property
     def _fits_a_scale(self) -> bool:
@@ -191,6 +192,14 @@ class RankComponent(MarginComponent):
         start = log_scale.closest(np.log(data.average(size)))
         return maximise(objective, start, SCALE_RIDGE * (slopes + roughness)).coefs
 
+    def _known_scale_coefs(self, data: Data, residuals: np.ndarray) -> np.ndarray:
+        """Return `_scale_coefs`. Those of one sample are kept, since much asks for them."""
+        if (known := self._known) is not None and known[0] is data and np.array_equal(known[1], residuals):
+            return known[2]
+        coefs = self._scale_coefs(data, residuals)
+        self._known = (data, residuals, coefs) if len(coefs) == 1 else known
+        return coefs
+
     @quiet
     def _scaled(self, data: Data, coefs: np.ndarray) -> tuple[np.ndarray, Floats, np.ndarray | None]:
         """Return the residuals, their scale and, if that was fitted for them, its coefficients."""
@@ -198,7 +207,7 @@ class RankComponent(MarginComponent):
         residuals = self.values(data) - centre
         if not scale:
             return residuals, 1.0, None
-        scale_coefs = self._scale_coefs(data, residuals) if self._fits_a_scale else None
+        scale_coefs = self._known_scale_coefs(data, residuals) if self._fits_a_scale else None
         # A quantile regression passes exactly through some rows, which tie whatever their rounding.
         sizes = scale[0] if scale_coefs is None else np.exp(_log_scale(self.predictors[0]).at(scale_coefs))
         return snapped(residuals), sizes, scale_coefs

@@ -23,6 +23,11 @@ QUADRATIC_NOISE = 14.0
 def _is_exposed(fit: Fit, equation: Equation) -> bool:
     if fit.flags[equation.number] or equation.design.smooths or not equation.design.names:
         return False
+    # The scores of dependence between categories are bounded, and leave an outlier nothing to do.
+    if equation.role is Role.DEPENDENCE and all(
+        m.support.discrete and m.support.high < np.inf for m in fit.spec.margins
+    ):
+        return False
     if equation.role is not Role.LOCATION:
         return equation.has_covariates
     core = fit.spec.margins[equation.position].core
@@ -60,16 +65,13 @@ def misfits(fit: Fit) -> dict[str, float]:
     spec, found = fit.spec, {}
     exposed = [e for e in spec.equations if spec.is_likelihood and fit.converged and _is_exposed(fit, e)]
     for position in dict.fromkeys(equation.position for equation in exposed):
-        component = spec.likelihood.components[position]
-        if position < len(spec.responses) and not (fit.equations.is_maximum and spec.likelihood.is_joined):
-            scores, first = (
-                spec.likelihood.margins[position].objective(spec.data).scores(fit.coefs[component.block]),
-                component.block.start,
-            )
-        elif position < len(spec.responses):
-            scores, first = fit.equations.scores(), 0
-        else:
-            scores, first = fit.at.of_copula().scores(fit.coefs[component.block]), component.block.start
+        block = spec.likelihood.components[position].block
+        objective = (
+            fit.at.of_copula()
+            if position == len(spec.responses)
+            else spec.likelihood.margins[position].objective(spec.data)
+        )
+        scores, first = objective.scores(fit.coefs[block]), block.start
         for e in (e for e in exposed if e.position == position):
             found[e.label] = _excess(fit, e, scores[:, e.columns.start - first : e.columns.stop - first])
     return {label: ratio for label, ratio in found.items() if ratio}

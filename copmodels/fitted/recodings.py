@@ -78,7 +78,7 @@ def _follows_order(y: np.ndarray, column: np.ndarray, is_label: bool, counts: np
 
 def _recodes(spec: Specification, j: int, name: str, is_own: bool) -> bool:
     """Tell whether a column holds the information of a response, of which it may be an own regressor."""
-    outcome, raw = spec.sample.outcomes[j], spec.columns[name]
+    outcome, raw = spec.sample.outcomes[j], spec.sample.columns[name]
     is_label = isinstance(raw, pd.Categorical)
     if name in outcome.variables or not (is_label or raw.dtype.kind in "biuf"):
         return False

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from copmodels.errors import DataError, InputError, choose
 from copmodels.formula import state as plain
-from copmodels.formula.columns import Raw, is_missing, spread, typed
+from copmodels.formula.columns import Column, Raw, is_missing, spread, typed
 from copmodels.formula.comparisons import review_comparisons, review_masks
 from copmodels.formula.context import Context
 from copmodels.formula.design import Design
@@ -103,6 +103,11 @@ class Sample:
     def runs_own_code(self) -> bool:
         """Whether the formula calls anything of the user's, which may have changed since."""
         return not all(isinstance(value, FIXED) for value in self._scope.context.bindings.values())
+
+    @property
+    def columns(self) -> Mapping[str, Column]:
+        """The used columns on the kept rows, which must not be changed."""
+        return self._scope.columns
 
     @cached_property
     def data(self) -> pd.DataFrame:
