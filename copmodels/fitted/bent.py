@@ -36,7 +36,7 @@ class Bent(Delta):
 
     def _curves(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray) -> np.ndarray | None:
         """Return each value at the `DISTANCES`, of shape (values, distances), unless they stay straight."""
-        if tangent.exactly is None or len(se) > MOST_BENT:
+        if tangent.exactly is None or not 0 < len(se) <= MOST_BENT:
             return None
         moves = np.nan_to_num(shared / se[:, None])
         exactly, shift = tangent.exactly, self._shift(tangent)
