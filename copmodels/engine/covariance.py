@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from copmodels.engine.components import MarginComponent
-from copmodels.engine.dispersion import allow_for_location, used_up
+from copmodels.engine.dispersion import allowances, used_up
 from copmodels.engine.errors import CappedFreedom, Errors, Freedom, Unmeasured
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.leverage import Leverage, UnitFreedom, leverages
@@ -80,41 +80,6 @@ def _sandwich(equations: EstimatingEquations, meat: np.ndarray) -> np.ndarray:
     return root @ root.T
 
 
-def small_sample_stretch(equations: EstimatingEquations) -> np.ndarray:
-    """Return the matrix by which the model's own errors grow for the degrees of freedom that are used up."""
-    return _allowances(equations)[0]
-
-
-def _allowances(
-    equations: EstimatingEquations, cov: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray, list[Freedom]]:
-    """Return a matrix for the model's errors, the estimate's shift, and the margins' degrees of freedom.
-
-    Where rows are dependent, a location uses up more of them, as their covariance `cov` shows.
-    """
-    likelihood, count = equations.at.likelihood, equations.weights.count
-    stretch, shift, freedoms = np.eye(likelihood.size), np.zeros(likelihood.size), []
-    used = [used_up(equations, margin.columns[0]) for margin in likelihood.margins]
-    for j, margin in enumerate(likelihood.margins):
-        if cov is not None and margin.assumes_distribution:
-            line = margin.columns[0]
-            used[j] = max(
-                used[j], min(np.sum(equations.information[line, line] * cov[line, line]), count / 2)
-            )
-        freedoms += allow_for_location(equations, margin, used[j], stretch, shift)
-    # A correlation of residuals loses what the locations used up, and one for each that it is, on average,
-    # partial to. In two stages, the slopes of dependence already get as much from the noise in their
-    # derivatives by the margins.
-    dependence = likelihood.dependence
-    partial = max(len(dependence.copula.edges) / len(likelihood.margins) - 0.5, 0.0)
-    for predictor, columns in zip(dependence.predictors, dependence.columns):
-        if predictor.is_constant or likelihood.ranked or equations.is_maximum or cov is not None:
-            stretch[columns] *= np.sqrt(
-                count / max(count - np.mean(used) - used_up(equations, columns) - partial, 1)
-            )
-    return stretch, shift, freedoms
-
-
 @dataclass(frozen=True, eq=False)
 class ModelBased(Covariance):
     """M from the model. Only the margins' scores are correlated, and those are rescaled to match."""
@@ -141,7 +106,7 @@ class ModelBased(Covariance):
     def errors(self, equations: EstimatingEquations, on_boundary: np.ndarray) -> Errors:
         if not self.correction:
             return Errors(self._plain(equations))
-        stretch, shift, freedoms = _allowances(equations)
+        stretch, shift, freedoms = allowances(equations)
         return Errors(stretch @ self._plain(equations) @ stretch.T, shift, freedoms)
 
 
@@ -232,14 +197,13 @@ class Robust(Covariance):
 
     def _corrected(self, equations: EstimatingEquations, cov: np.ndarray, support: _Support) -> Errors:
         likelihood = equations.at.likelihood
-        stretch, shift, _ = _allowances(equations, None if self.assumes_independent_rows else cov)
+        stretch, shift, _ = allowances(equations, None if self.assumes_independent_rows else cov)
         for line in (margin.columns[0] for margin in likelihood.margins):
             stretch[line] = np.eye(likelihood.size)[line]
         cov = stretch @ cov @ stretch.T
         last, bias = likelihood.dependence.block, rank_bias(equations.at, equations.weights, cov)
         shift[last] = -bias.by_ranking - bias.by_scrambling
-        # The scrambling is measured on residuals that are blurred already, so it is known only to its own
-        # size.
+        # The scrambling is measured on blurred residuals, and so is known only to its own size.
         cov[last, last] += np.outer(bias.by_scrambling, bias.by_scrambling)
         for part in support.alone:
             cov[part.columns, part.columns] += part.root @ part.root.T

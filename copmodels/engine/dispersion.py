@@ -1,4 +1,4 @@
-"""The degrees of freedom that a margin's location takes from its dispersion.
+"""The degrees of freedom that a margin's location takes from its dispersion, and from the copula.
 
 Maximum likelihood leaves a variance too small by the share of the rows that the location has used up.
 Allowing for that gives one normal response the errors and t tests of least squares.
@@ -46,7 +46,7 @@ def used_up(equations: EstimatingEquations, columns: slice) -> float:
     return float(np.trace(equations.freedom[columns, columns]))
 
 
-def allow_for_location(
+def _allow_for_location(
     equations: EstimatingEquations,
     component: MarginComponent,
     used: float,
@@ -103,3 +103,33 @@ def _by_row(
     rows = np.sqrt(curvature * kept)[:, None] * (design @ whiten)
     pieces = np.array([(rows.T * (copies * move)) @ rows for move in moves.T])
     return kept[None], _stretch(design, curvature * copies, kept, penalty), WelchFreedom(line, whiten, pieces)
+
+
+def allowances(
+    equations: EstimatingEquations, cov: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, list[Freedom]]:
+    """Return a matrix for the model's errors, the estimate's shift, and the margins' degrees of freedom.
+
+    Where rows are dependent, a location uses up more of them, as their covariance `cov` shows.
+    """
+    likelihood, count = equations.at.likelihood, equations.weights.count
+    stretch, shift, freedoms = np.eye(likelihood.size), np.zeros(likelihood.size), []
+    used = [used_up(equations, margin.columns[0]) for margin in likelihood.margins]
+    for j, margin in enumerate(likelihood.margins):
+        if cov is not None and margin.assumes_distribution:
+            line = margin.columns[0]
+            used[j] = max(
+                used[j], min(np.sum(equations.information[line, line] * cov[line, line]), count / 2)
+            )
+        freedoms += _allow_for_location(equations, margin, used[j], stretch, shift)
+    # A correlation of residuals loses what the locations used up, and one for each that it is, on average,
+    # partial to. In two stages, the slopes of dependence already get as much from the noise in their
+    # derivatives by the margins.
+    dependence = likelihood.dependence
+    partial = max(len(dependence.copula.edges) / len(likelihood.margins) - 0.5, 0.0)
+    for predictor, columns in zip(dependence.predictors, dependence.columns):
+        if predictor.is_constant or likelihood.ranked or equations.is_maximum or cov is not None:
+            stretch[columns] *= np.sqrt(
+                count / max(count - np.mean(used) - used_up(equations, columns) - partial, 1)
+            )
+    return stretch, shift, freedoms

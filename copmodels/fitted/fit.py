@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Self, TypeVar
@@ -99,17 +100,14 @@ class Fit(FittedModel):
         spec, fits = self.spec, [self]
         for component in spec.likelihood.margins:
             if (start := trimmed_start(fits[0].at, component)) is not None:
-                fits = self._ranked(fits, self._climbed(spec, self.settings, start, warm_up=True))
+                with suppress(DataError):
+                    fits = self._ranked(fits, self._climbed(spec, self.settings, start, warm_up=True))
         rises, coefs = other_maxima(fits[0].equations, spec.explained_pairs)
         heights = fits[0].llf + rises
         if len(rises) and rises[0] > 0:
-            # Under smooths each maximum chooses its own penalty, so its height is known only once it is
-            # fitted.
-            fits, heights, coefs = (
-                self._ranked(fits, self._climbed(spec, self.settings, coefs[0])),
-                heights[1:],
-                coefs[1:],
-            )
+            # Under smooths each maximum chooses its own penalty, and so its own height.
+            fits = self._ranked(fits, self._climbed(spec, self.settings, coefs[0]))
+            heights, coefs = heights[1:], coefs[1:]
         best, others = fits[0], [fit for fit in fits[1:] if fit.converged]
         rises = np.r_[heights, [fit.llf for fit in others]] - best.llf
         order = [i for i in np.argsort(-rises) if rises[i] < 0]
@@ -120,7 +118,12 @@ class Fit(FittedModel):
     def _ranked(fits: list[AnyFit], found: AnyFit) -> list[AnyFit]:
         """Return the fits, the highest first, with one more if it is a new maximum."""
         is_new = found.converged and all(abs(found.llf - fit.llf) > SAME_MAXIMUM for fit in fits)
-        return sorted([*fits, found] if is_new else fits, key=lambda fit: -fit.llf)
+
+        def height(fit: Fit) -> tuple[float, float]:
+            # In two stages, a margin is its own regression whatever that does to the copula.
+            return 0.0 if fit.equations.is_maximum else round(fit.logliks[:-1].sum(), 2), fit.llf
+
+        return sorted([*fits, found] if is_new else fits, key=height, reverse=True)
 
     @classmethod
     def _climbed(
@@ -192,14 +195,6 @@ class Fit(FittedModel):
     @cached_property
     def warnings(self) -> list[str]:
         return notices(self)
-
-    @property
-    def independent_units(self) -> float:
-        return self.covariance.worth(self.spec.weights)
-
-    @property
-    def assumes_independent_rows(self) -> bool:
-        return self.covariance.assumes_independent_rows
 
     def pulls(self) -> np.ndarray:
         """Return, to first order, how much a unit of each row's weight moves each of `keys`."""

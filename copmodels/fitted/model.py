@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from copmodels.engine.components import FittedMargin
+from copmodels.engine.covariance import Covariance, ModelBased
 from copmodels.engine.errors import Errors
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.estimators import TWO_STAGES
@@ -44,7 +45,14 @@ class FittedModel:
         The standardised coefficients.
     smoothing : ndarray, optional
         The precision of each penalised direction.
+
+    Attributes
+    ----------
+    covariance : Covariance
+        What its uncertainty assumes.
     """
+
+    covariance: Covariance = ModelBased()
 
     def __init__(self, spec: Specification, coefs: np.ndarray, smoothing: np.ndarray | None = None) -> None:
         self.spec, self.coefs = spec, coefs
@@ -81,12 +89,12 @@ class FittedModel:
     @property
     def assumes_independent_rows(self) -> bool:
         """Whether its uncertainty takes the rows to be independent."""
-        return True
+        return self.covariance.assumes_independent_rows
 
     @property
     def independent_units(self) -> float:
         """How many independent rows the data are worth at least."""
-        return self.spec.weights.worth
+        return self.covariance.worth(self.spec.weights)
 
     @cached_property
     def delta(self) -> Delta:

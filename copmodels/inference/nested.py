@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from copmodels import copulas
-from copmodels.engine.covariance import ModelBased, small_sample_stretch
+from copmodels.engine.covariance import ModelBased
+from copmodels.engine.dispersion import allowances
 from copmodels.engine.endings import Status, has_converged
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.families import CopulaLike
@@ -94,7 +95,7 @@ def _weights(full: Fit, null: Fit, nesting: Nesting) -> np.ndarray:
     tested = [equation for equation in full.spec.equations if nesting.directions[:, equation.columns].any()]
     is_flat = any(full.flags[equation.number] for equation in tested)
     if full.covariance.assumes_model and (only_independence or is_flat):
-        factors = np.diag(small_sample_stretch(full.equations)) ** 2 if full.covariance.correction else 1.0
+        factors = np.diag(allowances(full.equations)[0]) ** 2 if full.covariance.correction else 1.0
         return (nesting.directions**2 * factors).sum(axis=1)
     # The law is that under the null, so it is evaluated at the null's estimate where that lies inside. An
     # allowance for leverage holds only at the fit itself.

@@ -95,14 +95,6 @@ class Posterior(FittedModel):
         return Errors(np.atleast_2d(np.cov(self._draws.T)), unmeasured=self.unmeasured)
 
     @property
-    def independent_units(self) -> float:
-        return self.covariance.worth(self.spec.weights)
-
-    @property
-    def assumes_independent_rows(self) -> bool:
-        return self.covariance.assumes_independent_rows
-
-    @property
     def converged(self) -> bool:
         return self.standard.is_met(self.run.rhat, self.run.ess)
 
