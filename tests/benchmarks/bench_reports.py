@@ -24,5 +24,5 @@ def measure(label, formula, data, most_seconds, most_megabytes):
 
 if __name__ == "__main__":
     oecd = "water + support ~ log(lifeexp/100) | theta ~ lifeexp"
-    measure("OECD report, with four bootstraps of 999 replicates", oecd, cm.datasets.oecd(), 5, 2)
+    measure("OECD report, with three bootstraps of 999 replicates", oecd, cm.datasets.oecd(), 5, 2)
     measure("Report on 100,000 rows", "a + b ~ x | theta ~ x", large_sample(100_000), 20, 5)
