@@ -70,7 +70,7 @@ def ratio_pvalue(
     if not on_boundary:
         return pvalue, law
     pvalue = 0.5 * (pvalue + weighted_chi2_sf(statistic, np.sort(weights)[1:]))
-    return pvalue, f"even mixture, since the null is on a boundary, of one df fewer and the {law}"
+    return pvalue, f"{law}, in an even mixture with one df fewer, since the null is on a boundary"
 
 
 def restricted_spec(

@@ -7,6 +7,7 @@ import pandas as pd
 
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Kind
+from copmodels.fitted.profiles import profiled_coefficients
 from copmodels.fitted.specification import variables_of
 from copmodels.inference.findings import Refusal, attempt
 from copmodels.inference.hypotheses import TestResult
@@ -161,6 +162,10 @@ class RegressionChapter(ConditionalChapter):
         terms, blocks = self.findings.terms, []
         if len(terms):
             notes = ['Each tests that all of a term\'s coefficients are zero; "all" spans the equations.']
+            if profiled_coefficients(self.model).any():
+                notes.append(
+                    "Where a coefficient's p-value is the likelihood ratio's, so is its term's here."
+                )
             table = Table(terms, "Wald tests", notes, name="wald_tests", headers={"statistic": "Chi-square"})
             blocks.append(self.labels.table(table))
         return [*blocks, *self._ratio_blocks()]
