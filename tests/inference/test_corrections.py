@@ -39,6 +39,22 @@ def test_suqr_intervals_cover_where_few_rows_lie_near_the_quantile():
 
 
 @SHORT_CHAINS
+def test_suqr_intervals_cover_where_few_clusters_measure_their_spread():
+    rng, names, hits = np.random.default_rng(0), [f"y{j}" for j in range(8)], []
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": np.arange(90) // 30}}
+    for _ in range(40):
+        data = pd.DataFrame(
+            rng.normal(size=(90, 8)) + 0.5 * rng.normal(size=(3, 8)).repeat(30, axis=0), columns=names
+        )
+        results = cm.suqr(f"{' + '.join(names)} ~ 1", data, copula="independence").fit(
+            draws=100, chains=4, rng=rng, **options
+        )
+        hits.append(covers(results, [f"{y}:Intercept" for y in names], 0.0))
+    # A normal interval on two degrees of freedom covers 81%.
+    assert np.mean(hits) > 0.9
+
+
+@SHORT_CHAINS
 def test_suqr_dependence_is_covered_where_the_lines_error_scrambles_a_tail():
     # Exponential errors pile up at zero, which is where Clayton's dependence lies.
     rng, theta, hits = np.random.default_rng(0), 4.0, []

@@ -199,3 +199,16 @@ def test_the_labels_of_rows_that_were_left_out_are_not_saved(tmp_path):
     with zipfile.ZipFile(tmp_path / "wards.cm") as archive:
         held = b"".join(map(archive.read, archive.namelist())).replace(b"\0", b"")
     assert b"north" in held and b"confidential" not in held
+
+
+def test_a_changed_function_is_noticed_in_format_1_without_a_likelihood():
+    power, path = 1.0, REFERENCE / "saved" / "empirical-1.cm"
+
+    def raised(x):
+        return x**power
+
+    expected = cm.copreg("water ~ lifeexp", cm.datasets.oecd()).fit().params[:2]
+    np.testing.assert_allclose(cm.load(path).params, expected, rtol=1e-6)
+    power = 1.02
+    with pytest.raises(cm.FormulaError, match="no longer gives the values"):
+        cm.load(path)
