@@ -15,6 +15,7 @@ from copmodels.engine.matrices import (
     positive_inverse,
     positive_root,
     pseudo_power,
+    quadratic_forms,
     whitening,
 )
 
@@ -36,7 +37,7 @@ class WelchFreedom(NamedTuple):
     def inverse(self, slopes: np.ndarray) -> np.ndarray:
         along = slopes @ self.whiten
         along /= np.linalg.norm(along, axis=1, keepdims=True) + 1e-300
-        return np.minimum(sum(((along @ piece) * along).sum(axis=1) ** 2 for piece in self.pieces), 1.0)
+        return np.minimum(sum(quadratic_forms(along, piece) ** 2 for piece in self.pieces), 1.0)
 
 
 def used_up(equations: EstimatingEquations, columns: slice) -> float:

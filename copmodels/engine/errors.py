@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from copmodels.engine.matrices import quadratic_forms
 from copmodels.numerics.branches import quiet
 
 # A value gets no error if more than this share of its variance lies where the data cannot measure it.
@@ -88,19 +89,15 @@ class Errors:
         for freedom in self.freedoms:
             part = slopes[:, freedom.columns]
             if part.any():
-                pieces.append(np.abs(_forms(part, self.cov[freedom.columns, freedom.columns])))
+                pieces.append(np.abs(quadratic_forms(part, self.cov[freedom.columns, freedom.columns])))
                 noise += np.nan_to_num(pieces[-1] * freedom.inverse(part))
                 own[:, freedom.columns] = 0.0
         if not pieces:
             return np.full(len(slopes), np.inf)
-        whole = sum(pieces) + (np.abs(_forms(own, self.cov)) if own.any() else 0.0)
+        whole = sum(pieces) + (np.abs(quadratic_forms(own, self.cov)) if own.any() else 0.0)
         return np.where(noise > 0, whole / noise, np.inf)
 
     def lacking(self, slopes: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """Tell, with shape (unmeasured, rows), which parts keep each combination from having an error."""
         guessed = [((slopes[:, part.columns] @ part.root) ** 2).sum(axis=1) for part in self.unmeasured]
         return np.reshape(guessed, (-1, len(slopes))) > MOST_UNMEASURED * variances
-
-
-def _forms(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    return ((rows @ matrix) * rows).sum(axis=1)

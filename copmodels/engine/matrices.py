@@ -43,3 +43,8 @@ def matching(wanted: np.ndarray, cross: np.ndarray) -> np.ndarray:
     # In coordinates where W is the identity, that is M^-½.
     whiten = whitening(wanted)
     return np.linalg.inv(whiten.T) @ pseudo_power(whiten.T @ cross @ whiten, -0.5) @ whiten.T
+
+
+def quadratic_forms(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Return r' matrix r for each row r."""
+    return ((rows @ matrix) * rows).sum(axis=1)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from copmodels.engine.endings import Status, diagnose, past_ceiling
-from copmodels.engine.matrices import spectrum
+from copmodels.engine.matrices import quadratic_forms, spectrum
 from copmodels.engine.objective import Evaluation, Objective
 from copmodels.engine.predictor import units_of
 from copmodels.numerics.branches import quiet
@@ -147,7 +147,7 @@ class _Search:
         self.status[done] = Status.CONVERGED
 
     def _penalised(self, values: np.ndarray, coefs: np.ndarray) -> np.ndarray:
-        return values - 0.5 * ((coefs @ self.penalty) * coefs).sum(axis=1)
+        return values - 0.5 * quadratic_forms(coefs, self.penalty)
 
     def attempt(self, active: np.ndarray) -> np.ndarray:
         """Try each search's step, move those that rise enough, and tell which did."""

@@ -10,7 +10,7 @@ import numpy as np
 from copmodels.engine.endings import has_converged, pinned
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.held import Held
-from copmodels.engine.matrices import whitening
+from copmodels.engine.matrices import quadratic_forms, whitening
 from copmodels.engine.newton import maximise
 from copmodels.engine.predictor import units_of
 from copmodels.numerics.branches import quiet
@@ -95,7 +95,7 @@ class Profiler:
         self.top = self._penalised(self.objective(there[:1], order=0).value, there[:1])[0]
 
     def _penalised(self, values: np.ndarray, coefs: np.ndarray) -> np.ndarray:
-        return values - 0.5 * ((coefs @ self.penalty) * coefs).sum(axis=1)
+        return values - 0.5 * quadratic_forms(coefs, self.penalty)
 
     def _inflation(self, coefs: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """Return the factor by which the earlier stages' errors raise each combination's variance."""
@@ -110,7 +110,7 @@ class Profiler:
             (moves[:, None] @ hessian[:, block, : block.start])[:, 0],
             (moves * directions).sum(axis=1),
         )
-        return 1 + ((passed @ self.earlier) * passed).sum(axis=1) / variances
+        return 1 + quadratic_forms(passed, self.earlier) / variances
 
     @quiet
     def _visit(self, traces: Sequence[Trace], wanted: Sequence[np.ndarray]) -> list[Trace]:

@@ -10,6 +10,7 @@ from copmodels.engine.endings import has_converged, pinned
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.held import Held
 from copmodels.engine.likelihood import Likelihood
+from copmodels.engine.matrices import quadratic_forms
 from copmodels.engine.newton import maximise
 from copmodels.numerics.branches import quiet
 
@@ -71,7 +72,7 @@ def other_maxima(equations: EstimatingEquations, pairs: Sequence[Pair]) -> Maxim
     hills = [at.coefs[0, block]]
     for found in rough.coefs[has_converged(rough.status)]:
         gaps = np.array(hills) - found
-        if np.all(np.abs(((gaps @ equations.information[block, block]) * gaps).sum(axis=1)) > SAME_HILL):
+        if np.all(np.abs(quadratic_forms(gaps, equations.information[block, block])) > SAME_HILL):
             hills.append(found)
     if len(hills) == 1:
         return Maxima(np.zeros(0), starts[:0])

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from copmodels.engine.endings import has_converged
-from copmodels.engine.matrices import positive_inverse, positive_root
+from copmodels.engine.matrices import positive_inverse, positive_root, quadratic_forms
 from copmodels.engine.newton import Optimum
 from copmodels.engine.predictor import Predictor, penalised_directions
 
@@ -69,7 +69,7 @@ def _update(
             chosen[directions] = _best_precision(
                 precision - np.diag(start[directions]), precision @ spread @ slope, smooth.roughness
             )
-    before, after = (((rows @ covariance(p)) * rows).sum(axis=1) * p for p in (smoothing, chosen))
+    before, after = (quadratic_forms(rows, covariance(p)) * p for p in (smoothing, chosen))
     return chosen, float(np.abs(after - before).sum() / len(smooths))
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from copmodels.engine.covariance import UnbiasedRobust
-from copmodels.engine.matrices import positive_inverse
+from copmodels.engine.matrices import positive_inverse, quadratic_forms
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Role
@@ -50,14 +50,10 @@ def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
     if equation.role is Role.LOCATION:
         curvature = fit.spec.likelihood.margins[equation.position].curvature(fit.spec.data, fit.at.coefs, 0)
         noise = 2 + 1 / (curvature + 1e-100)
-    leverages = curvature * (
-        (design @ positive_inverse((design.T * (curvature * weights)) @ design)) * design
-    ).sum(axis=1)
-    return (
-        ratio
-        if ratio > 1 + CHANCE * np.sqrt(np.sum(weights * noise * leverages**2)) / predictor.size
-        else 0.0
-    )
+    information = (design.T * (curvature * weights)) @ design
+    leverages = curvature * quadratic_forms(design, positive_inverse(information))
+    by_chance = CHANCE * np.sqrt(np.sum(weights * noise * leverages**2)) / predictor.size
+    return ratio if ratio > 1 + by_chance else 0.0
 
 
 def misfits(fit: Fit) -> dict[str, float]:

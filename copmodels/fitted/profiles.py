@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg, special
 from scipy.interpolate import PchipInterpolator
 
-from copmodels.engine.matrices import positive_inverse
+from copmodels.engine.matrices import positive_inverse, quadratic_forms
 from copmodels.engine.profile import Profiler, Trace
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import Kind
@@ -69,13 +69,11 @@ def _unsure(fit: Fit, equation: Equation) -> list[int]:
     predictor, columns = fit.spec.likelihood.predictors[equation.number], equation.columns
     if not predictor.penalties:
         design = np.ones((1, predictor.size)) if predictor.is_constant else predictor.dense()
-        variances = ((design @ fit.cov[columns, columns]) * design).sum(axis=1)
+        variances = quadratic_forms(design, fit.cov[columns, columns])
         return list(range(columns.start, columns.stop)) if variances.max() > SURE**2 else []
     # Beside a smooth, whose own band is right only on average, each other term is judged alone.
     transform = fit.spec.coordinates.transform[columns]
-    reach = np.sqrt(np.abs(((transform @ fit.cov) * transform).sum(axis=1))) * np.ptp(
-        equation.design.matrix, axis=0
-    )
+    reach = np.sqrt(np.abs(quadratic_forms(transform, fit.cov))) * np.ptp(equation.design.matrix, axis=0)
     return [
         columns.start + i for i, key in enumerate(equation.keys) if key.kind is Kind.SLOPE and reach[i] > SURE
     ]
@@ -177,7 +175,7 @@ def paths_of(fit: Fit) -> list[Path]:
     if fit.covariance.assumes_model and block.start:
         plain = replace(fit.covariance, correction=False).errors(equations, fit.flags > 0)
         earlier = plain.cov[: block.start, : block.start]
-    weights = variances / ((directions @ equations.naive) * directions).sum(axis=1)
+    weights = variances / quadratic_forms(directions, equations.naive)
     weights *= instrument_factor(fit)
     profiler = Profiler(equations, directions[:, block], weights, earlier)
     traces = profiler.traces(-directions @ fit.coefs, fit.rivals.coefs[:, block])

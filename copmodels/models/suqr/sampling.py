@@ -10,7 +10,7 @@ from copmodels.engine.endings import has_converged
 from copmodels.engine.estimators import FULL_LIKELIHOOD, TWO_STAGES
 from copmodels.engine.fitter import Fitter, Optimiser
 from copmodels.engine.likelihood import Snapshot
-from copmodels.engine.matrices import FLATTEST, spectrum
+from copmodels.engine.matrices import whitening
 from copmodels.engine.mcmc.approximation import Approximation, Target
 from copmodels.engine.mcmc.convergence import Schedule, run_chains
 from copmodels.engine.mcmc.sampler import Sampler, warmed_up
@@ -52,8 +52,8 @@ def _sampler(
 ) -> Sampler:
     """Warm up one block's chains. The scores at its first start give the rough scale."""
     scores, units = objective.scores(starts[0]), units_of(objective.predictors)
-    values, vectors = spectrum(scores.T @ scores + prior.precision(starts[0]) + np.diag(units**-2.0))
-    guess = Approximation(starts[0], vectors / np.sqrt(np.maximum(values, FLATTEST)))
+    information = scores.T @ scores + prior.precision(starts[0]) + np.diag(units**-2.0)
+    guess = Approximation(starts[0], whitening(information))
     return warmed_up(log_posterior(objective, prior), guess, starts, chains, rng)
 
 
