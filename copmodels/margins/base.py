@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -45,6 +45,14 @@ class Observed(NamedTuple):
         return Observed._make(None if array is None else function(array) for array in self)
 
 
+class Ratio(NamedTuple):
+    """What exp(sign · coefficient) is called, and what it is called instead if the response is censored."""
+
+    name: str
+    sign: int = 1
+    if_censored: str = ""
+
+
 class Margin(Named):
     """The distribution of one response.
 
@@ -69,6 +77,8 @@ class Margin(Named):
         Whether the log density counts towards the model's log-likelihood.
     discounts_outliers : bool
         Whether a far row loses its pull, so that there may be a maximum with it and another without.
+    ratios : dict
+        By the link of the first parameter, the `Ratio` that its exponentiated coefficients are.
     """
 
     name = "margin"
@@ -79,6 +89,7 @@ class Margin(Named):
     ranked = False
     is_likelihood = True
     discounts_outliers = False
+    ratios: Mapping[str, Ratio] = {"logit": Ratio("odds ratio"), "log": Ratio("ratio")}
 
     def __init__(self, link: str | None = None) -> None:
         if link is not None:
