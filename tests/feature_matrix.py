@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 from scipy import stats
-from support import SHAPES
+from support import shapes_of
 
 import copmodels as cm
 
@@ -23,10 +23,11 @@ MARGINS = [
     "zero_one_inflated_beta",
     "zero_truncated_poisson",
     "zero_truncated_negbin",
+    "hurdle_negbin",
 ]
 RANKED = ["ald", "empirical"]
 DISCRETE = ["bernoulli", "ordinal", "poisson", "negbin"]
-CONTINUOUS = [name for name in cm.margins.REGISTRY if name not in DISCRETE]
+CONTINUOUS = [name for name in cm.margins.REGISTRY if name not in (*DISCRETE, "tweedie")]
 COPULAS = [
     *cm.copulas.REGISTRY,
     *("clayton90", "clayton180", "gumbel180", "gumbel270", "joe90", "bb7270", "galambos180", "t180"),
@@ -167,7 +168,7 @@ def responses(case, rng):
         margin = cm.margins.get("normal" if name == "empirical" else name)
         first = margin.parameters[0]
         location = first.natural(first.from_predictor(0.2 + 0.4 * case.data["x"].to_numpy()))
-        shapes = [SHAPES[parameter.name] for parameter in margin.parameters[1:]]
+        shapes = shapes_of(margin)
         if name == "ordinal":
             values = np.digitize(stats.logistic.ppf(u[:, j]) + 0.4 * case.data["x"], [-0.6, 0.7])
         else:

@@ -20,12 +20,21 @@ SHAPES = {
     "phi": 9,
     "df": 5,
     "xi": 0.1,
+    "power": 1.4,
+    "shape2": 1.8,
+    "kappa": 0.5,
     "alpha": 0.5,
     "cut1": -0.4,
     "cut2": 0.9,
     "zero": 0.25,
     "one": 0.15,
 }
+
+
+def shapes_of(margin):
+    """Return the usual values of a margin's parameters but the first. A Tweedie's phi is no precision."""
+    shapes = SHAPES | ({"phi": 2.0} if margin.name == "tweedie" else {})
+    return [shapes.get(parameter.name, 1.5) for parameter in margin.parameters[1:]]
 
 
 def outside_csv(name):
@@ -72,5 +81,5 @@ def simulate(margins, copula, n, seed, theta=None, slope=0.4):
         margin = cm.margins.get(name)
         first = margin.parameters[0]
         location = first.natural(first.from_predictor(0.2 + slope * data["x"].to_numpy()))
-        data[f"y{j + 1}"] = margin.ppf(u[:, j], location, *[SHAPES[p.name] for p in margin.parameters[1:]])
+        data[f"y{j + 1}"] = margin.ppf(u[:, j], location, *shapes_of(margin))
     return data

@@ -2,29 +2,33 @@
 
 from copmodels.calls import fitting_options
 from copmodels.errors import InputError, choose
+from copmodels.margins.amounts import Dagum, GeneralizedGamma, SinghMaddala
 from copmodels.margins.base import Margin, Observed, QuantileMargin
 from copmodels.margins.discrete import Bernoulli, NegativeBinomial, Ordinal, Poisson
-from copmodels.margins.masses import Inflated, ZeroTruncated
+from copmodels.margins.masses import Hurdle, Inflated, ZeroTruncated
 from copmodels.margins.positive import Fisk, Gamma, InverseGaussian, LogNormal, Weibull
 from copmodels.margins.ranked import ALD, Empirical
 from copmodels.margins.real import GEV, GumbelL, GumbelR, Logistic, Normal, StudentT
 from copmodels.margins.support import COUNTS, POSITIVE, REAL, UNIT, Support
+from copmodels.margins.tweedie import Tweedie
 from copmodels.margins.unit import MBUR, Beta, Kumaraswamy
 from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter
 from copmodels.spellings import value_advice
 
 __all__ = [
     "ALD", "COUNTS", "GEV", "LINKS", "MBUR", "POSITIVE", "REAL", "REGISTRY", "UNIT", "Bernoulli", "Beta",
-    "Empirical", "Fisk", "Gamma", "GumbelL", "GumbelR", "Inflated", "InverseGaussian", "Kumaraswamy",
-    "LogNormal", "Logistic", "Margin", "NegativeBinomial", "Normal", "Observed", "Ordinal", "Parameter",
-    "Poisson", "QuantileMargin", "StudentT", "Support", "Weibull", "ZeroTruncated", "get", "register",
+    "Dagum", "Empirical", "Fisk", "Gamma", "GeneralizedGamma", "GumbelL", "GumbelR", "Hurdle", "Inflated",
+    "InverseGaussian", "Kumaraswamy", "LogNormal", "Logistic", "Margin", "NegativeBinomial", "Normal",
+    "Observed", "Ordinal", "Parameter", "Poisson", "QuantileMargin", "SinghMaddala", "StudentT", "Support",
+    "Tweedie", "Weibull", "ZeroTruncated", "get", "register",
 ]  # fmt: skip
 
 REGISTRY: dict[str, type[Margin]] = {
     family.name: family
     for family in (
         MBUR, Kumaraswamy, Beta, ALD, Normal, Logistic, GumbelR, GumbelL, LogNormal, StudentT, GEV, Gamma,
-        InverseGaussian, Weibull, Fisk, Bernoulli, Ordinal, Poisson, NegativeBinomial, Empirical,
+        InverseGaussian, Weibull, Fisk, Bernoulli, Ordinal, Poisson, NegativeBinomial, Empirical, Tweedie,
+        Dagum, SinghMaddala, GeneralizedGamma,
     )
 }  # fmt: skip
 
@@ -33,6 +37,7 @@ PREFIXES = {
     "zero_inflated_": Inflated,
     "one_inflated_": lambda base: Inflated(base, (1,)),
     "zero_truncated_": ZeroTruncated,
+    "hurdle_": Hurdle,
 }
 
 # Other names that can mean only one model: ours, and any link that they imply.
@@ -57,8 +62,8 @@ def get(
     ----------
     name : str or Margin
         A family's name, in any letter case, perhaps after ``zero_inflated_``, ``one_inflated_``,
-        ``zero_one_inflated_`` or ``zero_truncated_``. ``"gaussian"`` is ``"normal"``, and a link such
-        as ``"probit"`` is ``"bernoulli"`` with that link.
+        ``zero_one_inflated_``, ``zero_truncated_`` or ``hurdle_``. ``"gaussian"`` is ``"normal"``, and a
+        link such as ``"probit"`` is ``"bernoulli"`` with that link.
     link : str, optional
         The link of its first parameter.
     q : float, optional

@@ -27,7 +27,8 @@ class Wrapper(Margin):
     """A margin made from another, `base`, whose parameters come first."""
 
     def __init__(self, base: Margin, prefix: str) -> None:
-        if base.ranked or base.support.discrete and base.support.high < np.inf:
+        has_own_mass = not (base.core.support.discrete or base.core.is_continuous)
+        if base.ranked or has_own_mass or base.support.discrete and base.support.high < np.inf:
             raise InputError(f"The {base.name} margin cannot be {prefix.replace('_', '-')}.")
         self.base, self.name = base, f"{prefix}_{base.name}"
         self.title = f"{prefix.replace('_', '-')} {base.title}"
@@ -214,3 +215,23 @@ class ZeroTruncated(Wrapper):
 
     def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         return self.base.rough_shape(y, location, average)
+
+
+class Hurdle(Inflated):
+    """A two-part margin: ``zero`` is the probability of 0, and `base` describes the values above it."""
+
+    def __init__(self, base: Margin) -> None:
+        if base.support.low < 0 or isinstance(base, Wrapper):
+            raise InputError(
+                f"A hurdle needs a plain margin for counts or positive amounts, and {base.name} is not one. "
+                "Write a name such as 'hurdle_negbin' or 'hurdle_gamma'."
+            )
+        super().__init__(ZeroTruncated(base) if base.support == COUNTS else base)
+        self.name, self.title = f"hurdle_{base.name}", f"hurdle {base.title}"
+
+    def around(self, base: Margin) -> Margin:
+        return Hurdle(base.core)
+
+    @property
+    def identity(self) -> str:
+        return Inflated(self.base).identity

@@ -19,13 +19,16 @@ MEAN = Parameter("mu", "log")
 class LogLocationScale(Margin):
     """A margin whose logarithm follows `on_logs`, with location log(scale) and scale 1 / shape."""
 
-    parameters = (Parameter("scale", "log"), Parameter("shape", "log", variance_power=-2))
+    parameters: tuple[Parameter, ...] = (
+        Parameter("scale", "log"),
+        Parameter("shape", "log", variance_power=-2),
+    )
     support = POSITIVE
     on_logs: LocationScale
 
-    def location_scale(self, scale: Real, shape: Real) -> tuple[Real, Real]:
+    def location_scale(self, scale: Real, shape: Real, *others: Real) -> tuple[Real, ...]:
         """Return the parameters of the logarithm."""
-        return np.log(scale), 1.0 / shape
+        return np.log(scale), 1.0 / shape, *others
 
     def log_density(self, y: np.ndarray, *params: Real) -> Real:
         log_y = np.log(y)
@@ -41,22 +44,26 @@ class LogLocationScale(Margin):
         return [1.0 / self.on_logs.rough_shape(np.log(y), np.log(location), average)[0]]
 
 
-class LogNormal(LogLocationScale):
+class OnLogs(LogLocationScale):
+    """A margin whose parameters are those of its logarithm."""
+
+    def location_scale(self, mu: Real, sigma: Real, *others: Real) -> tuple[Real, ...]:
+        return mu, sigma, *others
+
+    def rough_location(self, y: np.ndarray) -> np.ndarray:
+        return np.log(y)
+
+
+class LogNormal(OnLogs):
     """Lognormal: the logarithm has mean mu and standard deviation sigma."""
 
     name = "lognormal"
     parameters = (MU, SIGMA)
     on_logs = Normal()
 
-    def location_scale(self, mu: Real, sigma: Real) -> tuple[Real, Real]:
-        return mu, sigma
-
     def moments(self, mu: Floats, sigma: Floats) -> tuple[Floats, Floats]:
         mean = np.exp(mu + 0.5 * sigma**2)
         return mean, mean**2 * np.expm1(sigma**2)
-
-    def rough_location(self, y: np.ndarray) -> np.ndarray:
-        return np.log(y)
 
     def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
         return self.on_logs.rough_shape(np.log(y), location, average)

@@ -94,7 +94,10 @@ class Support:
         if len(np.unique(values)) == 2:
             return f"For two values, use the margin 'bernoulli' on I({response} == {values.max():g})."
         if not self.discrete and np.isin(wrong, (0, 1)).all():
-            return f"To give those values a probability, use the margin '{'_'.join(ends)}_inflated_{margin}'."
+            inflated = f"'{'_'.join(ends)}_inflated_{margin}'" + (
+                ", or 'tweedie'" if self == POSITIVE else ""
+            )
+            return f"To give those values a probability, use the margin {inflated}."
         if len(wrong) < 0.05 * len(values) and values.min() >= 0:
             return "Check those rows, which may be totals or slips, or use another margin."
         if self == UNIT and values.min() >= 0 and values.max() <= 100:

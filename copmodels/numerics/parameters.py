@@ -36,6 +36,10 @@ LINKS = {
     "identity": Link(lambda eta: eta, lambda x: x, (-INF, INF)),
     "log": Link(np.exp, np.log, (0, INF)),
     "log_minus_one": Link(lambda eta: 1.0 + np.exp(eta), lambda x: np.log(x - 1.0), (1, INF)),
+    # A Tweedie power stops short of 1 and 2, where its series would have no end.
+    "power": Link(
+        lambda eta: 1.01 + 0.98 * special.expit(eta), lambda x: special.logit((x - 1.01) / 0.98), (1.01, 1.99)
+    ),
     "atanh": Link(np.tanh, np.arctanh, (-1, 1)),
     "logit": Link(lambda eta: eta, lambda x: x, (0, 1)),
     "probit": Link(normal_log_odds, normal_score, (0, 1)),

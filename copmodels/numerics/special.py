@@ -179,7 +179,8 @@ def logaddexp(a: Real, b: Real) -> Real:
 UFUNCS[np.logaddexp] = logaddexp
 
 
-def _series(coefficients: Sequence[float]) -> Callable[[Real], Real]:
+def power_series(coefficients: Sequence[float]) -> Callable[[Real], Real]:
+    """Return the polynomial with these coefficients, the constant first, as a function that takes jets."""
     series = np.array(coefficients[::-1], dtype=float)
     first, second = np.polyder(series), np.polyder(series, 2)
     return primitive(
@@ -203,7 +204,7 @@ def _log_exprel(x: Floats) -> Floats:
 log_exprel = primitive(_log_exprel, _log_exprel_rule)
 """log((exp(x) - 1) / x), smooth through zero."""
 
-_log1p_series = _series([(-1) ** k / (k + 1) for k in range(10)])
+_log1p_series = power_series([(-1) ** k / (k + 1) for k in range(10)])
 
 
 def log1p_ratio(x: Real) -> Real:

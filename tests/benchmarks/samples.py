@@ -11,12 +11,17 @@ SHAPES = {
     "phi": 12,
     "df": 5,
     "xi": 0.1,
+    "power": 1.5,
+    "shape2": 1.8,
+    "kappa": 0.5,
     "alpha": 0.5,
     "cut1": -0.4,
     "cut2": 0.9,
     "delta": 1.5,
     "zero": 0.25,
 }
+# A Tweedie's phi is a dispersion, which here leaves a third of the rows at zero.
+OWN_SHAPES = {"tweedie": {"phi": 2.0}}
 
 
 def sample(margins, copula, rows, covariates=5, seed=0, curved=False, theta_slope=0.3):
@@ -36,8 +41,9 @@ def sample(margins, copula, rows, covariates=5, seed=0, curved=False, theta_slop
             if curved
             else x @ np.resize([0.3, -0.2, 0.1], covariates) / max(1, covariates / 5) ** 0.5
         )
+        shapes = SHAPES | OWN_SHAPES.get(margin.name, {})
         data[f"y{j + 1}"] = margin.ppf(
-            u[:, j], first.natural(first.from_predictor(eta)), *[SHAPES[p.name] for p in rest]
+            u[:, j], first.natural(first.from_predictor(eta)), *[shapes[p.name] for p in rest]
         )
     return data
 

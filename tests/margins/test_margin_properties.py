@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, stats
-from support import SHAPES, assert_derivatives
+from support import assert_derivatives, shapes_of
 
 from copmodels import InputError, margins
 
 WRAPPED = ["zero_inflated_gamma", "zero_inflated_normal", "zero_one_inflated_beta", "one_inflated_mbur"]
 WRAPPED += ["zero_inflated_negbin", "zero_truncated_poisson", "zero_truncated_negbin"]
+WRAPPED += ["hurdle_negbin", "hurdle_lognormal"]
 NAMES = [name for name, family in margins.REGISTRY.items() if family.is_likelihood] + WRAPPED
 LEVELS = np.array([1e-7, 0.02, 0.3, 0.55, 0.8, 0.97, 1 - 1e-7])
 
@@ -21,8 +22,8 @@ def margin(request):
 
 
 def values(margin, location=0.3):
-    first, *rest = margin.parameters
-    return [first.natural(first.from_predictor(location)), *(SHAPES.get(p.name, 1.5) for p in rest)]
+    first = margin.parameters[0]
+    return [first.natural(first.from_predictor(location)), *shapes_of(margin)]
 
 
 @settings(max_examples=8)

@@ -14,6 +14,7 @@ import copmodels as cm
 
 MARGINS = [name for name in cm.margins.REGISTRY if name != "empirical"]
 MARGINS += ["zero_inflated_gamma", "zero_one_inflated_beta", "zero_inflated_negbin", "zero_truncated_poisson"]
+MARGINS += ["hurdle_poisson"]
 
 
 def within_errors(results, truth, limit=3.5):

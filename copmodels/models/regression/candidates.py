@@ -18,6 +18,7 @@ from copmodels.fitted.fit import Fit, Settings, default_covariance
 from copmodels.fitted.growth import grown
 from copmodels.fitted.identification import require_identified
 from copmodels.fitted.misfit import with_safe_errors
+from copmodels.fitted.model import information_criteria
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Outcome, Sample
 from copmodels.margins import Margin, Support
@@ -33,6 +34,8 @@ _INFLATIONS = {
     (False, True): "one_inflated_",
     (True, True): "zero_one_inflated_",
 }
+# Families whose support does not say which responses they suit.
+OFFERED_APART = (margins.Ordinal, margins.Tweedie)
 OUTCOMES = {Status.CONVERGED: "", Status.BOUNDARY: "on a boundary"}
 
 
@@ -49,7 +52,7 @@ def _under_links(family: str) -> list[Margin]:
 
 
 def _count_margins(y: np.ndarray) -> list[Margin]:
-    prefixes = ("", "zero_inflated_" if y.min() == 0 else "zero_truncated_")
+    prefixes = ("", "zero_inflated_", "hurdle_") if y.min() == 0 else ("", "zero_truncated_")
     found = [margins.get(prefix + name) for prefix in prefixes for name in _families_on(margins.COUNTS)]
     counts = np.unique(y, return_counts=True)[1]
     # Counts thin out towards their largest value. The points of a rating scale are all in use.
@@ -58,11 +61,11 @@ def _count_margins(y: np.ndarray) -> list[Margin]:
 
 
 def _families_on(support: Support) -> list[str]:
-    """Return the names of the distributions with this support."""
+    """Return the names of the distributions with this support that are not `OFFERED_APART`."""
     return [
         name
         for name, family in margins.REGISTRY.items()
-        if family.support == support and not (family.ranked or family.ordered)
+        if family.support == support and not (family.ranked or issubclass(family, OFFERED_APART))
     ]
 
 
@@ -81,7 +84,7 @@ def suitable_margins(outcome: Outcome) -> list[Margin]:
     if y.min() < 0 or (censored and (exact.min(initial=1) == 0 or np.any(outcome.upper == 0))):
         return anywhere
     amounts = [margins.get(_INFLATIONS[zeros, False] + name) for name in _families_on(margins.POSITIVE)]
-    wider = amounts if zeros else amounts + anywhere
+    wider = [*amounts, margins.Tweedie()] if zeros else amounts + anywhere
     if y.max() > 1:
         return wider
     shares = [
@@ -116,10 +119,18 @@ def _tried(labels: dict[str, str], attempt: Callable[[], Fit]) -> Candidate:
     return Candidate(labels, fit, OUTCOMES[fit.status])
 
 
+def _scores(fit: Fit) -> dict[str, float]:
+    """Return a fit's criteria. Sampling weights count as the rows of equal weight that they are worth."""
+    weights = fit.spec.weights
+    count = weights.count if weights.is_likelihood else weights.worth
+    criteria = information_criteria(fit.llf * count / weights.count, fit.complexity, count)
+    return {"llf": fit.llf, "df": fit.complexity, **criteria}
+
+
 def _ranked(candidates: Sequence[Candidate], criterion: str) -> tuple[list[Candidate], pd.DataFrame]:
     rows = []
     for labels, fit, note in candidates:
-        scores = {"llf": fit.llf, "df": fit.complexity, **fit.criteria} if fit else {}
+        scores = _scores(fit) if fit else {}
         rows.append(
             labels
             | {key: scores.get(key, np.nan) for key in dict.fromkeys(["llf", "df", "aic", "bic", criterion])}

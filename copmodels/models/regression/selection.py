@@ -66,6 +66,7 @@ def select(
     subset: Subset = None,
     missing: str = "drop",
     freq_weights: ByRow = None,
+    sample_weights: ByRow = None,
 ) -> Selection:
     """Rank margins, links and copulas for a formula.
 
@@ -84,15 +85,16 @@ def select(
     links : list of str, optional
         Links to try with each margin that takes them.
     criterion : {"aic", "aicc", "bic", "caic", "hqic"}
-    subset, missing, freq_weights : optional
-        As in `CopulaRegression`.
+    subset, missing, freq_weights, sample_weights : optional
+        As in `CopulaRegression`. Under sampling weights, the criteria count Kish's effective number of rows.
 
     Returns
     -------
     DataFrame
         A row per candidate. Its attribute ``best`` is the winning fit, and ``by_margin`` the margins' table.
     """
-    source, weights = FormulaInput(formula, data, capture_environment(1)), {"freq_weights": freq_weights}
+    source = FormulaInput(formula, data, capture_environment(1))
+    weights = {"freq_weights": freq_weights, "sample_weights": sample_weights}
     sample = read_sample(
         source, margins=margins, copulas=copulas, subset=subset, missing=missing, weights=weights
     )
@@ -113,6 +115,8 @@ def select(
     fits, table, by_margin = candidates.select(sample, offered, families, criterion)
     failed = by_margin[by_margin["llf"].isna()]
     notes = [f"{row.margin} for {row.response} was left out: {row.note}" for row in failed.itertuples()]
+    if sample_weights is not None:
+        notes.append("The criteria count the rows of equal weight that the weighted sample is worth (Kish).")
     result = Selection.of(table, f"Models by {criterion.upper()}", notes)
     result.by_margin, result._fits = by_margin, fits
     return result
