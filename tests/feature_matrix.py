@@ -15,19 +15,21 @@ from support import shapes_of
 
 import copmodels as cm
 
+# These have a dimension of their own.
+SPECIALISED = ["tweedie", "dagum", "singh_maddala", "generalized_gamma", "hurdle_negbin"]
+GENERAL = [name for name in cm.margins.REGISTRY if name not in SPECIALISED]
 MARGINS = [
-    *cm.margins.REGISTRY,
+    *GENERAL,
     "zero_inflated_gamma",
     "zero_inflated_negbin",
     "one_inflated_mbur",
     "zero_one_inflated_beta",
     "zero_truncated_poisson",
     "zero_truncated_negbin",
-    "hurdle_negbin",
 ]
 RANKED = ["ald", "empirical"]
 DISCRETE = ["bernoulli", "ordinal", "poisson", "negbin"]
-CONTINUOUS = [name for name in cm.margins.REGISTRY if name not in (*DISCRETE, "tweedie")]
+CONTINUOUS = [name for name in GENERAL if name not in DISCRETE]
 COPULAS = [
     *cm.copulas.REGISTRY,
     *("clayton90", "clayton180", "gumbel180", "gumbel270", "joe90", "bb7270", "galambos180", "t180"),
@@ -130,6 +132,14 @@ def families_in_turn(case, rng):
     names = [MARGINS[case.seed % len(MARGINS)], *(pick(rng, MARGINS) for _ in range(size - 1))]
     case.margins = {f"y{j + 1}": name for j, name in enumerate(names)}
     case.options["margins"] = dict(case.margins)
+
+
+@dimension("copreg")
+def specialised_margins(case, rng):
+    """Give each of these in turn to the last of several responses, in every third case."""
+    if case.seed % 3 == 2 and len(case.margins) > 1:
+        last = case.responses[-1]
+        case.margins[last] = case.options["margins"][last] = SPECIALISED[case.seed // 3 % len(SPECIALISED)]
 
 
 @dimension("suqr")

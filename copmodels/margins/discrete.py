@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from copmodels.errors import DataError, InputError, choose
-from copmodels.margins.base import Average, Margin, Observed
+from copmodels.margins.base import Average, Margin, Observed, Ratio
 from copmodels.margins.support import COUNTS, Support
 from copmodels.numerics.branches import patch, where
 from copmodels.numerics.jet import Floats, Real, total, value_of
@@ -31,6 +31,7 @@ class Bernoulli(Margin):
     title = "Bernoulli"
     parameters = (Parameter("mu", "logit"),)
     support = Support(0.0, 1.0, discrete=True)
+    ratios = {"logit": Ratio("odds ratio"), "cloglog": Ratio("hazard ratio")}
 
     def _bounded(self, y: np.ndarray, mu: Real) -> Real:
         """Cap the log-odds of an outcome that is already certain, since larger ones would only overflow."""
@@ -69,6 +70,7 @@ class Ordinal(Margin):
 
     name = "ordinal"
     ordered = True
+    ratios = {"logit": Ratio("odds ratio"), "cloglog": Ratio("hazard ratio", -1)}
 
     def __init__(self, link: str | None = None, categories: int = 3) -> None:
         require_within("categories", categories)
@@ -126,6 +128,7 @@ class Poisson(Margin):
     title = "Poisson"
     parameters: tuple[Parameter, ...] = (Parameter("mu", "log"),)
     support = COUNTS
+    ratios = {"log": Ratio("rate ratio")}
 
     def log_density(self, y: np.ndarray, mu: Real) -> Real:
         return y * np.log(mu + (y == 0)) - mu - special.gammaln(y + 1.0)

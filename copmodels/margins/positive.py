@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from copmodels.margins.base import Average, Margin
+from copmodels.margins.base import Average, Margin, Ratio
 from copmodels.margins.real import MU, SIGMA, GumbelL, LocationScale, Logistic, Normal
 from copmodels.margins.support import POSITIVE
 from copmodels.numerics.jet import Floats, Real
@@ -14,6 +14,7 @@ from copmodels.numerics.special import HALF_LOG_2PI, log1mexp, log_mills, logadd
 from copmodels.numerics.tails import gamma_log_density, gamma_log_odds, gamma_score
 
 MEAN = Parameter("mu", "log")
+MEAN_RATIOS = {"log": Ratio("mean ratio")}
 
 
 class LogLocationScale(Margin):
@@ -24,6 +25,7 @@ class LogLocationScale(Margin):
         Parameter("shape", "log", variance_power=-2),
     )
     support = POSITIVE
+    ratios = {"log": Ratio("time ratio")}
     on_logs: LocationScale
 
     def location_scale(self, scale: Real, shape: Real, *others: Real) -> tuple[Real, ...]:
@@ -46,6 +48,8 @@ class LogLocationScale(Margin):
 
 class OnLogs(LogLocationScale):
     """A margin whose parameters are those of its logarithm."""
+
+    ratios = {"identity": Ratio("median ratio", if_censored="time ratio")}
 
     def location_scale(self, mu: Real, sigma: Real, *others: Real) -> tuple[Real, ...]:
         return mu, sigma, *others
@@ -99,6 +103,7 @@ class Gamma(Margin):
     name = "gamma"
     parameters = (MEAN, SIGMA)
     support = POSITIVE
+    ratios = MEAN_RATIOS
 
     def log_density(self, y: np.ndarray, mu: Real, sigma: Real) -> Real:
         log_y = np.log(y)
@@ -124,6 +129,7 @@ class InverseGaussian(Margin):
     title = "inverse Gaussian"
     parameters = (MEAN, SIGMA)
     support = POSITIVE
+    ratios = MEAN_RATIOS
 
     def log_density(self, y: np.ndarray, mu: Real, sigma: Real) -> Real:
         return -0.5 * ((y / mu - 1.0) / sigma) ** 2 / y - np.log(sigma) - (1.5 * np.log(y) + HALF_LOG_2PI)

@@ -7,7 +7,7 @@ from scipy import special
 
 from copmodels.errors import DataError
 from copmodels.margins.base import Average, Margin, Observed
-from copmodels.margins.positive import MEAN
+from copmodels.margins.positive import MEAN, MEAN_RATIOS
 from copmodels.margins.support import POSITIVE
 from copmodels.numerics.branches import patch, where
 from copmodels.numerics.jet import Floats, Real, chain
@@ -37,6 +37,7 @@ class Tweedie(Margin):
         Parameter("power", "power", below="nearly a multiple of a count", above="nearly a gamma margin"),
     )
     support = POSITIVE
+    ratios = MEAN_RATIOS
     at = (0,)
 
     @property
@@ -85,7 +86,7 @@ class Tweedie(Margin):
         edge = self.log_odds(y, *params)
         return Span(edge, edge, open_below=y == 0, exact=y != 0)
 
-    def quantile(self, x: np.ndarray, mu: Floats, phi: Floats, power: Floats) -> np.ndarray:
+    def quantile(self, x: np.ndarray, *params: Floats) -> np.ndarray:
         def block(x: np.ndarray, *params: np.ndarray) -> np.ndarray:
             log_unit, log_count, shape = _compound(np.ones(()), *params)
             zero = log_odds_of(-np.exp(log_count))
@@ -99,7 +100,7 @@ class Tweedie(Margin):
             target = np.where(x <= zero + 1e-12 * (1.0 + np.abs(zero)), -np.inf, x)
             return np.exp(invert(compound_log_odds, target, log_count, shape, start=start) - log_unit)
 
-        return blockwise(block, x, mu, phi, power)
+        return blockwise(block, x, *params)
 
     value_at = quantile
 

@@ -150,8 +150,8 @@ def compound_log_odds(log_x: Real, log_count: Real, shape: Real) -> Real:
     args = log_x, log_count, shape
     layout = np.broadcast_shapes(*(np.shape(value_of(arg)) for arg in args))
     if not order_of(args) and len(layout) != 2 and np.size(shape) and np.ptp(shape) == 0:
-        rows = [np.broadcast_to(arg, layout).reshape(1, -1) for arg in args[:2]]
-        return compound_log_odds(*rows, np.ravel(shape)[:1, None]).reshape(layout)
+        x, mean = (np.broadcast_to(arg, layout).reshape(1, -1) for arg in args[:2])
+        return compound_log_odds(x, mean, np.ravel(shape)[:1, None]).reshape(layout)
     if len(layout) != 2 or layout[1] < FEWEST_ROWS or not _is_shared(value_of(shape)):
         return _by_count(*args)
     fits = np.maximum(value_of(log_x), value_of(log_count)) < np.log(LARGEST)

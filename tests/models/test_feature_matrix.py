@@ -18,7 +18,7 @@ from types import FunctionType
 import numpy as np
 import pandas as pd
 import pytest
-from feature_matrix import COPULAS, MARGINS, MODELS, generate
+from feature_matrix import COPULAS, MARGINS, MODELS, SPECIALISED, generate
 from matplotlib import pyplot
 
 import copmodels as cm
@@ -274,7 +274,7 @@ def test_most_cases_and_calls_are_answered(model):
 
 def test_the_seeds_reach_every_family():
     cases = [found.case for found in tours("copreg")]
-    assert {name for case in cases for name in case.margins.values()} == set(MARGINS)
+    assert {name for case in cases for name in case.margins.values()} == {*MARGINS, *SPECIALISED}
     assert {case.copula for case in cases if len(case.responses) > 1} == set(COPULAS)
     assert {len(case.responses) for case in cases} == {1, 2, 3, 4}
 
