@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import reduce
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,7 @@ from copmodels.numerics.branches import patch, where
 from copmodels.numerics.jet import Floats, Real, chain, total, value_of
 from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.roots import invert
+from copmodels.numerics.span import Span
 from copmodels.numerics.special import (
     log1p_ratio,
     log_expit,
@@ -66,6 +68,7 @@ class Archimedean(Copula):
     """A copula given by its generator and the derivatives of the generator's inverse, ψ."""
 
     max_dim = MAX_DIM
+    most_intervals = 5
 
     def generator(self, x: Real, theta: Real) -> tuple[Real, Real]:
         """Return the logs of the generator and of the size of its slope, at log-odds x."""
@@ -89,6 +92,32 @@ class Archimedean(Copula):
 
     def distribution(self, x: Sequence[Real], theta: Real) -> Real:
         return np.exp(self.log_derivative(self._log_sum(x, theta), theta, 0))
+
+    def log_mixed(self, points: Sequence[Real], intervals: Sequence[Span], theta: Real) -> Real:
+        known = [self.generator(x, theta)[0] for x in points]
+
+        def log_slope(logs: Sequence[Real]) -> Real:
+            if not logs:
+                return 0.0
+            return chain(lambda s, theta: self.log_derivative(s, theta, len(points)), logsumexp(logs), theta)
+
+        # An open upper end adds nothing to the sum of the generators.
+        sides = [
+            [
+                ([], 1.0 * span.open_above),
+                *(([self.generator(x, theta)[0]], sign) for x, sign in span.edges()),
+            ]
+            for span in intervals
+        ]
+        alone, corners = log_slope(known), []
+        for ends in product(*sides):
+            if np.any(sign := reduce(np.multiply, [sign for _, sign in ends])):
+                corners.append(
+                    np.exp(log_slope([*known, *(x for end, _ in ends for x in end)]) - alone) * sign
+                )
+        probability = total(corners)
+        log_probability = np.log(where(value_of(probability) > 1e-300, probability, 1e-300))
+        return log_probability + self.log_density(points, theta) if len(points) > 1 else log_probability
 
     def corner(self, given: Sequence[Floats], below: Sequence[Floats], theta: Floats) -> Floats:
         joint = self.log_derivative(self._log_sum([*given, *below], theta), theta, len(given))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from scipy.interpolate import make_interp_spline
 
 from copmodels.arguments import Seed
 from copmodels.calls import checked_call
+from copmodels.copulas.mixed import log_dependence_among
 from copmodels.copulas.rectangles import log_dependence, log_pair_probability
 from copmodels.errors import InputError
 from copmodels.numerics.branches import quiet
@@ -54,6 +55,8 @@ class Copula(Named):
         alike.
     by_pair : bool
         Whether a model of three or more responses has `edges`.
+    most_intervals : int
+        The most responses, of three or more, that `log_mixed` takes as intervals.
     radially_symmetric : bool
         Whether reversing every response leaves it as it is.
     """
@@ -64,6 +67,7 @@ class Copula(Named):
     kinked = False
     edges: Sequence[Pair] = ()
     by_pair = False
+    most_intervals = 0
     radially_symmetric = False
 
     def log_density(self, x: Sequence[Real], *params: Real) -> Real:
@@ -81,6 +85,21 @@ class Copula(Named):
     def log_likelihood(self, spans: Sequence[Span], *params: Real) -> Real:
         """Return each row's log-likelihood less that of its margins, for points and intervals alike."""
         return log_dependence(self, spans, params)
+
+    def log_likelihood_among(self, kept: Sequence[int], spans: Sequence[Span], *params: Real) -> Real:
+        """Return the exact `log_likelihood` of some responses alone, which have these spans."""
+        if len(kept) > 2:
+            return log_dependence_among(self, kept, spans, params)
+        copula, values = self.among(kept, *params)
+        return copula.log_likelihood(spans, *values)
+
+    def log_mixed(self, points: Sequence[Real], intervals: Sequence[Span], *params: Real) -> Real:
+        """Return the log density of the first responses, plus log P(the rest are in `intervals` | them)."""
+        raise NotImplementedError
+
+    def pairs(self, dim: int) -> list[Pair]:
+        """Return the pairs of responses whose dependence it describes."""
+        return list(combinations(range(dim), 2))
 
     def is_pairwise(self, are_points: Sequence[bool]) -> bool:
         """Tell whether `log_likelihood` sums over pairs, given which responses are always points."""

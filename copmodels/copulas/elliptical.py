@@ -12,6 +12,7 @@ from copmodels.copulas.unstructured import Unstructured, partial_correlations
 from copmodels.errors import InputError
 from copmodels.numerics.jet import Floats, Real, chain, total
 from copmodels.numerics.parameters import Parameter, Reduction
+from copmodels.numerics.span import Span
 
 CORRELATION = Parameter("theta", "atanh", ceiling=8.0)
 # With one correlation, the plain and the exchangeable forms are the same model.
@@ -64,6 +65,7 @@ class Elliptical(Copula):
     max_dim = MAX_DIM
     radial: Radial
     by_pair = True
+    most_intervals = Unstructured.most_intervals
     radially_symmetric = True
 
     @property
@@ -114,6 +116,12 @@ class Elliptical(Copula):
         stretch, remaining = self.radial.given(first**2, 1, *shape)
         residual = (second - theta * first) / (stretch * np.sqrt((1.0 - theta) * (1.0 + theta)))
         return self.radial.log_odds(residual, *remaining) + lost
+
+    def log_mixed(self, points: Sequence[Real], intervals: Sequence[Span], theta: Real, *shape: Real) -> Real:
+        general = Unstructured(self, [str(j) for j in range(len(points) + len(intervals))])
+        return general.log_mixed(
+            points, intervals, *[theta / (1.0 + j * theta) for j, _ in general.edges], *shape
+        )
 
     def _factor(self, dim: int, theta: Floats) -> np.ndarray:
         """Return the Cholesky factor of the correlation matrix, in closed form."""

@@ -45,10 +45,13 @@ def _log_given(copula: Dependence, x: Real, span: Span, params: Sequence[Real]) 
     return span.with_ends(conditional).log_probability()
 
 
-def _log_integral(
-    copula: Dependence, across: Span, other: Span, params: Sequence[Real], rule: Rule
+def log_integral(
+    heights_at: Callable[..., Real], across: Span, others: Sequence[Span], params: Sequence[Real], rule: Rule
 ) -> tuple[Real, np.ndarray]:
-    """Integrate P(other | u) across the first span, in logs. Also return how much its log varies."""
+    """Integrate across a span, in logs. Also return how much the log of the integrand varies.
+
+    That log is ``heights_at(log-odds, *others, params)``.
+    """
 
     def column(x: Real) -> Real:
         return each(lambda a: np.asarray(a)[..., None], x)
@@ -63,7 +66,9 @@ def _log_integral(
         where(span.open_below, 0.0, -softplus(span.lower)) + before,
         where(span.open_above, -1e300, -softplus(span.upper)) + after,
     )
-    heights = _log_given(copula, below - above, other.indexed(column), [column(p) for p in params])
+    heights = heights_at(
+        below - above, *[span.indexed(column) for span in others], [column(p) for p in params]
+    )
     levels = np.nan_to_num(value_of(heights), nan=-np.inf, neginf=-np.inf)
     top = (levels + rule.log_weights).max(axis=-1)
     # Nodes that add nothing are dropped, since their derivatives may have overflowed.
@@ -76,37 +81,37 @@ def _log_integral(
     return np.log(area) + top + across.log_probability(), np.ptp(levels, axis=-1)
 
 
-def _by_rows(
-    cases: Sequence[tuple[Mask, Callable[..., Real]]], first: Span, second: Span, params: Sequence[Real]
+def by_rows(
+    cases: Sequence[tuple[Mask, Callable[..., Real]]], spans: Sequence[Span], params: Sequence[Real]
 ) -> Real:
-    """Evaluate ``function(first, second, params)`` of each case on the rows of its mask."""
+    """Evaluate ``function(spans, params)`` of each case on the rows of its mask."""
     cases = [(mask, function) for mask, function in cases if np.any(mask)]
     if len(cases) == 1 and np.all(cases[0][0]):
-        return cases[0][1](first, second, params)
-    shape = np.broadcast_shapes(*[np.shape(value_of(a)) for a in (*first, *second, *params)])
+        return cases[0][1](spans, params)
+    arrays = [*(part for span in spans for part in span), *params]
+    shape = np.broadcast_shapes(*[np.shape(value_of(a)) for a in arrays])
     masks, parts = [np.broadcast_to(mask, shape) for mask, _ in cases], []
     for mask, (_, function) in zip(masks, cases):
-
-        def pick(x: Real, mask: np.ndarray = mask) -> Real:
-            return select(mask, x)
-
-        parts.append(function(first.indexed(pick), second.indexed(pick), [pick(p) for p in params]))
+        pick = partial(select, mask)
+        parts.append(function([span.indexed(pick) for span in spans], [pick(p) for p in params]))
     return scatter(shape, masks, parts)
 
 
-def _log_small_rectangle(copula: Dependence, first: Span, second: Span, params: Sequence[Real]) -> Real:
+def _log_small_rectangle(copula: Dependence, spans: Sequence[Span], params: Sequence[Real]) -> Real:
     """Integrate across the first span, by a cheap rule where that is enough."""
-    rough, variation = _log_integral(copula, first, second, params, legendre(6))
+    first, heights_at = spans[0], partial(_log_given, copula)
+    rough, variation = log_integral(heights_at, first, spans[1:], params, legendre(6))
     steep = ~(variation < FLAT) | first.open_below | first.open_above
 
-    def fine(first: Span, second: Span, params: Sequence[Real]) -> Real:
-        return _log_integral(copula, first, second, params, tanh_sinh(1 / 20))[0]
+    def fine(spans: Sequence[Span], params: Sequence[Real]) -> Real:
+        return log_integral(heights_at, spans[0], spans[1:], params, tanh_sinh(1 / 20))[0]
 
-    return where(steep, _by_rows([(steep, fine)], first, second, params), rough) if steep.any() else rough
+    return where(steep, by_rows([(steep, fine)], spans, params), rough) if steep.any() else rough
 
 
-def _log_rectangle(copula: Dependence, first: Span, second: Span, params: Sequence[Real]) -> Real:
+def _log_rectangle(copula: Dependence, spans: Sequence[Span], params: Sequence[Real]) -> Real:
     """Return log P(each response is in its span)."""
+    first, second = spans
     terms = [1.0 * (first.open_above & second.open_above)]
     for span, other in ((first, second), (second, first)):
         if np.any(other.open_above):
@@ -124,15 +129,15 @@ def _log_rectangle(copula: Dependence, first: Span, second: Span, params: Sequen
         (small & narrower, partial(_log_small_rectangle, copula)),
         (small & ~narrower, partial(_swapped, _log_small_rectangle, copula)),
     ]
-    return where(small, _by_rows(cases, first, second, params), np.log(probability))
+    return where(small, by_rows(cases, spans, params), np.log(probability))
 
 
 def _swapped(
-    function: Callable[..., Real], copula: Dependence, first: Span, second: Span, params: Sequence[Real]
+    function: Callable[..., Real], copula: Dependence, spans: Sequence[Span], params: Sequence[Real]
 ) -> Real:
     """Call `function` with the two responses in the other order."""
     other, values = copula.among([1, 0], *params)
-    return function(other, second, first, values)
+    return function(other, spans[::-1], values)
 
 
 def _drawn_in(first: Span, second: Span) -> tuple[Span, Span]:
@@ -152,14 +157,15 @@ def _drawn_in(first: Span, second: Span) -> tuple[Span, Span]:
 def log_pair_probability(copula: Dependence, first: Span, second: Span, params: Sequence[Real]) -> Real:
     """Return the log density of two points, or the log probability of the intervals given any point."""
 
-    def points(a: Span, b: Span, params: Sequence[Real]) -> Real:
-        return chain(lambda u, v, *params: copula.log_density([u, v], *params), a.upper, b.upper, *params)
+    def points(spans: Sequence[Span], params: Sequence[Real]) -> Real:
+        ends = [span.upper for span in spans]
+        return chain(lambda u, v, *params: copula.log_density([u, v], *params), *ends, *params)
 
-    def given_first(copula: Dependence, a: Span, b: Span, params: Sequence[Real]) -> Real:
-        return _log_given(copula, a.upper, b, params)
+    def given_first(copula: Dependence, spans: Sequence[Span], params: Sequence[Real]) -> Real:
+        return _log_given(copula, spans[0].upper, spans[1], params)
 
     if first.exact is True and second.exact is True:
-        return points(first, second, params)
+        return points([first, second], params)
     one, two = np.asarray(first.exact), np.asarray(second.exact)
     cases: list[tuple[Mask, Callable[..., Real]]] = [
         (one & two, points),
@@ -167,7 +173,7 @@ def log_pair_probability(copula: Dependence, first: Span, second: Span, params: 
         (~one & two, partial(_swapped, given_first, copula)),
         (~one & ~two, partial(_log_rectangle, copula)),
     ]
-    return _by_rows(cases, *_drawn_in(first, second), params)
+    return by_rows(cases, _drawn_in(first, second), params)
 
 
 def log_dependence(copula: Dependence, spans: Sequence[Span], params: Sequence[Real]) -> Real:

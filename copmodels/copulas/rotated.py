@@ -11,6 +11,7 @@ from copmodels.copulas.base import Box, Copula
 from copmodels.errors import InputError
 from copmodels.numerics.jet import Floats, Jet, Real, value_of
 from copmodels.numerics.parameters import LINKS, Parameter, Reduction
+from copmodels.numerics.span import Span
 
 SIGNS = {90: (-1.0, 1.0), 180: (-1.0, -1.0), 270: (1.0, -1.0)}
 
@@ -56,6 +57,9 @@ class Reflected(Copula):
         (first, second), values = self._oriented(2, params)
         return self.base.conditional([x[0] * first, x[1] * second], *values) * second
 
+    def log_mixed(self, points: Sequence[Real], intervals: Sequence[Span], *params: Real) -> Real:
+        return self.base.log_mixed([-x for x in points], [span.reversed() for span in intervals], *params)
+
     def conditional_quantile(self, given: Sequence[Floats], level: Floats, *params: Floats) -> Floats:
         signs, values = self._oriented(len(given) + 1, params)
         given = [column * sign for column, sign in zip(given, signs)]
@@ -99,6 +103,7 @@ class Rotated(Reflected):
         self.base, self.degrees, self.name = base, degrees, f"{base.name}{degrees}"
         self.title = f"{base.title} (rotated {degrees}°)"
         self.parameters, self.max_dim = base.parameters, base.max_dim if degrees == 180 else 2
+        self.most_intervals = base.most_intervals
 
     def orient(self, params: Sequence[Real]) -> tuple[tuple[Floats, Floats], Sequence[Real]]:
         return SIGNS[self.degrees], params

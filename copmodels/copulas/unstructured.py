@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from copmodels.copulas.base import Box, Copula, Pair
+from copmodels.copulas.rectangles import log_integral, log_pair_probability
 from copmodels.numerics.jet import (
     Floats,
     Jet,
@@ -21,12 +22,16 @@ from copmodels.numerics.jet import (
     value_of,
 )
 from copmodels.numerics.parameters import Reduction
+from copmodels.numerics.quadrature import tanh_sinh
+from copmodels.numerics.span import Span
 
 if TYPE_CHECKING:
     from copmodels.copulas.elliptical import Elliptical
 
 # A correlation that has rounded to one is put back here, so that conditional spreads stay above zero.
 NEARLY_ONE = 1 - 1e-15
+# The step and reach of the rule that integrates across the first of three intervals, to about six digits.
+ACROSS = 1 / 5, 2.6
 
 
 def cholesky_factor(partials: np.ndarray, dim: int) -> np.ndarray:
@@ -122,6 +127,7 @@ class Unstructured(Copula):
     """
 
     radially_symmetric = True
+    most_intervals = 3
 
     def __init__(self, base: "Elliptical", names: Sequence[str]) -> None:
         self.base, self.radial, self.name, self.names = base, base.radial, base.name, list(names)
@@ -171,12 +177,55 @@ class Unstructured(Copula):
         volume = total(-0.5 * np.log((1.0 - rho) * (1.0 + rho)) for rho in partials)
         return joint + (volume + lost) - total(self.radial.log_kernel(score**2, 1, *shape) for score in z)
 
+    def log_mixed(self, points: Sequence[Real], intervals: Sequence[Span], *params: Real) -> Real:
+        spans, base = [*map(Span.point, points), *intervals], self.base
+        if len(spans) == 2:
+            return log_pair_probability(base, spans[0], spans[1], params)
+        if not points:
+
+            def given(x: Real, second: Span, third: Span, params: Sequence[Real]) -> Real:
+                return self.log_mixed([x], [second, third], *params)
+
+            return log_integral(given, intervals[0], intervals[1:], params, tanh_sinh(*ACROSS))[0]
+        # Given the first response, the others have a copula of the same kind, with the later partials.
+        (partials, shape), first = self._split(params), points[0]
+
+        def conditioned(span: Span, rho: Real) -> Span:
+            return span.with_ends(
+                lambda end: chain(lambda u, v, *p: base.conditional([u, v], *p), first, end, rho, *shape)
+            )
+
+        densities = [
+            log_pair_probability(base, spans[0], span, [rho, *shape])
+            for span, rho in zip(spans[1 : len(points)], partials)
+        ]
+        others = list(map(conditioned, spans[1:], partials))
+        rest = Unstructured(base, self.names[1:]).log_mixed(
+            [span.upper for span in others[: len(points) - 1]],
+            others[len(points) - 1 :],
+            *partials[len(others) :],
+            *self.radial.given(0.0, 1, *shape)[1],
+        )
+        return total([*densities, rest])
+
+    def _partials_among(self, kept: Sequence[int], params: Sequence[Real]) -> list[Real]:
+        """Return the partial correlations of some responses, by a recursion where derivatives are wanted."""
+        if not order_of(params):
+            return list(_partials_of(self.factor(*params)[..., list(kept), :]))
+        found = {(j, i): self.among([j, i], *params)[1][0] for j, i in combinations(kept, 2)}
+        for position, k in enumerate(kept[:-2]):
+            scales = {j: ((1.0 - found[k, j]) * (1.0 + found[k, j])) ** -0.5 for j in kept[position + 1 :]}
+            for j, i in combinations(scales, 2):
+                found[j, i] = (found[j, i] - found[k, j] * found[k, i]) * (scales[j] * scales[i])
+        return list(found.values())
+
     def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Real]]:
         partials, shape = self._split(params)
+        if len(kept) > 2 and list(kept) == list(range(self.max_dim)):
+            return self, params
         if len(kept) > 2:
-            rows = self.factor(*params)[..., list(kept), :]
             smaller = Unstructured(self.base, [self.names[j] for j in kept])
-            return smaller, [*_partials_of(rows), *shape]
+            return smaller, [*self._partials_among(kept, params), *shape]
         j, i = min(kept), max(kept)
         if i == j:
             return self.base, [0.0, *shape]

@@ -9,9 +9,10 @@ import numpy as np
 from scipy import special
 
 from copmodels.copulas import Copula
-from copmodels.engine.data import Data
+from copmodels.engine.data import Data, Pattern
 from copmodels.engine.newton import Optimum
-from copmodels.engine.objective import Objective, Pick
+from copmodels.engine.objective import Objective, Summands
+from copmodels.engine.pieces import objective_of_seen
 from copmodels.engine.predictor import Predictor, laid_out
 from copmodels.engine.weights import Weights
 from copmodels.margins import Margin
@@ -83,7 +84,11 @@ class Component:
 
     def curvature(self, data: Data, coefs: np.ndarray, index: int) -> np.ndarray:
         """Return each row's information on one of its predictors, up to a factor. Here, rows are alike."""
-        return np.ones(data.nobs)
+        return 1.0 * self.informed(data)[0]
+
+    def informed(self, data: Data) -> np.ndarray:
+        """Tell which rows it has a part in."""
+        raise NotImplementedError
 
     def needs_start(self, coefs: np.ndarray) -> bool:
         """Tell whether any of its coefficients is still NaN."""
@@ -125,6 +130,9 @@ class MarginComponent(Component):
         super().__init__(predictors, place)
         self.margin, self.is_likelihood = margin, margin.is_likelihood
 
+    def informed(self, data: Data) -> np.ndarray:
+        return data.seen_count([self.position]) > 0
+
     def values(self, data: Data) -> np.ndarray:
         """Return its response in each sample."""
         return data.responses[self.position].values
@@ -139,12 +147,12 @@ class MarginComponent(Component):
 
     def objective(self, data: Data) -> Objective:
         """Return its own log-likelihood, as a function of its coefficients."""
-        family, observed = self.margin, data.responses[self.position]
 
-        def summands(pick: Pick, params: list[Real]) -> Real:
-            return family.observe(observed.indexed(pick), params, False)[0]
+        def summands(pattern: Pattern) -> Summands:
+            observed = pattern.data.responses[self.position]
+            return lambda pick, params: self.margin.observe(observed.indexed(pick), params, False)[0]
 
-        return Objective(self.predictors, summands, data.nobs, data.weights)
+        return objective_of_seen(self.predictors, data, [self.position], summands)
 
     def working_design(self, index: int) -> WorkingDesign:
         plain = super().working_design(index)
@@ -167,6 +175,7 @@ class MarginComponent(Component):
 
     def start(self, data: Data, coefs: np.ndarray) -> None:
         """Set in `coefs` starting values from the data."""
+        data = data.counting(self.informed(data)) if data.has_gaps else data
         y = self.values(data)
         self.start_at(coefs, [self.margin.rough_location(y)])
         location = self.parameters(coefs)[0] + np.zeros(y.shape)
@@ -186,8 +195,9 @@ class MarginComponent(Component):
 
     @quiet
     def span(self, data: Data, coefs: np.ndarray) -> Span:
-        """Return what the copula sees of the response."""
-        return self.margin.place(data.responses[self.position], self.parameters(coefs))
+        """Return what the copula sees of the response. Where it is unseen, that is the whole line."""
+        span = self.margin.place(data.filled.responses[self.position], self.parameters(coefs))
+        return span.hidden(data.unseen[self.position])
 
     def fitted(self, data: Data, coefs: np.ndarray) -> FittedMargin:
         """Return the distribution to predict and simulate from."""
@@ -207,13 +217,30 @@ class CopulaComponent(Component):
         """How many predictors have a dense Hessian of their own in each row."""
         return len(self.predictors) if self.varies else 0
 
+    def informed(self, data: Data) -> np.ndarray:
+        return data.seen_count(range(self.position)) > 1
+
+    def log_likelihood(
+        self, data: Data, seen: Sequence[int], spans: Sequence[Span], params: Sequence[Real]
+    ) -> Real:
+        """Return its part in rows that have the responses `seen`, which have these spans."""
+        # Where rows lack responses, a pairwise likelihood would be biased by the reason that they do.
+        if data.has_gaps:
+            return self.copula.log_likelihood_among(seen, spans, *params)
+        return self.copula.log_likelihood(spans, *params)
+
     def objective(self, spans: Sequence[Span], data: Data) -> Objective:
         """Return its part of the log-likelihood at fixed margins, as a function of its coefficients."""
 
-        def summands(pick: Pick, params: list[Real]) -> Real:
-            return self.copula.log_likelihood([span.indexed(pick) for span in spans], *params)
+        def summands(pattern: Pattern) -> Summands:
+            own = [spans[j] for j in pattern.seen]
+            if pattern.data is not data:
+                own = [span.where_seen(pattern.rows) for span in own]
+            return lambda pick, params: self.log_likelihood(
+                data, pattern.seen, [span.indexed(pick) for span in own], params
+            )
 
-        return Objective(self.predictors, summands, data.nobs, data.weights, self.coupled)
+        return objective_of_seen(self.predictors, data, range(len(spans)), summands, self.coupled, fewest=2)
 
     def start(self, spans: Sequence[Span], data: Data, coefs: np.ndarray) -> None:
         """Set in `coefs` starting values from the spans."""

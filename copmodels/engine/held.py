@@ -14,12 +14,12 @@ class Held(Objective):
 
     def __init__(self, objective: Objective, directions: np.ndarray, penalty: np.ndarray) -> None:
         vars(self).update(vars(objective))
-        self.penalty = penalty
+        self.whole, self.penalty = objective, penalty
         self.held = directions.swapaxes(1, 2) @ directions
 
     @quiet
     def __call__(self, coefs: np.ndarray, members: np.ndarray | None = None, order: int = 2) -> Evaluation:
-        value, gradient, hessian = super().__call__(coefs, None, 2)
+        value, gradient, hessian = self.whole(coefs, None, 2)
         pull = coefs @ self.penalty
         value, gradient, hessian = (
             value - 0.5 * (pull * coefs).sum(axis=1),

@@ -215,7 +215,7 @@ def leverages(
         shares, copies = np.bincount(groups, weights.shares), np.ones(groups.max() + 1)
     for component in equations.at.likelihood.components:
         for index, (predictor, columns) in enumerate(zip(component.predictors, component.columns)):
-            if predictor.is_constant:
+            if predictor.is_constant and not equations.at.data.has_gaps:
                 yield component, index, ConstantLeverage(columns, shares, copies)
             elif predictor.size:
                 yield component, index, DesignLeverage(equations, component, index, groups)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
 
 from copmodels.copulas import Copula
 from copmodels.engine.components import Component, CopulaComponent, MarginComponent, Place
-from copmodels.engine.data import Data
+from copmodels.engine.data import Data, Pattern
 from copmodels.engine.objective import Objective, Pick
+from copmodels.engine.pieces import objective_of_seen
 from copmodels.engine.predictor import Predictor, penalised_directions
 from copmodels.engine.semiparametric import RankComponent, margin_component
 from copmodels.engine.terms import Rows
@@ -64,20 +65,22 @@ class Likelihood:
 
     def is_pairwise(self, data: Data) -> bool:
         """Tell whether the copula's part is a composite over pairs."""
-        return self.dependence.copula.is_pairwise([component.is_point(data) for component in self.margins])
+        are_points = [component.is_point(data) for component in self.margins]
+        return not data.has_gaps and self.dependence.copula.is_pairwise(are_points)
 
     def joint(self, data: Data, held: Mapping[int, Span] | None = None, margins: bool = True) -> Objective:
         """Return the whole, or without `margins` the copula's part, as a function of all coefficients.
 
         `held` gives, by position, the spans that are to stay where they are.
         """
-        fixed, dependence, is_joined = held or {}, self.dependence, self.is_joined
+        fixed, dependence = held or {}, self.dependence
 
-        def summands(pick: Pick, params: list[Real]) -> Real:
-            pieces, spans = [], []
-            for component in self.margins:
-                j, margin, its_params = component.position, component.margin, params[component.numbers]
-                observed, moves = data.responses[j].indexed(pick), is_joined and j not in fixed
+        def summands(pattern: Pattern, pick: Pick, params: list[Real]) -> Real:
+            pieces, spans, is_joined = [], [], self.is_joined and len(pattern.seen) > 1
+            for j in pattern.seen:
+                component = self.margins[j]
+                margin, its_params = component.margin, params[component.numbers]
+                observed, moves = pattern.data.responses[j].indexed(pick), is_joined and j not in fixed
                 if margins and component.is_likelihood:
                     density, span = margin.observe(observed, its_params, moves)
                     pieces.append(density)
@@ -86,10 +89,15 @@ class Likelihood:
                 if is_joined:
                     spans.append(cast(Span, span) if moves else fixed[j].indexed(pick))
             if is_joined:
-                pieces.append(dependence.copula.log_likelihood(spans, *params[dependence.numbers]))
+                pieces.append(
+                    dependence.log_likelihood(data, pattern.seen, spans, params[dependence.numbers])
+                )
             return total(pieces)
 
-        return Objective(self.predictors, summands, data.nobs, data.weights, dependence.coupled)
+        every = range(len(self.margins))
+        return objective_of_seen(
+            self.predictors, data, every, lambda pattern: partial(summands, pattern), dependence.coupled
+        )
 
     @cached_property
     def _penalised(self) -> np.ndarray:
@@ -101,7 +109,8 @@ class Likelihood:
 
     def content_order(self, data: Data) -> np.ndarray:
         """Return the rows sorted by what they hold, so that a choice among them ignores their order."""
-        columns = [data.row_weights, *(y.values[0] for y in data.responses)]
+        columns = [data.row_weights, *(y.values[0] for y in data.filled.responses)]
+        columns += [1.0 * gaps[0] for gaps in data.unseen if gaps is not None]
         columns += [p.at(np.cos(np.arange(p.size))[None])[0] for p in self.predictors if not p.is_constant]
         key = np.zeros(data.nobs)
         # Irrational multiples keep different rows apart.

@@ -7,6 +7,7 @@ import numpy as np
 from copmodels import copulas, margins
 from copmodels.errors import DataError
 from copmodels.fitted.families import CopulaLike, MarginLike
+from copmodels.fitted.gaps import require_estimable
 from copmodels.fitted.identification import require_exclusions, require_identified
 from copmodels.fitted.recodings import refuse_recodings
 from copmodels.fitted.specification import Specification
@@ -16,14 +17,14 @@ from copmodels.formula import Outcome, Sample
 
 def has_two_values(outcome: Outcome) -> bool:
     """Tell whether a response is binary, under any coding."""
-    y = outcome.values
+    y = outcome.where_seen().values
     return outcome.lower is None and bool(np.all((y == y.min()) | (y == y.max())))
 
 
 def refuse_two_values(outcome: Outcome, model: str, remedy: str) -> None:
     """Refuse a binary response for a `model` of continuous ones. `remedy` says where to name its margin."""
     if has_two_values(outcome):
-        y = outcome.values
+        y = outcome.where_seen().values
         is_coded = outcome.levels is not None or (y.min(), y.max()) == (0, 1)
         recoded = "" if is_coded else f" Write the response as I({outcome.name} == {y.max():.15g}) for that."
         raise DataError(
@@ -43,6 +44,7 @@ def checked_specification(
             refuse_two_values(outcome, "the default normal margin", remedy)
     chosen = [margins.get("normal" if margin is None else margin) for margin in given]
     spec = Specification(sample, chosen, copulas.get("gaussian" if copula is None else copula))
+    require_estimable(spec)
     require_identified(spec)
     refuse_heavy_ties(spec)
     if copula is None:

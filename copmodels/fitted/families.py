@@ -8,6 +8,7 @@ from copmodels.arguments import as_list, by_name, require_order
 from copmodels.copulas import Copula
 from copmodels.errors import InputError, suggest
 from copmodels.formula import normalise, quote
+from copmodels.formula.grammar import Formula
 from copmodels.formula.state import State
 from copmodels.margins import Margin
 from copmodels.margins.discrete import MAX_CATEGORIES
@@ -65,6 +66,20 @@ def one_each(given: object, names: Sequence[str], what: str, default: object) ->
             "all, one for each, or a dict by name."
         )
     return values
+
+
+def one_per_response(given: object, formula: Formula, what: str) -> list[Any]:
+    """Return `one_each`, in which a value for a switching response serves for both of its regimes."""
+    names, stems = [r.name for r in formula.responses], [r.stem for r in formula.responses]
+    written, given = list(dict.fromkeys(stems)), by_name(given, what)
+    if isinstance(given, Mapping):
+        by_regime = any(str(key).endswith(("[0]", "[1]")) for key in given)
+    else:
+        by_regime = len(as_list(given)) == len(names)
+    if by_regime or names == stems:
+        return one_each(given, names, what, None)
+    values = one_each(given, written, what, None)
+    return [values[written.index(stem)] for stem in stems]
 
 
 def own_class(family: Margin | Copula) -> str | None:

@@ -55,7 +55,7 @@ def default_covariance(spec: Specification, correction: bool = True) -> Covarian
 
 def _refuse_exact_fits(spec: Specification) -> None:
     for name, component in zip(spec.responses, spec.likelihood.margins):
-        location, y = component.predictors[0], component.values(spec.data)
+        location, y = component.predictors[0], component.values(spec.data.filled)
         if component.margin.is_continuous and np.allclose(
             location.at(location.closest(y)), y, 0, 1e-9 * y.std()
         ):
@@ -102,7 +102,7 @@ class Fit(FittedModel):
             if (start := trimmed_start(fits[0].at, component)) is not None:
                 with suppress(DataError):
                     fits = self._ranked(fits, self._climbed(spec, self.settings, start, warm_up=True))
-        rises, coefs = other_maxima(fits[0].equations, spec.explained_pairs)
+        rises, coefs = other_maxima(fits[0].equations, spec.confounded_pairs)
         heights = fits[0].llf + rises
         if len(rises) and rises[0] > 0:
             # Under smooths each maximum chooses its own penalty, and so its own height.
@@ -157,7 +157,7 @@ class Fit(FittedModel):
         if not self.covariance.correction:
             return Delta(self.coefs, self.errors)
         # Margins keep the tests of their own regressions, unless the copula is what identifies them.
-        block = ALL if self.spec.is_recursive else self.spec.likelihood.dependence.block
+        block = ALL if self.spec.confounded_pairs else self.spec.likelihood.dependence.block
         # A copy finds the profiles, so that this fit is not kept alive by a cycle.
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), errors=self.errors)

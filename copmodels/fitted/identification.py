@@ -96,9 +96,22 @@ def _without_exclusion(spec: Specification) -> Iterator[tuple[int, list[int]]]:
             yield k, np.compress(lacking, used).tolist()
 
 
+def _unexcluded_selectors(spec: Specification) -> Iterator[tuple[int, int]]:
+    """Yield each response with a selector that tells nothing of its error but through the same regressors."""
+    for k, selection in spec.selections.items():
+        seen, values = spec.sample.outcomes[k].seen, spec.coded[selection.by].observed.values
+        curves = [smooth.name for design in _shifting(spec, k) for smooth in design.smooths]
+        causes = _exogenous(spec, selection.by, curves)
+        index = causes @ np.random.default_rng(0).uniform(0.5, 1.0, causes.shape[1])
+        own = np.column_stack([np.ones(len(seen)), _exogenous(spec, k)])
+        # A selector that varies among the selected rows, as a count of claims does, shows the dependence.
+        if not np.ptp(values[seen]) and _vanishing(index[seen, None], own[seen]).any():
+            yield k, selection.by
+
+
 def _normal_scale(spec: Specification, j: int) -> np.ndarray | None:
     """Return a response on the scale where it is its predictor plus a normal error, if it has one."""
-    margin, y = spec.margins[j], spec.data.responses[j].values[0]
+    margin, y = spec.margins[j], spec.data.filled.responses[j].values[0]
     if not isinstance(margin, Normal | LogNormal) or margin.options["link"] != "identity":
         return None
     return np.log(y) if isinstance(margin, LogNormal) else y
@@ -168,6 +181,14 @@ def require_exclusions(spec: Specification, argument: str) -> None:
             "regressions do; or name a copula, such as 'gaussian', to rely on its form; or add an excluded "
             "regressor (an instrument).",
         )
+    for k, by in _unexcluded_selectors(spec):
+        raise InputError(
+            f"{_no_exclusion(spec, k, [by])}, so only the functional form of the copula and the margins "
+            "could identify the selection.",
+            f"Give {argument}='independence' for a two-part model, which describes the selected rows; or "
+            "name a copula, such as 'gaussian', to rely on its form; or add a regressor that moves only the "
+            "selection.",
+        )
 
 
 def require_identified(spec: Specification) -> None:
@@ -196,4 +217,4 @@ def identification_notes(spec: Specification) -> list[str]:
     return [
         f"{_no_exclusion(spec, k, lacking)}, so the effect {'is not identified.' if k in flat else basis}"
         for k, lacking in _without_exclusion(spec)
-    ]
+    ] + [f"{_no_exclusion(spec, k, [by])}, so the selection {basis}" for k, by in _unexcluded_selectors(spec)]

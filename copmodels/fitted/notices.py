@@ -63,7 +63,7 @@ def _boundary(fit: Fit, equation: Equation) -> str:
 def _runaway(fit: Fit, equation: Equation) -> str:
     start = f"The fit did not converge: {equation.label} ran away"
     if equation.role is Role.DEPENDENCE:
-        if fit.estimator.is_maximum(fit.spec.likelihood) and not fit.spec.is_recursive:
+        if fit.estimator.is_maximum(fit.spec.likelihood) and not fit.spec.needs_full_likelihood:
             return (
                 f"{start}. The full likelihood grows without bound as the margins make some rows agree "
                 "exactly while their dependence becomes perfect. Use estimator='ifm', or fewer terms."

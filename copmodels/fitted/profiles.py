@@ -109,7 +109,7 @@ def profiled_directions(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     if not (fit.covariance.correction and fit.converged and spec.likelihood.is_joined):
         return np.zeros((0, size)), np.zeros(0, bool)
     unsure = [i for equation in spec.dependence for i in _unsure(fit, equation)]
-    is_affordable = len(unsure) * spec.nobs <= MOST_WORK or spec.is_recursive
+    is_affordable = len(unsure) * spec.nobs <= MOST_WORK or bool(spec.confounded_pairs)
     if not (unsure and is_affordable) and instrument_factor(fit) < NOTABLE_FACTOR:
         return np.zeros((0, size)), np.zeros(0, bool)
     unbent = [

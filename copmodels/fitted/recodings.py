@@ -87,6 +87,10 @@ def _recodes(spec: Specification, j: int, name: str, is_own: bool) -> bool:
         return False
     y, column = outcome.values, np.asarray(raw.codes if isinstance(raw, pd.Categorical) else raw, float)
     counts = spec.weights.per_row if spec.weights.is_likelihood else np.ones(len(y))
+    if not (rows := outcome.seen & ~spec.sample.presence.holes.get(name, np.False_)).all():
+        y, column, counts = y[rows], column[rows], counts[rows]
+    if not len(y):
+        return False
     if _groups_levels(y, column, counts):
         return True
     return not is_own and (_groups_levels(column, y, counts) or _follows_order(y, column, is_label, counts))

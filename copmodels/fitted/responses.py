@@ -27,8 +27,8 @@ class CodedResponse:
         self.name, self.outcome = outcome.name, outcome
         values, self.levels = outcome.values, outcome.levels
         if margin.ordered and outcome.levels is None:
-            levels, codes = np.unique(values, return_inverse=True)
-            values, self.levels = codes.astype(float), tuple(levels.tolist())
+            levels = np.unique(values[outcome.seen])
+            values, self.levels = np.searchsorted(levels, values) + 0.0 * values, tuple(levels.tolist())
         elif margin.ordered and len(outcome.levels or ()) > 2 and not outcome.ordered:
             raise DataError(
                 f"The labels of {outcome.name!r} have no order. Give them one with "
@@ -37,7 +37,8 @@ class CodedResponse:
         if not margin.ordered:
             outcome.refuse_numbers_as_labels()
         self.observed = Observed(values, outcome.lower, outcome.upper)
-        self.margin = margin.for_response(outcome.name, self.observed, self.levels)
+        seen = outcome.seen
+        self.margin = margin.for_response(outcome.name, self.observed.indexed(lambda a: a[seen]), self.levels)
 
     @property
     def is_text(self) -> bool:

@@ -21,6 +21,7 @@ from copmodels.fitted.coordinates import Coordinates
 from copmodels.fitted.equations import Equation, SmoothKey, equations_of
 from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.responses import CodedResponse
+from copmodels.fitted.selection import joining, selections_of
 from copmodels.formula import Sample
 from copmodels.margins import Margin
 
@@ -57,6 +58,8 @@ class Specification:
     coded : list of CodedResponse
     family, copula : Copula
         As the user chose it, and with the parameters that these responses give it.
+    selections : dict of Selection
+        By position, the event under which each selected response or regime is seen.
     keys : list of CoefficientKey
     likelihood : Likelihood
         In the standardised `coordinates`.
@@ -73,7 +76,8 @@ class Specification:
         self.coded = [CodedResponse(outcome, margin) for outcome, margin in zip(sample.outcomes, margins)]
         self.responses = [response.name for response in self.coded]
         self.margins = [response.margin for response in self.coded]
-        self.copula = copula.for_responses(self.responses) if len(self.coded) > 1 else Independence()
+        self.copula = joining(copula, self.formula) if len(self.coded) > 1 else Independence()
+        self.selections = selections_of(sample, self.coded)
         observed = [y.observed.indexed(lambda array: self.used(array)[None]) for y in self.coded]
         self.data = Data(observed, None if self.weights.values is None else self.weights.values[None])
         self.nobs, self.count = self.weights.nobs, self.weights.count
@@ -91,7 +95,7 @@ class Specification:
         unit = 1.0
         if equation.role is Role.LOCATION and equation.parameter.link == "identity":
             y = self.data.responses[equation.position].values
-            unit = float(np.std(self.margins[equation.position].rough_location(y))) or 1.0
+            unit = float(np.std(self.margins[equation.position].rough_location(y[~np.isnan(y)]))) or 1.0
         terms = self.coordinates.bases[equation.number].terms
         predictor = Predictor(equation.parameter, terms, equation.design.offset, unit)
         return predictor if self.rows is None else predictor.on_rows(self.rows)
@@ -177,6 +181,17 @@ class Specification:
         return any(self.formula.regressors.values())
 
     @property
+    def needs_full_likelihood(self) -> bool:
+        """Whether a margin alone would be biased: by a response that is a regressor, or by unseen rows."""
+        return self.is_recursive or self.data.has_gaps
+
+    @property
+    def confounded_pairs(self) -> list[Pair]:
+        """The pairs of responses of which the first explains or selects the second."""
+        selected = [(selection.by, j) for j, selection in self.selections.items()]
+        return list(dict.fromkeys([*self.explained_pairs, *selected]))
+
+    @property
     def explained_pairs(self) -> list[Pair]:
         """The pairs of responses of which the first is a regressor of the second."""
         return [(k, j) for j in range(len(self.responses)) for k in self.regressors(j)]
@@ -188,8 +203,9 @@ class Specification:
         for equation in (e for e in self.locations if self.regressors(e.position)):
             names = {self.sample.outcomes[k].column for k in self.regressors(equation.position)}
             # The columns that read a response are those that change when its rows are reversed.
-            turned = {name: self.sample.data[name].array[::-1] for name in names if name is not None}
-            matrix = equation.design.build(self.sample.data.assign(**turned))[0]
+            columns = self.sample.columns
+            turned = {name: columns[name][::-1] for name in names if name is not None}
+            matrix = equation.design.build({**columns, **turned})[0]
             changed = np.flatnonzero(~np.isclose(matrix, equation.design.matrix, 1e-9, 0).all(axis=0))
             found += [equation.columns.start + i for i in changed if equation.keys[i].kind is Kind.SLOPE]
         return found
@@ -220,6 +236,8 @@ class Specification:
                     self.coordinates.bases[equation.number],
                     equation.design.build(frame),
                 )
+                # A regressor is unseen only in rows where the response is.
+                matrix = np.where(np.isnan(matrix), equation.design.matrix[:1], matrix)
                 terms = [
                     Dense(new.dense(), old.penalties) for new, old in zip(basis.terms_on(matrix), basis.terms)
                 ]

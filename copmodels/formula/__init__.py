@@ -1,13 +1,14 @@
 """Formulas, data cleaning and design matrices: the only part of the package that knows patsy."""
 
 from copmodels.formula.arrays import frame_from_arrays
+from copmodels.formula.cleaning import prepare
 from copmodels.formula.constraints import parse_constraint
 from copmodels.formula.design import Design
 from copmodels.formula.environment import Environment, capture_environment
 from copmodels.formula.grammar import Formula, parse_formula
 from copmodels.formula.outcomes import Outcome
 from copmodels.formula.responses import Response
-from copmodels.formula.sample import Sample, prepare
+from copmodels.formula.sample import Sample
 from copmodels.formula.smooths import Smooth
 from copmodels.formula.source import DataLike
 from copmodels.formula.terms import term_codes

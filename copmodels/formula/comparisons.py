@@ -138,7 +138,7 @@ def review_masks(responses: Sequence[Response], outcomes: Sequence[Outcome], sco
             if ends is None or side not in response.arguments or np.isinf(ends).any():
                 continue
             mask = response.expressions[side]
-            if "Eq" in mask.kinds or np.array_equal(outcome.lower, outcome.upper):  # type: ignore[arg-type]
+            if "Eq" in mask.kinds or np.array_equal(outcome.lower, outcome.upper, True):  # type: ignore[arg-type]
                 found = ", and ".join(_values_of(name, scope) for name in scope.factor(mask.code).variables)
                 warn(
                     f"The mask {side}={mask.code} censors no row of {quoted(outcome.name)}: {found}. Check "

@@ -128,6 +128,15 @@ class Design:
             refuse_collinear(root, names, where)
         return triangular_root(root[:, 1:], np.zeros(len(names) - 1)) if self._hidden else root
 
+    def require_rank_on(self, seen: np.ndarray, where: str) -> None:
+        """Raise unless the rows of a mask tell its unpenalised columns apart."""
+        smooth = {j for smooth in self.smooths for j in range(len(self.names))[smooth.columns]}
+        plain = [j for j in range(len(self.names)) if j not in smooth]
+        if not self.is_constant and plain:
+            matrix = np.column_stack([np.ones((seen.sum(), self._hidden)), self.matrix[seen][:, plain]])
+            names = ["Intercept"] * self._hidden + [self.names[j] for j in plain]
+            refuse_collinear(triangular_root(matrix, np.zeros(len(names))), names, where)
+
     @cached_property
     def transform(self) -> np.ndarray:
         """The inverse of `root`: it takes standardised coefficients to those of the columns."""

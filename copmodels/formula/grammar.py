@@ -1,9 +1,10 @@
 """The grammar of a formula: parts, responses and the labels of parameters."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -12,7 +13,15 @@ from copmodels.formula.environment import is_known_function
 from copmodels.formula.expressions import Expression, analyse
 from copmodels.formula.habits import with_advice
 from copmodels.formula.limits import MAX_CHARACTERS, MAX_RESPONSES, quoted
-from copmodels.formula.responses import Response, causal_order, read_response, responses_in
+from copmodels.formula.responses import (
+    Response,
+    causal_order,
+    read_responses,
+    refuse_unseen_regressors,
+    require_two_regimes,
+    responses_in,
+    selector_of,
+)
 from copmodels.formula.terms import RightSide, parse_right_side
 from copmodels.formula.tokens import Tokens, normalise, spell, split, tokenise
 
@@ -49,13 +58,16 @@ class Formula:
         The `Part` of each parameter that has one, by label: ``sigma(y1)``, ``theta``, ``theta(y1,y2)``.
     regressors : mapping
         For each response, the other responses that its right side or its parameters use.
+    selectors : mapping
+        For each response that has a condition, the response that this is on.
     order : tuple of int
-        The responses' positions, each after its regressors.
+        The responses' positions, each after its regressors and its selector.
     """
 
     responses: tuple[Response, ...]
     labelled: Mapping[str, Part]
     regressors: Mapping[str, tuple[str, ...]] = field(repr=False)
+    selectors: Mapping[str, str] = field(repr=False)
     order: tuple[int, ...] = field(repr=False)
     vocabulary: Vocabulary = field(repr=False)
 
@@ -68,7 +80,9 @@ class Formula:
     def text(self) -> str:
         """The formula on one line, in normal spelling."""
         shared = groupby(self.responses, lambda response: response.rhs)
-        sides = [(" + ".join(response.code for response in group), rhs) for rhs, group in shared]
+        sides = [(" + ".join(response.written for response in group), rhs) for rhs, group in shared]
+        # Regimes that share their right side are written once.
+        sides = [(re.sub(r"(switching\(.*\))\[0\] \+ \1\[1\]", r"\1", left), rhs) for left, rhs in sides]
         return " | ".join(f"{left} ~ {right}" for left, right in [*sides, *self.parts.items()])
 
     @cached_property
@@ -80,7 +94,8 @@ class Formula:
     def expressions(self) -> tuple[Expression, ...]:
         """All the code that the formula runs."""
         left = (value for response in self.responses for value in response.expressions.values())
-        return (*left, *self.predictors)
+        conditions = (analyse(response.condition.code) for response in self.responses if response.condition)
+        return (*left, *conditions, *self.predictors)
 
     @cached_property
     def lone_names(self) -> tuple[str, ...]:
@@ -116,8 +131,10 @@ class Formula:
         with with_advice(text := _checked(text)):
             given, labelled = _read_parts(text, self.vocabulary, self.responses)
         copula = self.vocabulary.copula
-        sides = {_find(new.name, self.responses, also=copula).name: new.rhs for new in given}
-        responses = [Response(r.name, sides.get(r.name, r.rhs), r.code, r.arguments) for r in self.responses]
+        sides = {old.name: new.rhs for new in given for old in _find(new.name, self.responses, also=copula)}
+        responses = [
+            replace(response, rhs=sides.get(response.name, response.rhs)) for response in self.responses
+        ]
         kept = {
             label: part
             for label, part in self.labelled.items()
@@ -136,7 +153,7 @@ class Formula:
 
     def only(self, name: str) -> "Formula":
         """Return the formula of one response and the parameters of its margin."""
-        response = _find(normalise(name), self.responses)
+        response = replace(_find(normalise(name), self.responses)[0], condition=None)
         kept = {label: part for label, part in self.labelled.items() if part.owner == response.name}
         return _assemble([response], kept, self.vocabulary)
 
@@ -144,20 +161,28 @@ class Formula:
 _Labelled = dict[str, Part]
 
 
-def _lookup(code: str, responses: Iterable[Response]) -> Response | None:
+def _lookup(code: str, responses: Iterable[Response]) -> list[Response]:
+    """Return the response that `code` names, if any; or both regimes of one that switches."""
     try:
         key = analyse(code).key
     except FormulaError:
-        return None
-    return next((response for response in responses if analyse(response.name).key == key), None)
+        return []
+    return [r for r in responses if key in (analyse(r.name).key, analyse(r.stem).key)]
 
 
-def _find(code: str, responses: Sequence[Response], where: str = "", also: Iterable[str] = ()) -> Response:
-    response = _lookup(code, responses)
-    if response is None:
+def _find(
+    code: str, responses: Sequence[Response], where: str = "", also: Iterable[str] = ()
+) -> list[Response]:
+    if not (found := _lookup(code, responses)):
         names = [*(response.name for response in responses), *also]
         raise FormulaError(f"{quoted(code)}{where} is not a response of the model. {suggest(code, names)}")
-    return response
+    return found
+
+
+def _of_copula(name: str, vocabulary: Vocabulary) -> str | None:
+    """Return the copula's parameter that a name such as ``theta`` or ``theta[0]`` stands for, if any."""
+    stem = re.sub(r"\[[01]\]$", "", name)
+    return stem if stem in vocabulary.copula else None
 
 
 def _as_call(head: Tokens) -> tuple[str, Tokens | None]:
@@ -171,7 +196,7 @@ def _as_call(head: Tokens) -> tuple[str, Tokens | None]:
 def _pair_label(name: str, inside: Tokens, responses: Sequence[Response]) -> str:
     written = f"{name}({spell(inside)})"
     groups = [
-        [_find(spell(code), responses, f" in {quoted(written)}") for code in split(group, ",")]
+        [r for code in split(group, ",") for r in _find(spell(code), responses, f" in {quoted(written)}")]
         for group in split(inside, ";")
     ]
     named = [response for group in groups for response in group]
@@ -183,27 +208,27 @@ def _pair_label(name: str, inside: Tokens, responses: Sequence[Response]) -> str
     return f"{name}({';'.join(','.join(r.name for r in responses if r in group) for group in groups)})"
 
 
-def _label(
+def _labels(
     head: Tokens, vocabulary: Vocabulary, responses: Sequence[Response]
-) -> tuple[str, str, str | None] | None:
-    """Return the label, name and owner of the parameter that `head` names, or None if it is a response."""
+) -> list[tuple[str, str, str | None]]:
+    """Return the label, name and owner of each parameter that `head` names: none, if it is a response."""
     name, inside = _as_call(head)
     if inside is None:
-        return (name, name, None) if name in vocabulary.copula else None
+        return [(name, stem, None)] if (stem := _of_copula(name, vocabulary)) else []
     is_pair = len(split(inside, ",")) > 1
     if name in vocabulary.copula and (is_pair or name not in vocabulary.margin):
-        return _pair_label(name, inside, responses), name, None
+        return [(_pair_label(name, inside, responses), name, None)]
     owner = _lookup(spell(inside), responses)
     # scale(y) is a parameter if y is a response, and otherwise patsy's transform.
     if name in vocabulary.margin and (owner or not is_known_function(name)):
-        owner = _find(spell(inside), responses, f" in {quoted(spell(head))}")
-        return f"{name}({owner.name})", name, owner.name
+        owners = _find(spell(inside), responses, f" in {quoted(spell(head))}")
+        return [(f"{name}({owner.name})", name, owner.name) for owner in owners]
     if owner and not is_known_function(name):
         raise FormulaError(
             f"Unknown parameter {quoted(name)} in {quoted(spell(head))}. {suggest(name, vocabulary.margin)} "
             f"A function of a response is written I({spell(head)})."
         )
-    return None
+    return []
 
 
 def _split_parts(text: str) -> list[tuple[list[Tokens], str]]:
@@ -244,14 +269,14 @@ def _read_parts(
     for heads, rhs in parts:
         for head in heads:
             name, inside = _as_call(head)
-            if name not in vocabulary.copula and (
+            if not _of_copula(name, vocabulary) and (
                 inside is None or name not in vocabulary.margin or is_known_function(name)
             ):
-                candidates.append((head, read_response(spell(head), rhs)))
+                candidates += [(head, response) for response in read_responses(spell(head), rhs)]
             # Twice the limit, since each response's scale(y) is counted here.
             _check_count(len(candidates) // 2)
     every = known or [response for _, response in candidates]
-    responses = [response for head, response in candidates if not _label(head, vocabulary, every)]
+    responses = [response for head, response in candidates if not _labels(head, vocabulary, every)]
     for j, response in enumerate(responses):
         if _lookup(response.name, responses[:j]):
             raise FormulaError(
@@ -259,9 +284,9 @@ def _read_parts(
             )
     labelled: _Labelled = {}
     for heads, rhs in parts:
-        labels = [found for head in heads if (found := _label(head, vocabulary, known or responses))]
-        for label, parameter, owner in labels:
-            if len(labels) < len(heads) and not known:
+        labels = [_labels(head, vocabulary, known or responses) for head in heads]
+        for label, parameter, owner in chain.from_iterable(labels):
+            if not all(labels) and not known:
                 raise FormulaError(
                     f"The parameter {quoted(label)} shares a part with a response. Give it its own part, as "
                     f"in '| {label} ~ z'.{_column_hint(label)}"
@@ -300,11 +325,18 @@ def _assemble(responses: Sequence[Response], labelled: _Labelled, vocabulary: Vo
         )
         for r in responses
     }
+    require_two_regimes(responses)
+    selectors = {r.name: selector_of(r, responses).name for r in responses if r.condition}
+    refuse_unseen_regressors(responses, regressors, selectors)
+    earlier = {
+        name: (*used, selectors[name]) if name in selectors else used for name, used in regressors.items()
+    }
     return Formula(
         tuple(responses),
         MappingProxyType(labelled),
         MappingProxyType(regressors),
-        causal_order(regressors),
+        MappingProxyType(selectors),
+        causal_order(earlier),
         vocabulary,
     )
 

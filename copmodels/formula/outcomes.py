@@ -1,7 +1,8 @@
 """The values of responses: numbers, labels or censoring intervals."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -13,7 +14,7 @@ from copmodels.formula.factors import Factor, Scope
 from copmodels.formula.limits import quoted, rows
 from copmodels.formula.program import refuse_numbers_as_categories, require_finite
 from copmodels.formula.responses import Response
-from copmodels.formula.source import DataLike
+from copmodels.formula.source import DataLike, Source
 
 # A factor's values on the rows whose inputs are all known, and a mask of those rows.
 _Reader = Callable[[Factor], tuple[np.ndarray, np.ndarray]]
@@ -28,7 +29,8 @@ class Outcome:
     name : str
         The response's name.
     values : ndarray of shape (n,)
-        Floats: the numbers, or the codes 0 to K - 1 of `levels`. On a censored row, a finite stand-in.
+        Floats: the numbers, or the codes 0 to K - 1 of `levels`. On a censored row, a finite stand-in. NaN
+        in the rows that do not have the response.
     levels : tuple or None
         The labels of a boolean, text or categorical response.
     ordered : bool
@@ -49,6 +51,18 @@ class Outcome:
     upper: np.ndarray | None
     column: str | None
     variables: tuple[str, ...]
+
+    @property
+    def seen(self) -> np.ndarray:
+        """Which rows have the response."""
+        return ~np.isnan(self.values)
+
+    def where_seen(self) -> "Outcome":
+        """Return it on the rows that have it."""
+        if (seen := self.seen).all():
+            return self
+        arrays = {name: value[seen] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **arrays)
 
     def refuse_numbers_as_labels(self) -> None:
         """Raise if its levels seem to be the values of a measurement."""
@@ -107,7 +121,7 @@ def _interval_ends(code: str, factors: dict[str, Factor], read: _Reader) -> tupl
 
 def _outcome(response: Response, scope: Scope, read: _Reader) -> Outcome:
     factors = {role: scope.factor(code) for role, code in response.arguments.items()}
-    main = scope.factor(response.name)
+    main = scope.factor(response.measured[0].code)
     lower = upper = None
     if len(factors) == 1:
         if main.levels is None:
@@ -132,11 +146,20 @@ def _outcome(response: Response, scope: Scope, read: _Reader) -> Outcome:
 
 
 def new_outcome(response: Response, scope: Scope, frame: DataLike) -> Outcome:
-    """Evaluate a response on new rows, with NaN where it is missing."""
+    """Evaluate a response on new rows, with NaN where it is missing or they show it to be unselected."""
+    shown = np.True_
+    if response.condition:
+        test = scope.factor(response.condition.code)
+        if set(test.variables) <= set(Source(frame).names):
+            columns, present = scope.complete_rows(frame, test.variables)
+            regime = response.regime
+            wanted = 1 if regime is None else np.unique(test.values)[regime]
+            shown = spread(test.on(columns, int(present.sum())).astype(float), present) == wanted
 
     def read(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
         columns, present = scope.complete_rows(frame, factor.variables)
-        return factor.on(columns, int(present.sum())), present
+        kept = present & shown
+        return factor.on(columns, int(present.sum()))[kept[present]], kept
 
     return _outcome(response, scope, read)
 
@@ -147,24 +170,29 @@ def _observed(outcome: Outcome) -> list[np.ndarray]:
     )
 
 
-def training_outcomes(responses: Sequence[Response], scope: Scope) -> tuple[Outcome, ...]:
-    """Evaluate the responses on the training rows, and refuse constant or identical ones."""
+def training_outcomes(
+    responses: Sequence[Response], scope: Scope, unseen: Mapping[str, np.ndarray]
+) -> tuple[Outcome, ...]:
+    """Evaluate the responses on the training rows that have them, and refuse constant or identical ones."""
 
-    def read(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
+    def read(seen: np.ndarray, factor: Factor) -> tuple[np.ndarray, np.ndarray]:
         # Only the ends of intervals can still be missing.
-        present = np.ones(scope.n, dtype=bool)
+        present = seen.copy()
         for name in factor.variables:
             present &= ~is_missing(scope.columns[name])
         return (factor.values if present.all() else factor.values[present]), present
 
-    outcomes = tuple(_outcome(response, scope, read) for response in responses)
-    for outcome in outcomes:
-        require_finite(outcome.values, outcome.name)
-        if all((end == end[0]).all() for end in _observed(outcome)):
-            value = outcome.levels[int(outcome.values[0])] if outcome.levels else outcome.values[0]
+    masks = [~unseen[r.name] if r.name in unseen else np.ones(scope.n, dtype=bool) for r in responses]
+    outcomes = tuple(_outcome(r, scope, partial(read, seen)) for r, seen in zip(responses, masks))
+    for outcome, seen in zip(outcomes, masks):
+        values = require_finite(outcome.values[seen], outcome.name)
+        if not values.size:
+            raise DataError(f"No row that is left has the response {quoted(outcome.name)}.")
+        if all((end == end[0]).all() for end in _observed(outcome.where_seen())):
+            value = outcome.levels[int(values[0])] if outcome.levels else values[0]
             raise DataError(
-                f"The response {quoted(outcome.name)} is constant ({value}) in the {rows(scope.n)} used, so "
-                "there is nothing to model."
+                f"The response {quoted(outcome.name)} is constant ({value}) in the {rows(len(values))} used, "
+                "so there is nothing to model."
             )
     for first, second in combinations(outcomes, 2):
         starts_alike = np.array_equal(first.values[:64], second.values[:64])

@@ -114,7 +114,7 @@ def review_text(formula: Formula, source: Source | None, context: Context) -> No
         return
     for response in formula.responses:
         if response.arguments.keys() & {"left", "right"}:
-            _require_named_masks(response.code, response.name)
+            _require_named_masks(response.code, response.stem)
     for side in formula.sides:
         if side.has_multiplier:
             raise FormulaError(f"Cannot fit {quoted(side.text)}. {habits.FIXED_COEFFICIENTS}")
@@ -222,4 +222,4 @@ def review_values(formula: Formula, scope: Scope, has_all_rows: bool) -> None:
         for code in (code for side in formula.sides for code in side.factors):
             _review_categories(code, scope, MOST_NUMERALS)
         for response in formula.responses:
-            _review_categories(response.name, scope, _MOST_ORDINAL_LEVELS)
+            _review_categories(response.stem, scope, _MOST_ORDINAL_LEVELS)

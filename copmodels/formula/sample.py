@@ -1,6 +1,6 @@
 """The rows that a model is fitted to."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from copmodels.errors import DataError, InputError, choose
+from copmodels.errors import DataError, InputError
 from copmodels.formula import state as plain
-from copmodels.formula.columns import Column, Raw, is_missing, spread, typed
-from copmodels.formula.comparisons import review_comparisons, review_masks
+from copmodels.formula.columns import Column, spread
+from copmodels.formula.comparisons import review_comparisons
 from copmodels.formula.context import Context
 from copmodels.formula.design import Design
 from copmodels.formula.environment import Environment
@@ -30,8 +30,9 @@ from copmodels.formula.lookup import (
     typed_columns,
 )
 from copmodels.formula.outcomes import Outcome, new_outcome, training_outcomes
+from copmodels.formula.presence import Presence
 from copmodels.formula.program import FIXED, require_finite
-from copmodels.formula.review import review_gaps, review_order, review_text, review_values
+from copmodels.formula.review import review_order, review_text, review_values
 from copmodels.formula.smooths import Growth
 from copmodels.formula.source import DataLike, Source, aligned, as_raw
 from copmodels.formula.terms import parse_right_side
@@ -70,6 +71,8 @@ class Sample:
         The responses' values.
     growth : mapping
         By the label of an equation, how far its smooths have grown.
+    presence : Presence
+        What the rows lack, where they need not have every response.
     """
 
     formula: Formula
@@ -82,11 +85,13 @@ class Sample:
     # The designs that other formulas have built on the same rows.
     _inherited: Mapping[_DesignKey, Design] = field(default_factory=dict)
     growth: Mapping[str, Growth] = field(default_factory=dict)
+    presence: Presence = Presence()
     outcomes: tuple[Outcome, ...] = field(init=False)
     _designs: dict[_DesignKey, Design] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "outcomes", training_outcomes(self.formula.responses, self._scope))
+        outcomes = training_outcomes(self.formula.responses, self._scope, self.presence.unseen)
+        object.__setattr__(self, "outcomes", outcomes)
 
     def __repr__(self) -> str:
         return f"<Sample of {rows(len(self.index))} for {quoted(self.formula.text)}>"
@@ -106,13 +111,18 @@ class Sample:
 
     @property
     def columns(self) -> Mapping[str, Column]:
-        """The used columns on the kept rows, which must not be changed."""
+        """The used columns on the kept rows, with stand-ins in their holes. They must not be changed."""
         return self._scope.columns
 
     @cached_property
     def data(self) -> pd.DataFrame:
         """A copy of the used columns on the kept rows, with a RangeIndex and text as categories."""
-        return pd.DataFrame(self._scope.columns, index=pd.RangeIndex(self._scope.n), copy=True)
+        columns = {name: self._shown(name) for name in self._scope.columns}
+        return pd.DataFrame(columns, index=pd.RangeIndex(self._scope.n), copy=True)
+
+    def _shown(self, name: str) -> Column:
+        column, holes = self._scope.columns[name], self.presence.holes.get(name)
+        return column if holes is None else spread(column[~holes], ~holes)
 
     def design(self, rhs: str, *, intercept: bool = True, label: str = "") -> Design:
         """Return the design of a right side, which is built once.
@@ -172,8 +182,12 @@ class Sample:
         if what == "groups":
             _require_one_way(values, self._scope.n)
         name = values if isinstance(values, str) else None
-        if name is not None and name in self._scope.columns:
-            raw = self._scope.columns[name]
+        if (
+            name is not None
+            and name in self._scope.columns
+            and not (self._origin and name in self.presence.holes)
+        ):
+            raw = self._shown(name)
         elif self._origin and (name is not None or self._is_for_all_rows(values, what)):
             raw = self._origin[0].beside(values, what)[self._origin[1]]
         elif name is None:
@@ -210,6 +224,7 @@ class Sample:
             _scope=scope,
             _origin=self._origin and (self._origin[0], self._origin[1][chosen]),
             _inherited={},
+            presence=self.presence.on_rows(chosen),
         )
 
     def with_formula(self, formula: Formula, environment: Environment | None = None) -> "Sample":
@@ -244,7 +259,7 @@ class Sample:
 
     @property
     def _response_columns(self) -> np.ndarray:
-        return np.column_stack([outcome.values for outcome in self.outcomes])
+        return np.nan_to_num(np.column_stack([outcome.values for outcome in self.outcomes]))
 
     def to_state(self) -> dict[str, Any]:
         """Return the sample as plain data: JSON values and NumPy arrays."""
@@ -265,6 +280,7 @@ class Sample:
             "growth": {label: dict(growth) for label, growth in self.growth.items()},
             "index": plain.encode_index(self.index),
             "extras": {name: plain.encode_column(values) for name, values in self.extras.items()},
+            "presence": {kind: dict(masks) for kind, masks in vars(self.presence).items()},
             "n_dropped": int(self.n_dropped),
             "constants": constants,
             "unsaved": unsaved,
@@ -291,7 +307,10 @@ class Sample:
             declared = {name: plain.decode_index(kept) for name, kept in state.get("declared", {}).items()}
             context = context_of(formula, bindings, frozenset(state["text"]), declared, state["legacy"])
             scope = Scope(columns, len(index), context, state["transforms"])
-            sample = cls(formula, index, state["n_dropped"], extras, scope, None, growth=state["growth"])
+            lacking = Presence(**state.get("presence", {}))
+            sample = cls(
+                formula, index, state["n_dropped"], extras, scope, None, {}, state["growth"], lacking
+            )
             if state["fingerprint"] is not None:
                 names = [outcome.name for outcome in sample.outcomes]
                 require_match(sample._response_columns, state["fingerprint"], names)
@@ -308,74 +327,3 @@ class Sample:
             raise InputError(
                 f"The saved data are damaged: {error!r}. Fit and save the model again."
             ) from error
-
-
-def prepare(
-    formula: Formula,
-    data: DataLike,
-    environment: Environment | None,
-    *,
-    subset: Iterable[Hashable] | None = None,
-    missing: str = "drop",
-    extras: Mapping[str, str | ArrayLike | None] | None = None,
-) -> Sample:
-    """Clean the data for a formula.
-
-    Parameters
-    ----------
-    formula : Formula
-        The parsed formula.
-    data : DataFrame or mapping
-        A pandas, polars or Arrow table, or a dict of columns. It is never changed.
-    environment : mapping or None
-        The names that the formula may use beside the columns.
-    subset : array-like, optional
-        A mask, of booleans or of 0s and 1s, or index labels.
-    missing : {"drop", "raise"}
-        What to do with rows that lack a value which the formula or `extras` needs.
-    extras : mapping, optional
-        Weights and groups by name: each a column's name, an array as long as the data, or None.
-    """
-    missing = choose("value of missing", missing, ("drop", "raise"))
-    source, outer = Source(data), Context(environment or {})
-    review_text(formula, source, outer)
-    raws, bindings = resolve(formula, source, outer)
-    beside = {
-        what: source.beside(values, what) for what, values in (extras or {}).items() if values is not None
-    }
-    kept = np.arange(len(source.index)) if subset is None else source.select(subset)
-    gaps = missing_rows(formula, raws) | {f"{what}=": is_missing(raw) for what, raw in beside.items()}
-    gaps = {name: among for name, gap in gaps.items() if (among := gap[kept]).any()}
-    if gaps and missing == "raise":
-        raise DataError(
-            f"There are missing values in {describe_gaps(gaps)}. Fill them, or use missing='drop'."
-        )
-    chosen = len(kept)
-    if gaps:
-        review_gaps(formula, raws, kept)
-        kept = kept[~np.any(list(gaps.values()), axis=0)]
-    if not kept.size:
-        cause = (
-            f"every row has a missing value, in {describe_gaps(gaps)}" if gaps else "none was given or chosen"
-        )
-        raise DataError(f"There are no rows to fit: {cause}.")
-    is_whole = subset is None and not gaps
-
-    def cut(raw: Raw) -> Raw:
-        return raw.copy() if is_whole else raw[kept]
-
-    columns = typed_columns(formula, {name: cut(raw) for name, raw in raws.items()})
-    context = context_of(formula, bindings, text_columns(raws, columns), declared_levels(raws))
-    scope = Scope(columns, len(kept), context)
-    review_comparisons(formula.expressions, scope, raws.get)
-    review_values(formula, scope, is_whole or np.array_equal(kept, np.arange(len(source.index))))
-    sample = Sample(
-        formula,
-        source.index if is_whole else source.index[kept],
-        chosen - len(kept),
-        {what: np.asarray(typed(cut(raw), what)) for what, raw in beside.items()},
-        scope,
-        (source, kept),
-    )
-    review_masks(formula.responses, sample.outcomes, scope)
-    return sample

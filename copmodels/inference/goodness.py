@@ -95,7 +95,10 @@ def _statistics(at: Snapshot, rng: np.random.Generator) -> np.ndarray:
     ]
     if len(x) > 1:
         copula = Distribution(likelihood.dependence.copula, likelihood.dependence.parameters(at.coefs))
-        by_pair = [_copula_statistics(among(copula, (i, j)), x[i], x[j]) for i, j in tested_pairs(len(x))]
+        by_pair = [
+            _copula_statistics(among(copula, (i, j)), x[i], x[j])
+            for i, j in tested_pairs(copula.family, len(x))
+        ]
         columns += list(np.mean(by_pair, axis=0))
     return np.column_stack(columns)
 
@@ -144,9 +147,8 @@ def _notes(fit: Fit, tally: Tally, failures: Sequence[str]) -> list[str]:
     if fit.has_intervals:
         notes.append("Discrete and censored rows are randomised, so the statistics vary with rng.")
     if len(spec.responses) > 2:
-        notes.append(
-            f"The copula's statistics are means over {len(tested_pairs(len(spec.responses)))} pairs."
-        )
+        pairs = tested_pairs(spec.copula, len(spec.responses))
+        notes.append(f"The copula's statistics are means over {len(pairs)} pairs.")
     return notes
 
 

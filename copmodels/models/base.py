@@ -82,7 +82,7 @@ def read_sample(
     margins: object,
     copulas: object,
     subset: Subset,
-    missing: str,
+    missing: str | None,
     weights: Mapping[str, ByRow] | None = None,
 ) -> Sample:
     """Return the cleaned rows of a `FormulaInput` or of arrays, for a model that may use these families."""

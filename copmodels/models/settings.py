@@ -19,17 +19,16 @@ KEYWORDS = {Clustered.tag: ("groups",), Serial.tag: ("maxlags",)}
 
 def read_estimator(spec: Specification, tag: str | None) -> Estimator:
     """Return the estimator that a user names; by default, two stages wherever they are consistent."""
-    default = FULL_LIKELIHOOD if spec.is_recursive else TWO_STAGES
+    default = FULL_LIKELIHOOD if spec.needs_full_likelihood else TWO_STAGES
     estimator = ESTIMATORS[choose("estimator", default.tag if tag is None else tag, ESTIMATORS)]
     if spec.likelihood.is_joined and estimator is FULL_LIKELIHOOD and spec.likelihood.ranked:
         raise UnsupportedError(
             "The ald and empirical margins join through ranks, so they are fitted in two stages only. "
             "That rules out full ML, which a response used as a regressor needs."
         )
-    if spec.likelihood.is_joined and estimator is TWO_STAGES and spec.is_recursive:
-        raise UnsupportedError(
-            "Two stages are inconsistent where a response is a regressor. Use estimator='fml'."
-        )
+    if spec.likelihood.is_joined and estimator is TWO_STAGES and spec.needs_full_likelihood:
+        cause = "a response is a regressor" if spec.is_recursive else "rows lack some responses"
+        raise UnsupportedError(f"Two stages are inconsistent where {cause}. Use estimator='fml'.")
     return estimator
 
 

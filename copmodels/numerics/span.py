@@ -56,6 +56,27 @@ class Span(NamedTuple):
         masks = [mask if np.ndim(mask) == 0 else function(mask) for mask in self[2:]]
         return Span(*self.with_ends(function)[:2], *masks)
 
+    def reversed(self) -> Span:
+        """Return the span of one less the probability."""
+        turned = self.with_ends(np.negative)
+        return Span(turned.upper, turned.lower, self.open_above, self.open_below, self.exact)
+
+    def hidden(self, unseen: np.ndarray | None) -> Span:
+        """Return the span with nothing known of the rows of a mask, which keep their ends as stand-ins."""
+        if unseen is None:
+            return self
+        below, above = self.open_below | unseen, self.open_above | unseen
+        return self._replace(open_below=below, open_above=above, exact=self.exact & ~unseen)
+
+    def where_seen(self, rows: np.ndarray | slice) -> Span:
+        """Return some rows of a `hidden` span. Any of them that is still unseen becomes a point."""
+        span = self.indexed(lambda array: array[:, rows] if array.shape[1] > 1 else array)
+        unseen = np.asarray(span.open_below & span.open_above)
+        if np.all(span.exact | unseen):
+            return Span.point(span.upper)
+        exact = span.exact | unseen if np.any(span.exact | unseen) else False
+        return Span(span.lower, span.upper, span.open_below & ~unseen, span.open_above & ~unseen, exact)
+
     def limits(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the values of the ends, infinite where open."""
         lower = np.where(self.exact, value_of(self.upper), value_of(self.lower))

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
+from copmodels.copulas import Copula
 from copmodels.copulas.base import Pair
 from copmodels.engine.predictor import Predictor
 from copmodels.engine.terms import Constant, Dense
@@ -35,12 +35,12 @@ def require_dependence(spec: Specification) -> None:
 def distinct_pairs(spec: Specification) -> list[Pair]:
     """Return every pair of responses or, where all pairs are alike, the first."""
     require_dependence(spec)
-    return list(combinations(range(len(spec.responses)), 2)) if spec.copula.edges else [(0, 1)]
+    return spec.copula.pairs(len(spec.responses)) if spec.copula.edges else [(0, 1)]
 
 
-def tested_pairs(dim: int) -> list[Pair]:
+def tested_pairs(copula: Copula, dim: int) -> list[Pair]:
     """Return every pair of responses; or beyond five responses, each with the next."""
-    return list(combinations(range(dim), 2)) if dim <= 5 else [(j, j + 1) for j in range(dim - 1)]
+    return copula.pairs(dim) if dim <= 5 else [(j, j + 1) for j in range(dim - 1)]
 
 
 def pair_name(spec: Specification, pair: Pair, separator: str = ", ") -> str:

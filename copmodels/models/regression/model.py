@@ -12,7 +12,7 @@ from copmodels.arguments import checked_count
 from copmodels.engine.fitter import SCIPY_METHODS, Optimiser
 from copmodels.errors import choose
 from copmodels.fitted.defaults import checked_specification
-from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, one_each
+from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, one_per_response
 from copmodels.fitted.fit import Fit, Settings
 from copmodels.fitted.growth import grown
 from copmodels.fitted.misfit import with_safe_errors
@@ -48,7 +48,9 @@ class CopulaRegression(Model):
         Inverse probabilities of selection. Standard errors are then always sandwiches.
     subset : array-like, optional
         A boolean mask or index labels.
-    missing : {"drop", "raise"}
+    missing : {"drop", "available", "raise"}, optional
+        A row that lacks some responses is dropped, contributes those that it has, or is an error. By default
+        it is dropped, unless its lack of one response plainly depends on another.
     """
 
     def __init__(
@@ -62,7 +64,7 @@ class CopulaRegression(Model):
         freq_weights: ByRow = None,
         sample_weights: ByRow = None,
         subset: Subset = None,
-        missing: str = "drop",
+        missing: str | None = None,
     ) -> None:
         weights = {"freq_weights": freq_weights, "sample_weights": sample_weights}
         sample = read_sample(
@@ -75,7 +77,7 @@ class CopulaRegression(Model):
             missing=missing,
             weights=weights,
         )
-        chosen = one_each(margins, [outcome.name for outcome in sample.outcomes], "margins", None)
+        chosen = one_per_response(margins, sample.formula, "margins")
         super().__init__(checked_specification(sample, chosen, copula))
 
     def fit(
@@ -94,7 +96,7 @@ class CopulaRegression(Model):
         ----------
         estimator : {"ifm", "fml"}, optional
             Two stages, in which each margin equals its own regression, or full maximum likelihood. The
-            default is two stages, unless a response is a regressor of another.
+            default is two stages, unless a response is a regressor of another, or some rows lack one.
         method : {"newton", "bfgs", "lbfgs", "nm", "powell", "cg"}
             Whichever is used, Newton's method checks and polishes its answer.
         cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional

@@ -58,7 +58,10 @@ def residual_scatter_figure(posterior: Posterior, canvas: Canvas) -> Figure:
     names = list(map(canvas.labels, posterior.spec.responses))
     if len(names) < 2:
         raise UnsupportedError("A scatter of residuals needs two or more responses, and the model has one.")
-    u, pairs = residuals(posterior, "pit", 0).to_numpy().T, tested_pairs(len(names))[:MOST_PANELS]
+    u, pairs = (
+        residuals(posterior, "pit", 0).to_numpy().T,
+        tested_pairs(posterior.spec.copula, len(names))[:MOST_PANELS],
+    )
     with canvas.panels(len(pairs)) as (figure, axes):
         for panel, (i, j) in zip(axes, pairs):
             painters.curves(panel, points=(u[i], u[j]), xlabel=names[i], ylabel=names[j])

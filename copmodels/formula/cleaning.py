@@ -1,0 +1,180 @@
+"""Choosing the rows of a formula from the user's data."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from copmodels.errors import DataError, InputError, choose, warn, without_fit_warnings
+from copmodels.formula.absences import refuse_telling_absences
+from copmodels.formula.columns import Raw, is_missing, typed
+from copmodels.formula.comparisons import review_comparisons, review_masks
+from copmodels.formula.context import Context
+from copmodels.formula.environment import Environment
+from copmodels.formula.factors import Scope
+from copmodels.formula.grammar import Formula
+from copmodels.formula.lookup import (
+    context_of,
+    declared_levels,
+    describe_gaps,
+    missing_rows,
+    resolve,
+    text_columns,
+    typed_columns,
+)
+from copmodels.formula.presence import Presence, Survey, with_stand_ins
+from copmodels.formula.responses import responses_in
+from copmodels.formula.review import review_gaps, review_text, review_values
+from copmodels.formula.sample import Sample
+from copmodels.formula.source import DataLike, Source
+
+
+class _Chosen(NamedTuple):
+    """A formula's columns and constants, the columns `beside` them, and the positions of the chosen rows."""
+
+    formula: Formula
+    source: Source
+    raws: dict[str, Raw]
+    bindings: Environment
+    beside: dict[str, Raw]
+    rows: np.ndarray
+
+    def on(self, columns: Mapping[str, Raw], kept: np.ndarray) -> dict[str, Raw]:
+        """Return copies of columns on the rows at some positions."""
+        is_whole = self.is_whole(kept)
+        return {name: raw.copy() if is_whole else raw[kept] for name, raw in columns.items()}
+
+    def is_whole(self, kept: np.ndarray) -> bool:
+        return np.array_equal(kept, np.arange(len(self.source.index)))
+
+    def gaps(self) -> dict[str, np.ndarray]:
+        """Return, by column, the chosen rows in which it is missing."""
+        found = missing_rows(self.formula, self.raws)
+        return {name: among for name, gap in found.items() if (among := gap[self.rows]).any()}
+
+    def sample(self, missing: str) -> Sample:
+        """Return the sample under one of the stated ways with missing values."""
+        formula, gaps, survey = self.formula, self.gaps(), None
+        bare = context_of(formula, self.bindings, frozenset(), declared_levels(self.raws))
+        if formula.selectors or (gaps and missing == "available"):
+            self._review_conditions(bare)
+            survey = Survey(formula, self.on(self.raws, self.rows), gaps, bare, missing == "available")
+        losses = dict(survey.losses if survey else gaps)
+        losses |= {
+            f"{what}=": gap for what, raw in self.beside.items() if (gap := is_missing(raw)[self.rows]).any()
+        }
+        if losses and missing == "raise":
+            raise DataError(
+                f"There are missing values in {describe_gaps(losses)}. Fill them, or use missing='drop'."
+            )
+        if losses:
+            review_gaps(formula, self.raws, self.rows)
+        usable = ~np.any(list(losses.values()), axis=0) if losses else np.ones(len(self.rows), bool)
+        if not (kept := self.rows[usable]).size:
+            lacks = f"every row has a missing value, in {describe_gaps(losses)}"
+            raise DataError(f"There are no rows to fit: {lacks if losses else 'none was given or chosen'}.")
+        raws = self.on(self.raws, kept)
+        return self._assembled(raws, kept, survey.presence(raws, usable, bare) if survey else Presence())
+
+    def _review_conditions(self, bare: Context) -> None:
+        """Refuse a condition that compares with what its response never holds, before it selects no row."""
+        for condition in (bare.read(r.condition.code) for r in self.formula.responses if r.condition):
+            known = {
+                name: raw[~is_missing(raw)] for name, raw in self.raws.items() if name in condition.names
+            }
+            columns = typed_columns(self.formula, known)
+            context = context_of(self.formula, self.bindings, text_columns(known, columns), bare.declared)
+            review_comparisons([condition], Scope(columns, len(self.rows), context), self.raws.get)
+
+    def _assembled(self, raws: dict[str, Raw], kept: np.ndarray, presence: Presence) -> Sample:
+        formula, source = self.formula, self.source
+        filled = {name: with_stand_ins(raw, presence.holes.get(name), name) for name, raw in raws.items()}
+        columns = typed_columns(formula, filled)
+        context = context_of(formula, self.bindings, text_columns(raws, columns), declared_levels(raws))
+        scope = Scope(columns, len(kept), context)
+        review_comparisons(formula.expressions, scope, self.raws.get)
+        review_values(formula, scope, self.is_whole(kept))
+        sample = Sample(
+            formula,
+            source.index if self.is_whole(kept) else source.index[kept],
+            len(self.rows) - len(kept),
+            {what: np.asarray(typed(raw, what)) for what, raw in self.on(self.beside, kept).items()},
+            scope,
+            (source, kept),
+            presence=presence,
+        )
+        review_masks(formula.responses, sample.outcomes, scope)
+        return sample
+
+
+def _review_absences(chosen: _Chosen) -> None:
+    """Refuse to drop rows whose lack of one response tells of another."""
+    formula, gaps = chosen.formula, chosen.gaps()
+    own = {name for r in formula.responses for value in r.expressions.values() for name in value.names}
+    if len(formula.responses) < 2 or not (gaps.keys() & own or (gaps and formula.selectors)):
+        return
+    try:
+        with without_fit_warnings():
+            whole = chosen.sample("available")
+            designs = [whole.design(response.rhs) for response in formula.responses]
+    except InputError:
+        # Whatever else is wrong with the data is reported of the rows that are kept.
+        return
+    columns = [np.ones((len(whole.index), 1))]
+    for design in designs:
+        plain = (term for term in design.side.terms if not responses_in(term, formula.responses))
+        columns += [design.matrix[:, design.terms[":".join(term)]] for term in plain]
+        columns += [design.matrix[:, smooth.columns] for smooth in design.smooths if smooth.x not in own]
+    presence = whole.presence
+    lacking = {name: gap & ~presence.unselected.get(name, np.False_) for name, gap in presence.unseen.items()}
+    refuse_telling_absences({y.name: y.values for y in whole.outcomes}, lacking, np.hstack(columns))
+
+
+def prepare(
+    formula: Formula,
+    data: DataLike,
+    environment: Environment | None,
+    *,
+    subset: Iterable[Hashable] | None = None,
+    missing: str | None = "drop",
+    extras: Mapping[str, str | ArrayLike | None] | None = None,
+) -> Sample:
+    """Clean the data for a formula.
+
+    Parameters
+    ----------
+    formula : Formula
+        The parsed formula.
+    data : DataFrame or mapping
+        A pandas, polars or Arrow table, or a dict of columns. It is never changed.
+    environment : mapping or None
+        The names that the formula may use beside the columns.
+    subset : array-like, optional
+        A mask, of booleans or of 0s and 1s, or index labels.
+    missing : {"drop", "available", "raise"} or None
+        What to do with rows that lack a value which the formula or `extras` needs. None drops them, unless
+        that would plainly mislead.
+    extras : mapping, optional
+        Weights and groups by name: each a column's name, an array as long as the data, or None.
+    """
+    way = choose("value of missing", "drop" if missing is None else missing, ("drop", "available", "raise"))
+    source, outer = Source(data), Context(environment or {})
+    review_text(formula, source, outer)
+    raws, bindings = resolve(formula, source, outer)
+    beside = {
+        what: source.beside(values, what) for what, values in (extras or {}).items() if values is not None
+    }
+    rows = np.arange(len(source.index)) if subset is None else source.select(subset)
+    chosen = _Chosen(formula, source, raws, bindings, beside, rows)
+    if missing is not None:
+        return chosen.sample(way)
+    _review_absences(chosen)
+    sample = chosen.sample(way)
+    if 2 * sample.n_dropped > len(rows):
+        warn(
+            f"{sample.n_dropped:,} of the {len(rows):,} rows are dropped for missing values. The gaps are in "
+            f"{describe_gaps(chosen.gaps()) or 'the weights'}. missing='available' keeps the responses that "
+            "a row has, and missing='drop' drops them in silence."
+        )
+    return sample
