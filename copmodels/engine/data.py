@@ -74,7 +74,7 @@ class Data:
         Where samples differ in that, a row is in several patterns, each with weight in its own samples.
         """
         key = tuple(positions)
-        gaps = {j: mask for j in key if (mask := self.unseen[j]) is not None}
+        gaps = {j: mask for j, mask in enumerate(self.unseen) if mask is not None and j in key}
         if not gaps:
             return [Pattern(key, ALL, self)]
         if key not in self._patterns:

@@ -1,6 +1,7 @@
 """An objective whose summand depends on which responses a row has."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -25,7 +26,9 @@ class Pieces(Objective):
 
     def __call__(self, coefs: np.ndarray, members: np.ndarray | None = None, order: int = 2) -> Evaluation:
         found = [piece(coefs, members, order) for _, piece in self.pieces]
-        return Evaluation(*map(sum, zip(*found))) if found else super().__call__(coefs, members, order)
+        if not found:
+            return super().__call__(coefs, members, order)
+        return Evaluation(*(reduce(np.add, parts) for parts in zip(*found)))
 
     def rows(self, coefs: np.ndarray) -> np.ndarray:
         result = np.zeros((len(coefs), self.nobs))

@@ -12,7 +12,7 @@ def require_estimable(spec: Specification) -> None:
     if likelihood.ranked:
         raise UnsupportedError(
             "The ald and empirical margins have no likelihood, which rows that lack a response need.",
-            "Use a margin with a distribution, such as 'spline', and read its quantiles from predict().",
+            "Use cm.copreg with a margin such as 'spline', and read its quantiles from predict().",
         )
     intervals = [not component.is_point(data) for component in likelihood.margins]
     for seen in (pattern.seen for pattern in data.patterns(range(len(intervals))) if likelihood.is_joined):

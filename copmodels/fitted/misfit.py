@@ -46,9 +46,10 @@ def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
     if not ratio > TOLERATED:
         return 0.0
     design = predictor.dense()
-    curvature, noise = np.ones(1), np.array([QUADRATIC_NOISE])
+    component = fit.spec.likelihood.components[equation.position]
+    curvature, noise = 1.0 * component.informed(fit.spec.data)[0], np.array([QUADRATIC_NOISE])
     if equation.role is Role.LOCATION:
-        curvature = fit.spec.likelihood.margins[equation.position].curvature(fit.spec.data, fit.at.coefs, 0)
+        curvature = component.curvature(fit.spec.data, fit.at.coefs, 0)
         noise = 2 + 1 / (curvature + 1e-100)
     information = (design.T * (curvature * weights)) @ design
     leverages = curvature * quadratic_forms(design, positive_inverse(information))
@@ -60,15 +61,12 @@ def misfits(fit: Fit) -> dict[str, float]:
     """Return, by label, how many times more the scores vary than the model says, where that is plain."""
     spec, found = fit.spec, {}
     exposed = [e for e in spec.equations if spec.is_likelihood and fit.converged and _is_exposed(fit, e)]
-    for position in dict.fromkeys(equation.position for equation in exposed):
-        block = spec.likelihood.components[position].block
-        objective = (
-            fit.at.of_copula()
-            if position == len(spec.responses)
-            else spec.likelihood.margins[position].objective(spec.data)
-        )
-        scores, first = objective.scores(fit.coefs[block]), block.start
-        for e in (e for e in exposed if e.position == position):
+    for stage in fit.equations.stages if exposed else ():
+        inside = [e for e in exposed if stage.block.start <= e.columns.start < stage.block.stop]
+        if not inside:
+            continue
+        scores, first = stage.objective(fit.at).scores(fit.coefs[stage.block]), stage.block.start
+        for e in inside:
             found[e.label] = _excess(fit, e, scores[:, e.columns.start - first : e.columns.stop - first])
     return {label: ratio for label, ratio in found.items() if ratio}
 

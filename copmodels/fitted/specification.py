@@ -186,6 +186,17 @@ class Specification:
         return self.is_recursive or self.data.has_gaps
 
     @property
+    def has_missing_responses(self) -> bool:
+        """Whether a row lacks a response for a reason that the model does not describe."""
+        return any(self.sample.presence.lacking(name).any() for name in self.responses)
+
+    @property
+    def unknown_covariates(self) -> list[str]:
+        """The covariates that some rows lack, as they lack the responses that use them."""
+        responses = {name for outcome in self.sample.outcomes for name in outcome.variables}
+        return [name for name in self.covariates if name in self.sample.presence.holes.keys() - responses]
+
+    @property
     def confounded_pairs(self) -> list[Pair]:
         """The pairs of responses of which the first explains or selects the second."""
         selected = [(selection.by, j) for j, selection in self.selections.items()]

@@ -126,8 +126,7 @@ def _review_absences(chosen: _Chosen) -> None:
         plain = (term for term in design.side.terms if not responses_in(term, formula.responses))
         columns += [design.matrix[:, design.terms[":".join(term)]] for term in plain]
         columns += [design.matrix[:, smooth.columns] for smooth in design.smooths if smooth.x not in own]
-    presence = whole.presence
-    lacking = {name: gap & ~presence.unselected.get(name, np.False_) for name, gap in presence.unseen.items()}
+    lacking = {name: whole.presence.lacking(name) for name in whole.presence.unseen}
     refuse_telling_absences({y.name: y.values for y in whole.outcomes}, lacking, np.hstack(columns))
 
 

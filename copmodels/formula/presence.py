@@ -52,6 +52,10 @@ class Presence:
             )
         )
 
+    def lacking(self, response: str) -> np.ndarray:
+        """Return the rows that do not have a response, though any condition of it holds."""
+        return np.asarray(self.unseen.get(response, np.False_) & ~self.unselected.get(response, np.False_))
+
     def in_any(self, columns: Iterable[str]) -> np.ndarray | None:
         """Return the rows with a hole in any of some columns, if there are any."""
         masks = [self.holes[name] for name in columns if name in self.holes]

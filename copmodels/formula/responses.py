@@ -13,7 +13,7 @@ from copmodels.formula.limits import quoted, quoted_list
 from copmodels.formula.terms import parse_right_side
 from copmodels.formula.tokens import QUOTE_HINT, normalise
 
-REGIMES = (0, 1)
+REGIMES: tuple[int, ...] = (0, 1)
 
 
 class Condition(NamedTuple):

@@ -1,22 +1,26 @@
 """Influence, and descriptive checks of the margins and the copula."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
 from copmodels.arguments import Seed, as_list, checked_count, generator
+from copmodels.copulas import Copula
 from copmodels.copulas.base import Pair
 from copmodels.engine.data import Data
 from copmodels.engine.endings import has_converged
+from copmodels.engine.likelihood import Snapshot
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import FittedModel
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import slices
+from copmodels.numerics.span import Span
 from copmodels.predict.dependence import measures
-from copmodels.predict.residuals import draws_by_content, evenly_randomised, places
-from copmodels.predict.scenario import Scenario, among
+from copmodels.predict.residuals import draws_by_content, places
+from copmodels.predict.scenario import Distribution, Scenario, among
 
 # Leaving out every row in turn costs the square of their number, so it stops at this many values.
 REFIT_VALUES = 250_000
@@ -25,25 +29,43 @@ GIBBS_ROUNDS = 6
 
 
 @quiet
-def pair_places(model: FittedModel, pair: Pair, rng: Seed) -> list[np.ndarray]:
+def filled_in(
+    spans: Sequence[Span], pair: Pair, whole: Distribution[Copula], draw: Callable[[], np.ndarray]
+) -> list[np.ndarray]:
     """Return two responses' probabilities as log-odds, with intervals filled in from the fitted copula.
 
-    Filling them independently would weaken the dependence that is to be compared with the fitted one.
+    Filling them independently would weaken the dependence that is to be compared with the fitted one. `draw`
+    gives a logistic value for each row.
     """
-    source, spans, whole = generator(rng), [model.at.spans[j] for j in pair], Scenario(model).copula()
-    x = [evenly_randomised(model, j, source) for j in pair]
+    spans = [spans[j] for j in pair]
+    x = [np.asarray(span.upper if span.exact is True else span.at(draw())) for span in spans]
 
     def redrawn(k: int) -> np.ndarray:
         (copula, params), given = among(whole, (pair[1 - k], pair[k])), x[1 - k]
         levels = spans[k].with_ends(lambda end: copula.conditional([given, end], *params))
-        drawn = copula.conditional_quantile([given], levels.at(draws_by_content(model, source)), *params)
+        drawn = copula.conditional_quantile([given], levels.at(draw()), *params)
         return np.where(np.isfinite(drawn), np.clip(drawn, *spans[k].limits()), x[k])
 
     coarse = [k for k in (0, 1) if spans[k].exact is not True]
+    for k in coarse:
+        # A response of which nothing is known follows the other at once.
+        if np.any(unseen := spans[k].open_below & spans[k].open_above):
+            x[k] = np.where(unseen, redrawn(k), x[k])
     for _ in range(GIBBS_ROUNDS if len(coarse) == 2 else 1):
         for k in coarse:
             x[k] = redrawn(k)
-    return [x[0][0], x[1][0]]
+    return x
+
+
+def copula_at(at: Snapshot) -> Distribution[Copula]:
+    """Return the copula in every row of a batch of fits."""
+    return Distribution(at.likelihood.dependence.copula, at.likelihood.dependence.parameters(at.coefs))
+
+
+def pair_places(model: FittedModel, pair: Pair, rng: Seed) -> list[np.ndarray]:
+    """Return a pair of a fit's responses `filled_in`, whatever the order of its rows."""
+    draw = partial(draws_by_content, model, generator(rng))
+    return [x[0] for x in filled_in(model.at.spans, pair, copula_at(model.at), draw)]
 
 
 @quiet
@@ -92,12 +114,11 @@ def residual_trends(model: FittedModel, rng: Seed) -> pd.DataFrame:
     covariates = [name for name in spec.covariates if name not in responses]
     for name, x in zip(spec.responses, places(model, rng)):
         # Rounding lets tie what only the order of a sum has told apart.
-        level, spread = x.round(9), np.abs(x - np.median(x)).round(9)
+        level, spread = x.round(9), np.abs(x - np.nanmedian(x)).round(9)
         for covariate in covariates:
-            rows[name, covariate] = (
-                *_trend(spec.frame[covariate], level),
-                *_trend(spec.frame[covariate], spread),
-            )
+            known = ~np.isnan(x) & spec.frame[covariate].notna().to_numpy()
+            if (column := spec.frame[covariate][known].reset_index(drop=True)).nunique() > 1:
+                rows[name, covariate] = (*_trend(column, level[known]), *_trend(column, spread[known]))
     index = pd.MultiIndex.from_tuples(list(rows), names=["response", "covariate"])
     return pd.DataFrame(
         list(rows.values()), index, ["trend_tau", "trend_pvalue", "spread_tau", "spread_pvalue"]
@@ -110,7 +131,7 @@ def tail_probabilities(
 ) -> pd.DataFrame:
     """Return the share of rows with both responses in a tail, observed and fitted, with a 95% range."""
     (u, v), shares, count = pair_places(model, pair, rng), model.spec.weights.shares, round(model.spec.count)
-    (copula, params), rows = among(Scenario(model).copula(), pair), {}
+    (copula, params), rows = among(copula_at(model.at), pair), {}
     for tail, side in (("lower", 1.0), ("upper", -1.0)):
         for level in as_list(levels):
             edge = special.logit(level)

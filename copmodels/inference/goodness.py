@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from copmodels.errors import UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Keyed
 from copmodels.fitted.specification import Specification
+from copmodels.inference.diagnostics import copula_at, filled_in
 from copmodels.inference.hypotheses import Tally, exceedance_pvalues, usable_refits
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import blockwise
@@ -23,6 +25,7 @@ from copmodels.numerics.special import softplus
 from copmodels.predict.dependence import tested_pairs
 from copmodels.predict.residuals import randomised
 from copmodels.predict.scenario import Distribution, among
+from copmodels.predict.selected import span_among_seen
 from copmodels.predict.simulation import rounding_step, simulated
 from copmodels.repetition import Repetition
 
@@ -56,10 +59,10 @@ class Goodness(Keyed[FitTest]):
 
 def _margin_statistics(x: np.ndarray) -> list[np.ndarray]:
     """Return the Kolmogorov-Smirnov, Anderson-Darling and Cramér-von Mises distances from uniform."""
-    x, n = np.sort(x, axis=1), x.shape[1]
-    centres = (np.arange(n) + 0.5) / n
-    gap = special.expit(x) - centres
-    anderson = 2 * (softplus(x) - centres * x).sum(axis=1) - n
+    x, n = np.sort(x, axis=1), np.sum(~np.isnan(x), axis=1)
+    centres = (np.arange(x.shape[1]) + 0.5) / n[:, None]
+    gap = np.nan_to_num(special.expit(x) - centres)
+    anderson = 2 * np.where(centres < 1, softplus(x) - centres * x, 0.0).sum(axis=1) - n
     return [np.abs(gap).max(axis=1) + 0.5 / n, anderson, (gap**2).sum(axis=1) + 1 / (12 * n)]
 
 
@@ -88,15 +91,21 @@ def _copula_statistics(pair: Distribution[Copula], u: np.ndarray, v: np.ndarray)
 
 
 @quiet
-def _statistics(at: Snapshot, rng: np.random.Generator) -> np.ndarray:
-    likelihood, x = at.likelihood, [randomised(span, rng) for span in at.spans]
+def _statistics(spec: Specification, at: Snapshot, rng: np.random.Generator) -> np.ndarray:
+    x = [
+        randomised(span_among_seen(spec, at, j), rng) + 0.0 * y.values
+        for j, y in enumerate(at.data.responses)
+    ]
     columns = [
-        s for c in likelihood.margins if c.assumes_distribution for s in _margin_statistics(x[c.position])
+        s for c in at.likelihood.margins if c.assumes_distribution for s in _margin_statistics(x[c.position])
     ]
     if len(x) > 1:
-        copula = Distribution(likelihood.dependence.copula, likelihood.dependence.parameters(at.coefs))
+        copula, draw = copula_at(at), partial(rng.logistic, size=(len(at.coefs), at.data.nobs))
         by_pair = [
-            _copula_statistics(among(copula, (i, j)), x[i], x[j])
+            _copula_statistics(
+                among(copula, (i, j)),
+                *(filled_in(at.spans, (i, j), copula, draw) if at.data.has_gaps else (x[i], x[j])),
+            )
             for i, j in tested_pairs(copula.family, len(x))
         ]
         columns += list(np.mean(by_pair, axis=0))
@@ -146,6 +155,10 @@ def _notes(fit: Fit, tally: Tally, failures: Sequence[str]) -> list[str]:
                 notes.append(f"{name} is rounded to {step:g}, so its simulated values were rounded alike.")
     if fit.has_intervals:
         notes.append("Discrete and censored rows are randomised, so the statistics vary with rng.")
+    if spec.data.has_gaps:
+        notes.append(
+            "A margin is tested on the rows that have it, given the responses that may decide which do."
+        )
     if len(spec.responses) > 2:
         pairs = tested_pairs(spec.copula, len(spec.responses))
         notes.append(f"The copula's statistics are means over {len(pairs)} pairs.")
@@ -162,14 +175,14 @@ def goodness_of_fit(fit: Fit, repetition: Repetition) -> Goodness:
     fit, rng = fit.unweighted, generator(repetition.rng)
     tests = _tests(fit.spec)
     positions = [[*fit.spec.responses, None].index(test.response) for test in tests]
-    observed, pvalues = _statistics(fit.at, rng)[0], np.full(len(tests), np.nan)
+    observed, pvalues = _statistics(fit.spec, fit.at, rng)[0], np.full(len(tests), np.nan)
     tally, failures = Tally(), []
 
     def task(rng: np.random.Generator, count: int) -> np.ndarray:
         rows = []
         for fitter in [fit.refit(*batch) for batch in simulated(fit, rng, count, rounded=True)]:
             usable = usable_refits(fitter.estimate, fitter.likelihood)[:, positions]
-            found = np.where(usable, _statistics(fitter.at, rng), np.nan)
+            found = np.where(usable, _statistics(fit.spec, fitter.at, rng), np.nan)
             rows.append(np.column_stack([fitter.estimate.status, found]))
         return np.vstack(rows)
 

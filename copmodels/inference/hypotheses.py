@@ -169,7 +169,7 @@ def same_responses(first: FittedModel, second: FittedModel) -> None:
         raise InputError(f"The models have different responses: {one.responses} and {two.responses}.")
     theirs = {outcome.name: outcome.values for outcome in two.sample.outcomes}
     pairs = [(outcome.values, theirs[outcome.name]) for outcome in one.sample.outcomes]
-    if not all(np.array_equal(a, b) for a, b in [*pairs, (one.weights.per_row, two.weights.per_row)]):
+    if not all(np.array_equal(a, b, True) for a, b in [*pairs, (one.weights.per_row, two.weights.per_row)]):
         raise InputError(
             f"The models have different rows or weights ({one.nobs} and {two.nobs} rows). "
             "Drop the rows that either lacks, and fit both again."

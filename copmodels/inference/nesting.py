@@ -87,8 +87,8 @@ class Nesting:
             raise InputError("The restricted model is the same as the full one, so there is nothing to test.")
 
     def _match(self, full: Sequence[Equation], null: Sequence[Equation], held: dict[str, float]) -> None:
-        self._held |= {e.number: held[e.parameter.name] for e in full if e.parameter.name in held}
-        self._kept |= zip((e.number for e in full if e.parameter.name not in held), null)
+        self._held |= {e.number: held[e.parameter.stem] for e in full if e.parameter.stem in held}
+        self._kept |= zip((e.number for e in full if e.parameter.stem not in held), null)
 
     def _match_margins(self, null: Specification) -> None:
         full = self._full

@@ -72,6 +72,7 @@ def recorded_density(model: FittedModel, j: int, edges: np.ndarray, rng: Seed) -
     """Return the histogram of values simulated and censored like the data, which no density describes."""
     batches = simulated(model, generator(rng), int(np.clip(SIMULATED_VALUES // model.spec.nobs, 1, 100)))
     values = np.concatenate([_as_recorded(batch.data.responses[j]).ravel() for batch in batches])
+    values = values[~np.isnan(values)]
     return np.histogram(values, edges)[0] / len(values) / np.diff(edges)
 
 

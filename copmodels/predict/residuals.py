@@ -18,6 +18,7 @@ from copmodels.numerics.special import softplus
 from copmodels.numerics.tails import normal_score
 from copmodels.predict.prediction import Request, prediction
 from copmodels.predict.scenario import Scenario
+from copmodels.predict.selected import span_among_seen
 
 SCALES = {"quantile": normal_score, "cox_snell": softplus, "pit": special.expit}
 
@@ -62,12 +63,17 @@ def randomised(span: Span, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(span.at(rng.logistic(size=np.shape(span.limits()[0]))))
 
 
-def evenly_randomised(model: FittedModel, j: int, rng: np.random.Generator) -> np.ndarray:
-    """Return `randomised` for a response of a fit, whatever the order of its rows."""
-    span = model.at.spans[j]
+def evenly_randomised(model: FittedModel, span: Span, rng: np.random.Generator) -> np.ndarray:
+    """Return `randomised` for a span of a fit, whatever the order of its rows."""
     if span.exact is True:
         return np.asarray(span.upper)
     return np.asarray(span.at(draws_by_content(model, rng)))
+
+
+def _place(model: FittedModel, j: int, rng: np.random.Generator) -> np.ndarray:
+    """Return a response's randomised probability in each row that has it, given that it does."""
+    found = evenly_randomised(model, span_among_seen(model.spec, model.at, j), rng)
+    return (found + 0.0 * model.spec.data.responses[j].values)[0]
 
 
 def draws_by_content(model: FittedModel, rng: np.random.Generator) -> np.ndarray:
@@ -81,15 +87,12 @@ def draws_by_content(model: FittedModel, rng: np.random.Generator) -> np.ndarray
 def places(model: FittedModel, rng: Seed) -> list[np.ndarray]:
     """Return each response's randomised probability in each row, as log-odds."""
     source = generator(rng)
-    return [evenly_randomised(model, j, source)[0] for j in range(len(model.spec.responses))]
+    return [_place(model, j, source) for j in range(len(model.spec.responses))]
 
 
 def residuals(model: FittedModel, kind: str, rng: Seed) -> pd.DataFrame:
     """Return the residuals of each response given the covariates."""
     spec, source, responses = model.spec, generator(rng), {}
-
-    def placed(j: int) -> np.ndarray:
-        return evenly_randomised(model, j, source)[0]
 
     def predicted(j: int, request: Request) -> np.ndarray:
         return prediction(Scenario(model), j, request).values(model.coefs)
@@ -98,5 +101,7 @@ def residuals(model: FittedModel, kind: str, rng: Seed) -> pd.DataFrame:
         values = outcome.values
         if outcome.lower is not None:
             values = np.where(outcome.lower == outcome.upper, values, np.nan)
-        responses[outcome.name] = Compared(spec.used(values), partial(placed, j), partial(predicted, j))
+        responses[outcome.name] = Compared(
+            spec.used(values), partial(_place, model, j, source), partial(predicted, j)
+        )
     return residual_frame(responses, kind, spec.index)

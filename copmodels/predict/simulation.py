@@ -13,6 +13,7 @@ from copmodels.margins import Margin, Observed
 from copmodels.numerics.branches import quiet
 from copmodels.predict.given import Known, regressor_column
 from copmodels.predict.scenario import Scenario
+from copmodels.predict.selected import as_selected, require_known_covariates
 
 
 class Batch(NamedTuple):
@@ -51,8 +52,9 @@ def draw(scenario: Scenario, rng: np.random.Generator, count: int) -> list[np.nd
 
 def rounding_step(margin: Margin, observed: Observed) -> float | None:
     """Return the step to which a response was rounded, if that shows as ties."""
-    distinct = np.unique(observed.values)
-    if not margin.is_continuous or observed.lower is not None or len(distinct) == observed.values.size:
+    values = observed.values[~np.isnan(observed.values)]
+    distinct = np.unique(values)
+    if not margin.is_continuous or observed.lower is not None or len(distinct) == values.size:
         return None
     top = np.floor(np.log10(np.diff(distinct).min() * 1.001))
     for step in np.outer(10.0 ** (top - np.arange(3)), [5, 2.5, 2, 1]).ravel():
@@ -67,6 +69,8 @@ def _censoring_limits(
     y: np.ndarray, censored: np.ndarray, rng: np.random.Generator, count: int
 ) -> np.ndarray:
     """Draw each row's upper limit: its own if it was censored, else a later one by Kaplan and Meier."""
+    # A row that did not have the response may draw any limit.
+    y = np.nan_to_num(y, nan=-np.inf)
     times, events = np.unique(y[censored], return_counts=True)
     at_risk = (
         np.sum(~censored)
@@ -91,7 +95,7 @@ def _censor(values: np.ndarray, observed: Observed, rng: np.random.Generator) ->
     if bounded.any():
         # A row that was censored would have been inspected like a typical one.
         width = np.where(np.isnan(width), np.nanmedian(width), width)
-        start = np.where(bounded, low, y)
+        start = np.where(bounded, low, np.nan_to_num(y))
         cell = start + np.floor((values - start) / width) * width
         lower, upper = np.where(width > 0, cell, values), np.where(width > 0, cell + width, values)
     over, under = values > ceiling, values < floor
@@ -106,12 +110,14 @@ def simulated(
 ) -> Iterator[Batch]:
     """Yield `count` samples from a model: as one batch, or singly where each needs its own regressors."""
     spec, responses = model.spec, []
+    require_known_covariates(spec)
     for margin, observed, values in zip(spec.margins, spec.data.responses, draw(Scenario(model), rng, count)):
         if rounded and (step := rounding_step(margin, observed)):
             values = np.clip(
                 np.round(values / step) * step, margin.support.low + step, margin.support.high - step
             )
         responses.append(Observed(values) if observed.lower is None else _censor(values, observed, rng))
+    responses = as_selected(spec, responses, lacking=True)
     if not (frames or spec.is_recursive):
         return iter([Batch(Data(responses, spec.data.weights))])
 

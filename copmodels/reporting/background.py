@@ -102,9 +102,15 @@ def _level_counts(columns: dict[str, pd.Series], labels: Labels) -> Table:
         if len(counts) > MAX_LEVELS:
             notes.append(f"The {MAX_LEVELS} commonest of the {len(counts):,} levels of {labels(variable)}.")
             counts = counts.nlargest(MAX_LEVELS)
-        rows |= {(labels(variable), str(level)): (n, n / len(column)) for level, n in counts.items()}
+        rows |= {(labels(variable), str(level)): (n, n / column.count()) for level, n in counts.items()}
     frame = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows)), ["Rows", "Share"])
     return Table(frame, "Levels of the factors", notes, {"Share": "percent"}, name="levels")
+
+
+def _known_together(x: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
+    """Return two columns on the rows that have both, unless one is constant there."""
+    known = ~np.isnan(x + y)
+    return [x[known], y[known]] if known.any() and np.ptp(x[known]) > 0 < np.ptp(y[known]) else []
 
 
 def _rank_correlations(
@@ -112,7 +118,11 @@ def _rank_correlations(
 ) -> list[Block]:
     names = sorted(columns, key=lambda name: name not in responses)
     pairs = [(a, b) for a, b in combinations(names, 2) if a in responses]
-    rows = {(labels(a), labels(b)): kendall_test(columns[a], columns[b]) for a, b in pairs[:MAX_PAIRS]}
+    rows = {
+        (labels(a), labels(b)): kendall_test(*both)
+        for a, b in pairs[:MAX_PAIRS]
+        if (both := _known_together(columns[a], columns[b]))
+    }
     if not rows:
         return []
     frame = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows)), ["tau", "pvalue"])
@@ -129,7 +139,7 @@ def data_blocks(spec: Specification, responses: Sequence[str], labels: Labels, r
         outcome.name: pd.Series(
             outcome.values
             if outcome.levels is None
-            else pd.Categorical.from_codes(outcome.values.astype(int), outcome.levels)
+            else pd.Categorical.from_codes(np.nan_to_num(outcome.values, nan=-1).astype(int), outcome.levels)
         )
         for outcome in spec.sample.outcomes
     }
@@ -153,12 +163,13 @@ def data_blocks(spec: Specification, responses: Sequence[str], labels: Labels, r
             notes.append("These describe the rows as they stand, without their weights.")
         if any(outcome.lower is not None for outcome in spec.sample.outcomes):
             notes.append("A censored row counts at its limit, or the middle of its interval.")
+        if spec.data.has_gaps:
+            notes.append("Each variable is described on the rows that have it.")
         frame = moments[["mean", "sd", "min", "median", "max", "skewness"]].rename(index=labels)
         blocks.append(Table(frame, "Numeric variables", notes, name="data", headers={"skewness": "Skewness"}))
     if factors:
         blocks.append(_level_counts(factors, labels))
-    varied = {key: column for key, column in numbers.items() if np.ptp(column) > 0}
-    return blocks + _rank_correlations(varied, responses, labels)
+    return blocks + _rank_correlations(numbers, responses, labels)
 
 
 def provenance(facts: dict[str, object]) -> list[Block]:

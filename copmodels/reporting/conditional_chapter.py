@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from copmodels.copulas.unstructured import Unstructured
 from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.specification import variables_of
 from copmodels.fitted.uncertainty import Draws
@@ -61,7 +62,7 @@ class ConditionalChapter(Chapter):
         spec, rows = self.spec, summaries.coefficient_rows(self.spec, self.labels)
         title = "Partial correlations, each given the responses before its first (atanh link)"
         for equation, pair in zip(spec.dependence, spec.copula.edges):
-            if equation.design.is_constant:
+            if equation.design.is_constant and isinstance(spec.copula, Unstructured):
                 rows[equation.columns.start] = title, summaries.pair_text(spec, pair, self.labels)
         return rows
 

@@ -72,6 +72,23 @@ class Writer:
             return f"{subject} The margin is {families[0]}."
         return f"{subject} The margins are {listed(families)}, joined by the {spec.copula.title} copula."
 
+    def unseen(self) -> str:
+        """Say which rows have the responses that others lack."""
+        spec, sentences = self.spec, []
+        for response, outcome in zip(spec.formula.responses, spec.sample.outcomes):
+            name, rows = self.labels(outcome.name), counted(int(outcome.seen.sum()), "row")
+            if response.condition and response.regime is None:
+                sentences.append(f"{name} is seen in the {rows} where {response.condition.code}.")
+            elif not outcome.seen.all():
+                sentences.append(f"{name} is seen in {rows}.")
+        if spec.selections and spec.likelihood.is_joined:
+            sentences.append(
+                "Its equation describes everyone, selected or not."
+                if len(sentences) == 1
+                else "Each equation describes everyone, whether seen or not."
+            )
+        return joined(*sentences)
+
     def _outcome(self, j: int) -> str:
         response = self.spec.coded[j]
         levels, name = response.levels, self.labels(response.name)

@@ -37,6 +37,8 @@ def pair_text(spec: Specification, pair: Pair, rename: Rename, separator: str = 
 def row_facts(spec: Specification) -> dict[str, object]:
     """Return the counts of rows."""
     facts: dict[str, object] = {"Observations": spec.nobs}
+    partial = [outcome for outcome in spec.sample.outcomes if not outcome.seen.all()]
+    facts |= {f"With {outcome.name}": int(spec.used(outcome.seen).sum()) for outcome in partial}
     if spec.sample.n_dropped:
         facts["Dropped (missing)"] = spec.sample.n_dropped
     if not spec.weights.is_likelihood:

@@ -84,7 +84,7 @@ class RegressionChapter(ConditionalChapter):
         """State the findings in plain words."""
         smooths = self.writer.smooths(self.findings.smooths)
         return paragraphs(
-            self.writer.opening(self.kind.lower()),
+            joined(self.writer.opening(self.kind.lower()), self.writer.unseen()),
             joined(self.associations(), smooths),
             self._dependence_findings(),
             self.checks_found(),
@@ -172,7 +172,7 @@ class RegressionChapter(ConditionalChapter):
 
     def paths(self) -> list[Block]:
         """Give the path effects of the same variables, where there is a path model."""
-        if not with_covariates(self.spec):
+        if not with_covariates(self.spec) or self.spec.data.has_gaps:
             return []
         found = attempt(lambda: PathChapter(self.findings.paths(), self.options).as_guest())
         if not isinstance(found, Refusal):

@@ -38,6 +38,10 @@ def method_facts(fit: Fit) -> dict[str, object]:
     return {"Estimator": estimator_text(fit), "Covariance": fit.covariance.title}
 
 
+def _spelled(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
 def method_notes(fit: Fit) -> list[str]:
     """Return what a reader needs to know of an objective that is not a plain likelihood."""
     spec, notes = fit.spec, identification_notes(fit.spec) + misfit_notes(fit)
@@ -50,13 +54,24 @@ def method_notes(fit: Fit) -> list[str]:
         notes.append(
             "The copula is fitted to the ranks of the residuals, and its errors allow for the ranking."
         )
+    if spec.has_missing_responses:
+        notes.append(
+            "Each row contributes the responses that it has. That assumes that their absence depends only on "
+            "what the row does show (missing at random)."
+        )
+    for j, selection in spec.selections.items():
+        if spec.formula.responses[j].regime is not None:
+            switch = spec.coded[selection.by]
+            value = np.unique(switch.observed.values[spec.sample.outcomes[j].seen])
+            level = _spelled(switch.decoded(value)[0])
+            notes.append(f"{spec.responses[j]} is the outcome where {switch.name} is {level}.")
     for response, y in zip(spec.coded, spec.data.responses):
         if response.levels is not None and response.margin.ordered:
             notes.append(f"Levels of {response.name}: {' < '.join(map(str, response.levels))}.")
         elif response.levels is not None:
             notes.append(f"{response.name} is 1 for {response.levels[-1]}.")
         if y.lower is not None:
-            notes.append(f"{response.name} is {response.outcome.censoring()}.")
+            notes.append(f"{response.name} is {response.outcome.where_seen().censoring()}.")
     return notes
 
 

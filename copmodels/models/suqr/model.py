@@ -64,7 +64,8 @@ class SUQR(Model):
         The designs of other parameters, by label, as in ``{"theta": z, "sigma(y1)": w}``.
     subset : array-like, optional
         A boolean mask or index labels.
-    missing : {"drop", "raise"}
+    missing : {"drop", "raise"}, optional
+        By default rows are dropped, unless their lack of one response plainly depends on another.
     """
 
     def __init__(
@@ -76,7 +77,7 @@ class SUQR(Model):
         *,
         parts: Mapping[str, Arrays | None] | None = None,
         subset: Subset = None,
-        missing: str = "drop",
+        missing: str | None = None,
     ) -> None:
         sample = read_sample(
             endog, exog, parts, margins="ald", copulas=copula, subset=subset, missing=missing

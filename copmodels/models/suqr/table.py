@@ -72,7 +72,7 @@ def suqr_table(
     n_jobs: int | None = None,
     progress: bool | None = None,
     subset: Subset = None,
-    missing: str = "drop",
+    missing: str | None = None,
 ) -> SUQRTable:
     """Fit every combination of quantile level, prior and copula, and rank the fits at each level.
 

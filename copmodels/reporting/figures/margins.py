@@ -65,10 +65,15 @@ def distributions(model: FittedModel, canvas: Canvas, responses: Names = None, r
     spec, stepped = model.spec, []
     with canvas.panels(len(drawn)) as (figure, axes):
         for ax, j in zip(axes, drawn):
-            values, margin = _bulk(_observed(model, j)), spec.margins[j]
-            hidden = spec.nobs - len(values)
+            seen = _observed(model, j)[~np.isnan(_observed(model, j))]
+            values, margin = _bulk(seen), spec.margins[j]
+            hidden = len(seen) - len(values)
             bars = margin.support.discrete and np.ptp(values) <= MAX_BARS
-            if spec.data.responses[j].lower is None and (margin.is_continuous or margin.support.discrete):
+            if (
+                len(seen) == spec.nobs
+                and spec.data.responses[j].lower is None
+                and (margin.is_continuous or margin.support.discrete)
+            ):
                 grid = np.linspace(values.min(), values.max(), 150)
                 grid = np.unique(grid.round()) if margin.support.discrete else grid
                 heights = mean_density(model, j, grid)
@@ -80,13 +85,13 @@ def distributions(model: FittedModel, canvas: Canvas, responses: Names = None, r
                 )
                 stepped.append(j)
             # The bars are a density of the rows shown, so the curve is scaled to match.
-            fitted = Series(grid, heights * (spec.nobs / len(values)))
+            fitted = Series(grid, heights * (len(seen) / len(values)))
             name = canvas.labels(spec.responses[j]) + only_if(hidden, f" (far rows not shown: {hidden:,})")
             painters.histogram(ax, values, [fitted], discrete=bars, xlabel=name)
             _mark_levels(model, j, ax, "x")
     steps = (
-        f"For {_names(model, canvas, stepped)}, with point masses or censoring, the line is the histogram of "
-        "values simulated from the model and recorded like the data."
+        f"For {_names(model, canvas, stepped)}, with point masses, censoring or unseen rows, the line is the "
+        "histogram of values simulated from the model and recorded like the data."
     )
     caption = joined(
         "Observed values (bars) and the fitted distribution averaged over the rows (line).",
@@ -170,6 +175,9 @@ def fitted_curves(
             f"{HELD} The points are not adjusted for them.",
         ),
         only_if(censored, "Censored rows are drawn at their limit, or the middle of their interval."),
+        only_if(
+            spec.selections.keys() & drawn, "The curves are for everyone, and the points for the selected."
+        ),
         left_out,
         sampled,
     )
@@ -197,16 +205,21 @@ def qq(model: FittedModel, canvas: Canvas, responses: Names = None, rng: Seed = 
 def residual_qq(scores: pd.DataFrame, canvas: Canvas, note: str) -> Figure:
     """Draw each column of quantile residuals against a normal sample, with `note` ending the caption."""
     n, names = len(scores), list(map(canvas.labels, scores.columns))
-    kept = painters.sorted_to_draw(n)
     with canvas.panels(len(names)) as (figure, axes):
         for ax, name, column in zip(axes, names, scores.to_numpy().T):
             labels = {"title": name, "xlabel": "Normal quantile", "ylabel": "Quantile residual"}
-            expected, observed, lower, upper = normal_qq(column, kept, canvas.alpha)
+            seen = column[~np.isnan(column)]
+            expected, observed, lower, upper = normal_qq(
+                seen, painters.sorted_to_draw(len(seen)), canvas.alpha
+            )
             painters.qq(ax, expected, observed, (lower, upper), **labels)
     caption = joined(
         "QQ plots of the quantile residuals. If the model fits, the points follow the line, and most lie "
         f"within the pointwise {percent(canvas.alpha)} band.",
-        only_if(len(kept) < n, f"{len(kept)} points are drawn, the most extreme among them."),
+        only_if(
+            (shown := len(painters.sorted_to_draw(n))) < n,
+            f"{shown} points are drawn, the most extreme among them.",
+        ),
         note,
     )
     return Figure(figure, caption, f"Normal QQ plots of the residuals of {listed(names)}.", "qq")
@@ -230,10 +243,11 @@ def residual_plots(
                 x, xlabel = profile.positions(rows.spec.frame[profile.name]), canvas.labels(profile.name)
             elif np.ptp(x) == 0:
                 x, xlabel = np.arange(1.0, rows.spec.nobs + 1), "Row"
+            seen = ~np.isnan(x + scores[:, j])
             painters.curves(
                 ax,
-                points=(x, scores[:, j]),
-                estimates=Series(*local_means(x, scores[:, j], canvas.alpha)),
+                points=(x[seen], scores[seen, j]),
+                estimates=Series(*local_means(x[seen], scores[seen, j], canvas.alpha)),
                 reference=0,
                 band=(-reach, reach),
                 title=canvas.labels(model.spec.responses[j]),
