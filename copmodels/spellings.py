@@ -51,7 +51,7 @@ _ARGUMENT_ADVICE = {
     "tol gtol xtol ftol": "Leave it out: a fit runs until its gradient vanishes.",
     "transform": "Leave it out: new rows always go through the formula.",
     "yname xname": "For readable names, write report(labels={...}) or cm.compare(results, labels={...}).",
-    "at atexog dummy count": "For chosen rows, take differences of predict(new).",
+    "at atexog dummy count": "For chosen values, write get_margeff(at={'age': 40}) or get_margeff(new=rows).",
     "margins family": "cm.copreg and cm.pathmodel take margins= and copula=, and cm.suqr only copula=.",
     "level": "Write alpha=, which is 1 - level.",
 }

@@ -93,8 +93,13 @@ class BentPaths(Bent):
 
     def _found(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray, alpha: float) -> Interval:
         bent, straight = (kind._found(self, tangent, shared, se, alpha) for kind in (Bent, Delta))
-        return bent._replace(
-            lower=np.where(bent.lower > 0, np.minimum(bent.lower, straight.lower), bent.lower),
-            upper=np.where(bent.upper < 0, np.maximum(bent.upper, straight.upper), bent.upper),
-            pvalue=np.maximum(bent.pvalue, straight.pvalue),
-        )
+        return no_bolder(bent, straight)
+
+
+def no_bolder(bent: Interval, straight: Interval) -> Interval:
+    """Return a bent interval that, where it excludes zero, reaches as far towards it as the straight one."""
+    return bent._replace(
+        lower=np.where(bent.lower > 0, np.minimum(bent.lower, straight.lower), bent.lower),
+        upper=np.where(bent.upper < 0, np.maximum(bent.upper, straight.upper), bent.upper),
+        pvalue=np.maximum(bent.pvalue, straight.pvalue),
+    )

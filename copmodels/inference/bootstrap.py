@@ -9,11 +9,12 @@ from scipy import special
 from copmodels.arguments import checked_level
 from copmodels.calls import checked_methods
 from copmodels.engine.endings import has_converged
-from copmodels.errors import DataError, choose
+from copmodels.errors import DataError, InputError, choose
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.uncertainty import BootstrapDraws
 from copmodels.inference.hypotheses import Tally
 from copmodels.inference.schemes import Scheme
+from copmodels.predict.averages import ESTIMATE_COLUMNS
 from copmodels.repetition import Repetition
 
 OfCoefficients = Callable[[pd.Series], object]
@@ -58,7 +59,7 @@ class Replicates:
             raise DataError(
                 f"Only {kept.sum()} of {len(kept)} replicates converged. Use more, or simplify the model."
             )
-        self._fit, self._scheme, self.kind = fit, scheme, scheme.kind
+        self._fit, self._scheme, self._repetition, self.kind = fit, scheme, repetition, scheme.kind
         self.reps, self.n_failed, self.n_boundary = Tally.of(status)
         self.uncertainty = BootstrapDraws(fit.coefs, table[kept, 1:], fit.delta)
         self.params = pd.Series(fit.coefficients.at(fit.at.coefs)[0], [key.name for key in fit.keys])
@@ -87,16 +88,31 @@ class Replicates:
         """Return the covariance of the draws."""
         return self.draws.cov()
 
+    def _refit(self, params: pd.Series) -> pd.Series:
+        """Return what a user's function gets for some coefficients."""
+        return params
+
+    def _value(self, function: OfCoefficients, params: pd.Series) -> pd.Series:
+        """Return what a user's function gives, as a Series. Of an estimate table, that is the estimates."""
+        found = function(self._refit(params))
+        if not isinstance(found, pd.DataFrame):
+            return pd.Series(found)
+        if "estimate" in found.columns:
+            return pd.Series(found["estimate"])
+        return found.stack(list(range(found.columns.nlevels)), future_stack=True)
+
     def apply(self, function: OfCoefficients) -> pd.DataFrame:
-        """Return a function of the coefficients, which it gets as a Series, for each draw."""
-        return pd.DataFrame([pd.Series(function(row)) for _, row in self.draws.iterrows()], self.draws.index)
+        """Return a function, as for `conf_int`, of each draw."""
+        return pd.DataFrame([self._value(function, row) for _, row in self.draws.iterrows()]).set_axis(
+            self.draws.index
+        )
 
     def _unit_pulls(self, function: OfCoefficients | None, estimate: pd.Series) -> np.ndarray:
         pulls = self._scheme.unit_pulls(self._fit)
         if function is None:
             return pulls
         steps = 1e-4 * np.minimum(self.bse, 1 + self.params.abs()).to_numpy() + 1e-300
-        moved = [pd.Series(function(self.params + shift)) - estimate for shift in np.diag(steps)]
+        moved = [self._value(function, self.params + shift) - estimate for shift in np.diag(steps)]
         return pulls @ (np.array(moved) / steps[:, None])
 
     def conf_int(
@@ -110,22 +126,31 @@ class Replicates:
         method : {"percentile", "bca"}
             BCa corrects for bias and skewness.
         function : callable, optional
-            Maps a Series of coefficients to a number or several. By default, the coefficients themselves.
+            Maps a replicate to a number, a Series or a frame. It gets the coefficients as a Series. That of a
+            regression also has ``params``, and the results' methods for predictions and effects.
 
         Returns
         -------
         DataFrame
-            The lower ends in column 0, and the upper in column 1.
+            For the coefficients, the lower ends in column 0 and the upper in column 1. For a function, an
+            estimate table, whose p-values are those of the percentile intervals.
         """
-        estimate = self.params.where(self._measured) if function is None else pd.Series(function(self.params))
-        draws = (self.draws if function is None else self.apply(function)).to_numpy()
-        if choose("method", method, ("percentile", "bca")) == "percentile":
-            interval = self.uncertainty.about(estimate.to_numpy(), draws, alpha)
-            return pd.DataFrame({0: interval.lower, 1: interval.upper}, estimate.index)
-        pulls = self._unit_pulls(function, estimate)
-        levels = _bca_levels(estimate.to_numpy(), draws, pulls, checked_level(alpha, "alpha"))
-        ends = pd.DataFrame(list(map(self.uncertainty.quantiles, draws.T, levels)), estimate.index)
-        return ends.where(estimate.notna(), axis=0)
+        if not (function is None or callable(function)):
+            raise InputError("function must be one, as in lambda b: b['y:x'] / b['y:z'].")
+        estimate = (
+            self.params.where(self._measured) if function is None else self._value(function, self.params)
+        )
+        draws = (self.draws if function is None else self.apply(function)).to_numpy(float)
+        found = self.uncertainty.about(estimate.to_numpy(float), draws, alpha)
+        if choose("method", method, ("percentile", "bca")) == "bca":
+            pulls = self._unit_pulls(function, estimate)
+            levels = _bca_levels(found.estimate, draws, pulls, checked_level(alpha, "alpha"))
+            ends = np.array(list(map(self.uncertainty.quantiles, draws.T, levels))).T
+            lower, upper = np.where(np.isnan(found.estimate), np.nan, ends)
+            found = found._replace(lower=lower, upper=upper)
+        if function is None:
+            return pd.DataFrame({0: found.lower, 1: found.upper}, estimate.index)
+        return found.frame(estimate.index, ESTIMATE_COLUMNS)
 
     def summary_frame(self, alpha: float = 0.05, method: str = "percentile") -> pd.DataFrame:
         """Return each coefficient's estimate, bootstrap error and interval."""

@@ -15,10 +15,11 @@ from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import Interval
 from copmodels.inference.diagnostics import residual_trends
 from copmodels.inference.goodness import Goodness, goodness_of_fit
+from copmodels.predict.averages import Measure
 from copmodels.predict.dependence import average_dependence, measures
 from copmodels.predict.marginal_effects import EffectKey, marginal_effects
-from copmodels.predict.prediction import Request
 from copmodels.predict.profiles import Profile
+from copmodels.predict.scenario import Scenario
 from copmodels.repetition import Repetition
 
 # The most work for which each number of replicates is the default. A row of a small two-stage fit is 1.
@@ -116,7 +117,7 @@ class ConditionalFindings(Findings):
         spec = self.spec
         if max(spec.nobs, 2000) * len(spec.responses) * len(spec.names) > MAX_EFFECTS_WORK:
             return Refusal("They are slow for a model of this size; get_margeff() gives them.")
-        return attempt(marginal_effects, self.model, Request(), self.alpha)
+        return attempt(marginal_effects, Scenario(self.model), Measure(self.model.delta, self.alpha))
 
     @cached_property
     def effects_as_coefficients(self) -> Keyed[EffectKey] | None:

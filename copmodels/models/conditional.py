@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from copmodels.arguments import Seed, as_list, checked_count, checked_level, generator
-from copmodels.calls import checked_methods
-from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
-from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Delta, Interval, Uncertainty
+from copmodels.fitted.uncertainty import Uncertainty
 from copmodels.formula.source import DataLike
 from copmodels.inference import diagnostics
 from copmodels.inference.goodness import goodness_of_fit
 from copmodels.inference.hypotheses import smooth_tests, term_tests
+from copmodels.models.effects import Effects, EffectsOf
 from copmodels.models.frames import ResultFrame
 from copmodels.models.plots import PlottedResults
 from copmodels.models.results import Fitted
-from copmodels.predict.dependence import dependence, read_pair
-from copmodels.predict.given import Given, read_given
-from copmodels.predict.marginal_effects import marginal_effects
-from copmodels.predict.prediction import Request, predictions
-from copmodels.predict.probability import Limits, event_probability
-from copmodels.predict.residual_error import with_residual_error
+from copmodels.predict.dependence import read_pair
+from copmodels.predict.given import Given
+from copmodels.predict.prediction import (
+    Levels,
+)
 from copmodels.predict.residuals import residuals
 from copmodels.predict.scenario import Scenario
 from copmodels.predict.simulation import draw
@@ -37,199 +33,20 @@ from copmodels.repetition import Repetition
 from copmodels.sizes import require_within
 
 
-@checked_methods
-class Prediction:
-    """Predictions with their uncertainty. It comes from ``get_prediction``."""
-
-    def __init__(
-        self,
-        scenario: Scenario,
-        uncertainty: Uncertainty,
-        request: Request,
-        given: Given,
-        again: Callable[[], Prediction] | None = None,
-    ) -> None:
-        self._again = again
-        self._scenario, self._uncertainty, self._request = scenario, uncertainty, request
-        self._known = read_given(scenario, given)
-        self._quantities = predictions(scenario, request, self._known)
-
-    def _interval(self, j: int, alpha: float) -> Interval:
-        def values(model: FittedModel) -> np.ndarray:
-            return predictions(self._scenario.of(model), self._request, self._known)[j].values(model.coefs)
-
-        found, least = (
-            self._quantities[j].intervals(self._uncertainty, alpha),
-            0 if self._request.kind == "variance" else -np.inf,
-        )
-        if self._request.is_modelled(self._scenario.spec.margins[j]) and not self._known:
-            return found
-        return with_residual_error(found, self._scenario.model, values, alpha, least)
-
-    def _decoded(self, j: int, values: np.ndarray) -> np.ndarray | pd.Categorical:
-        """Return the labels of quantiles that are codes."""
-        response = self._scenario.spec.coded[j]
-        is_code = response.levels is not None and self._request.under(response.margin).kind == "quantile"
-        return response.decoded(np.round(values)) if is_code else values
-
-    @property
-    def predicted(self) -> pd.DataFrame:
-        """The predictions, a column per response."""
-        names, coefs = self._scenario.spec.responses, self._scenario.model.coefs
-        columns = {
-            names[j]: self._decoded(j, quantity.values(coefs)) for j, quantity in self._quantities.items()
-        }
-        return pd.DataFrame(columns, self._scenario.index)
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return ``estimate``, ``se``, ``lower`` and ``upper`` under each response's name."""
-        columns = {}
-        for j in self._quantities:
-            for key, values in zip(INTERVAL_COLUMNS, self._interval(j, alpha)):
-                columns[self._scenario.spec.responses[j], key] = (
-                    values if key == "se" else self._decoded(j, values)
-                )
-        return pd.DataFrame(columns, self._scenario.index)
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return ``lower`` and ``upper`` under each response's name."""
-        return self.summary_frame(alpha).drop(columns=["estimate", "se"], level=1)
-
-    def __repr__(self) -> str:
-        return repr(self.summary_frame())
-
-    def __reduce__(self) -> tuple[object, ...]:
-        # Its quantities are closures, so a pickle holds the results and the call.
-        return self._again, ()
-
-
-def _as_now(given: Any) -> Any:
-    """Return a copy of rows or values that the caller may go on to change."""
-    if isinstance(given, Mapping):
-        return {name: _as_now(values) for name, values in given.items()}
-    return given.copy() if isinstance(given, pd.DataFrame | pd.Series | np.ndarray | list) else given
-
-
 def predicted_at(
     spec: Specification,
     params: ArrayLike,
     new: DataLike | None,
     which: str | None = None,
-    q: float | None = None,
+    q: Levels = None,
     given: Given = None,
 ) -> pd.DataFrame:
     """Return the predictions of a specification at any named coefficients."""
     model = FittedModel(spec, spec.coordinates.read(params))
-    return Prediction(Scenario(model, new), model.uncertainty, Request.read(which, q), given).predicted
+    return EffectsOf(model, model.uncertainty).predict(new, which, q, given)
 
 
-@checked_methods
-class Predicting:
-    """Quantities of the fitted distribution, with their intervals."""
-
-    @property
-    def _source(self) -> tuple[FittedModel, Uncertainty]:
-        """The model, and where its intervals come from."""
-        raise NotImplementedError
-
-    def get_prediction(
-        self,
-        new: DataLike | None = None,
-        which: str | None = None,
-        q: float | None = None,
-        given: Given = None,
-    ) -> Prediction:
-        """Return the predictions of `predict`, with standard errors and intervals in ``summary_frame()``."""
-        model, uncertainty = self._source
-        scenario = Scenario(model, new)
-        again = partial(self.get_prediction, _as_now(new), which, q, _as_now(given))
-        return Prediction(scenario, uncertainty, Request.read(which, q), given, again)
-
-    def predict(
-        self,
-        new: DataLike | None = None,
-        which: str | None = None,
-        q: float | None = None,
-        given: Given = None,
-    ) -> pd.DataFrame:
-        """Predict each response, on the scale of the data.
-
-        Parameters
-        ----------
-        new : DataFrame or mapping, optional
-            By default, the rows of the fit. A missing value gives NaN in its row.
-        which : {"mean", "variance", "quantile", "median", "linear"}, optional
-            By default, the modelled quantile of a quantile margin and the mean of any other.
-        q : float, optional
-            The level of the quantile.
-        given : dict or list, optional
-            Responses to condition on: a dict of their values, or a list of names whose values are in `new`.
-
-        Returns
-        -------
-        DataFrame
-            A column for each response that is not given.
-        """
-        model, uncertainty = self._source
-        return Prediction(Scenario(model, new), uncertainty, Request.read(which, q), given).predicted
-
-    def dependence(self, new: DataLike | None = None, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the copula's parameters, ``tau``, ``tail_lower`` and ``tail_upper`` in each row.
-
-        Each has an interval, in columns such as ``tau_ci_lower`` and ``tau_ci_upper``. Where pairs of
-        responses differ, the index has a last level ``pair``, and ``theta`` is the ordinary correlation.
-        """
-        model, uncertainty = self._source
-        return dependence(Scenario(model, new), uncertainty, alpha)
-
-    def probability(
-        self,
-        new: DataLike | None = None,
-        below: Limits = None,
-        above: Limits = None,
-        how: str = "all",
-        given: Given = None,
-        alpha: float | None = None,
-    ) -> pd.Series | pd.DataFrame:
-        """Return the probability of an event in each row.
-
-        Parameters
-        ----------
-        new : DataFrame or mapping, optional
-        below, above : dict, optional
-            Limits by response, each one value or one per row. Below means at most; above means more than.
-        how : {"all", "any"}
-            Whether all of the conditions must hold, or at least one.
-        given : dict or list, optional
-            As in `predict`.
-        alpha : float, optional
-            If given, add a standard error and an interval at this level.
-
-        Returns
-        -------
-        Series, or with `alpha` a DataFrame
-        """
-        model, uncertainty = self._source
-        scenario = Scenario(model, new)
-        quantity = event_probability(scenario, below, above, how, given)
-        if alpha is not None:
-            if isinstance(uncertainty, Delta) and not model.converged:
-                raise UnsupportedError(
-                    "The fit did not converge, so a probability has no interval. Simplify the model as its "
-                    "warning says, or leave out alpha."
-                )
-
-            def values(variant: FittedModel) -> np.ndarray:
-                return event_probability(scenario.of(variant), below, above, how, given).values(model.coefs)
-
-            found = with_residual_error(
-                quantity.intervals(uncertainty, alpha), model, values, alpha, 0.0, 1.0
-            )
-            return found.frame(scenario.index, INTERVAL_COLUMNS)
-        return pd.Series(quantity.values(model.coefs), scenario.index, name="probability")
-
-
-class ConditionalResults(Predicting, PlottedResults[Fitted]):
+class ConditionalResults(Effects, PlottedResults[Fitted]):
     """Results of a model of the responses given covariates."""
 
     @property
@@ -280,37 +97,6 @@ class ConditionalResults(Predicting, PlottedResults[Fitted]):
             response.name: response.decoded(y.ravel()) for response, y in zip(scenario.spec.coded, draws)
         }
         return pd.DataFrame(columns, index)
-
-    def get_margeff(
-        self,
-        at: str | None = None,
-        /,
-        q: float | None = None,
-        alpha: float = 0.05,
-        *,
-        which: str | None = None,
-    ) -> ResultFrame:
-        """Return the average marginal effect of each covariate on each response and on Kendall's tau.
-
-        Effects are on what `predict` gives for `which` and `q`. A numeric column gives its mean slope, and a
-        factor, a binary column or a stepped term the mean change from its first level. A curve in a count,
-        or a slope with steps, gives the mean change for one more unit, labelled as in ``kids[+1]``.
-
-        `which` may come first without its name, except for "mean" and "median": in that place statsmodels
-        takes them for the covariates' values to evaluate effects `at`.
-        """
-        if at is not None and which is not None:
-            raise InputError("which is given twice.", "Give it once, by name.")
-        is_place = isinstance(at, str) and at.strip().lower() in ("mean", "median")
-        which = which if at is None else at
-        if is_place or not isinstance(which, str | None) or which in ("overall", "zero", "all"):
-            raise InputError(
-                "get_margeff has no at=: effects are averaged over the rows of the fit.",
-                "For the effect on the response's mean or median, write which='mean' or which='median'. For "
-                "effects at chosen values, take differences of predict(new).",
-            )
-        effects = marginal_effects(self._fit, Request.read(which, q), alpha)
-        return ResultFrame.of(effects.frame, "Average marginal effects")
 
     def _term_tests(self) -> pd.DataFrame:
         return term_tests(self._fit)

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+import pandas as pd
+
 from copmodels.arguments import Names
 from copmodels.calls import checked_methods
 from copmodels.errors import warn
+from copmodels.fitted.estimands import Estimand
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.uncertainty import Uncertainty
+from copmodels.fitted.uncertainty import Delta, Interval, Uncertainty
 from copmodels.inference.bootstrap import Replicates
-from copmodels.inference.schemes import Scheme
-from copmodels.models.conditional import Predicting
+from copmodels.inference.schemes import Clusters, Scheme
+from copmodels.inference.sensitivity import held_at_tau
+from copmodels.models.effects import Effects, EffectsOf
 from copmodels.repetition import Repetition
 from copmodels.reporting.document import Table
 from copmodels.reporting.labels import GivenLabels
@@ -57,12 +62,52 @@ class Bootstrap(Replicates):
         return self.summary()._repr_html_()
 
 
-class RegressionBootstrap(Predicting, Bootstrap):
+class _EstimateOnly(Uncertainty):
+    """Coefficients of which nothing more is known."""
+
+    rows_at_once = Delta.rows_at_once
+
+    def __init__(self, coefs: np.ndarray) -> None:
+        self.coefs = coefs
+
+    def interval(self, estimand: Estimand, alpha: float) -> Interval:
+        estimate = estimand.at(self.coefs[None])[0]
+        return Interval(estimate, *np.full((len(Interval._fields) - 1, len(estimate)), np.nan))
+
+
+class _Refit(pd.Series):
+    """One replicate's coefficients, which also have `params` and the predictions and effects of results."""
+
+    _metadata = ["_name", "_results"]
+
+    @property
+    def params(self) -> pd.Series:
+        return pd.Series(self)
+
+    def __getattr__(self, name: str) -> object:
+        if not name.startswith("_") and hasattr(Effects, name):
+            return getattr(self._results, name)
+        return super().__getattr__(name)
+
+
+class RegressionBootstrap(Effects, Bootstrap):
     """A bootstrap of copula regression.
 
-    Its `get_prediction`, `dependence` and `probability` give percentile intervals over the replicates.
+    Its predictions, probabilities, dependence and effects have percentile intervals over the replicates.
     """
 
     @property
     def _source(self) -> tuple[FittedModel, Uncertainty]:
         return self._fit, self.uncertainty
+
+    def _units(self) -> np.ndarray | None:
+        return self._scheme.units if isinstance(self._scheme, Clusters) else None
+
+    def _at_tau(self, tau: float) -> Effects:
+        return RegressionBootstrap(held_at_tau(self._fit, tau), self._scheme, self._repetition)
+
+    def _refit(self, params: pd.Series) -> pd.Series:
+        spec, refit = self._fit.spec, _Refit(params)
+        model = FittedModel(spec, spec.coordinates.standardised(params.to_numpy()), self._fit.smoothing)
+        refit._results = EffectsOf(model, _EstimateOnly(model.coefs))
+        return refit

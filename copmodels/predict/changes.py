@@ -10,6 +10,7 @@ from copmodels.errors import DataError
 from copmodels.fitted.specification import Specification
 from copmodels.formula.factors import Factor
 from copmodels.predict import shapes
+from copmodels.predict.scenario import Scenario
 
 # Half of the step of a slope, as a share of the column's spread or of a positive value.
 STEP = 1e-4
@@ -92,30 +93,30 @@ def _stands_for_all(factors: Sequence[Factor], name: str, spec: Specification, s
     )
 
 
-def _one_more(spec: Specification, name: str, factors: Sequence[Factor]) -> Move:
+def _one_more(spec: Specification, name: str, factors: Sequence[Factor], start: np.ndarray) -> Move:
     """Return the move by one unit or, if the column spans no more than that, by a power of ten."""
-    low = spec.frame[name].to_numpy()
-    span = float(np.ptp(low))
+    own = spec.frame[name].to_numpy()
+    span = float(np.ptp(own))
     step = 1 if span > 1 else 10.0 ** np.ceil(np.log10(span) - 1)
-    high, rows = low + step, spec.used(np.arange(len(spec.sample.index)))
+    rows = spec.used(np.arange(len(spec.sample.index)))
     try:
-        is_defined = all(np.isfinite(factor.at(name, high, rows)).all() for factor in factors)
+        is_defined = all(np.isfinite(factor.at(name, own + step, rows)).all() for factor in factors)
     except DataError:
         is_defined = False
-    if not is_defined:
-        # A term such as bs() ends with the data, so the top rows take the last step within them.
-        low, high = np.minimum(low, low.max() - step), np.minimum(high, low.max())
-    return Move(Change(name, step=step), high, low)
+    # A term such as bs() ends with the data, so the top rows take the last step within them.
+    top = np.inf if is_defined else np.maximum(own.max(), start)
+    return Move(Change(name, step=step), np.minimum(start + step, top), np.minimum(start, top - step))
 
 
 def _small_steps(column: pd.Series, values: np.ndarray) -> np.ndarray:
     return STEP * np.minimum(column.std(), np.where(column.min() > 0, values, np.inf))
 
 
-def _slope(name: str, column: pd.Series) -> Move:
-    values = column.to_numpy()
-    step = _small_steps(column, values)
-    high, low = np.minimum(values + step, values.max()), np.maximum(values - step, values.min())
+def _slope(name: str, column: pd.Series, start: np.ndarray) -> Move:
+    step = _small_steps(column, np.where(start > 0, start, np.inf))
+    # A term may end with the data, so a value within them is not moved out of them.
+    high = np.minimum(start + step, np.maximum(column.max(), start))
+    low = np.maximum(start - step, np.minimum(column.min(), start))
     return Move(Change(name), high, low, high - low)
 
 
@@ -129,21 +130,22 @@ def _has_slope(factor: Factor, name: str, column: pd.Series, values: np.ndarray)
     return not is_steep and not shapes.jumps(factor, name, values)
 
 
-def moves_of(spec: Specification, name: str, factors: Sequence[Factor]) -> list[Move]:
-    """Return the moves of a column on which a prediction depends through `factors`.
+def moves_of(scenario: Scenario, name: str, factors: Sequence[Factor]) -> list[Move]:
+    """Return the moves of a column, in a scenario's rows, that a prediction reads through `factors`.
 
     A factor or a stepped term gives contrasts, and a smooth term a slope. A curve in a count, or a slope
     together with steps, gives one more unit. Times give none, since they have no natural unit.
     """
-    column = spec.frame[name]
+    spec, column = scenario.spec, scenario.spec.frame[name]
     if column.dtype.kind in "Mm":
         is_factor = column.dtype.kind == "m" and all(factor.levels is not None for factor in factors)
         return _levels(name, column) if is_factor else []
     if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= 2:
         return _levels(name, column)
+    start = scenario.columns([name])[name].to_numpy()
     coded = [factor for factor in factors if not factor.is_column]
     if not coded:
-        return [_slope(name, column)]
+        return [_slope(name, column, start)]
     values, places = np.unique(column, return_inverse=True)
     if not shapes.takes_any_value(coded, name, values):
         return _contrasts(name, values, shapes.groups(factors, name, values))
@@ -152,7 +154,7 @@ def moves_of(spec: Specification, name: str, factors: Sequence[Factor]) -> list[
         firsts = values[np.unique(groups, return_index=True)[1]]
         if 1 < len(firsts) <= MOST_STEPS and _stands_for_all(factors, name, spec, firsts[groups[places]]):
             return _contrasts(name, values, groups)
-        return [_one_more(spec, name, coded)]
+        return [_one_more(spec, name, coded, start)]
     if all(_has_slope(factor, name, column, values) for factor in coded):
-        return [_slope(name, column)]
-    return [_one_more(spec, name, coded)]
+        return [_slope(name, column, start)]
+    return [_one_more(spec, name, coded, start)]

@@ -5,21 +5,22 @@ places, and the margins turn places into values.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
 from scipy import special
 
-from copmodels.copulas import Copula
+from copmodels.copulas import Copula, Independence
 from copmodels.copulas.base import Box
 from copmodels.engine.predictor import laid_out
 from copmodels.margins import Margin
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats
-from copmodels.numerics.quadrature import integrate, tanh_sinh
+from copmodels.numerics.quadrature import Rule, blockwise, tanh_sinh
 from copmodels.numerics.roots import invert
 from copmodels.numerics.span import Span
-from copmodels.predict.given import Known
+from copmodels.predict.given import Conditions
 from copmodels.predict.quantity import cut
 from copmodels.predict.scenario import Distribution, Joint, among
 
@@ -27,6 +28,11 @@ OfPlace = Callable[..., Floats]
 """A function of a place and then of some parameters, such as a margin's quantile function."""
 # A sum over counts stops at this tail probability, or this count.
 NEGLIGIBLE_TAIL, LARGEST_COUNT = 1e-12, 10**6
+# A row whose nodes miss the probability of its conditions by more than this share takes the finer rule.
+MISSED, FINE_RULE = 1e-6, tanh_sinh(1 / 32, 3.6)
+Places = tuple[Floats, Floats]
+"""The lower and upper limit of a place."""
+EVERYWHERE: Places = (-np.inf, np.inf)
 
 
 def _ratio(copula: Distribution[Copula], points: Sequence[Floats], boxes: Box, limits: Box) -> Floats:
@@ -36,6 +42,80 @@ def _ratio(copula: Distribution[Copula], points: Sequence[Floats], boxes: Box, l
         return joint
     known, params = among(copula, range(len(points) + len(boxes)))
     return np.minimum(joint / known.box(points, boxes, *params), 1.0)
+
+
+def _unpacked(
+    flat: Sequence[np.ndarray], copula: Distribution[Copula], points: int, boxes: int
+) -> tuple[Distribution[Copula], Sequence[np.ndarray], Box, Sequence[np.ndarray]]:
+    """Undo `_packed`, given the numbers of points and boxes."""
+    of_points, of_ends, of_params = laid_out([points, 2 * boxes, len(copula.params)])
+    there, ends = Distribution(copula.family, flat[of_params]), flat[of_ends]
+    return there, flat[of_points], list(zip(ends[::2], ends[1::2])), flat[of_params.stop :]
+
+
+def _packed(copula: Distribution[Copula], points: Sequence[Floats], boxes: Box) -> list[Floats]:
+    """Return whatever varies by row as a flat list, which quadrature and root finding can cut up."""
+    return [*points, *(end for box in boxes for end in box), *copula.params]
+
+
+def _weighted_nodes(
+    copula: Distribution[Copula], points: Sequence[Floats], boxes: Box, within: Places | None, rule: Rule
+) -> tuple[Floats, Floats]:
+    """Return places of the last response, and their probabilities together with `boxes`, given `points`.
+
+    The places follow its law given the points alone, and the chance of the boxes at each is a weight. That
+    needs no root finding.
+    """
+    count, last = len(points), len(points) + len(boxes)
+    alone = among(copula, [*range(count), last]) if points else copula
+    x: Floats = rule.nodes
+    weights: Floats = rule.weights
+    if within is not None:
+        ends = within
+        if points:
+            low, high = (special.logit(_ratio(alone, points, [], [(-np.inf, end)])) for end in within)
+            ends = low, high
+        levels = Span.between(*np.broadcast_arrays(*ends))
+        x, weights = levels.at(x), weights * np.exp(levels.log_probability())
+    if points:
+        x = alone.family.conditional_quantile(points, x, *alone.params)
+    if boxes:
+        family, params = among(copula, [*range(count), last, *range(count, last)])
+        weights = weights * family.box([*points, x], boxes, *params)
+    return x, weights
+
+
+def _mean_within(
+    function: OfPlace,
+    extra: Sequence[Floats],
+    within: Places | None,
+    rule: Rule,
+    copula: Distribution[Copula],
+    points: list[Floats],
+    boxes: Box,
+) -> Floats:
+    """Return the mean of a function of the last response's place, taking it as zero unless `within`."""
+    known = among(copula, range(len(points) + len(boxes))) if boxes else copula
+    chance = known.family.box(points, boxes, *known.params) if boxes else 1.0
+    share = 1.0 if within is None else _ratio(copula, points, boxes, [within])
+
+    def block(rule: Rule, *flat: np.ndarray) -> np.ndarray:
+        there, its_points, its_boxes, rest = _unpacked(
+            [column[:, None] for column in flat[1:]], copula, len(points), len(boxes)
+        )
+        limits = None if within is None else (rest[0], rest[1])
+        x, weights = _weighted_nodes(there, its_points, its_boxes, limits, rule)
+        total = np.sum(weights, axis=-1)
+        means = np.sum(np.where(weights == 0, 0.0, function(x, *rest[2:]) * weights), axis=-1) / total
+        is_rough = np.broadcast_to(np.abs(total / flat[0] - 1) > MISSED, max(map(len, flat)))
+        if boxes and rule is not FINE_RULE and is_rough.any():
+            means = np.array(np.broadcast_to(means, len(is_rough)))
+            means[is_rough] = block(FINE_RULE, *(a if len(a) == 1 else a[is_rough] for a in flat))
+        return means
+
+    flat = [chance * share, *_packed(copula, points, boxes), *(within or EVERYWHERE), *extra]
+    means = blockwise(partial(block, rule), *flat, size=32768 // rule.nodes.size)
+    return np.where(share < np.finfo(float).eps, 0.0, share * means)
 
 
 class Conditioning:
@@ -49,11 +129,19 @@ class Conditioning:
         self.copula, self.spans, self.targets = copula, spans, list(targets)
 
     @classmethod
-    def on(cls, joint: Joint, known: Known, targets: Sequence[int], rows: slice) -> "Conditioning":
-        """Condition on the values of some responses, in a run of rows."""
-        spans = {
-            j: joint.margins[j].family.span(cut(y, rows), *joint.margins[j].params) for j, y in known.items()
-        }
+    def on(cls, joint: Joint, conditions: Conditions, targets: Sequence[int], rows: slice) -> "Conditioning":
+        """Condition on the values of some responses and on events of others, in a run of rows."""
+        spans = {}
+        for j in conditions.responses:
+            margin, params = joint.margins[j]
+            if j in conditions.known:
+                spans[j] = margin.span(cut(conditions.known[j], rows), *params)
+                continue
+            ends = [
+                margin.log_odds_anywhere(cut(limits[j], rows), *params) if j in limits else open_end
+                for limits, open_end in zip((conditions.above, conditions.below), EVERYWHERE)
+            ]
+            spans[j] = Span.between(*np.broadcast_arrays(*ends))
         return cls(joint.copula, spans, targets)
 
     def _by_case(self, function: Callable[[Distribution[Copula], list[Floats], Box], Floats]) -> Floats:
@@ -64,7 +152,8 @@ class Conditioning:
         for flags in product(*options):
             exact = [j for j, flag in zip(spans, flags) if flag]
             coarse = [j for j in spans if j not in exact]
-            copula = among(self.copula, [*exact, *coarse, *self.targets])
+            kept = [*exact, *coarse, *self.targets]
+            copula = among(self.copula, kept) if len(kept) > 1 else self.copula
             value = function(copula, [spans[j].upper for j in exact], [spans[j].limits() for j in coarse])
             matches = [span.exact == flag for span, flag in zip(spans.values(), flags)]
             result = np.where(np.all(np.broadcast_arrays(True, *matches), axis=0), value, result)
@@ -74,39 +163,75 @@ class Conditioning:
         """Return the probability that the targets' places lie within limits."""
         return self._by_case(lambda copula, points, boxes: _ratio(copula, points, boxes, limits))
 
-    def _over_levels(self, function: OfPlace, level: float | None, extra: Sequence[Floats]) -> Floats:
+    def likelihood(self) -> Floats:
+        """Return the copula's density at the points, times the probability of the intervals given those."""
+
         def case(copula: Distribution[Copula], points: list[Floats], boxes: Box) -> Floats:
-            # Whatever varies by row travels as a flat list, which quadrature and root finding can cut up.
-            of_points, of_ends, of_params, of_extra = laid_out(
-                [len(points), 2 * len(boxes), len(copula.params), len(extra)]
-            )
-
-            def odds(x: np.ndarray, *flat: np.ndarray) -> np.ndarray:
-                ends, there = flat[of_ends], Distribution(copula.family, flat[of_params])
-                return special.logit(
-                    _ratio(there, flat[of_points], list(zip(ends[::2], ends[1::2])), [(-np.inf, x)])
-                )
-
-            def at(level: Floats, *flat: Floats) -> Floats:
-                x: Floats
-                if boxes:
-                    x = invert(odds, level, *flat[: of_params.stop])
-                else:
-                    x = copula.family.conditional_quantile(flat[of_points], level, *flat[of_params])
-                return function(x, *flat[of_extra])
-
-            flat = [*points, *(end for box in boxes for end in box), *copula.params, *extra]
-            return integrate(at, self.rule, *flat) if level is None else at(level, *flat)
+            found: Floats = 1.0
+            if len(points) > 1:
+                family, params = among(copula, range(len(points)))
+                found = np.exp(family.log_density(points, *params))
+            if not boxes:
+                return found
+            family, params = among(copula, range(len(points) + len(boxes)))
+            return found * family.box(points, boxes, *params)
 
         return self._by_case(case)
 
+    def above(self, x: Floats) -> Floats:
+        """Return the probability that the one target's place is above `x`, as exactly as a sum needs it."""
+        if len(self.spans) > 1 or any(np.any(span.exact) for span in self.spans.values()):
+            return self.probability([(x, np.inf)])
+        # A small rectangle takes an integral, and so the larger side stands for it.
+        is_low = x < 0
+        larger = self.probability([(np.where(is_low, x, -np.inf), np.where(is_low, np.inf, x))])
+        return np.minimum(np.where(is_low, larger, 1 - larger), special.expit(-x) / self.likelihood())
+
     def at_level(self, function: OfPlace, level: float, *extra: Floats) -> Floats:
         """Return ``function(place, *extra)`` where the one target is at a quantile, given as log-odds."""
-        return self._over_levels(function, level, extra)
+
+        def case(copula: Distribution[Copula], points: list[Floats], boxes: Box) -> Floats:
+            def odds(x: np.ndarray, *flat: np.ndarray) -> np.ndarray:
+                there, its_points, its_boxes, _ = _unpacked(flat, copula, len(points), len(boxes))
+                return special.logit(_ratio(there, its_points, its_boxes, [(-np.inf, x)]))
+
+            if boxes:
+                return function(invert(odds, level, *_packed(copula, points, boxes)), *extra)
+            return function(copula.family.conditional_quantile(points, level, *copula.params), *extra)
+
+        return self._by_case(case)
 
     def expectation(self, function: OfPlace, *extra: Floats) -> Floats:
-        """Return the mean of ``function(place, *extra)``, which gets a column for each node of `rule`."""
-        return self._over_levels(function, None, extra)
+        """Return the mean of ``function(place, *extra)``, which gets a column for each node of a rule."""
+        return self._by_case(partial(_mean_within, function, extra, None, self.rule))
+
+    def expectation_within(self, function: OfPlace, within: Places, *extra: Floats) -> Floats:
+        """Return the part of `expectation` that comes from the places `within` some limits."""
+        return self._by_case(partial(_mean_within, function, extra, within, self.rule))
+
+
+def likelihood(joint: Joint, conditions: Conditions, rows: slice) -> Floats:
+    """Return the probability of some conditions, which is a density in the values that have none."""
+    law = Conditioning.on(joint, conditions, [], rows)
+    found = law.likelihood()
+    for j, values in conditions.known.items():
+        if np.any(exact := law.spans[j].exact):
+            margin, params = joint.margins[j]
+            found = found * np.where(exact, np.exp(margin.log_density(cut(values, rows), *params)), 1.0)
+    return found
+
+
+def point_masses(margin: Distribution[Margin]) -> dict[float, Places]:
+    """Return the places of each value that has a probability of its own in a margin that is not discrete."""
+    family, params = margin
+    spans = {} if family.is_continuous else {y: family.span(np.array(y), *params) for y in (0.0, 1.0)}
+    return {y: span.limits() for y, span in spans.items() if not np.all(span.exact)}
+
+
+def gaps_between(masses: Sequence[Places]) -> list[Places]:
+    """Return the places that some runs of places, in order, leave over."""
+    edges = [-np.inf, *(end for places in masses for end in places), np.inf]
+    return [(low, high) for low, high in zip(edges[::2], edges[1::2]) if np.any(low < high)]
 
 
 class Conditional:
@@ -137,29 +262,63 @@ class Conditional:
             return self.margin.value_at(special.logit(q), *self.params)
         return self.given.at_level(self.margin.value_at, special.logit(q), *self.params)
 
+    @property
+    def _law(self) -> Conditioning:
+        return self.given or Conditioning(Distribution(Independence(), []), {}, [0])
+
+    def _expectation(self, function: OfPlace, masses: Sequence[tuple[float, Places]]) -> Floats:
+        """Return the mean of ``function(value, *params)``, integrating between the values that have mass."""
+
+        def of_place(x: np.ndarray, *params: np.ndarray) -> Floats:
+            return function(self.margin.value_at(x, *params), *params)
+
+        law, params = self._law, self.params
+        if not masses:
+            return law.expectation(of_place, *params)
+        gaps = gaps_between([places for _, places in masses])
+        return sum(law.expectation_within(of_place, gap, *params) for gap in gaps) + sum(
+            function(y, *params) * law.probability([places]) for y, places in masses
+        )
+
+    @property
+    def _masses(self) -> list[tuple[float, Places]]:
+        return list(point_masses(Distribution(self.margin, self.params)).items())
+
     @quiet
     def mean(self) -> Floats:
         """Return the mean."""
         if self.given is None or self.margin.support.discrete:
             return self._moments()[0]
-        return self.given.expectation(self.margin.value_at, *self.params)
+        return self._expectation(lambda y, *params: y, self._masses)
+
+    @quiet
+    def censored_mean(self, floor: float, ceiling: float) -> Floats:
+        """Return the mean once values past a limit are recorded at that limit."""
+        low, high = (self.margin.log_odds_anywhere(np.array(end), *self.params) for end in (floor, ceiling))
+        masses = [(floor, (-np.inf, low)), (ceiling, (high, np.inf))]
+        return self._expectation(lambda y, *params: y, [mass for mass in masses if np.isfinite(mass[0])])
 
     @quiet
     def variance(self) -> Floats:
         """Return the variance."""
         if self.given is None or self.margin.support.discrete:
             return self._moments()[1]
-        weights = self.given.rule.weights
 
-        def square(x: np.ndarray, *params: np.ndarray) -> np.ndarray:
-            values = self.margin.value_at(x, *params)
-            return (values - (values @ weights)[:, None]) ** 2
+        def from_median(power: int, y: np.ndarray, *params: np.ndarray) -> np.ndarray:
+            return (y - self.margin.value_at(np.zeros(1), *params)) ** power
 
-        return np.maximum(self.given.expectation(square, *self.params), 0.0)
+        first, second = (self._expectation(partial(from_median, power), self._masses) for power in (1, 2))
+        return np.maximum(second - first**2, 0.0)
+
+    @quiet
+    def chance(self, code: int) -> Floats:
+        """Return the probability of one value of a discrete response."""
+        ends = [self.margin.log_odds_anywhere(np.array(code - back), *self.params) for back in (1.0, 0.0)]
+        return self._law.probability([(ends[0], ends[1])])
 
     def _above(self, k: int) -> Floats:
         x = self.margin.log_odds_anywhere(np.array(float(k)), *self.params)
-        return special.expit(-x) if self.given is None else self.given.probability([(x, np.inf)])
+        return special.expit(-x) if self.given is None else self.given.above(x)
 
     def _moments(self) -> tuple[Floats, Floats]:
         """Return the margin's own mean and variance, or those that sums of P(Y > k) give."""

@@ -2,27 +2,41 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 
+from copmodels.arguments import as_list, require_order
 from copmodels.copulas.base import Pair
+from copmodels.errors import InputError
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.keys import Keyed, distinct
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.uncertainty import Interval
+from copmodels.fitted.specification import variables_of
+from copmodels.fitted.uncertainty import COLUMNS, Interval
 from copmodels.formula.factors import Factor
-from copmodels.predict.changes import Change, moves_of
+from copmodels.predict.averages import (
+    ROUNDING,
+    Contrast,
+    Group,
+    Grouping,
+    Labelled,
+    Mean,
+    Measure,
+    Unfolded,
+    estimate_table,
+    read_groups,
+)
+from copmodels.predict.changes import Change, Move, moves_of
 from copmodels.predict.dependence import distinct_pairs, measures, pair_name
-from copmodels.predict.prediction import Request, prediction
-from copmodels.predict.quantity import Average, Quantity
-from copmodels.predict.residual_error import with_residual_error
+from copmodels.predict.given import ByName, as_dict, with_settings
+from copmodels.predict.prediction import Levels, Target, detail_names, prediction, read_targets
+from copmodels.predict.quantity import Quantity
 from copmodels.predict.scenario import Scenario
-
-# The relative error of a prediction's slopes by the coefficients.
-SLOPE_ROUNDING = 1e-9
+from copmodels.sizes import require_within
 
 
 class EffectKey(NamedTuple):
@@ -36,7 +50,7 @@ class EffectKey(NamedTuple):
 class _Outcome(NamedTuple):
     response: int | None
     pair: Pair | None
-    label: str
+    label: tuple[object, ...]
     equations: list[Equation]
     quantity: Callable[[Scenario], Quantity]
 
@@ -50,16 +64,16 @@ def _read_by(quantity: Quantity, equations: list[Equation]) -> list[Equation]:
     return [equation for equation in equations if equation.columns in columns]
 
 
-def _outcomes(model: FittedModel, request: Request) -> Iterator[_Outcome]:
+def _outcomes(model: FittedModel, targets: list[Target], with_tau: bool) -> Iterator[_Outcome]:
     spec, scenario = model.spec, Scenario(model)
-    for j, name in enumerate(spec.responses):
+    for j, request, label in targets:
         predicted = partial(prediction, j=j, request=request)
-        yield _Outcome(j, None, name, _read_by(predicted(scenario), spec.of_response(j)), predicted)
-    for pair in distinct_pairs(spec) if spec.likelihood.is_joined else ():
-        label = f"tau({pair_name(spec, pair)})" if spec.copula.edges else "tau"
-        label = distinct(label, spec.responses, f"Kendall's {label}")
+        yield _Outcome(j, None, label, _read_by(predicted(scenario), spec.equations), predicted)
+    for pair in distinct_pairs(spec) if with_tau and spec.likelihood.is_joined else ():
+        name = f"tau({pair_name(spec, pair)})" if spec.copula.edges else "tau"
+        name = distinct(name, spec.responses, f"Kendall's {name}")
         yield _Outcome(
-            None, pair, label, _read_by(_tau(pair, scenario), spec.dependence), partial(_tau, pair)
+            None, pair, (name,), _read_by(_tau(pair, scenario), spec.dependence), partial(_tau, pair)
         )
 
 
@@ -73,56 +87,84 @@ def _readers(outcomes: list[_Outcome], name: str) -> dict[tuple[Factor, ...], li
     return readers
 
 
-def _rests_on_unmeasured(model: FittedModel, up: Average, down: Average) -> bool:
+def _rests_on_unmeasured(up: Mean, down: Mean) -> bool:
     """Tell whether the change in any predictor has no error, which a flat prediction would hide."""
-    for high, low in zip(up.quantity.inputs, down.quantity.inputs) if model.errors.unmeasured else ():
-        change = high.predictor.sums(up.weights) - low.predictor.sums(up.weights)
-        change[np.abs(change) < SLOPE_ROUNDING * np.abs(up.weights).sum()] = 0.0
-        if model.delta.lacking(Tangent(np.zeros(1), change[None], high.columns)).any():
+    model = up.model
+    if not model.errors.unmeasured:
+        return False
+    changes: dict[int, np.ndarray] = {}
+    for (high, _), (low, _) in zip(up.parts(), down.parts()):
+        for k, (first, second) in enumerate(zip(high.quantity.inputs, low.quantity.inputs)):
+            changes[k] = (
+                changes.get(k, 0.0) + first.predictor.sums(high.weights) - second.predictor.sums(low.weights)
+            )
+    for source, change in zip(high.quantity.inputs, changes.values()):
+        change[np.abs(change) < ROUNDING * np.abs(up.group.shares).sum()] = 0.0
+        if model.delta.lacking(Tangent(np.zeros(1), change[None], source.columns)).any():
             return True
     return False
 
 
-def _effect(outcome: _Outcome, sides: list[Scenario], shares: np.ndarray, alpha: float) -> Interval:
-    def averages(model: FittedModel) -> list[Average]:
-        return [Average(outcome.quantity(side.of(model)), shares) for side in sides]
-
-    model = sides[0].model
-    up, down = averages(model)
-    high, low = up.tangent(model.coefs), down.tangent(model.coefs)
-    slopes = high.slopes - low.slopes
-    # An offset's effect can owe nothing to the coefficients, and rounding must not pass for its error.
-    if np.abs(slopes).max(initial=0.0) < SLOPE_ROUNDING * np.abs(high.slopes).max(initial=0.0):
-        slopes = np.zeros_like(slopes)
-
-    def exactly(changes: np.ndarray) -> np.ndarray:
-        coefs = np.tile(model.coefs, (len(changes), 1))
-        coefs[:, high.columns] += changes
-        return up.at(coefs) - down.at(coefs)
-
-    def value(variant: FittedModel) -> np.ndarray:
-        first, second = (average.at(model.coefs[None])[0] for average in averages(variant))
-        return first - second
-
-    found = model.delta.along(Tangent(high.value - low.value, slopes, high.columns, exactly=exactly), alpha)
-    if outcome.response is not None and len(up.quantity.inputs) > 1:
-        found = with_residual_error(found, model, value, alpha)
-    return found.withheld(np.array([_rests_on_unmeasured(model, up, down)]))
+def _on_rows(outcome: _Outcome, side: Scenario, model: FittedModel, rows: np.ndarray) -> Unfolded:
+    return Unfolded.plainly(outcome.quantity(side.of(model).on_rows(rows)))
 
 
-def marginal_effects(model: FittedModel, request: Request, alpha: float) -> Keyed[EffectKey]:
+def _effect(outcome: _Outcome, sides: list[Scenario], move: Move, group: Group, measure: Measure) -> Interval:
+    distances = np.broadcast_to(move.distance, sides[0].size)[group.rows]
+    per_unit = group._replace(shares=group.shares / distances)
+    up, down = (Mean(side.model, partial(_on_rows, outcome, side), per_unit) for side in sides)
+    found = measure.of(Contrast([up, down]), outcome.response is not None and len(outcome.equations) > 1)
+    return found.withheld(np.array([_rests_on_unmeasured(up, down)]))
+
+
+def _settings(at: ByName) -> tuple[list[str], list[dict[str, ArrayLike]]]:
+    """Return the columns that have several values in a user's `at`, and each combination of its values."""
+    stated = as_dict(at, "set and at", "value, as in at={'age': [30, 50]}")
+    for values in stated.values():
+        require_order(values, "at")
+    lists = {name: as_list(values) for name, values in stated.items()}
+    if not all(lists.values()):
+        raise InputError("at has an empty list.", "Give each column at least one value.")
+    require_within("entries in a list", *map(len, lists.values()))
+    varied = [name for name, values in stated.items() if np.iterable(values) and not isinstance(values, str)]
+    return varied, [dict(zip(lists, values)) for values in product(*lists.values())]
+
+
+def marginal_effects(
+    scenario: Scenario,
+    measure: Measure,
+    which: str | None = None,
+    q: Levels = None,
+    at: ByName = None,
+    by: Grouping = None,
+) -> Keyed[EffectKey]:
     """Return the mean change in each prediction under each of a column's `moves_of`."""
-    spec, outcomes = model.spec, list(_outcomes(model, request))
-    found: list[list[tuple[Change, Interval]]] = [[] for _ in outcomes]
+    spec, (varied, settings) = scenario.spec, _settings(at)
+    targets = read_targets(spec, which, q, range(len(spec.responses)))
+    details, parameters = detail_names(targets), {e.parameter.name for e in spec.equations}
+    outcomes = list(_outcomes(scenario.model, targets, not details and which not in parameters))
+    read = variables_of([equation for outcome in outcomes for equation in outcome.equations])
+    found: list[list[tuple[Change, Labelled]]] = [[] for _ in outcomes]
+    worlds = [with_settings(scenario, setting)[0] for setting in settings]
+    groups, names = read_groups(scenario, by, worlds[0].columns(read).notna().all(axis=1).to_numpy())
     for name in spec.covariates:
-        for factors, positions in _readers(outcomes, name).items():
-            for move in moves_of(spec, name, factors):
-                sides = [Scenario(model, overrides={name: value}) for value in (move.high, move.low)]
-                shares = spec.weights.shares / move.distance
-                for position in positions:
-                    found[position].append((move.change, _effect(outcomes[position], sides, shares, alpha)))
+        for (factors, positions), (setting, world) in product(
+            _readers(outcomes, name).items(), zip(settings, worlds)
+        ):
+            for move in moves_of(world, name, factors):
+                sides = [world.with_columns({name: value}) for value in (move.high, move.low)]
+                for position, group in product(positions, groups):
+                    outcome = outcomes[position]
+                    label = (
+                        *outcome.label,
+                        move.change.label(),
+                        *(setting[key] for key in varied),
+                        *group.label,
+                    )
+                    found[position].append(
+                        (move.change, (label, _effect(outcome, sides, move, group, measure)))
+                    )
     rows = [(outcome, *effect) for outcome, effects in zip(outcomes, found) for effect in effects]
-    labels = [(outcome.label, change.label()) for outcome, change, _ in rows]
-    index = pd.MultiIndex.from_tuples(labels, names=["outcome", "variable"])
     keys = [EffectKey(change, outcome.response, outcome.pair) for outcome, change, _ in rows]
-    return Keyed(Interval.joined([interval for _, _, interval in rows]).frame(index), keys)
+    levels = ["outcome", *details, "variable", *varied, *names]
+    return Keyed(estimate_table([row for _, _, row in rows], levels, COLUMNS), keys)

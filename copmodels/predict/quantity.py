@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from copmodels.engine.predictor import Predictor, laid_out
-from copmodels.engine.terms import ALL
+from copmodels.engine.terms import ALL, Rows
 from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.uncertainty import Interval, Uncertainty
 from copmodels.numerics.branches import quiet
@@ -73,6 +73,10 @@ class Quantity:
         for rows in slices(self.size, BLOCK):
             result[:, rows] = self.at(coefs[None], rows)
         return result[0]
+
+    def tangent(self, coefs: np.ndarray) -> Tangent:
+        """Return its value and its slopes in every row."""
+        return _InRows(self, ALL).tangent(coefs)
 
     def intervals(self, uncertainty: Uncertainty, alpha: float) -> Interval:
         """Return its value in every row, with an error and an interval."""
@@ -193,6 +197,6 @@ class Average:
         return Tangent(value, slopes, columns, moved)
 
 
-def cut(array: np.ndarray, rows: slice) -> np.ndarray:
+def cut(array: np.ndarray, rows: Rows) -> np.ndarray:
     """Return some rows of an array that has one for each, or a single one for all."""
     return array if len(array) == 1 else array[rows]

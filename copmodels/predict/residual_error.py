@@ -4,10 +4,10 @@ from collections.abc import Callable
 from copy import copy
 
 import numpy as np
-from scipy import special
 
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import Interval, critical_value
+from copmodels.fitted.widening import widened, within
 from copmodels.numerics.branches import quiet
 
 
@@ -22,7 +22,7 @@ def with_residual_error(
 ) -> Interval:
     """Return an interval that allows for each margin's `variants`, given its `values` in any model.
 
-    The distances to each end add in squares (Zou and Donner 2008). The ends stay between `least` and `most`.
+    The ends stay between `least` and `most`.
     """
     reach, squares = critical_value(alpha), np.zeros((2, len(found.estimate)))
     for j, margin in enumerate(model.fitted_margins):
@@ -37,12 +37,4 @@ def with_residual_error(
     squares[:, squares.sum(axis=0) < (1e-6 * found.se) ** 2] = 0.0
     if not squares.any():
         return found
-    below, above = np.sqrt((np.array([found.lower, found.upper]) - found.estimate) ** 2 + squares)
-    se = np.sqrt(found.se**2 + squares.mean(axis=0) / reach**2)
-    # The p-value follows the interval's reach towards zero.
-    before = np.where(found.estimate > 0, found.estimate - found.lower, found.upper - found.estimate)
-    score = special.ndtri(found.pvalue / 2) * np.nan_to_num(
-        before / np.where(found.estimate > 0, below, above), nan=1.0
-    )
-    lower, upper = np.maximum(found.estimate - below, least), np.minimum(found.estimate + above, most)
-    return Interval(found.estimate, se, lower, upper, 2 * special.ndtr(score))
+    return within(widened(found, np.sqrt(squares), np.sqrt(squares.mean(axis=0)) / reach), least, most)

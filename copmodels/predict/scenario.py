@@ -68,6 +68,10 @@ class Scenario:
         """Return the scenario with some columns set."""
         return Scenario(self.model, self.new, self.overrides | dict(overrides)) if overrides else self
 
+    def on_rows(self, rows: np.ndarray) -> Scenario:
+        """Return the scenario of some of its rows, which may repeat."""
+        return self if np.array_equal(rows, np.arange(self.size)) else _Picked(self, rows, {})
+
     def columns(self, names: Sequence[str]) -> pd.DataFrame:
         """Return cleaned columns of the rows."""
         read = [name for name in names if name not in self.overrides]
@@ -155,6 +159,30 @@ class Scenario:
         )
 
 
+class _Picked(Scenario):
+    """Some rows of another scenario. Only the designs that read an override are built again."""
+
+    def __init__(self, whole: Scenario, rows: np.ndarray, overrides: Mapping[str, object]) -> None:
+        self.model, self.spec, self.new, self.overrides = whole.model, whole.spec, whole.new, dict(overrides)
+        self.index, self.size, self._built = pd.RangeIndex(len(rows)), len(rows), {}
+        self._whole, self._rows = whole, rows
+
+    def with_columns(self, overrides: Mapping[str, object]) -> Scenario:
+        return _Picked(self._whole.of(self.model), self._rows, self.overrides | dict(overrides))
+
+    def columns(self, names: Sequence[str]) -> pd.DataFrame:
+        frame = self._whole.columns([name for name in names if name not in self.overrides]).iloc[self._rows]
+        return frame.reset_index(drop=True).assign(**{k: v for k, v in self.overrides.items() if k in names})
+
+    def _design(self, equation: Equation) -> tuple[np.ndarray, np.ndarray | None]:
+        return equation.design.build(self.columns(equation.design.variables))
+
+    def _input(self, equation: Equation) -> Input:
+        if self.overrides.keys() & set(equation.design.variables):
+            return super()._input(equation)
+        return Input(self._whole._input(equation).predictor.on_rows(self._rows), equation.columns)
+
+
 class Joint(NamedTuple):
     """The distribution of some responses: their margins by position, and the copula of all the responses."""
 
@@ -163,11 +191,16 @@ class Joint(NamedTuple):
 
 
 class Responses:
-    """Some responses of a scenario, whose joint distribution is a function of the predictors `inputs`."""
+    """Some responses of a scenario, whose joint distribution is a function of the predictors `inputs`.
 
-    def __init__(self, scenario: Scenario, positions: Sequence[int]) -> None:
+    `elsewhere` gives another scenario of the same rows to the margins of some responses.
+    """
+
+    def __init__(
+        self, scenario: Scenario, positions: Sequence[int], elsewhere: Mapping[int, Scenario] | None = None
+    ) -> None:
         spec, self._model = scenario.spec, scenario.model
-        self._margins = {j: scenario.inputs(spec.of_response(j)) for j in positions}
+        self._margins = {j: (elsewhere or {}).get(j, scenario).inputs(spec.of_response(j)) for j in positions}
         # A single response needs no copula, nor the copula's covariates.
         self._copula = spec.copula if len(positions) > 1 else Independence()
         self.inputs = [source for inputs in self._margins.values() for source in inputs]

@@ -63,8 +63,10 @@ def test_intervals_of_derived_quantities(results):
         return 1 - 1 / (1 + np.exp(params["theta:Intercept"] + 0.5 * params["theta:z"]))
 
     ends = bootstrap.dependence({"z": 0.5})[["tau_ci_lower", "tau_ci_upper"]]
-    np.testing.assert_allclose(bootstrap.conf_int(function=tau), ends, atol=0.005)
-    np.testing.assert_allclose(bootstrap.conf_int(function=tau, method="bca"), ends, atol=0.03)
+    np.testing.assert_allclose(bootstrap.conf_int(function=tau)[["lower", "upper"]], ends, atol=0.005)
+    np.testing.assert_allclose(
+        bootstrap.conf_int(function=tau, method="bca")[["lower", "upper"]], ends, atol=0.03
+    )
     event = {"new": {"x": 0.0, "z": 0.0}, "below": {"y1": 0.0, "y2": 1.0}, "alpha": 0.05}
     np.testing.assert_allclose(bootstrap.probability(**event), results.probability(**event), atol=0.01)
 

@@ -1,0 +1,267 @@
+"""Means of predictions over rows, their differences and ratios, and the intervals of those.
+
+Averaged predictions, marginal effects, treatment effects and mediated effects are each a `Contrast`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import special
+
+from copmodels.arguments import as_list
+from copmodels.errors import DataError
+from copmodels.fitted.bent import no_bolder
+from copmodels.fitted.estimands import Tangent
+from copmodels.fitted.model import FittedModel
+from copmodels.fitted.uncertainty import Delta, Interval, Uncertainty, critical_values, widest
+from copmodels.fitted.widening import widened
+from copmodels.formula.source import Source
+from copmodels.numerics.branches import quiet
+from copmodels.numerics.quadrature import slices
+from copmodels.predict.quantity import Average, Quantity
+from copmodels.predict.residual_error import with_residual_error
+from copmodels.predict.scenario import Scenario
+from copmodels.sizes import require_within
+
+ESTIMATE_COLUMNS = ["estimate", "se", "lower", "upper", "pvalue"]
+# The relative error of a prediction's slopes by the coefficients, and of a difference between predictions.
+ROUNDING = 1e-9
+# A row may stand for many nodes, so rows are taken in runs of this length. Only a few runs are kept.
+RUN, RUNS_KEPT = 8192, 3
+Grouping = str | Sequence[str] | ArrayLike | None
+"""A column's name, a list of names, or a label for each row."""
+Labelled = tuple[tuple[object, ...], Interval]
+"""A row of a table, with its entry in each level of the index."""
+
+
+class Unfolded(NamedTuple):
+    """A quantity whose values add up, by their `owners`, to one for each of some rows."""
+
+    quantity: Quantity
+    owners: np.ndarray
+
+    @classmethod
+    def plainly(cls, quantity: Quantity) -> Unfolded:
+        return cls(quantity, np.arange(quantity.size))
+
+
+OfRows = Callable[[FittedModel, np.ndarray], Unfolded]
+"""Gives what is averaged, in a model or a variant of it, at the positions of some rows."""
+
+
+class Group(NamedTuple):
+    """Some rows, with their shares of a mean. `label` has an entry for each column that made the group."""
+
+    rows: np.ndarray
+    shares: np.ndarray
+    label: tuple[object, ...] = ()
+
+    def among(self, mask: np.ndarray) -> Group:
+        """Return the group of its rows that a mask over all rows keeps."""
+        kept = mask[self.rows]
+        return Group(self.rows[kept], self.shares[kept] / self.shares[kept].sum(), self.label)
+
+
+def read_groups(scenario: Scenario, by: Grouping, complete: np.ndarray) -> tuple[list[Group], list[str]]:
+    """Return the groups of the rows that are `complete`, and the names of what groups them."""
+    spec, new = scenario.spec, scenario.new
+    weights = spec.weights.per_row if new is None else np.ones(scenario.size)
+    whole = Group(np.arange(scenario.size), weights).among(complete)
+    if not len(whole.rows):
+        raise DataError("No row has all of the values that this needs, so there is nothing to average.")
+    if by is None:
+        return [whole], []
+    is_names = isinstance(by, list | tuple) and 0 < len(by) != scenario.size and isinstance(by[0], str)
+    stated = as_list(by) if is_names else [by]
+    keys = [
+        spec.sample.align(key, "by") if new is None else pd.Series(Source(new).beside(key, "by"))
+        for key in stated
+    ]
+    names = [key if isinstance(key, str) else "group" for key in stated]
+    grouped = pd.Series(whole.rows, whole.rows).groupby([key.iloc[whole.rows] for key in keys], observed=True)
+    require_within("entries in a list", grouped.ngroups, remedy="Give by= a column with fewer values.")
+    if not grouped.ngroups:
+        raise DataError("by is missing in every row.")
+    members = [(label, rows.to_numpy()) for label, rows in grouped]
+    return [Group(rows, weights[rows] / weights[rows].sum(), label) for label, rows in members], names
+
+
+class Mean:
+    """The estimand of a mean over a group of rows."""
+
+    def __init__(self, model: FittedModel, of_rows: OfRows, group: Group, run: int = RUN) -> None:
+        self.model, self.of_rows, self.group, self.run = model, of_rows, group, run
+        self._runs, self._kept = list(slices(len(group.rows), run)), dict[int, tuple[Average, np.ndarray]]()
+
+    def parts(self) -> Iterable[tuple[Average, np.ndarray]]:
+        """Yield each run's part of the mean, and the row within the run that owns each of its values."""
+        for number, run in enumerate(self._runs):
+            if (part := self._kept.get(number)) is None:
+                quantity, owners = self.of_rows(self.model, self.group.rows[run])
+                part = Average(quantity, self.group.shares[run][owners]), owners
+                if number < RUNS_KEPT:
+                    self._kept[number] = part
+            yield part
+
+    def at(self, coefs: np.ndarray) -> np.ndarray:
+        return np.sum([average.at(coefs) for average, _ in self.parts()], axis=0)
+
+    @cached_property
+    def line(self) -> Tangent:
+        """Its value at the estimate, and its slopes there by all the coefficients."""
+        coefs = self.model.coefs
+        tangents = [average.tangent(coefs) for average, _ in self.parts()]
+        value = np.sum([tangent.value for tangent in tangents], axis=0)
+        return Tangent(value, np.sum([widest(tangent, len(coefs)) for tangent in tangents], axis=0))
+
+    @cached_property
+    def by_row(self) -> np.ndarray:
+        """What is averaged, in each row of the group, at the estimate."""
+        found = [
+            np.bincount(owners, average.quantity.values(self.model.coefs), run.stop - run.start)
+            for run, (average, owners) in zip(self._runs, self.parts())
+        ]
+        return np.concatenate(found)
+
+
+class Scale(NamedTuple):
+    """What is done to means before they are subtracted, with its slope. A ratio is a difference of logs."""
+
+    link: Callable[[np.ndarray], np.ndarray]
+    slope: Callable[[np.ndarray], np.ndarray]
+
+
+SCALES = {
+    "difference": Scale(np.asarray, np.ones_like),
+    "ratio": Scale(np.log, np.reciprocal),
+    "odds_ratio": Scale(special.logit, lambda p: 1 / (p * (1 - p))),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """The estimand of a sum of means over one group, each on a `scale` and times its factor.
+
+    Attributes
+    ----------
+    is_product : bool
+        Whether it is zero wherever either of two coefficients is, as a mediated effect is.
+    """
+
+    means: Sequence[Mean]
+    factors: Sequence[float] = (1.0, -1.0)
+    scale: Scale = SCALES["difference"]
+    is_product: bool = False
+
+    @quiet
+    def at(self, coefs: np.ndarray) -> np.ndarray:
+        terms = [factor * self.scale.link(mean.at(coefs)) for factor, mean in zip(self.factors, self.means)]
+        return np.sum(terms, axis=0)
+
+    def _by_means(self, values: Sequence[np.ndarray]) -> np.ndarray:
+        """Return its change for a change in each mean, to first order."""
+        terms = [
+            factor * self.scale.slope(mean.line.value) * value
+            for factor, mean, value in zip(self.factors, self.means, values)
+        ]
+        total = np.sum(terms, axis=0)
+        # An offset's effect can owe nothing to the coefficients, and rounding must not pass for its error.
+        return 0.0 * total if np.abs(total).max() < ROUNDING * np.abs(terms).max() else total
+
+    @quiet
+    def tangent(self, coefs: np.ndarray) -> Tangent:
+        """Return its value and slopes at the model's estimate, which `coefs` must be."""
+        terms = [factor * self.scale.link(mean.line.value) for factor, mean in zip(self.factors, self.means)]
+        slopes = self._by_means([mean.line.slopes for mean in self.means])
+        return Tangent(np.sum(terms, axis=0), slopes, exactly=lambda changes: self.at(coefs + changes))
+
+    @quiet
+    def pulls(self) -> np.ndarray:
+        """Return how much each row of the group moves it by being among those that are averaged."""
+        shares = self.means[0].group.shares
+        values = self._by_means([mean.by_row for mean in self.means])
+        sizes = max(np.abs(self.scale.slope(mean.line.value) * mean.by_row).max() for mean in self.means)
+        return shares * (values - values @ shares) * (np.ptp(values) > ROUNDING * sizes)
+
+    def of(self, variant: FittedModel) -> Contrast:
+        """Return the same contrast in a variant of the model."""
+        return replace(self, means=[Mean(variant, mean.of_rows, mean.group, mean.run) for mean in self.means])
+
+
+class Population:
+    """The error that a mean over a fit's rows has because those rows are a sample.
+
+    `units` gives the independent unit of each row, unless each observation is one.
+    """
+
+    def __init__(self, model: FittedModel, units: np.ndarray | None) -> None:
+        self.model, self.units = model, units
+
+    @cached_property
+    def _pulls(self) -> np.ndarray:
+        return self.model.equations.pulls() * self.model.spec.weights.per_row[:, None]
+
+    def _by_unit(self, values: np.ndarray) -> np.ndarray:
+        weights = self.model.spec.weights
+        return values / np.sqrt(weights.copies) if self.units is None else np.bincount(self.units, values)
+
+    @quiet
+    def added_to(self, found: Interval, contrast: Contrast, alpha: float) -> Interval:
+        """Return an interval that is for the population, given the one for these rows."""
+        model, rows, own = self.model, contrast.means[0].group.rows, np.zeros(self.model.spec.nobs)
+        own[rows] = contrast.pulls()
+        if not own.any() or np.isnan(found.se).all():
+            return found
+        count = model.spec.weights.copies[rows].sum() if self.units is None else len(set(self.units[rows]))
+        if count < 2:
+            return found.withheld(np.ones(1, bool))
+        # The treated are chosen by a response, so which rows are averaged goes with the coefficients' errors.
+        sampling, fitting = map(self._by_unit, (own, self._pulls @ contrast.tangent(model.coefs).slopes[0]))
+        correlation = np.nan_to_num(sampling @ fitting / np.linalg.norm(sampling) / np.linalg.norm(fitting))
+        se = np.linalg.norm(sampling) * np.sqrt(count / (count - 1))
+        return widened(found, se * critical_values(alpha, np.array([count - 1.0])), se, correlation)
+
+
+class Measure(NamedTuple):
+    """How contrasts get their intervals. Without a `population`, the rows that are averaged are fixed."""
+
+    uncertainty: Uncertainty
+    alpha: float
+    population: Population | None = None
+
+    def of(self, contrast: Contrast, uses_distribution: bool = True) -> Interval:
+        """Return a contrast's interval. One that `uses_distribution` has the error of ranked residuals."""
+        model, source = contrast.means[0].model, self.uncertainty
+        found = source.interval(contrast, self.alpha)
+        if contrast.is_product and isinstance(source, Delta):
+            found = no_bolder(found, Delta(source.coefs, source.errors).interval(contrast, self.alpha))
+        if uses_distribution:
+            found = with_residual_error(
+                found, model, lambda variant: contrast.of(variant).at(model.coefs[None])[0], self.alpha
+            )
+        return found if self.population is None else self.population.added_to(found, contrast, self.alpha)
+
+
+@quiet
+def exponentiated(found: Interval) -> Interval:
+    """Return the interval of a ratio, given that of its logarithm. The p-value is then for a ratio of one."""
+    estimate, lower, upper = np.exp([found.estimate, found.lower, found.upper])
+    return Interval(estimate, estimate * found.se, lower, upper, found.pvalue)
+
+
+def estimate_table(
+    rows: Sequence[Labelled],
+    names: Sequence[str],
+    columns: Sequence[str] = ESTIMATE_COLUMNS,
+) -> pd.DataFrame:
+    """Return a table of labelled intervals, with a level of the index for each of `names`."""
+    index: pd.Index = pd.MultiIndex.from_tuples([label for label, _ in rows], names=names)
+    index = index if len(names) > 1 else index.get_level_values(0)
+    return Interval.joined([interval for _, interval in rows]).frame(index, columns)

@@ -1,0 +1,194 @@
+"""The expectation of a user's function of the responses, such as a loss."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from copmodels.engine.predictor import Predictor
+from copmodels.engine.terms import Dense
+from copmodels.errors import DataError, InputError, UnsupportedError
+from copmodels.fitted.families import find_name
+from copmodels.fitted.model import FittedModel
+from copmodels.fitted.specification import Specification
+from copmodels.fitted.uncertainty import Interval, Uncertainty, critical_value, widest
+from copmodels.fitted.widening import widened, within
+from copmodels.numerics.branches import quiet
+from copmodels.numerics.jet import Floats
+from copmodels.numerics.parameters import Parameter
+from copmodels.numerics.quadrature import slices
+from copmodels.predict.conditioning import likelihood
+from copmodels.predict.given import Conditions, Known
+from copmodels.predict.nodes import STEP, at_nodes, nodes_of
+from copmodels.predict.probability import ancestors, refuse_held_responses
+from copmodels.predict.quantity import Average, Input, Quantity, cut
+from copmodels.predict.residual_error import with_residual_error
+from copmodels.predict.scenario import Responses, Scenario
+from copmodels.sizes import require_within
+
+OfResponses = Callable[[Mapping[str, np.ndarray]], ArrayLike]
+MOST_RESPONSES = 4
+# Nodes are made finer until this many rows settle to this share, within so many nodes in a row and in all.
+TRIED_ROWS, SETTLED, MOST_IN_ROW, MOST_IN_ALL = 5, 1e-4, 150_000, 4_000_000
+FINEST_STEP = 1 / 4096
+NODES_AT_ONCE = 100_000
+
+
+class _Values(Mapping[str, np.ndarray]):
+    """Responses' values by name, as the user holds them. It notes which are `read`."""
+
+    def __init__(self, spec: Specification, values: Known) -> None:
+        self._spec, self._values, self.read = spec, values, set[int]()
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        self.read.add(j := find_name(name, self._spec.responses))
+        return np.asarray(self._spec.coded[j].decoded(self._values[j]))
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name not in self._spec.responses:
+            raise AttributeError(f"The function gets a dict of arrays by response, which has no {name!r}.")
+        return self[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._spec.responses)
+
+    def __len__(self) -> int:
+        return len(self._spec.responses)
+
+
+def _applied(function: OfResponses, values: _Values, size: int) -> np.ndarray:
+    found = np.asarray(function(values))
+    if found.shape != (size,) or found.dtype.kind not in "biuf":
+        raise InputError(
+            "The function must give a number for each entry of the arrays that it gets.",
+            "Write it as in lambda y: y['claims'] * y['severity'], with np.minimum or np.where for choices.",
+        )
+    return found.astype(float)
+
+
+class _Found(NamedTuple):
+    """For some rows: the expectations, their slopes, the function's range, and how many nodes that took."""
+
+    values: np.ndarray
+    slopes: np.ndarray
+    least: float
+    most: float
+    nodes: int
+
+
+class Expectation:
+    """The expectation of a function in each row of a scenario."""
+
+    def __init__(self, scenario: Scenario, function: OfResponses, conditions: Conditions) -> None:
+        if not callable(function):
+            raise InputError("The first argument is a function, as in lambda y: y['claims'] * y['severity'].")
+        spec, self.scenario, self.function, self.conditions = scenario.spec, scenario, function, conditions
+        trial = _Values(spec, {j: np.full(3, margin.support.member) for j, margin in enumerate(spec.margins)})
+        with np.errstate(all="ignore"):
+            _applied(function, trial, 3)
+        needed = [*(trial.read - conditions.outside.keys()), *conditions.known]
+        drawn = {*needed, *ancestors(spec, needed, conditions.outside)} - conditions.known.keys()
+        refuse_held_responses(scenario, drawn - trial.read)
+        if not 0 < len(drawn) <= MOST_RESPONSES:
+            raise UnsupportedError(
+                f"The function depends on {len(drawn)} random responses, and expect() integrates over 1 to "
+                f"{MOST_RESPONSES}.",
+                "Apply it to simulate(), and average.",
+            )
+        self.drawn = [j for j in spec.formula.order if j in drawn]
+
+    @quiet
+    def _in_rows(
+        self, model: FittedModel, rows: np.ndarray, step: float, staggered: bool, slopes: bool
+    ) -> _Found:
+        scenario = self.scenario.of(model)
+        nodes = nodes_of(dict.fromkeys(self.drawn, scenario), rows, step, staggered)
+        size, stated = len(nodes.owners), self.conditions.on_rows(rows[nodes.owners]).with_known(nodes.values)
+        responses = Responses(at_nodes(scenario, rows, nodes), stated.responses)
+
+        def weight(run: slice, etas: Sequence[np.ndarray]) -> Floats:
+            return nodes.sizes[run] * likelihood(responses.at(run, etas), stated, run)
+
+        outside = {j: cut(values, rows[nodes.owners]) for j, values in stated.outside.items()}
+        every = {j: np.broadcast_to(values, size) for j, values in {**stated.known, **outside}.items()}
+        heights = _applied(self.function, _Values(model.spec, every), size)
+        quantity = Quantity(weight, responses.inputs, size)
+        by_row = sparse.csr_array((np.ones(size), (nodes.owners, np.arange(size))), (len(rows), size))
+        weights = quantity.values(model.coefs)
+        if not np.isfinite(heights).all():
+            raise DataError(
+                "The function is not finite at some values that the model gives a chance.",
+                "Guard it with np.where, or use a margin whose values suit it.",
+            )
+        totals = by_row @ weights
+        values, rates = by_row @ (weights * heights) / totals, np.zeros((len(rows), 0))
+        if slopes:
+            line = quantity.tangent(model.coefs)
+            folded = by_row @ (np.nan_to_num(line.slopes) * (heights - values[nodes.owners])[:, None])
+            rates = widest(line._replace(slopes=folded / totals[:, None]), len(model.coefs))
+        return _Found(values, rates, heights.min(initial=np.inf), heights.max(initial=-np.inf), size)
+
+    @quiet
+    def _resolution(self, total: bool) -> tuple[float, float, float]:
+        """Return the step of the nodes, their number in a row, and the relative error that is left."""
+        model, size = self.scenario.model, self.scenario.size
+        rows = np.unique(np.linspace(0, size - 1, min(size, TRIED_ROWS)).astype(int))
+        step, found = STEP, self._in_rows(model, rows, STEP, False, False)
+        while True:
+            count = max(found.nodes / max(len(rows), 1), 1)
+            if count > MOST_IN_ROW:
+                return step, count, 0.0
+            finer = self._in_rows(model, rows, step / 2, False, False)
+            error = np.nansum(np.abs(finer.values - found.values)) / np.nansum(np.abs(finer.values))
+            # In a total the rows' nodes are staggered, and so their errors cancel.
+            error = np.nan_to_num(error) / (np.sqrt(size) if total else 1.0)
+            is_affordable = finer.nodes / max(len(rows), 1) <= min(MOST_IN_ROW, MOST_IN_ALL / max(size, 1))
+            if error < SETTLED or not is_affordable or step <= FINEST_STEP:
+                return step, count, error if error >= SETTLED else 0.0
+            step, found = step / 2, finer
+
+    def interval(self, uncertainty: Uncertainty, alpha: float, weights: np.ndarray | None) -> Interval:
+        """Return the expectation in each row or, given the rows' `weights`, its total."""
+        model, size, total = self.scenario.model, self.scenario.size, weights is not None
+        step, count, error = self._resolution(total)
+        require_within("simulated values", size, count, remedy="Take fewer rows at a time.")
+        runs = [np.arange(size)[run] for run in slices(size, int(NODES_AT_ONCE / count))]
+
+        def values(variant: FittedModel) -> np.ndarray:
+            found = np.concatenate([self._in_rows(variant, rows, step, total, False).values for rows in runs])
+            return found if weights is None else found[None] @ weights
+
+        parts = [self._in_rows(model, rows, step, total, True) for rows in runs]
+        least, most = min(part.least for part in parts), max(part.most for part in parts)
+        estimates = np.concatenate([part.values for part in parts])
+        quantity = _along_slopes(
+            estimates, np.vstack([part.slopes for part in parts]), model.coefs, least >= 0
+        )
+        if weights is None:
+            found = quantity.intervals(uncertainty, alpha)
+        elif np.isnan(estimates).any():
+            raise DataError(
+                f"{np.isnan(estimates).sum()} rows lack a value that the total needs.", "Drop them."
+            )
+        else:
+            found = uncertainty.interval(Average(quantity, weights), alpha)
+        if error:
+            noise = error * np.abs(found.estimate)
+            found = widened(found, critical_value(alpha) * noise, noise)
+        times = 1.0 if weights is None else weights.sum()
+        return within(with_residual_error(found, model, values, alpha), times * least, times * most)
+
+
+@quiet
+def _along_slopes(values: np.ndarray, slopes: np.ndarray, coefs: np.ndarray, is_positive: bool) -> Quantity:
+    """Return the quantity with these values and slopes that is straight or, if positive, so in its log."""
+    units = values if is_positive else np.abs(values) + np.abs(slopes).max(axis=1)
+    rates = np.nan_to_num(slopes / units[:, None], posinf=0.0, neginf=0.0)
+    source = Input(Predictor(Parameter("change"), [Dense(rates)], -rates @ coefs), slice(0, len(coefs)))
+
+    def compute(rows: slice, etas: Sequence[np.ndarray]) -> Floats:
+        return values[rows] + units[rows] * (np.expm1(etas[0]) if is_positive else etas[0])
+
+    return Quantity(compute, [source], len(values))
