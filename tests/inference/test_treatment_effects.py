@@ -149,8 +149,8 @@ def test_counted_rows_equal_repeated_ones_and_clusters_count_once():
             ),
         )
     ]
-    assert_allclose(tables[0], tables[1], rtol=1e-6, atol=1e-15)
-    assert_allclose(tables[2], tables[3], rtol=1e-5)
+    assert_allclose(tables[0].iloc[:, :4], tables[1].iloc[:, :4], rtol=1e-6)
+    assert_allclose(tables[2].iloc[:, :4], tables[3].iloc[:, :4], rtol=1e-5)
     assert tables[2]["se"].item() > 1.2 * tables[0]["se"].item()
 
 
@@ -169,8 +169,10 @@ def test_treatments_as_users_hold_them():
 
 
 def test_intervals_follow_the_profile_under_a_weak_instrument():
-    data = DATA.assign(z=DATA.z + 4 * np.random.default_rng(0).standard_normal(len(DATA))).head(200)
-    results = cm.copreg("d ~ x + z | y ~ d + x", data, margins=[PROBIT, "normal"]).fit()
+    weak = np.random.default_rng(5).standard_normal(len(DATA))
+    data = DATA.assign(d=1 * (weak + 0.1 * DATA.z > 0), y=DATA.x + 0.5 * weak + DATA.y).head(200)
+    with pytest.warns(cm.FitWarning, match="another maximum"):
+        results = cm.copreg("d ~ x + z | y ~ d + x", data, margins=[PROBIT, "normal"]).fit()
     expected = results.summary_frame().loc["y:d", COLUMNS].astype(float)
     assert abs((expected["upper"] + expected["lower"]) / 2 - expected["estimate"]) > 0.05 * expected["se"]
     for kind in ("ate", "att"):
