@@ -109,8 +109,8 @@ def _log_small_rectangle(copula: Dependence, spans: Sequence[Span], params: Sequ
     return where(steep, by_rows([(steep, fine)], spans, params), rough) if steep.any() else rough
 
 
-def _log_rectangle(copula: Dependence, spans: Sequence[Span], params: Sequence[Real]) -> Real:
-    """Return log P(each response is in its span)."""
+def rectangle(copula: Dependence, spans: Sequence[Span], params: Sequence[Real]) -> Real:
+    """Return P(each response is in its span), to about 1e-16."""
     first, second = spans
     terms = [1.0 * (first.open_above & second.open_above)]
     for span, other in ((first, second), (second, first)):
@@ -120,7 +120,12 @@ def _log_rectangle(copula: Dependence, spans: Sequence[Span], params: Sequence[R
         for v, v_sign in second.edges():
             corner = chain(lambda u, v, *params: copula.distribution([u, v], *params), u, v, *params)
             terms.append(corner * (u_sign * v_sign))
-    probability = total(terms)
+    return total(terms)
+
+
+def _log_rectangle(copula: Dependence, spans: Sequence[Span], params: Sequence[Real]) -> Real:
+    """Return the log of `rectangle`, which keeps its digits however small that is."""
+    (first, second), probability = spans, rectangle(copula, spans, params)
     small = value_of(probability) < SMALL
     if not np.any(small):
         return np.log(probability)

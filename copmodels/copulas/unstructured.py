@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from copmodels.copulas.base import Box, Copula, Pair
-from copmodels.copulas.rectangles import log_integral, log_pair_probability
+from copmodels.copulas.rectangles import log_integral, log_pair_probability, rectangle
+from copmodels.numerics.branches import where
 from copmodels.numerics.jet import (
     Floats,
     Jet,
@@ -181,25 +182,28 @@ class Unstructured(Copula):
         spans, base = [*map(Span.point, points), *intervals], self.base
         if len(spans) == 2:
             return log_pair_probability(base, spans[0], spans[1], params)
-        if not points:
+        partials, shape = self._split(params)
 
-            def given(x: Real, second: Span, third: Span, params: Sequence[Real]) -> Real:
-                return self.log_mixed([x], [second, third], *params)
-
-            return log_integral(given, intervals[0], intervals[1:], params, tanh_sinh(*ACROSS))[0]
-        # Given the first response, the others have a copula of the same kind, with the later partials.
-        (partials, shape), first = self._split(params), points[0]
-
-        def conditioned(span: Span, rho: Real) -> Span:
+        def conditioned(first: Real, span: Span, rho: Real, shape: Sequence[Real]) -> Span:
             return span.with_ends(
                 lambda end: chain(lambda u, v, *p: base.conditional([u, v], *p), first, end, rho, *shape)
             )
 
+        def log_given(x: Real, second: Span, third: Span, params: Sequence[Real]) -> Real:
+            (*rhos, rho), shape = self._split(params)
+            others = [conditioned(x, span, its, shape) for span, its in zip((second, third), rhos)]
+            # The far nodes, at which this loses its digits, add nothing to the integral.
+            probability = rectangle(base, others, [rho, *self.radial.given(0.0, 1, *shape)[1]])
+            return np.log(where(value_of(probability) > 1e-300, probability, 1e-300))
+
+        if not points:
+            return log_integral(log_given, intervals[0], intervals[1:], params, tanh_sinh(*ACROSS))[0]
+        # Given the first response, the others have a copula of the same kind, with the later partials.
         densities = [
             log_pair_probability(base, spans[0], span, [rho, *shape])
             for span, rho in zip(spans[1 : len(points)], partials)
         ]
-        others = list(map(conditioned, spans[1:], partials))
+        others = [conditioned(points[0], span, rho, shape) for span, rho in zip(spans[1:], partials)]
         rest = Unstructured(base, self.names[1:]).log_mixed(
             [span.upper for span in others[: len(points) - 1]],
             others[len(points) - 1 :],

@@ -138,7 +138,8 @@ def test_one_missing_response_has_andersons_estimate():
     first, given = smf.ols("y1 ~ x", data).fit().params, smf.ols("y2 ~ x + y1", data).fit().params
     expected = given[["Intercept", "x"]] + given["y1"] * first
     assert results.params[["y2:Intercept", "y2:x"]].tolist() == pytest.approx(expected.tolist(), abs=1e-6)
-    assert abs(expected["Intercept"]) < 0.08 < -smf.ols("y2 ~ x", data).fit().params["Intercept"]
+    complete = smf.ols("y2 ~ x", data).fit().params
+    assert abs(expected["Intercept"]) < 4 * results.bse["y2:Intercept"] < -complete["Intercept"]
 
 
 @pytest.mark.parametrize(

@@ -191,7 +191,7 @@ def test_losing_over_half_of_the_rows_is_warned_of(data):
 
 
 def test_the_report_says_who_is_seen(data):
-    text = fit(HECKMAN, data).report(reps=19).as_html()
+    text = fit(HECKMAN, data).report(reps=19).to_html()
     assert (
         f"y is seen in the {data.s.sum()} rows where s == 1" in text
         and "nan" not in text.split("</style>")[-1].split()
