@@ -17,6 +17,7 @@ from copmodels.formula.source import DataLike
 from copmodels.inference import diagnostics
 from copmodels.inference.goodness import goodness_of_fit
 from copmodels.inference.hypotheses import smooth_tests, term_tests
+from copmodels.margins import Observed
 from copmodels.models.effects import Effects, EffectsOf
 from copmodels.models.frames import ResultFrame
 from copmodels.models.plots import PlottedResults
@@ -28,6 +29,7 @@ from copmodels.predict.prediction import (
 )
 from copmodels.predict.residuals import residuals
 from copmodels.predict.scenario import Scenario
+from copmodels.predict.selected import as_selected
 from copmodels.predict.simulation import draw
 from copmodels.repetition import Repetition
 from copmodels.sizes import require_within
@@ -72,6 +74,8 @@ class ConditionalResults(Effects, PlottedResults[Fitted]):
     ) -> pd.DataFrame:
         """Draw the responses from the fitted model, before any censoring.
 
+        A selected response is NaN where its drawn condition fails.
+
         Parameters
         ----------
         new : DataFrame or mapping, optional
@@ -85,7 +89,7 @@ class ConditionalResults(Effects, PlottedResults[Fitted]):
         )
         sizes = count, max(scenario.size, 1), len(scenario.spec.responses)
         require_within("simulated values", *sizes, remedy="Lower reps, or simulate fewer rows at a time.")
-        draws = draw(scenario, generator(rng), count)
+        draws = as_selected(scenario.spec, list(map(Observed, draw(scenario, generator(rng), count))))
         index = scenario.index
         if reps is not None:
             rows = scenario.index[np.tile(np.arange(scenario.size), count)]
@@ -94,7 +98,8 @@ class ConditionalResults(Effects, PlottedResults[Fitted]):
                 [np.repeat(np.arange(count), scenario.size), *levels], names=["rep", *rows.names]
             )
         columns = {
-            response.name: response.decoded(y.ravel()) for response, y in zip(scenario.spec.coded, draws)
+            response.name: response.decoded(y.values.ravel())
+            for response, y in zip(scenario.spec.coded, draws)
         }
         return pd.DataFrame(columns, index)
 

@@ -27,17 +27,23 @@ from copmodels.predict.averages import (
     Population,
     estimate_table,
     read_groups,
+    usable,
 )
 from copmodels.predict.expectation import Expectation, OfResponses
 from copmodels.predict.given import ByName, Given, read_conditions
 from copmodels.predict.marginal_effects import marginal_effects
-from copmodels.predict.potential import mean_prediction
+from copmodels.predict.potential import Arms, mean_prediction
 from copmodels.predict.prediction import Levels, detail_names, left_to_predict, prediction, read_targets
 from copmodels.predict.ratios import ratios
 from copmodels.predict.scenario import Scenario
 
-OF_POPULATION = "Errors allow for the rows being a sample."
-OF_ROWS = "The rows are taken as fixed. Any that lack a value are left out."
+
+def _rows_note(new: DataLike | None) -> str:
+    return (
+        "Errors allow for the rows being a sample."
+        if new is None
+        else "The complete rows are taken as fixed."
+    )
 
 
 @checked_methods
@@ -125,18 +131,18 @@ class Effects(Predicting):
         spec, rows = model.spec, Scenario(model, new)
         scenario, conditions = read_conditions(rows, given, given_below, given_above, set)
         targets = read_targets(spec, which, q, left_to_predict(spec, conditions))
-        quantities = [prediction(scenario, j, request, conditions) for j, request, _ in targets]
-        is_known = np.all([~np.isnan(quantity.values(model.coefs)) for quantity in quantities], axis=0)
-        groups, names = read_groups(scenario, by, is_known)
-        found = []
+        (groups, names), found = read_groups(scenario, by), []
         for j, request, label in targets:
-            margin = spec.margins[j]
-            for group in groups:
+            margin, values = spec.margins[j], prediction(scenario, j, request, conditions).values(model.coefs)
+            for_all = request.kind != "observed" and not conditions.responses
+            for group in usable(scenario, groups, ~np.isnan(values), for_all):
                 mean = mean_prediction(scenario, j, request, group, conditions)
                 interval = measure.of(Contrast([mean], [1.0]), not request.is_modelled(margin))
                 found.append(((*label, *group.label), within(interval, *request.bounds(spec.coded[j]))))
         table = estimate_table(found, ["response", *detail_names(targets), *names])
-        return ResultFrame.of(table, "Average predictions", [OF_POPULATION if new is None else OF_ROWS])
+        return ResultFrame.of(
+            table, "Average predictions", [f"{_rows_note(new)} Any without a prediction are left out."]
+        )
 
     def treatment_effect(
         self,
@@ -159,7 +165,7 @@ class Effects(Predicting):
         Parameters
         ----------
         treatment : str
-            A covariate, or a response that is a regressor.
+            A covariate, a response that is a regressor, or the one that an outcome switches on.
         on : str, optional
             The outcome. It may be left out where there is only one.
         kind : {"ate", "att", "atu"}
@@ -180,9 +186,9 @@ class Effects(Predicting):
         kind, scale = choose("kind of effect", kind, treating.KINDS), choose("scale", scale, SCALES)
         scenario = Scenario(self._source[0], new)
         spec, intervention = scenario.spec, treating.read_intervention(scenario, treatment, on)
-        arms = treating.read_arms(intervention, values)
+        arms = intervention.arms(values)
         targets = treating.read_outcomes(spec, intervention.outcome, which, q)
-        groups, names = read_groups(scenario, by, treating.complete_rows(intervention, arms, kind))
+        groups, names = read_groups(scenario, by)
         measure = self._measure(new, alpha)
         found = list(treating.treatment_effects(intervention, arms, targets, groups, kind, scale, measure))
         table = estimate_table(found, [*names, "contrast", *detail_names(targets)])
@@ -190,7 +196,7 @@ class Effects(Predicting):
             table = table.droplevel("contrast") if table.index.nlevels > 1 else table.set_axis([kind])
         what = f"{scale.replace('_', ' ').capitalize()} of {treating.subject(spec, targets[0])}"
         compared = f", for {_comparison(intervention.column, arms[0])}" if len(arms) == 1 else ""
-        notes = [f"{what}{compared}. {OF_POPULATION if new is None else OF_ROWS}"]
+        notes = [f"{what}{compared}. {_rows_note(new)}"]
         return ResultFrame.of(table, treating.KINDS[kind], notes)
 
     def mediation(
@@ -225,10 +231,10 @@ class Effects(Predicting):
         intervention = treating.read_intervention(scenario, treatment, outcome)
         position, arms = (
             treating.read_mediator(intervention, mediator),
-            treating.read_arms(intervention, values),
+            intervention.arms(values),
         )
         if tau is None:
-            groups, names = read_groups(scenario, by, treating.complete_rows(intervention, arms, "ate"))
+            groups, names = read_groups(scenario, by)
             found = treating.mediated_effects(intervention, position, arms, groups, self._measure(new, alpha))
             table = estimate_table(list(found), [*names, "contrast", "effect"])
             table = table.droplevel("contrast") if len(arms) == 1 else table
@@ -246,7 +252,7 @@ class Effects(Predicting):
             table = pd.concat(frames, keys=taus, names=["tau"]) if np.iterable(tau) else frames[0]
         compared = f", for {_comparison(intervention.column, arms[0])}" if len(arms) == 1 else ""
         name = scenario.spec.responses[intervention.outcome]
-        notes = [f"Differences of the mean of {name}{compared}. {OF_POPULATION if new is None else OF_ROWS}"]
+        notes = [f"Differences of the mean of {name}{compared}. {_rows_note(new)}"]
         return ResultFrame.of(table, f"Mediation by {mediator}", notes)
 
     def expect(
@@ -293,7 +299,7 @@ class Effects(Predicting):
         return ResultFrame.of(ratios(*self._source, alpha), "Ratios")
 
 
-def _comparison(column: str, arms: treating.Arms) -> str:
+def _comparison(column: str, arms: Arms) -> str:
     return f"one more unit of {column}" if arms.relative else f"{column} at {' against '.join(arms.names)}"
 
 

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from copmodels.arguments import as_list
-from copmodels.errors import DataError
+from copmodels.errors import DataError, UnsupportedError
 from copmodels.fitted.bent import no_bolder
 from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.model import FittedModel
@@ -69,13 +69,11 @@ class Group(NamedTuple):
         return Group(self.rows[kept], self.shares[kept] / self.shares[kept].sum(), self.label)
 
 
-def read_groups(scenario: Scenario, by: Grouping, complete: np.ndarray) -> tuple[list[Group], list[str]]:
-    """Return the groups of the rows that are `complete`, and the names of what groups them."""
+def read_groups(scenario: Scenario, by: Grouping) -> tuple[list[Group], list[str]]:
+    """Return the groups of the rows, and the names of what groups them."""
     spec, new = scenario.spec, scenario.new
     weights = spec.weights.per_row if new is None else np.ones(scenario.size)
-    whole = Group(np.arange(scenario.size), weights).among(complete)
-    if not len(whole.rows):
-        raise DataError("No row has all of the values that this needs, so there is nothing to average.")
+    whole = Group(np.arange(scenario.size), weights / weights.sum())
     if by is None:
         return [whole], []
     is_names = isinstance(by, list | tuple) and 0 < len(by) != scenario.size and isinstance(by[0], str)
@@ -85,12 +83,29 @@ def read_groups(scenario: Scenario, by: Grouping, complete: np.ndarray) -> tuple
         for key in stated
     ]
     names = [key if isinstance(key, str) else "group" for key in stated]
-    grouped = pd.Series(whole.rows, whole.rows).groupby([key.iloc[whole.rows] for key in keys], observed=True)
+    grouped = pd.Series(whole.rows).groupby(keys, observed=True)
     require_within("entries in a list", grouped.ngroups, remedy="Give by= a column with fewer values.")
     if not grouped.ngroups:
         raise DataError("by is missing in every row.")
     members = [(label, rows.to_numpy()) for label, rows in grouped]
     return [Group(rows, weights[rows] / weights[rows].sum(), label) for label, rows in members], names
+
+
+def usable(
+    scenario: Scenario, groups: Sequence[Group], complete: np.ndarray, for_all: bool = False
+) -> list[Group]:
+    """Return groups without their incomplete rows. A mean `for_all` of a fit's rows can spare none."""
+    found = [group.among(complete) for group in groups]
+    lost = sum(len(group.rows) - len(kept.rows) for group, kept in zip(groups, found))
+    if lost and for_all and scenario.new is None:
+        raise UnsupportedError(
+            f"{lost:,} of the fit's rows lack a value that this needs, so a mean of the others would not be "
+            "one for everyone.",
+            "Give the rows to average over as new=, which leaves out any that are incomplete.",
+        )
+    if not any(len(group.rows) for group in found):
+        raise DataError("No row has all of the values that this needs, so there is nothing to average.")
+    return found
 
 
 class Mean:
@@ -239,6 +254,8 @@ class Measure(NamedTuple):
     def of(self, contrast: Contrast, uses_distribution: bool = True) -> Interval:
         """Return a contrast's interval. One that `uses_distribution` has the error of ranked residuals."""
         model, source = contrast.means[0].model, self.uncertainty
+        if not len(contrast.means[0].group.rows):
+            return Interval(*np.full((len(Interval._fields), 1), np.nan))
         found = source.interval(contrast, self.alpha)
         if contrast.is_product and isinstance(source, Delta):
             found = no_bolder(found, Delta(source.coefs, source.errors).interval(contrast, self.alpha))

@@ -10,7 +10,7 @@ from copmodels.errors import DataError
 from copmodels.fitted.specification import Specification
 from copmodels.formula.factors import Factor
 from copmodels.predict import shapes
-from copmodels.predict.scenario import Scenario
+from copmodels.predict.scenario import Scenario, known_values
 
 # Half of the step of a slope, as a share of the column's spread or of a positive value.
 STEP = 1e-4
@@ -95,7 +95,7 @@ def _stands_for_all(factors: Sequence[Factor], name: str, spec: Specification, s
 
 def _one_more(spec: Specification, name: str, factors: Sequence[Factor], start: np.ndarray) -> Move:
     """Return the move by one unit or, if the column spans no more than that, by a power of ten."""
-    own = spec.frame[name].to_numpy()
+    own = known_values(spec, name).to_numpy()
     span = float(np.ptp(own))
     step = 1 if span > 1 else 10.0 ** np.ceil(np.log10(span) - 1)
     rows = spec.used(np.arange(len(spec.sample.index)))
@@ -136,7 +136,7 @@ def moves_of(scenario: Scenario, name: str, factors: Sequence[Factor]) -> list[M
     A factor or a stepped term gives contrasts, and a smooth term a slope. A curve in a count, or a slope
     together with steps, gives one more unit. Times give none, since they have no natural unit.
     """
-    spec, column = scenario.spec, scenario.spec.frame[name]
+    spec, column = scenario.spec, known_values(scenario.spec, name)
     if column.dtype.kind in "Mm":
         is_factor = column.dtype.kind == "m" and all(factor.levels is not None for factor in factors)
         return _levels(name, column) if is_factor else []

@@ -15,7 +15,7 @@ from copmodels.copulas import Copula, Independence
 from copmodels.copulas.base import Box
 from copmodels.engine.predictor import laid_out
 from copmodels.margins import Margin
-from copmodels.numerics.branches import quiet
+from copmodels.numerics.branches import quiet, select
 from copmodels.numerics.jet import Floats
 from copmodels.numerics.quadrature import Rule, blockwise, tanh_sinh
 from copmodels.numerics.roots import invert
@@ -28,6 +28,8 @@ OfPlace = Callable[..., Floats]
 """A function of a place and then of some parameters, such as a margin's quantile function."""
 # A sum over counts stops at this tail probability, or this count.
 NEGLIGIBLE_TAIL, LARGEST_COUNT = 1e-12, 10**6
+# It goes on without the rows that are done once no more than this share are left.
+OPEN_SHARE = 0.6
 # A row whose nodes miss the probability of its conditions by more than this share takes the finer rule.
 MISSED, FINE_RULE = 1e-6, tanh_sinh(1 / 32, 3.6)
 Places = tuple[Floats, Floats]
@@ -320,15 +322,43 @@ class Conditional:
         x = self.margin.log_odds_anywhere(np.array(float(k)), *self.params)
         return special.expit(-x) if self.given is None else self.given.above(x)
 
+    def _where(self, mask: np.ndarray) -> "Conditional":
+        """Return the distribution in the entries of a mask, laid flat."""
+
+        def picked(array: Floats) -> Floats:
+            return np.reshape(array, 1) if np.size(array) == 1 else select(mask, array)
+
+        given = self.given
+        if given is not None:
+            copula = Distribution(given.copula.family, [*map(picked, given.copula.params)])  # type: ignore[list-item]
+            given = Conditioning(
+                copula, {j: span.indexed(picked) for j, span in given.spans.items()}, given.targets
+            )
+        return Conditional(Distribution(self.margin, [*map(picked, self.params)]), given)  # type: ignore[list-item]
+
+    def _sums_of_tails(self, start: int) -> np.ndarray:
+        """Return the parts of a count's mean and mean square that come from P(Y > k), for k from `start`."""
+        mean: Floats = 0.0
+        square: Floats = 0.0
+        for k in range(start, LARGEST_COUNT):
+            tail = np.atleast_1d(self._above(k))
+            mean, square, is_open = mean + tail, square + (2 * k + 1) * tail, tail > NEGLIGIBLE_TAIL
+            if np.count_nonzero(is_open) <= OPEN_SHARE * is_open.size:
+                break
+        sums = np.array([mean, square])
+        if is_open.any() and k + 1 < LARGEST_COUNT:
+            sums[:, is_open] += self._where(is_open)._sums_of_tails(k + 1)
+        return sums
+
     def _moments(self) -> tuple[Floats, Floats]:
         """Return the margin's own mean and variance, or those that sums of P(Y > k) give."""
         if self.given is None and self.scores is None:
             return self.margin.moments(*self.params)
-        values = range(LARGEST_COUNT) if self.scores is None else self.scores
-        mean, square = values[0], values[0] ** 2
-        for k, (value, following) in enumerate(pairwise(values)):
+        if self.scores is None:
+            mean, square = self._sums_of_tails(0)
+            return mean, square - mean**2
+        mean, square = self.scores[0], self.scores[0] ** 2
+        for k, (value, following) in enumerate(pairwise(self.scores)):
             tail = self._above(k)
             mean, square = mean + (following - value) * tail, square + (following**2 - value**2) * tail
-            if self.scores is None and not np.any(tail > NEGLIGIBLE_TAIL):
-                break
         return mean, square - mean**2

@@ -45,6 +45,8 @@ def smooth_curve(model: FittedModel, key: SmoothKey, alpha: float) -> SmoothCurv
 def representative(params: Sequence[Floats], most: int) -> list[np.ndarray]:
     """Return at most `most` rows' parameters, spread evenly through those that vary, as flat arrays."""
     columns = [np.ravel(values) for values in np.broadcast_arrays(*params)]
+    is_known = ~np.isnan(columns).any(axis=0)
+    columns = [column[is_known] for column in columns]
     varied = [column for column in columns if np.ptp(column) != 0]
     if not varied:
         return [column[:1] for column in columns]

@@ -15,7 +15,7 @@ from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.families import find_name
 from copmodels.fitted.keys import Keyed
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.specification import Specification
+from copmodels.fitted.specification import Specification, variables_of
 from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Interval, Uncertainty
 from copmodels.numerics.jet import Floats, Real
 from copmodels.predict.quantity import Average, Input, Quantity
@@ -146,11 +146,16 @@ class MeanMeasure(Average):
 
 
 def mean_measures(model: FittedModel, pair: Pair) -> dict[str, MeanMeasure]:
-    """Return the mean over the rows of each of a pair's `measures`."""
+    """Return the mean of each of a pair's `measures`, over the rows that have the copula's covariates."""
     spec = model.spec
     scenario, shares = Scenario(model), spec.weights.shares
     if not spec.likelihood.dependence.varies:
         scenario, shares = Scenario(model, pd.DataFrame(index=[0])), np.ones(1)
+    elif not (is_known := scenario.has(variables_of(spec.dependence))).all():
+        scenario, shares = (
+            scenario.on_rows(np.flatnonzero(is_known)),
+            shares[is_known] / shares[is_known].sum(),
+        )
     return {
         key: MeanMeasure(quantity, shares, model.coefs) for key, quantity in measures(scenario, pair).items()
     }

@@ -21,7 +21,7 @@ from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.quadrature import slices
 from copmodels.predict.conditioning import likelihood
 from copmodels.predict.given import Conditions, Known
-from copmodels.predict.nodes import STEP, at_nodes, nodes_of
+from copmodels.predict.nodes import STEP, Nodes, at_nodes, nodes_of
 from copmodels.predict.probability import ancestors, refuse_held_responses
 from copmodels.predict.quantity import Average, Input, Quantity, cut
 from copmodels.predict.residual_error import with_residual_error
@@ -33,6 +33,8 @@ MOST_RESPONSES = 4
 # Nodes are made finer until this many rows settle to this share, within so many nodes in a row and in all.
 TRIED_ROWS, SETTLED, MOST_IN_ROW, MOST_IN_ALL = 5, 1e-4, 150_000, 4_000_000
 FINEST_STEP = 1 / 4096
+# A node with less than this share of a row's mean deviation is left out of the slopes.
+FAINT = 1e-8
 NODES_AT_ONCE = 100_000
 
 
@@ -105,30 +107,44 @@ class Expectation:
     ) -> _Found:
         scenario = self.scenario.of(model)
         nodes = nodes_of(dict.fromkeys(self.drawn, scenario), rows, step, staggered)
-        size, stated = len(nodes.owners), self.conditions.on_rows(rows[nodes.owners]).with_known(nodes.values)
+        stated, weight = self._weights(scenario, rows, nodes)
+        size, weights = len(nodes.owners), weight.values(model.coefs)
+        outside = {j: cut(values, rows[nodes.owners]) for j, values in stated.outside.items()}
+        every = {j: np.broadcast_to(values, size) for j, values in {**stated.known, **outside}.items()}
+        heights = _applied(self.function, _Values(model.spec, every), size)
+        if not np.isfinite(heights[weights > 0]).all():
+            raise DataError(
+                "The function is not finite at some values that the model gives a chance.",
+                "Guard it with np.where, or use a margin whose values suit it.",
+            )
+        heights = np.where(weights > 0, heights, 0.0)
+
+        def by_row(values: np.ndarray) -> np.ndarray:
+            return np.bincount(nodes.owners, values, len(rows))
+
+        totals, rates = by_row(weights), np.zeros((len(rows), len(model.coefs)))
+        values = by_row(weights * heights) / totals
+        gaps = (heights - values[nodes.owners]) / totals[nodes.owners]
+        # Slopes cost many times what values do, and need fewer digits.
+        parts = np.abs(gaps * weights)
+        if slopes and len(kept := np.flatnonzero(parts > FAINT * by_row(parts)[nodes.owners])):
+            line = self._weights(scenario, rows, nodes.picked(kept))[1].tangent(model.coefs)
+            folding = sparse.csr_array(
+                (gaps[kept], (nodes.owners[kept], np.arange(len(kept)))), (len(rows), len(kept))
+            )
+            rates = widest(line._replace(slopes=folding @ line.slopes), len(model.coefs))
+        seen = heights[weights > 0]
+        return _Found(values, rates, seen.min(initial=np.inf), seen.max(initial=-np.inf), size)
+
+    def _weights(self, scenario: Scenario, rows: np.ndarray, nodes: Nodes) -> tuple[Conditions, Quantity]:
+        """Return the responses' values at some nodes, and each node's weight."""
+        stated = self.conditions.on_rows(rows[nodes.owners]).with_known(nodes.values)
         responses = Responses(at_nodes(scenario, rows, nodes), stated.responses)
 
         def weight(run: slice, etas: Sequence[np.ndarray]) -> Floats:
             return nodes.sizes[run] * likelihood(responses.at(run, etas), stated, run)
 
-        outside = {j: cut(values, rows[nodes.owners]) for j, values in stated.outside.items()}
-        every = {j: np.broadcast_to(values, size) for j, values in {**stated.known, **outside}.items()}
-        heights = _applied(self.function, _Values(model.spec, every), size)
-        quantity = Quantity(weight, responses.inputs, size)
-        by_row = sparse.csr_array((np.ones(size), (nodes.owners, np.arange(size))), (len(rows), size))
-        weights = quantity.values(model.coefs)
-        if not np.isfinite(heights).all():
-            raise DataError(
-                "The function is not finite at some values that the model gives a chance.",
-                "Guard it with np.where, or use a margin whose values suit it.",
-            )
-        totals = by_row @ weights
-        values, rates = by_row @ (weights * heights) / totals, np.zeros((len(rows), 0))
-        if slopes:
-            line = quantity.tangent(model.coefs)
-            folded = by_row @ (np.nan_to_num(line.slopes) * (heights - values[nodes.owners])[:, None])
-            rates = widest(line._replace(slopes=folded / totals[:, None]), len(model.coefs))
-        return _Found(values, rates, heights.min(initial=np.inf), heights.max(initial=-np.inf), size)
+        return stated, Quantity(weight, responses.inputs, len(nodes.owners))
 
     @quiet
     def _resolution(self, total: bool) -> tuple[float, float, float]:

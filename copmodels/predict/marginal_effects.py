@@ -29,6 +29,7 @@ from copmodels.predict.averages import (
     Unfolded,
     estimate_table,
     read_groups,
+    usable,
 )
 from copmodels.predict.changes import Change, Move, moves_of
 from copmodels.predict.dependence import distinct_pairs, measures, pair_name
@@ -90,7 +91,7 @@ def _readers(outcomes: list[_Outcome], name: str) -> dict[tuple[Factor, ...], li
 def _rests_on_unmeasured(up: Mean, down: Mean) -> bool:
     """Tell whether the change in any predictor has no error, which a flat prediction would hide."""
     model = up.model
-    if not model.errors.unmeasured:
+    if not (model.errors.unmeasured and len(up.group.rows)):
         return False
     changes: dict[int, np.ndarray] = {}
     for (high, _), (low, _) in zip(up.parts(), down.parts()):
@@ -143,17 +144,17 @@ def marginal_effects(
     targets = read_targets(spec, which, q, range(len(spec.responses)))
     details, parameters = detail_names(targets), {e.parameter.name for e in spec.equations}
     outcomes = list(_outcomes(scenario.model, targets, not details and which not in parameters))
-    read = variables_of([equation for outcome in outcomes for equation in outcome.equations])
     found: list[list[tuple[Change, Labelled]]] = [[] for _ in outcomes]
     worlds = [with_settings(scenario, setting)[0] for setting in settings]
-    groups, names = read_groups(scenario, by, worlds[0].columns(read).notna().all(axis=1).to_numpy())
+    every, names = read_groups(scenario, by)
+    groups = [usable(scenario, every, worlds[0].has(variables_of(outcome.equations))) for outcome in outcomes]
     for name in spec.covariates:
         for (factors, positions), (setting, world) in product(
             _readers(outcomes, name).items(), zip(settings, worlds)
         ):
             for move in moves_of(world, name, factors):
                 sides = [world.with_columns({name: value}) for value in (move.high, move.low)]
-                for position, group in product(positions, groups):
+                for position, group in ((k, group) for k in positions for group in groups[k]):
                     outcome = outcomes[position]
                     label = (
                         *outcome.label,
@@ -167,4 +168,7 @@ def marginal_effects(
     rows = [(outcome, *effect) for outcome, effects in zip(outcomes, found) for effect in effects]
     keys = [EffectKey(change, outcome.response, outcome.pair) for outcome, change, _ in rows]
     levels = ["outcome", *details, "variable", *varied, *names]
-    return Keyed(estimate_table([row for _, _, row in rows], levels, COLUMNS), keys)
+    table = estimate_table([row for _, _, row in rows], levels, COLUMNS)
+    if any(len(kept.rows) < len(group.rows) for own in groups for kept, group in zip(own, every)):
+        table.attrs["notes"] = ["Each effect is averaged over the rows that have its outcome's covariates."]
+    return Keyed(table, keys)

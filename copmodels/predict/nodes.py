@@ -47,6 +47,11 @@ class Nodes(NamedTuple):
     values: dict[int, np.ndarray]
     sizes: np.ndarray
 
+    def picked(self, positions: np.ndarray) -> Nodes:
+        """Return some of the nodes, which may repeat."""
+        values = {j: values[positions] for j, values in self.values.items()}
+        return Nodes(self.owners[positions], values, self.sizes[positions])
+
 
 def _spread(margin: Distribution[Margin], gap: Places, offsets: np.ndarray, step: float) -> list[np.ndarray]:
     """Return the values and sizes, of shape (nodes, rows), that cover some places."""
@@ -98,8 +103,8 @@ def nodes_of(
             raise UnsupportedError("These responses take too many values to sum over.", "Use simulate().")
         values, sizes = (array.T for array in _of_margin(margin, turns[None] * staggered, step))
         parents, picked = np.nonzero(sizes > 0)
-        found = {k: known[parents] for k, known in nodes.values.items()} | {j: values[parents, picked]}
-        nodes = Nodes(nodes.owners[parents], found, nodes.sizes[parents] * sizes[parents, picked])
+        owners, known, before = nodes.picked(parents)
+        nodes = Nodes(owners, known | {j: values[parents, picked]}, before * sizes[parents, picked])
     return nodes
 
 

@@ -5,21 +5,28 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 
-from copmodels.errors import UnsupportedError
+from copmodels.arguments import as_list, require_order
+from copmodels.engine.terms import ALL
+from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import variables_of
 from copmodels.numerics.jet import Floats
 from copmodels.predict.averages import RUN, Group, Mean, Unfolded
 from copmodels.predict.conditioning import likelihood
-from copmodels.predict.given import NO_CONDITIONS, Conditions, read_given
+from copmodels.predict.given import NO_CONDITIONS, Conditions, read_given, with_settings
 from copmodels.predict.nodes import at_nodes, nodes_of
 from copmodels.predict.prediction import Request, informative, prediction, summarised
 from copmodels.predict.probability import ancestors
+from copmodels.predict.profiles import is_continuous
 from copmodels.predict.quantity import Quantity
-from copmodels.predict.scenario import Responses, Scenario
+from copmodels.predict.recording import regimes, selectors
+from copmodels.predict.scenario import Responses, Scenario, known_values
+from copmodels.sizes import require_within
 
 # Each mediator multiplies the values of a row by about this many, so only a few can be afforded.
 NODES_EACH, MOST_MEDIATORS = 25, 3
@@ -65,6 +72,22 @@ def _through(
     return Unfolded(Quantity(compute, responses.inputs, len(nodes.owners)), nodes.owners)
 
 
+class Arms(NamedTuple):
+    """The values of a treatment that are compared. Without `names`, they are each row's own and one more."""
+
+    control: object
+    treated: object
+    names: tuple[str, ...] = ()
+
+    @property
+    def relative(self) -> bool:
+        return not self.names
+
+    @property
+    def label(self) -> str:
+        return " - ".join(self.names) or "+1"
+
+
 @dataclass(frozen=True, eq=False)
 class Intervention:
     """Setting a `column`, which may be that of the response at `cause`, to see its effect on `outcome`."""
@@ -90,6 +113,43 @@ class Intervention:
     def mediators(self) -> list[int]:
         """The responses through which the column acts on the outcome."""
         return [j for j in self._ancestors([self.outcome]) if j in self.reached]
+
+    def arms(self, values: Sequence[object] | None) -> list[Arms]:
+        """Return the comparisons to make: a user's, each level with the first, or one more unit."""
+        scenario, spec, name = self.scenario, self.scenario.spec, self.column
+        if values is not None:
+            require_order(values, "values")
+            if len(pair := as_list(values)) != 2 or any(np.ndim(value) or pd.isna(value) for value in pair):
+                raise InputError("values holds the control's value and the treated's, as in values=(0, 1).")
+            control, treated = (with_settings(scenario, {name: value})[0].overrides[name] for value in pair)
+            return [Arms(control, treated, (str(pair[1]), str(pair[0])))]
+        if is_continuous(spec, name) and (self.cause is None or not spec.margins[self.cause].ordered):
+            own = scenario.columns([name])[name].to_numpy()
+            return [Arms(own, own + 1)]
+        first, *others = known_values(spec, name).drop_duplicates().sort_values().tolist()
+        require_within("categories", len(others), remedy="Name two of its values, with values=.")
+        return [Arms(first, level, (str(level), str(first))) for level in others]
+
+    def rows_at(self, value: object) -> np.ndarray:
+        """Tell which rows had the treatment at a value."""
+        return np.asarray(self.scenario.columns([self.column])[self.column], object) == np.asarray(
+            value, object
+        )
+
+    @property
+    def _outcomes(self) -> list[int]:
+        return [self.outcome]
+
+    def complete_rows(self, sees_cause: bool) -> np.ndarray:
+        """Tell which rows have all that their potential outcomes need."""
+        spec, conditions = self.scenario.spec, self.conditions(sees_cause)
+        involved = [*self._outcomes, *conditions.responses, *self.mediators]
+        equations = [equation for j in involved for equation in spec.of_response(j)]
+        equations += spec.dependence if conditions.responses or self.mediators else []
+        drawn = {self.column, *(spec.sample.outcomes[j].column for j in self.mediators)}
+        names = [name for name in variables_of(equations) if name not in drawn]
+        names += [self.column] if sees_cause and self.column in spec.covariates else []
+        return self.scenario.has(names) & ~np.isnan(conditions.missing(ALL))
 
     def conditions(self, sees_cause: bool) -> Conditions:
         """Return what a row's potential outcomes are conditioned on.
@@ -121,6 +181,16 @@ class Intervention:
                     "Give it a parametric margin, with a point mass in place of any censoring.",
                 )
 
+    def _check_selection(self) -> None:
+        spec = self.scenario.spec
+        chain = selectors(spec, self.outcome)
+        if chain and set(self._ancestors([self.outcome, *chain])) & set(self.reached):
+            raise UnsupportedError(
+                f"{self.column!r} acts through another response, and so an effect on the observed mean of "
+                f"{spec.responses[self.outcome]!r} is not offered.",
+                "which='mean' gives the effect for everyone.",
+            )
+
     def mean(
         self,
         value: object,
@@ -131,6 +201,8 @@ class Intervention:
     ) -> Mean:
         """Return the mean potential outcome. `crossed` gives the column another value for some mediators."""
         world = self.scenario.with_columns({self.column: value})
+        if request.kind == "observed":
+            self._check_selection()
         if not self.mediators:
             return mean_prediction(world, self.outcome, request, group, conditions)
         self._check_mediators(request)
@@ -138,3 +210,37 @@ class Intervention:
         worlds = {j: others.get(j, world) for j in self.mediators}
         of_rows = partial(_through, worlds, world, self.outcome, request, conditions)
         return Mean(self.scenario.model, of_rows, group, RUN // NODES_EACH ** (len(worlds) - 1))
+
+
+class Switch(Intervention):
+    """Choosing the regime of a switching response. Its two potential outcomes are responses of their own."""
+
+    @property
+    def _outcomes(self) -> list[int]:
+        return regimes(self.scenario.spec)
+
+    def arms(self, values: Sequence[object] | None) -> list[Arms]:
+        if values is not None:
+            raise InputError("A switching treatment compares its two regimes.", "Leave out values.")
+        control, treated = self._outcomes
+        return [Arms(control, treated, ("regime 1", "regime 0"))]
+
+    def rows_at(self, value: object) -> np.ndarray:
+        (own,) = read_given(self.scenario, self.column).values()
+        return self.scenario.spec.selections[cast(int, value)].holds(own)
+
+    def mean(
+        self,
+        value: object,
+        request: Request,
+        conditions: Conditions,
+        group: Group,
+        crossed: Mapping[int, object] | None = None,
+    ) -> Mean:
+        if request.kind == "observed":
+            raise UnsupportedError(
+                "The two regimes are observed in different people, so their observed means differ by more "
+                "than an effect.",
+                "Leave out which, or compare them in average_prediction(which='observed').",
+            )
+        return mean_prediction(self.scenario, cast(int, value), request, group, conditions)

@@ -18,7 +18,7 @@ from copmodels.numerics.jet import Floats
 from copmodels.predict.conditioning import Conditional, Conditioning
 from copmodels.predict.given import NO_CONDITIONS, Conditions
 from copmodels.predict.quantity import Quantity
-from copmodels.predict.recording import censoring_limits
+from copmodels.predict.recording import censoring_limits, regimes, where_seen
 from copmodels.predict.scenario import Joint, Responses, Scenario
 from copmodels.sizes import require_within
 
@@ -203,6 +203,8 @@ def prediction(
     request = request.under(margin)
     if request.is_modelled(margin) and (request.kind != "quantile" or not conditions.responses):
         return _modelled(scenario, j, request)
+    if request.kind == "observed":
+        conditions = where_seen(spec, j, conditions)
     _refuse_events_of_regressors(spec, j, conditions)
     responses = Responses(scenario, [j, *informative(spec, conditions)])
 
@@ -215,5 +217,7 @@ def prediction(
 
 
 def left_to_predict(spec: Specification, conditions: Conditions) -> list[int]:
-    """Return the responses that are neither conditioned on nor set."""
-    return [j for j in range(len(spec.responses)) if j not in {*conditions.responses, *conditions.outside}]
+    """Return the responses that are neither conditioned on nor set, nor the other regime of one that is."""
+    stated = {*conditions.responses, *conditions.outside}
+    stated |= set(regimes(spec)) if stated & set(regimes(spec)) else set()
+    return [j for j in range(len(spec.responses)) if j not in stated]

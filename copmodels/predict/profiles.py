@@ -16,7 +16,7 @@ GRID_POINTS = 60
 
 def is_continuous(spec: Specification, name: str) -> bool:
     """Tell whether a column can fill an axis: it holds numbers, more than two of them, and is no factor."""
-    column = spec.frame[name]
+    column = spec.frame[name].dropna()
     if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= 2:
         return False
     factors = [factor for equation in spec.equations for factor in equation.design.factors_of(name)]
@@ -30,7 +30,7 @@ def typical_rows(
     given = pd.DataFrame(settings).reset_index(drop=True)
     given.columns = [choose("covariate", name, spec.covariates) for name in given.columns]
     for name in (name for name in spec.covariates if name not in given):
-        column = spec.frame[name]
+        column = spec.frame[name].dropna()
         is_factor = isinstance(column.dtype, pd.CategoricalDtype)
         # A value that occurs, since numbers too may be the levels of a factor.
         given[name] = column.mode().iloc[0] if is_factor else column.sort_values().iloc[len(column) // 2]
@@ -57,7 +57,7 @@ class Profile:
 
     def __init__(self, model: FittedModel, name: str) -> None:
         self.model, self.name = model, choose("covariate", name, model.spec.covariates)
-        self.column = model.spec.frame[self.name]
+        self.column = model.spec.frame[self.name].dropna()
         smooth = self.column.dtype.kind in "Mm" or is_continuous(model.spec, self.name)
         self.levels = None if smooth else self.column.drop_duplicates().sort_values().tolist()
 

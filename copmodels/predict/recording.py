@@ -1,9 +1,10 @@
-"""How a response comes to be recorded: the limits at which it is censored."""
+"""How a response comes to be recorded: the limits at which it is censored, and the event that selects it."""
 
 import numpy as np
 
 from copmodels.errors import UnsupportedError
 from copmodels.fitted.specification import Specification
+from copmodels.predict.given import Conditions
 
 
 def censoring_limits(spec: Specification, j: int) -> tuple[float, float] | None:
@@ -22,3 +23,28 @@ def censoring_limits(spec: Specification, j: int) -> tuple[float, float] | None:
             "which='mean' gives the mean before censoring.",
         )
     return float(floor), float(ceiling)
+
+
+def selectors(spec: Specification, j: int) -> list[int]:
+    """Return the response that decides whether another is seen, then any that decides that, and so on."""
+    return [(by := spec.selections[j].by), *selectors(spec, by)] if j in spec.selections else []
+
+
+def where_seen(spec: Specification, j: int, conditions: Conditions) -> Conditions:
+    """Return some conditions, together with the events under which a response is seen."""
+    known, above, below = dict(conditions.known), dict(conditions.above), dict(conditions.below)
+    for selection in (spec.selections[k] for k in [j, *selectors(spec, j)][:-1]):
+        by, lower, upper = selection
+        if by in known:
+            known[by] = np.where(selection.holds(known[by]), known[by], np.nan)
+        elif by not in conditions.outside:
+            if lower > -np.inf:
+                above[by] = np.maximum(above.get(by, [-np.inf]), lower)
+            if upper < np.inf:
+                below[by] = np.minimum(below.get(by, [np.inf]), upper)
+    return Conditions(known, above, below, conditions.outside)
+
+
+def regimes(spec: Specification) -> list[int]:
+    """Return the two responses that ``switching()`` makes of one, if the model has them."""
+    return [j for j, response in enumerate(spec.formula.responses) if response.regime is not None]

@@ -19,6 +19,7 @@ from copmodels.errors import DataError, FitWarning
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import Role
 from copmodels.fitted.model import FittedModel
+from copmodels.fitted.specification import Specification
 from copmodels.formula import DataLike
 from copmodels.margins import Margin
 from copmodels.numerics.branches import quiet
@@ -37,6 +38,17 @@ class Distribution(NamedTuple, Generic[Family]):
 def among(copula: Distribution[Copula], kept: Sequence[int]) -> Distribution[Copula]:
     """Return the copula of some responses, in the order given."""
     return Distribution(*copula.family.among(kept, *copula.params))
+
+
+def known_values(spec: Specification, name: str) -> pd.Series:
+    """Return a column of the fit's rows, in which others of its values stand in for any that are unknown."""
+    return pd.Series(spec.used(spec.sample.columns[name]))  # type: ignore[type-var]
+
+
+def _blanked(predictor: Predictor, rows: np.ndarray) -> Predictor:
+    """Return a predictor that is NaN in the rows of a mask."""
+    offset = np.where(rows, np.nan, 0.0 if predictor.offset is None else predictor.offset)
+    return Predictor(predictor.parameter, predictor.terms, offset, predictor.unit)
 
 
 class Scenario:
@@ -78,6 +90,10 @@ class Scenario:
         frame = self.spec.frame[read] if self.new is None else self.spec.sample.clean(self.new, read)
         return frame.reset_index(drop=True).assign(**{k: v for k, v in self.overrides.items() if k in names})
 
+    def has(self, names: Sequence[str]) -> np.ndarray:
+        """Tell which rows have a value in each of some columns."""
+        return self.columns(list(dict.fromkeys(names))).notna().all(axis=1).to_numpy()
+
     def per_row(self, values: ArrayLike, what: str) -> np.ndarray:
         """Return one value, or one for each row, as a flat array. A Series is aligned by its index."""
         if isinstance(values, pd.Series) and not values.index.equals(self.index) and values.index.is_unique:
@@ -102,7 +118,7 @@ class Scenario:
         floor = copula.floors(dim).get(equation.parameter.name) if equation.role is Role.DEPENDENCE else None
         if floor is None:
             return source
-        old, least = source.predictor, equation.parameter.to_predictor(floor)
+        least = equation.parameter.to_predictor(floor)
         impossible = np.broadcast_to(source.at(self.model.coefs[None])[0] < least, self.size)
         if not impossible.any():
             return source
@@ -113,8 +129,7 @@ class Scenario:
             FitWarning,
             stacklevel=2,
         )
-        offset = np.where(impossible, np.nan, 0.0 if old.offset is None else old.offset)
-        return Input(Predictor(old.parameter, old.terms, offset, old.unit), source.columns)
+        return Input(_blanked(source.predictor, impossible), source.columns)
 
     def _input(self, equation: Equation) -> Input:
         trained, basis = (
@@ -122,7 +137,11 @@ class Scenario:
             self.spec.coordinates.bases[equation.number],
         )
         if self.new is None and not self.overrides.keys() & set(equation.design.variables):
-            return Input(trained, equation.columns)
+            holes = self.spec.sample.presence.in_any(equation.design.variables)
+            # Where a covariate is unknown, the fit's design holds a stand-in.
+            return Input(
+                trained if holes is None else _blanked(trained, self.spec.used(holes)), equation.columns
+            )
         if trained.is_constant:
             return Input(
                 Predictor(trained.parameter, [Constant(self.size)], None, trained.unit), equation.columns

@@ -1,25 +1,19 @@
 """Average treatment effects, and their parts that do and do not pass through a mediator."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import product
 
-import numpy as np
-import pandas as pd
-
-from copmodels.arguments import as_list, require_order
 from copmodels.errors import DataError, InputError, UnsupportedError
 from copmodels.fitted.families import find_name
-from copmodels.fitted.specification import Specification, variables_of
-from copmodels.fitted.uncertainty import Interval
+from copmodels.fitted.specification import Specification
 from copmodels.margins.ranked import AsymmetricLaplace
-from copmodels.predict.averages import SCALES, Contrast, Group, Labelled, Measure, exponentiated
-from copmodels.predict.given import column_named, with_settings
-from copmodels.predict.potential import Intervention
+from copmodels.predict.averages import SCALES, Contrast, Group, Labelled, Measure, exponentiated, usable
+from copmodels.predict.given import column_named
+from copmodels.predict.potential import Arms, Intervention, Switch
 from copmodels.predict.prediction import Levels, Request, Target, read_targets
 from copmodels.predict.probability import ancestors
-from copmodels.predict.profiles import is_continuous
+from copmodels.predict.recording import regimes
 from copmodels.predict.scenario import Scenario
-from copmodels.sizes import require_within
 
 KINDS = {
     "ate": "Average treatment effect",
@@ -32,26 +26,14 @@ WORLDS = ((1, 1), (1, 0), (0, 1), (0, 0))
 PARTS = {"mediated": (0.5, -0.5, 0.5, -0.5), "direct": (0.5, 0.5, -0.5, -0.5), "total": (1.0, 0.0, 0.0, -1.0)}
 
 
-class Arms(NamedTuple):
-    """The values of a treatment that are compared. Without `names`, they are each row's own and one more."""
-
-    control: object
-    treated: object
-    names: tuple[str, ...] = ()
-
-    @property
-    def relative(self) -> bool:
-        return not self.names
-
-    @property
-    def label(self) -> str:
-        return " - ".join(self.names) or "+1"
-
-
 def read_intervention(scenario: Scenario, treatment: str, on: str | None) -> Intervention:
     """Return the intervention that a user names. By default, its outcome is the last that it reaches."""
     spec = scenario.spec
     column, cause = column_named(spec, treatment)
+    if (both := regimes(spec)) and cause == spec.selections[both[0]].by:
+        if on is not None:
+            find_name(on, [spec.formula.responses[both[0]].stem], "switching response")
+        return Switch(scenario, spec.responses[cause], cause, both[1])
     reached = [] if column is None else Intervention(scenario, column, cause, 0).reached
     ends = [j for j in reached if j not in ancestors(spec, reached)]
     if on is None and len(ends) > 1:
@@ -69,28 +51,6 @@ def read_intervention(scenario: Scenario, treatment: str, on: str | None) -> Int
     return Intervention(scenario, column, cause, outcome)
 
 
-def read_arms(intervention: Intervention, values: Sequence[object] | None) -> list[Arms]:
-    """Return the comparisons of a treatment: a user's, each level with the first, or one more unit."""
-    scenario, name = intervention.scenario, intervention.column
-    if values is not None:
-        require_order(values, "values")
-        if len(pair := as_list(values)) != 2 or any(np.ndim(value) or pd.isna(value) for value in pair):
-            raise InputError("values holds the control's value and then the treated's, as in values=(0, 1).")
-        control, treated = (with_settings(scenario, {name: value})[0].overrides[name] for value in pair)
-        return [Arms(control, treated, (str(pair[1]), str(pair[0])))]
-    column = scenario.spec.frame[name]
-    if is_continuous(scenario.spec, name) and not _is_ordinal(intervention):
-        own = scenario.columns([name])[name].to_numpy()
-        return [Arms(own, own + 1)]
-    first, *others = column.drop_duplicates().sort_values().tolist()
-    require_within("categories", len(others), remedy="Name two of its values, with values=.")
-    return [Arms(first, level, (str(level), str(first))) for level in others]
-
-
-def _is_ordinal(intervention: Intervention) -> bool:
-    return intervention.cause is not None and intervention.scenario.spec.margins[intervention.cause].ordered
-
-
 def read_outcomes(spec: Specification, j: int, which: str | None, q: Levels) -> list[Target]:
     """Return what an effect is on: by default the mean, unless the margin models only a quantile."""
     if which is None and q is None and not isinstance(spec.margins[j], AsymmetricLaplace):
@@ -101,36 +61,23 @@ def read_outcomes(spec: Specification, j: int, which: str | None, q: Levels) -> 
 
 def subject(spec: Specification, target: Target) -> str:
     """Say what of the outcome an effect is on."""
-    words = {"linear": "linear predictor", "observed": "observed mean"}
-    return (
-        f"the {words.get(str(target.request.kind), target.request.kind)} of {spec.responses[target.position]}"
-    )
+    words, kind = {"linear": "linear predictor", "observed": "observed mean"}, str(target.request.kind)
+    return f"the {words.get(kind, kind)} of {spec.formula.responses[target.position].stem}"
 
 
-def complete_rows(intervention: Intervention, comparisons: Sequence[Arms], kind: str) -> np.ndarray:
-    """Tell which rows have the columns that an effect needs."""
-    scenario, is_own = intervention.scenario, kind != "ate" or comparisons[0].relative
-    spec, seen = scenario.spec, [intervention.outcome, *intervention.conditions(is_own).responses]
-    equations = [equation for j in (*seen, *intervention.mediators) for equation in spec.of_response(j)]
-    drawn = {intervention.column, *(spec.sample.outcomes[j].column for j in intervention.mediators)}
-    equations += spec.dependence if len(seen) > 1 or intervention.mediators else []
-    names = [name for name in variables_of(equations) if name not in drawn] + [intervention.column] * is_own
-    return scenario.columns(names).notna().all(axis=1).to_numpy()
-
-
-def _among(intervention: Intervention, arms: Arms, kind: str) -> np.ndarray:
-    """Tell which rows an effect is averaged over."""
-    scenario, name = intervention.scenario, intervention.column
-    if kind == "ate":
-        return np.ones(scenario.size, bool)
-    own = np.asarray(scenario.columns([name])[name], object)
-    found = own == np.asarray(arms.treated if kind == "att" else arms.control, object)
-    if arms.relative or not found.any():
-        raise UnsupportedError(
-            f"kind={kind!r} averages over the rows that have one level of {name!r}, and there are none here.",
-            "Use kind='ate', or a treatment with a few levels.",
-        )
-    return found
+def _averaged_over(intervention: Intervention, arms: Arms, kind: str, groups: Sequence[Group]) -> list[Group]:
+    """Return the rows of each group that an effect is for."""
+    if kind != "ate":
+        chosen = intervention.rows_at(arms.treated if kind == "att" else arms.control)
+        if arms.relative or not chosen.any():
+            raise UnsupportedError(
+                f"kind={kind!r} averages over the rows that have one level of {intervention.column!r}, and "
+                "there are none here.",
+                "Use kind='ate', or a treatment with a few levels.",
+            )
+        groups = [group.among(chosen) for group in groups]
+    complete = intervention.complete_rows(kind != "ate" or arms.relative)
+    return usable(intervention.scenario, groups, complete, for_all=True)
 
 
 def _check_scale(spec: Specification, target: Target, scale: str, contrast: Contrast) -> None:
@@ -140,7 +87,7 @@ def _check_scale(spec: Specification, target: Target, scale: str, contrast: Cont
             f"An odds ratio compares probabilities, and {name!r} is not binary.",
             "Use scale='difference' or 'ratio', or which='probabilities' for its categories.",
         )
-    if scale == "ratio" and any(mean.line.value <= 0 for mean in contrast.means):
+    if scale == "ratio" and any(len(mean.group.rows) and mean.line.value <= 0 for mean in contrast.means):
         raise DataError(f"A ratio needs positive means, and those of {name!r} are not.", "Use a difference.")
 
 
@@ -155,22 +102,16 @@ def treatment_effects(
 ) -> Iterator[Labelled]:
     """Yield the effect in each group, for each comparison and target, labelled in that order."""
     spec = intervention.scenario.spec
-    for group in groups:
-        for arms in comparisons:
-            rows = group.among(_among(intervention, arms, kind))
-            conditions = intervention.conditions(sees_cause=kind != "ate" or arms.relative)
-            for target in targets:
-                label, request = (*group.label, arms.label, *target.label[1:]), target.request
-                if not len(rows.rows):
-                    yield label, Interval(*np.full((len(Interval._fields), 1), np.nan))
-                    continue
-                means = [
-                    intervention.mean(x, request, conditions, rows) for x in (arms.treated, arms.control)
-                ]
-                contrast = Contrast(means, scale=SCALES[scale])
-                _check_scale(spec, target, scale, contrast)
-                found = measure.of(contrast, not request.is_modelled(spec.margins[target.position]))
-                yield label, found if scale == "difference" else exponentiated(found)
+    averaged = [_averaged_over(intervention, arms, kind, groups) for arms in comparisons]
+    for same_rows in zip(*averaged):
+        for (arms, group), target in product(zip(comparisons, same_rows), targets):
+            conditions, request = intervention.conditions(kind != "ate" or arms.relative), target.request
+            means = [intervention.mean(x, request, conditions, group) for x in (arms.treated, arms.control)]
+            contrast = Contrast(means, scale=SCALES[scale])
+            _check_scale(spec, target, scale, contrast)
+            found = measure.of(contrast, not request.is_modelled(spec.margins[target.position]))
+            label = *group.label, arms.label, *target.label[1:]
+            yield label, found if scale == "difference" else exponentiated(found)
 
 
 def read_mediator(intervention: Intervention, name: str) -> int:
@@ -200,7 +141,7 @@ def mediated_effects(
 ) -> Iterator[Labelled]:
     """Yield the natural mediated and direct effects and their total, by group and comparison."""
     request = Request("mean")
-    for group in groups:
+    for group in _averaged_over(intervention, comparisons[0], "ate", groups):
         for arms in comparisons:
             conditions = intervention.conditions(sees_cause=arms.relative)
             means = [
