@@ -5,7 +5,7 @@ places, and the margins turn places into values.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise, product
 
 import numpy as np
@@ -165,8 +165,9 @@ class Conditioning:
         """Return the probability that the targets' places lie within limits."""
         return self._by_case(lambda copula, points, boxes: _ratio(copula, points, boxes, limits))
 
+    @cached_property
     def likelihood(self) -> Floats:
-        """Return the copula's density at the points, times the probability of the intervals given those."""
+        """The copula's density at the points, times the probability of the intervals given those."""
 
         def case(copula: Distribution[Copula], points: list[Floats], boxes: Box) -> Floats:
             found: Floats = 1.0
@@ -186,8 +187,12 @@ class Conditioning:
             return self.probability([(x, np.inf)])
         # A small rectangle takes an integral, and so the larger side stands for it.
         is_low = x < 0
-        larger = self.probability([(np.where(is_low, x, -np.inf), np.where(is_low, np.inf, x))])
-        return np.minimum(np.where(is_low, larger, 1 - larger), special.expit(-x) / self.likelihood())
+        side = np.where(is_low, x, -np.inf), np.where(is_low, np.inf, x)
+        larger = self._by_case(lambda copula, _, boxes: copula.family.box([], [*boxes, side], *copula.params))
+        return (
+            np.minimum(np.where(is_low, larger, self.likelihood - larger), special.expit(-x))
+            / self.likelihood
+        )
 
     def at_level(self, function: OfPlace, level: float, *extra: Floats) -> Floats:
         """Return ``function(place, *extra)`` where the one target is at a quantile, given as log-odds."""
@@ -215,7 +220,7 @@ class Conditioning:
 def likelihood(joint: Joint, conditions: Conditions, rows: slice) -> Floats:
     """Return the probability of some conditions, which is a density in the values that have none."""
     law = Conditioning.on(joint, conditions, [], rows)
-    found = law.likelihood()
+    found = law.likelihood
     for j, values in conditions.known.items():
         if np.any(exact := law.spans[j].exact):
             margin, params = joint.margins[j]

@@ -27,7 +27,9 @@ def censoring_limits(spec: Specification, j: int) -> tuple[float, float] | None:
 
 def selectors(spec: Specification, j: int) -> list[int]:
     """Return the response that decides whether another is seen, then any that decides that, and so on."""
-    return [(by := spec.selections[j].by), *selectors(spec, by)] if j in spec.selections else []
+    if j not in spec.selections:
+        return []
+    return [spec.selections[j].by, *selectors(spec, spec.selections[j].by)]
 
 
 def where_seen(spec: Specification, j: int, conditions: Conditions) -> Conditions:
