@@ -11,11 +11,11 @@ from scipy import special
 from copmodels.copulas import Copula
 from copmodels.engine.data import Data, Pattern
 from copmodels.engine.newton import Optimum
-from copmodels.engine.objective import Objective, Summands
+from copmodels.engine.objective import Objective, Pick, Summands
 from copmodels.engine.pieces import objective_of_seen
 from copmodels.engine.predictor import Predictor, laid_out
 from copmodels.engine.weights import Weights
-from copmodels.margins import Margin
+from copmodels.margins import Margin, Observed
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.span import Span
@@ -145,12 +145,19 @@ class MarginComponent(Component):
         """Tell whether every row is a point on the probability scale, and none an interval."""
         return self.margin.is_continuous and data.responses[self.position].lower is None
 
+    def observe(self, observed: Observed, params: Sequence[Real], place: bool) -> tuple[Real, Span | None]:
+        """Return each row's log-likelihood, given that it passed any entry, and if `place` its span."""
+        loglik, span = self.margin.observe(observed, params, place)
+        if observed.entry is not None:
+            loglik = loglik - self.margin.entry_span(observed, params).log_probability()
+        return loglik, span
+
     def objective(self, data: Data) -> Objective:
         """Return its own log-likelihood, as a function of its coefficients."""
 
         def summands(pattern: Pattern) -> Summands:
             observed = pattern.data.responses[self.position]
-            return lambda pick, params: self.margin.observe(observed.indexed(pick), params, False)[0]
+            return lambda pick, params: self.observe(observed.indexed(pick), params, False)[0]
 
         return objective_of_seen(self.predictors, data, [self.position], summands)
 
@@ -229,16 +236,23 @@ class CopulaComponent(Component):
             return self.copula.log_likelihood_among(seen, spans, *params)
         return self.copula.log_likelihood(spans, *params)
 
-    def objective(self, spans: Sequence[Span], data: Data) -> Objective:
+    def log_entry(self, entries: Sequence[Span], params: Sequence[Real]) -> Real:
+        """Return the log of the joint probability of entering, over the product of the margins' own."""
+        return self.copula.log_likelihood(entries, *params) if len(entries) > 1 else 0.0
+
+    def objective(self, spans: Sequence[Span], data: Data, entries: Sequence[Span] = ()) -> Objective:
         """Return its part of the log-likelihood at fixed margins, as a function of its coefficients."""
 
         def summands(pattern: Pattern) -> Summands:
             own = [spans[j] for j in pattern.seen]
             if pattern.data is not data:
                 own = [span.where_seen(pattern.rows) for span in own]
-            return lambda pick, params: self.log_likelihood(
-                data, pattern.seen, [span.indexed(pick) for span in own], params
-            )
+
+            def joined(pick: Pick, params: list[Real]) -> Real:
+                found = self.log_likelihood(data, pattern.seen, [span.indexed(pick) for span in own], params)
+                return found - self.log_entry([span.indexed(pick) for span in entries], params)
+
+            return joined
 
         return objective_of_seen(self.predictors, data, range(len(spans)), summands, self.coupled, fewest=2)
 

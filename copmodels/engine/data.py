@@ -52,6 +52,11 @@ class Data:
         """Whether some rows lack a response."""
         return any(gaps is not None for gaps in self.unseen)
 
+    @property
+    def delayed(self) -> list[int]:
+        """The responses whose entry is delayed."""
+        return [j for j, y in enumerate(self.responses) if y.entry is not None]
+
     @cached_property
     def filled(self) -> Data:
         """The samples with stand-ins where a response is unseen, on which any formula can be evaluated."""

@@ -60,7 +60,7 @@ def _allow_for_location(
     of all the coefficients, and of their `shift`.
     """
     core = component.margin.core
-    if core.ordered or len(core.parameters) < 2:
+    if core.ordered or not core.has_shape:
         return []
     (location, scale, *_), columns = component.predictors, component.columns[: len(core.parameters)]
     # Rows on a point mass say nothing of the family inside it.

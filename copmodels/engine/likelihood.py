@@ -17,6 +17,7 @@ from copmodels.engine.predictor import Predictor, penalised_directions
 from copmodels.engine.semiparametric import RankComponent, margin_component
 from copmodels.engine.terms import Rows
 from copmodels.margins import Margin
+from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Real, total
 from copmodels.numerics.span import Span
 
@@ -76,22 +77,24 @@ class Likelihood:
         fixed, dependence = held or {}, self.dependence
 
         def summands(pattern: Pattern, pick: Pick, params: list[Real]) -> Real:
-            pieces, spans, is_joined = [], [], self.is_joined and len(pattern.seen) > 1
+            pieces, spans, entries, is_joined = [], [], [], self.is_joined and len(pattern.seen) > 1
             for j in pattern.seen:
                 component = self.margins[j]
                 margin, its_params = component.margin, params[component.numbers]
                 observed, moves = pattern.data.responses[j].indexed(pick), is_joined and j not in fixed
                 if margins and component.is_likelihood:
-                    density, span = margin.observe(observed, its_params, moves)
+                    density, span = component.observe(observed, its_params, moves)
                     pieces.append(density)
                 elif moves:
                     span = margin.place(observed, its_params)
                 if is_joined:
                     spans.append(cast(Span, span) if moves else fixed[j].indexed(pick))
+                if is_joined and len(data.delayed) > 1:
+                    entries.append(margin.entry_span(observed, its_params))
             if is_joined:
-                pieces.append(
-                    dependence.log_likelihood(data, pattern.seen, spans, params[dependence.numbers])
-                )
+                its_params = params[dependence.numbers]
+                pieces.append(dependence.log_likelihood(data, pattern.seen, spans, its_params))
+                pieces.append(-dependence.log_entry(entries, its_params))
             return total(pieces)
 
         every = range(len(self.margins))
@@ -110,6 +113,7 @@ class Likelihood:
     def content_order(self, data: Data) -> np.ndarray:
         """Return the rows sorted by what they hold, so that a choice among them ignores their order."""
         columns = [data.row_weights, *(y.values[0] for y in data.filled.responses)]
+        columns += [y.entry[0] for y in data.filled.responses if y.entry is not None]
         columns += [1.0 * gaps[0] for gaps in data.unseen if gaps is not None]
         columns += [p.at(np.cos(np.arange(p.size))[None])[0] for p in self.predictors if not p.is_constant]
         key = np.zeros(data.nobs)
@@ -155,13 +159,24 @@ class Snapshot:
         """The spans of the ranked margins, by position."""
         return {component.position: self._span(component) for component in self.likelihood.ranked}
 
+    @quiet
+    def _entry(self, j: int) -> Span:
+        component = self.likelihood.margins[j]
+        return component.margin.entry_span(self.data.filled.responses[j], component.parameters(self.coefs))
+
+    @property
+    def entry_places(self) -> list[np.ndarray]:
+        """For each response, the place that each row had to pass to be seen, as log-odds."""
+        return [self._entry(j).lower for j in range(len(self.likelihood.margins))]
+
     def whole(self) -> Objective:
         """Return the whole log-likelihood, with any ranks held where they are."""
         return self.likelihood.joint(self.data, self.ranks)
 
     def of_copula(self) -> Objective:
         """Return the copula's part, with the margins held where they are."""
-        return self.likelihood.dependence.objective(self.spans, self.data)
+        entries = [self._entry(j) for j in self.data.delayed]
+        return self.likelihood.dependence.objective(self.spans, self.data, entries)
 
     def margin_logliks(self) -> np.ndarray:
         """Return each margin's part of the log-likelihood, of shape (batch, responses)."""

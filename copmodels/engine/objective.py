@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from copmodels.engine.predictor import Predictor, laid_out
+from copmodels.engine.terms import CombinedColumns, Term
 from copmodels.numerics.branches import quiet
+from copmodels.numerics.combination import Combined
 from copmodels.numerics.jet import Gradient, Jet, Product, Real, value_of, variable
 from copmodels.numerics.quadrature import slices
 
@@ -60,6 +62,14 @@ class Objective:
             for p, columns in zip(predictors, self.columns)
         ]
 
+    def terms_of(self, i: int) -> Sequence[tuple[Term, slice]]:
+        """Return the terms of a jet's variable, with their coefficients."""
+        if type(i) is not Combined:
+            return self.terms[i]
+        # Its variables are neighbouring constants.
+        first, last = self.columns[i.variables[0]], self.columns[i.variables[-1]]
+        return [(CombinedColumns(i), slice(first.start, last.stop))]
+
     def _blocks(
         self, coefs: np.ndarray, members: np.ndarray, order: int
     ) -> Iterator[tuple[slice, slice, Pick, Real]]:
@@ -112,8 +122,8 @@ class Objective:
         result = np.zeros((self.nobs, self.size), order="F") if out is None else out
         for _, rows, _, summands in self._blocks(coefs[None], np.zeros(1, int), 1):
             for i, slope in summands.grad.items() if type(summands) is Jet else ():
-                for term, columns in self.terms[i]:
-                    result[rows, columns] = term.scaled(np.reshape(slope, (1, -1)), rows)[0].T
+                for term, columns in self.terms_of(i):
+                    result[rows, columns] += term.scaled(np.reshape(slope, (1, -1)), rows)[0].T
         return result
 
     @quiet
@@ -130,7 +140,7 @@ class _Block:
     """Turns one block's derivatives by predictors into X'g and X'WX."""
 
     def __init__(self, objective: Objective, rows: slice, count: int, weights: np.ndarray | None) -> None:
-        self.terms, self.rows, self.weights = objective.terms, rows, weights
+        self.terms_of, self.rows, self.weights = objective.terms_of, rows, weights
         self.shape = count, rows.stop - rows.start
         self.has_gaps = weights is not None and not weights.all()
 
@@ -146,12 +156,15 @@ class _Block:
         """Add to the gradient, and to a matrix whose sum with its transpose is the Hessian."""
         for i, slope in summands.grad.items():
             slope = self.weighted(slope)
-            for term, columns in self.terms[i]:
+            for term, columns in self.terms_of(i):
                 gradient[:, columns] += term.sums(slope, self.rows)
+            if type(i) is Combined and half.size:
+                own = np.arange(columns.start, columns.stop)
+                half[:, own, own] += 0.5 * i.second * CombinedColumns(i).unscaled_sums(slope)
         for (i, j), curve in (summands.hess or {}).items():
             curve = self.weighted(curve)
-            for left, left_columns in self.terms[i]:
-                for right, right_columns in self.terms[j]:
+            for left, left_columns in self.terms_of(i):
+                for right, right_columns in self.terms_of(j):
                     block = left.cross(curve, right, self.rows)
                     half[:, left_columns, right_columns] += 0.5 * block if i == j else block
         for product in summands.products:
@@ -163,7 +176,7 @@ class _Block:
             (owner, slope, term, columns)
             for owner, grad in enumerate(grads)
             for i, slope in grad.items()
-            for term, columns in self.terms[i]
+            for term, columns in self.terms_of(i)
         ]
         owners: list[int] = []
         coefficients: list[int] = []

@@ -73,7 +73,7 @@ class Predictor:
     def penalties(self) -> list[Penalty]:
         """The terms' penalties, as combinations of all of the predictor's coefficients."""
         return [
-            Penalty(widened(penalty.directions, columns, self.size), penalty.roughness)
+            penalty._replace(directions=widened(penalty.directions, columns, self.size))
             for term, columns in zip(self.terms, self.columns)
             for penalty in term.penalties
         ]
@@ -94,9 +94,10 @@ class Predictor:
 
 
 def widened(directions: np.ndarray, columns: slice, size: int) -> np.ndarray:
-    """Return combinations of the coefficients at `columns` as combinations of all `size` of them."""
-    result = np.zeros((len(directions), size))
-    result[:, columns] = directions
+    """Return combinations of the coefficients from `columns` on as combinations of at least `size`."""
+    stop = columns.start + directions.shape[1]
+    result = np.zeros((len(directions), max(size, stop)))
+    result[:, columns.start : stop] = directions
     return result
 
 

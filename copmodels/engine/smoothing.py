@@ -66,7 +66,7 @@ def _update(
             chosen[directions] = start[directions]
             spread = rows[directions] @ covariance(chosen)
             precision = positive_inverse(spread @ rows[directions].T)
-            chosen[directions] = _best_precision(
+            chosen[directions] = smooth.share * _best_precision(
                 precision - np.diag(start[directions]), precision @ spread @ slope, smooth.roughness
             )
     before, after = (quadratic_forms(rows, covariance(p)) * p for p in (smoothing, chosen))

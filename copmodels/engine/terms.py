@@ -10,16 +10,23 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from copmodels.numerics.combination import Combined
+
 Rows: TypeAlias = slice | np.ndarray
 """Some rows: a run of them, or their positions."""
 ALL = slice(None)
 
 
 class Penalty(NamedTuple):
-    """One smooth's penalised combinations of coefficients, and the roughness of each."""
+    """One smooth's penalised combinations of coefficients, and the roughness of each.
+
+    Those of a family's own curve reach on from its first coefficient into the predictors that follow. The
+    penalty is `share` times that which would fit the curve best.
+    """
 
     directions: np.ndarray
     roughness: np.ndarray
+    share: float = 1.0
 
     @property
     def rank(self) -> int:
@@ -76,8 +83,8 @@ class Constant(Term):
     size = 1
     is_constant = True
 
-    def __init__(self, nobs: int) -> None:
-        self.nobs = nobs
+    def __init__(self, nobs: int, penalties: tuple[Penalty, ...] = ()) -> None:
+        self.nobs, self.penalties = nobs, penalties
 
     def times(self, coefs: np.ndarray, rows: slice = ALL) -> np.ndarray:
         return coefs
@@ -92,7 +99,7 @@ class Constant(Term):
         return other.sums(values, rows)[:, None, :]
 
     def on_rows(self, rows: Rows) -> Term:
-        return Constant(len(range(self.nobs)[rows]) if isinstance(rows, slice) else len(rows))
+        return Constant(len(range(self.nobs)[rows]) if isinstance(rows, slice) else len(rows), self.penalties)
 
 
 class Dense(Term):
@@ -142,3 +149,34 @@ class Mapped(Term):
 
     def dense(self, rows: slice = ALL) -> np.ndarray:
         return self.matrix[rows] @ self.transform + self.level
+
+
+class CombinedColumns(Term):
+    """The columns of a `Combined` variable in one block of rows. Each member of the batch scales them."""
+
+    def __init__(self, variable: Combined) -> None:
+        self.columns, self.factors = variable.columns, variable.first
+        _, self.nobs, self.size = self.columns.shape
+
+    def unscaled_sums(self, values: np.ndarray) -> np.ndarray:
+        """Return `sums` before the batch's factors."""
+        if values.ndim == 3:
+            return values @ self.columns
+        return values @ self.columns[0] if len(self.columns) == 1 else (values[:, None] @ self.columns)[:, 0]
+
+    def times(self, coefs: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return (self.columns @ (coefs * self.factors)[..., None])[..., 0]
+
+    def sums(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return self.unscaled_sums(values) * (self.factors[:, None] if values.ndim == 3 else self.factors)
+
+    def scaled(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return (self.columns * values[..., None]).swapaxes(1, 2) * self.factors[..., None]
+
+    def cross(self, values: np.ndarray, other: Term, rows: slice = ALL) -> np.ndarray:
+        if other.is_constant:
+            return super().cross(values, other, rows)
+        return other.sums((self.columns * values[..., None]).swapaxes(1, 2), rows) * self.factors[..., None]
+
+    def on_rows(self, rows: Rows) -> Term:
+        raise NotImplementedError("It belongs to one block.")

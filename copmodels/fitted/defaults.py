@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from copmodels import copulas, margins
-from copmodels.errors import DataError
+from copmodels.errors import DataError, FormulaError
+from copmodels.fitted.entry import require_known_entry
 from copmodels.fitted.families import CopulaLike, MarginLike
 from copmodels.fitted.gaps import require_estimable
 from copmodels.fitted.identification import require_exclusions, require_identified
@@ -33,10 +34,25 @@ def refuse_two_values(outcome: Outcome, model: str, remedy: str) -> None:
         )
 
 
+def require_levels(spec: Specification) -> None:
+    """Refuse a spline margin without an intercept, which would tie the spline to zero at one knot."""
+    for name, component in zip(spec.responses, spec.likelihood.margins):
+        if component.margin.core.roughness.size and not component.predictors[0].spans_constant:
+            raise FormulaError(
+                f"The {component.margin.name} margin of {name!r} needs an intercept, which sets the level of "
+                "its spline.",
+                "Remove the 0 or -1 from its formula, or add a constant to its design.",
+            )
+
+
 def checked_specification(
     sample: Sample, given: Sequence[MarginLike | None], copula: CopulaLike | None
 ) -> Specification:
     """Return the model that a user asks for, with normal margins and a Gaussian copula in place of None."""
+    given = [
+        "binomial" if margin is None and outcome.trials is not None else margin
+        for outcome, margin in zip(sample.outcomes, given)
+    ]
     for outcome, margin in zip(sample.outcomes, given):
         if margin is None:
             insist = "" if outcome.levels else "'normal' for a linear probability model, or "
@@ -45,6 +61,8 @@ def checked_specification(
     chosen = [margins.get("normal" if margin is None else margin) for margin in given]
     spec = Specification(sample, chosen, copulas.get("gaussian" if copula is None else copula))
     require_estimable(spec)
+    require_known_entry(spec)
+    require_levels(spec)
     require_identified(spec)
     refuse_heavy_ties(spec)
     if copula is None:

@@ -41,7 +41,7 @@ class Equation:
         """The key of each of its coefficients."""
         kinds = [Kind.SLOPE] * len(self.design.names)
         if self.design.has_intercept:
-            kinds[0] = Kind.INTERCEPT
+            kinds[0] = Kind.SMOOTH if self.parameter.in_curve else Kind.INTERCEPT
         for smooth in self.design.smooths:
             kinds[smooth.columns] = [Kind.SMOOTH] * len(smooth.penalty)
         return [
@@ -89,7 +89,8 @@ def _parts(
         yield response.name, Role.LOCATION, j, margin.parameters[0], response.rhs
         for parameter in margin.parameters[1:]:
             label = f"{parameter.name}({response.name})"
-            yield label, Role.SHAPE, j, parameter, sides.get(label, "1")
+            given = parameter.is_given and f"0 + offset({response.arguments[parameter.name]})"
+            yield label, Role.SHAPE, j, parameter, given or sides.get(label, "1")
     for parameter in copula.parameters:
         rhs = sides.get(parameter.name, sides.get(parameter.stem, "1"))
         yield parameter.name, Role.DEPENDENCE, len(margins), parameter, rhs
@@ -98,7 +99,7 @@ def _parts(
 def equations_of(sample: Sample, margins: Sequence[Margin], copula: Copula) -> list[Equation]:
     """Return an equation for each parameter of the margins and then of the copula."""
     formula, parts = sample.formula, list(_parts(sample.formula, margins, copula))
-    offered = [label for label, role, *_ in parts if role is not Role.LOCATION]
+    offered = [label for label, role, _, p, _ in parts if role is not Role.LOCATION and p.takes_formula]
     known = {*offered, *(parameter.stem for parameter in copula.parameters)}
     families = {r.name: f"{margin.name} margin" for r, margin in zip(formula.responses, margins)}
     for label, part in formula.labelled.items():

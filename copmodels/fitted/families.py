@@ -33,8 +33,9 @@ def parameter_names(
 ) -> tuple[set[str], set[str]]:
     """Return the names that may head a part of a formula, for margins and for copulas."""
     of_margins = {"zero", "one", *(f"cut{k}" for k in range(1, MAX_CATEGORIES))}
-    of_margins |= {p.name for family in margins.REGISTRY.values() for p in family.parameters[1:]}
-    of_margins |= {p.name for given in given_margins for p in margins.get(given).parameters[1:]}
+    every = [family.parameters for family in margins.REGISTRY.values()]
+    every += [margins.get(given).parameters for given in given_margins]
+    of_margins |= {p.name for parameters in every for p in parameters[1:] if p.takes_formula}
     of_copulas = {p.stem for family in copulas.REGISTRY.values() for p in family.parameters}
     return of_margins, of_copulas | {p.stem for given in given_copulas for p in copulas.get(given).parameters}
 

@@ -31,7 +31,7 @@ def _is_exposed(fit: Fit, equation: Equation) -> bool:
     if equation.role is not Role.LOCATION:
         return equation.has_covariates
     core = fit.spec.margins[equation.position].core
-    return len(core.parameters) == 1 and core.support.discrete and core.support.high == np.inf
+    return not core.has_shape and core.support.discrete and core.support.high == np.inf
 
 
 def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:

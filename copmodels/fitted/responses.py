@@ -9,6 +9,20 @@ from copmodels.formula import Outcome
 from copmodels.margins import Margin, Observed
 
 
+def _require_matching_trials(outcome: Outcome, margin: Margin) -> None:
+    needs_trials = any(parameter.is_given for parameter in margin.parameters)
+    if needs_trials and outcome.trials is None:
+        raise DataError(
+            f"The {margin.name} margin needs the trials of {outcome.name!r}.",
+            f"Write the response as trials({outcome.name}, n). For one trial in each row, write 'bernoulli'.",
+        )
+    if outcome.trials is not None and not needs_trials:
+        raise DataError(
+            f"{outcome.name!r} counts successes in trials, which the {margin.name} margin would ignore.",
+            "Use the margin 'binomial' or 'beta_binomial'.",
+        )
+
+
 class CodedResponse:
     """One response, checked against its margin.
 
@@ -36,7 +50,8 @@ class CodedResponse:
             )
         if not margin.ordered:
             outcome.refuse_numbers_as_labels()
-        self.observed = Observed(values, outcome.lower, outcome.upper)
+        _require_matching_trials(outcome, margin)
+        self.observed = Observed(values, outcome.lower, outcome.upper, outcome.entry)
         seen = outcome.seen
         self.margin = margin.for_response(outcome.name, self.observed.indexed(lambda a: a[seen]), self.levels)
 

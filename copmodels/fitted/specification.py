@@ -14,7 +14,7 @@ from copmodels.copulas.base import Pair
 from copmodels.engine.data import Data
 from copmodels.engine.likelihood import Likelihood
 from copmodels.engine.predictor import Predictor
-from copmodels.engine.terms import Dense
+from copmodels.engine.terms import Constant, Dense, Penalty
 from copmodels.engine.weights import Frequencies, SamplingWeights, Weights
 from copmodels.errors import DataError, FormulaError, InputError
 from copmodels.fitted.coordinates import Coordinates
@@ -26,6 +26,9 @@ from copmodels.formula import Sample
 from copmodels.margins import Margin
 
 WEIGHTS = {"freq_weights": Frequencies, "sample_weights": SamplingWeights}
+# The penalty that fits a margin's own curve best would pull the coefficients towards those of the straight
+# line, so that curve gets this share of it (Rice 1986).
+UNDERSMOOTHING = 0.1
 PerRow = TypeVar("PerRow", np.ndarray, pd.Index)
 
 
@@ -97,6 +100,9 @@ class Specification:
             y = self.data.responses[equation.position].values
             unit = float(np.std(self.margins[equation.position].rough_location(y[~np.isnan(y)]))) or 1.0
         terms = self.coordinates.bases[equation.number].terms
+        if equation.parameter.in_curve and not self.equations[equation.number - 1].parameter.in_curve:
+            rough = self.margins[equation.position].core.roughness
+            terms = [Constant(terms[0].nobs, (Penalty(rough, np.ones(len(rough)), UNDERSMOOTHING),))]
         predictor = Predictor(equation.parameter, terms, equation.design.offset, unit)
         return predictor if self.rows is None else predictor.on_rows(self.rows)
 
@@ -183,7 +189,7 @@ class Specification:
     @property
     def needs_full_likelihood(self) -> bool:
         """Whether a margin alone would be biased: by a response that is a regressor, or by unseen rows."""
-        return self.is_recursive or self.data.has_gaps
+        return self.is_recursive or self.data.has_gaps or bool(self.data.delayed)
 
     @property
     def has_missing_responses(self) -> bool:

@@ -58,6 +58,7 @@ _PLACES = {
     "offset": "as a term of a right side",
     "censored": "as a response",
     "interval": "as a response",
+    "trials": "as a response",
 }
 
 

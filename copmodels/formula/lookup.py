@@ -138,10 +138,11 @@ def missing_rows(formula: Formula, columns: Mapping[str, Raw]) -> dict[str, np.n
     intervals = {}
     open_ended: set[str] = set()
     for response in formula.responses:
-        ends = [[name for name in end.names if name in columns] for end in response.expressions.values()]
-        if "lo" not in response.arguments:
-            needed.update(*ends)
+        own = response.expressions
+        needed.update(*(value.names for role, value in own.items() if role not in ("lo", "hi")))
+        if "lo" not in own:
             continue
+        ends = [[name for name in end.names if name in columns] for end in response.measured]
         open_ended.update(*ends)
         if all(ends):
             is_open = [

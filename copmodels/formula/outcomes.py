@@ -41,6 +41,10 @@ class Outcome:
         The data column, if the response is a bare or quoted one.
     variables : tuple of str
         The columns that the response reads.
+    entry : ndarray or None
+        Where entry is delayed, the value that each row had to pass to be seen at all.
+    trials : ndarray or None
+        For a count of successes, each row's trials.
     """
 
     name: str
@@ -51,6 +55,8 @@ class Outcome:
     upper: np.ndarray | None
     column: str | None
     variables: tuple[str, ...]
+    entry: np.ndarray | None = None
+    trials: np.ndarray | None = None
 
     @property
     def seen(self) -> np.ndarray:
@@ -119,18 +125,55 @@ def _interval_ends(code: str, factors: dict[str, Factor], read: _Reader) -> tupl
     return np.where(unknown, np.nan, lower), np.where(unknown, np.nan, upper)
 
 
+def _entry(code: str, factor: Factor, lower: np.ndarray, upper: np.ndarray, read: _Reader) -> np.ndarray:
+    factor.require_numbers("a time of entry")
+    if not factor.variables:
+        raise DataError(f"The entry of {quoted(code)} must be a column. Add it to the data.")
+    entry = _finite_values(factor, read)
+    if count := np.count_nonzero((entry >= upper) | ((entry > lower) & (lower > -np.inf))):
+        raise DataError(
+            f"{quoted(code)} ends before its entry, or has its event there, in {rows(count)}. Both are times "
+            "from the same origin, such as ages; a row is at risk only after its entry."
+        )
+    return entry
+
+
+def _trials(code: str, factors: dict[str, Factor], successes: np.ndarray, read: _Reader) -> np.ndarray:
+    for factor in factors.values():
+        factor.require_numbers("a count of successes or trials")
+    trials = _finite_values(factors["trials"], read)
+    problems = {
+        "successes or trials that are not whole numbers": (trials % 1 > 0) | (successes % 1 > 0),
+        "no trials": trials < 1,
+        "fewer successes than 0, or more than its trials,": (successes < 0) | (successes > trials),
+    }
+    for problem, wrong in problems.items():
+        if wrong.any():
+            raise DataError(
+                f"{quoted(code)} has {problem} in {rows(wrong.sum())}. Write trials(successes, trials) with "
+                "counts, and leave out any rows without trials by subset=."
+            )
+    return trials
+
+
 def _outcome(response: Response, scope: Scope, read: _Reader) -> Outcome:
     factors = {role: scope.factor(code) for role, code in response.arguments.items()}
     main = scope.factor(response.measured[0].code)
-    lower = upper = None
-    if len(factors) == 1:
+    lower = upper = entry = trials = None
+    if factors.keys() <= {"y", "trials"}:
         if main.levels is None:
             main.require_numbers("a response")
         values = _finite_values(main, read)
+        if "trials" in factors:
+            trials = _trials(response.code, factors, values, read)
     else:
         for value in response.measured:
             scope.factor(value.code).require_numbers("a censored response")
         lower, upper = (_censored_ends if "y" in factors else _interval_ends)(response.code, factors, read)
+        if "entry" in factors:
+            entry = _entry(response.code, factors["entry"], lower, upper, read)
+            # An event before the first inspection still came after the entry.
+            lower = np.where(lower == -np.inf, entry, lower)
         low, high = np.where(np.isinf(lower), upper, lower), np.where(np.isinf(upper), lower, upper)
         values = np.where(low == high, low, low / 2 + high / 2)
     return Outcome(
@@ -142,6 +185,8 @@ def _outcome(response: Response, scope: Scope, read: _Reader) -> Outcome:
         upper,
         response.measured[0].column,
         tuple(dict.fromkeys(name for factor in factors.values() for name in factor.variables)),
+        entry,
+        trials,
     )
 
 

@@ -37,7 +37,8 @@ class Response:
     code : str
         What gives its values, with any ``censored()`` or ``interval()``.
     arguments : mapping
-        The code of ``y`` and of any ``left`` and ``right``, or of ``lo`` and ``hi``.
+        The code of ``y`` and of any ``left`` and ``right``, or of ``lo`` and ``hi``; and of any ``entry``
+        or ``trials``.
     condition : Condition or None
         From any ``selected()`` or ``switching()``.
     """
@@ -73,7 +74,7 @@ class Response:
 
     @property
     def measured(self) -> list[Expression]:
-        """The expressions that hold the response's values, as opposed to its censoring masks."""
+        """The expressions that hold the response's values, as opposed to its masks, entry or trials."""
         return [self.expressions[role] for role in ("y", "lo", "hi") if role in self.arguments]
 
 
@@ -154,11 +155,19 @@ def _read_response(code: str, rhs: str) -> Response:
         )
     call = analyse(code)
     if call.head == "censored":
-        given = arguments(call, ("y",), ("left", "right"))
+        given = arguments(call, ("y",), ("left", "right", "entry"))
         if len(given) == 1:
             raise FormulaError(f"{quoted(code)} does not say which rows are censored: give left= or right=.")
     elif call.head == "interval":
-        given = arguments(call, ("lo", "hi"))
+        given = arguments(call, ("lo", "hi"), ("entry",))
+    elif call.head == "trials":
+        given = dict(zip(("y", "trials"), arguments(call, ("k", "n")).values()))
+        successes, trials = (set(analyse(code).names) - {"np"} for code in given.values())
+        if not trials or trials & successes:
+            raise FormulaError(
+                f"The trials of {quoted(code)} must be a column apart from the successes, since predictions "
+                "need them. Add it to the data, as in data.assign(n=data.k + data.failures) or n=10."
+            )
     else:
         given = {"y": code}
     return Response(given.get("y") or given["lo"], rhs, code, given)

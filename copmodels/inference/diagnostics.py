@@ -13,6 +13,7 @@ from copmodels.copulas.base import Pair
 from copmodels.engine.data import Data
 from copmodels.engine.endings import has_converged
 from copmodels.engine.likelihood import Snapshot
+from copmodels.errors import UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import FittedModel
 from copmodels.numerics.branches import quiet
@@ -64,6 +65,11 @@ def copula_at(at: Snapshot) -> Distribution[Copula]:
 
 def pair_places(model: FittedModel, pair: Pair, rng: Seed) -> list[np.ndarray]:
     """Return a pair of a fit's responses `filled_in`, whatever the order of its rows."""
+    if model.spec.data.delayed:
+        raise UnsupportedError(
+            "With delayed entry the rows are no sample of the copula, so they cannot be compared with it.",
+            "Use gof(), whose replicates enter as the data did.",
+        )
     draw = partial(draws_by_content, model, generator(rng))
     return [x[0] for x in filled_in(model.at.spans, pair, copula_at(model.at), draw)]
 

@@ -9,6 +9,9 @@ from copmodels import copulas
 from copmodels.engine.covariance import ModelBased
 from copmodels.engine.dispersion import allowances
 from copmodels.engine.endings import Status, has_converged
+from copmodels.engine.fitter import Estimate, Fitter
+from copmodels.engine.likelihood import Snapshot
+from copmodels.engine.matrices import quadratic_forms
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.families import CopulaLike
 from copmodels.fitted.fit import Fit
@@ -112,11 +115,21 @@ def _weights(full: Fit, null: Fit, nesting: Nesting) -> np.ndarray:
     return chi2_weights(nesting.directions, full.cov, full.equations.naive)
 
 
+def _gain(full: Fit, at: Snapshot, free: Estimate, null: Fitter, nesting: Nesting) -> np.ndarray:
+    """Fit the null, and return the statistic. Margins' own curves count with the penalty that both share."""
+    gain = full.estimator.gain(at, free.loglik, null, nesting.changed)
+    if full.spec.smooths or not full.smoothing.size:
+        return gain
+    for likelihood, estimate, sign in ((null.likelihood, null.estimate, 1), (at.likelihood, free, -1)):
+        gain = gain + sign * quadratic_forms(estimate.coefs, likelihood.penalty(estimate.smoothing))
+    return gain
+
+
 def _asymptotic(full: Fit, null: Fit, nesting: Nesting, name: str) -> TestResult:
     fitter = null.fitter(null.spec.data)
-    statistic = float(full.estimator.gain(full.at, full.estimate.loglik, fitter, nesting.changed)[0])
+    statistic = float(_gain(full, full.at, full.estimate, fitter, nesting)[0])
     statistic, weights = statistic if statistic > ROUNDING_GAIN else 0.0, _weights(full, null, nesting)
-    if full.smoothing.size:
+    if full.spec.smooths:
         df = max(full.reference_df.sum() - null.reference_df.sum(), 1.0)
         pvalue = float(special.chdtrc(df, statistic / weights.mean()))
         return TestResult(
@@ -150,7 +163,7 @@ def _bootstrapped(
         rows = []
         for batch in simulated(null, rng, count, frames=full.spec.is_recursive):
             free, restricted = full.refit(*batch, start=start), null.fitter(*batch)
-            gain = full.estimator.gain(free.at, free.estimate.loglik, restricted, changed)
+            gain = _gain(full, free.at, free.estimate, restricted, nesting)
             # Two stages leave the margins that are not tested out of the statistic, and so out of its
             # failures.
             judged = slice(None) if full.equations.is_maximum else sorted(changed)
@@ -188,6 +201,10 @@ def lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> TestResu
     if full.estimator.tag != null.estimator.tag or spec is not null.spec:
         null = full.on(spec)
     nesting = Nesting(full.spec, null.spec)
+    if full.smoothing.size and not full.spec.smooths:
+        # The margins' own curves are no part of the hypothesis, so they are as flexible under it.
+        fitter = Fitter(spec.likelihood, spec.data, null.settings.optimiser, null.coefs, full.smoothing)
+        null = Fit(spec, full.estimator.run(fitter), null.settings)
     if not all(full.spec.likelihood.components[position].is_likelihood for position in nesting.changed):
         raise UnsupportedError(
             "An empirical margin has no likelihood to compare. Use wald_test for its terms."

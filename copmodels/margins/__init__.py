@@ -1,14 +1,18 @@
 """Marginal distributions: one class for each, and `get` to find them by name."""
 
+from typing import Any
+
 from copmodels.calls import fitting_options
 from copmodels.errors import InputError, choose
 from copmodels.margins.amounts import Dagum, GeneralizedGamma, SinghMaddala
 from copmodels.margins.base import Margin, Observed, QuantileMargin
+from copmodels.margins.binomial import BetaBinomial, Binomial
 from copmodels.margins.discrete import Bernoulli, NegativeBinomial, Ordinal, Poisson
 from copmodels.margins.masses import Hurdle, Inflated, ZeroTruncated
 from copmodels.margins.positive import Fisk, Gamma, InverseGaussian, LogNormal, Weibull
 from copmodels.margins.ranked import ALD, Empirical
 from copmodels.margins.real import GEV, GumbelL, GumbelR, Logistic, Normal, StudentT
+from copmodels.margins.splines import Spline, SplinePH, SplinePO
 from copmodels.margins.support import COUNTS, POSITIVE, REAL, UNIT, Support
 from copmodels.margins.tweedie import Tweedie
 from copmodels.margins.unit import MBUR, Beta, Kumaraswamy
@@ -17,10 +21,11 @@ from copmodels.spellings import value_advice
 
 __all__ = [
     "ALD", "COUNTS", "GEV", "LINKS", "MBUR", "POSITIVE", "REAL", "REGISTRY", "UNIT", "Bernoulli", "Beta",
-    "Dagum", "Empirical", "Fisk", "Gamma", "GeneralizedGamma", "GumbelL", "GumbelR", "Hurdle", "Inflated",
-    "InverseGaussian", "Kumaraswamy", "LogNormal", "Logistic", "Margin", "NegativeBinomial", "Normal",
-    "Observed", "Ordinal", "Parameter", "Poisson", "QuantileMargin", "SinghMaddala", "StudentT", "Support",
-    "Tweedie", "Weibull", "ZeroTruncated", "get", "register",
+    "BetaBinomial", "Binomial", "Dagum", "Empirical", "Fisk", "Gamma", "GeneralizedGamma", "GumbelL",
+    "GumbelR", "Hurdle", "Inflated", "InverseGaussian", "Kumaraswamy", "LogNormal", "Logistic", "Margin",
+    "NegativeBinomial", "Normal", "Observed", "Ordinal", "Parameter", "Poisson", "QuantileMargin",
+    "SinghMaddala", "Spline", "SplinePH", "SplinePO", "StudentT", "Support", "Tweedie", "Weibull",
+    "ZeroTruncated", "get", "register",
 ]  # fmt: skip
 
 REGISTRY: dict[str, type[Margin]] = {
@@ -28,7 +33,7 @@ REGISTRY: dict[str, type[Margin]] = {
     for family in (
         MBUR, Kumaraswamy, Beta, ALD, Normal, Logistic, GumbelR, GumbelL, LogNormal, StudentT, GEV, Gamma,
         InverseGaussian, Weibull, Fisk, Bernoulli, Ordinal, Poisson, NegativeBinomial, Empirical, Tweedie,
-        Dagum, SinghMaddala, GeneralizedGamma,
+        Dagum, SinghMaddala, GeneralizedGamma, Binomial, BetaBinomial, Spline, SplinePH, SplinePO,
     )
 }  # fmt: skip
 
@@ -54,7 +59,7 @@ def register(family: type[Margin]) -> type[Margin]:
 
 
 def get(
-    name: str | Margin | type[Margin], link: str | None = None, q: float | None = None, **options: int
+    name: str | Margin | type[Margin], link: str | None = None, q: float | None = None, **options: Any
 ) -> Margin:
     """Return a margin.
 
@@ -69,7 +74,7 @@ def get(
     q : float, optional
         The level, for a margin that models a quantile.
     **options
-        Other arguments of the family's class.
+        Other arguments of the family's class, such as a spline's ``knots``.
 
     Returns
     -------

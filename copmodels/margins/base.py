@@ -14,7 +14,7 @@ from copmodels.calls import checked_call
 from copmodels.errors import UnsupportedError, choose
 from copmodels.margins.support import REAL, Support
 from copmodels.numerics.branches import quiet, where
-from copmodels.numerics.jet import Floats, Real
+from copmodels.numerics.jet import Floats, Real, value_of
 from copmodels.numerics.parameters import (
     LINKS,
     UNIT_LINKS,
@@ -31,14 +31,17 @@ from copmodels.numerics.special import log_expit
 from copmodels.sizes import require_within
 
 Average = Callable[[np.ndarray], np.ndarray]
+# An entry at these log-odds excludes nothing, to rounding. It keeps every row's span of one kind.
+FROM_THE_START = -50.0
 
 
 class Observed(NamedTuple):
-    """One response's values and, if it is censored, each row's limits."""
+    """One response's values and, if it is censored, each row's limits and any delayed entry."""
 
     values: np.ndarray
     lower: np.ndarray | None = None
     upper: np.ndarray | None = None
+    entry: np.ndarray | None = None
 
     def indexed(self, function: Callable[[np.ndarray], np.ndarray]) -> Observed:
         """Return the same record with `function` applied to each array."""
@@ -75,6 +78,8 @@ class Margin(Named):
         Its log density is then a loss to minimise, and its standard errors are sandwiches.
     is_likelihood : bool
         Whether the log density counts towards the model's log-likelihood.
+    roughness : ndarray
+        The penalised combinations of the predictors of the parameters that are `in_curve`.
     discounts_outliers : bool
         Whether a far row loses its pull, so that there may be a maximum with it and another without.
     ratios : dict
@@ -89,6 +94,7 @@ class Margin(Named):
     ranked = False
     is_likelihood = True
     discounts_outliers = False
+    roughness = np.zeros((0, 0))
     ratios: Mapping[str, Ratio] = {"logit": Ratio("odds ratio"), "log": Ratio("ratio")}
 
     def __init__(self, link: str | None = None) -> None:
@@ -154,6 +160,11 @@ class Margin(Named):
         return self
 
     @property
+    def has_shape(self) -> bool:
+        """Whether the family inside any prefix estimates more than its first parameter."""
+        return not all(parameter.is_given for parameter in self.core.parameters[1:])
+
+    @property
     def identity(self) -> str:
         """Text that two margins share exactly if they are the same model."""
         return repr(self)
@@ -216,7 +227,7 @@ class Margin(Named):
 
     def place(self, observed: Observed, params: Sequence[Real]) -> Span:
         """Return `span`, allowing for censoring."""
-        y, lower, upper = observed
+        y, lower, upper, _ = observed
         if lower is None or upper is None:
             return self.span(y, *params)
         low, high = (self.log_odds_anywhere(end, *params) for end in (lower, upper))
@@ -229,6 +240,13 @@ class Margin(Named):
             return density, self.place(observed, params) if place else None
         span = self.place(observed, params)
         return where(span.exact, density, span.log_probability()), span
+
+    def entry_span(self, observed: Observed, params: Sequence[Real]) -> Span:
+        """Return where a row had to lie to be seen at all: above its entry, if that is delayed."""
+        entry = np.full((1, 1), -np.inf) if observed.entry is None else observed.entry
+        edge = self.log_odds_anywhere(entry, *params)
+        edge = where(value_of(edge) < FROM_THE_START, FROM_THE_START, edge)
+        return Span(edge, edge, open_above=True)
 
     def stated(self, params: Sequence[ArrayLike]) -> tuple[Margin, list[np.ndarray]]:
         """Check the parameters that a user gives; return the margin that they describe, and their values."""

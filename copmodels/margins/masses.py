@@ -108,8 +108,8 @@ class Inflated(Wrapper):
         others = observed.values[~np.isin(observed.values, self.at)]
         if not others.size:
             raise DataError(f"The response {name!r} has only zeros and ones. Use the margin 'bernoulli'.")
-        self.support.check(self.base.name, name, others, levels)
-        return self
+        base = self.base.for_response(name, Observed(others), levels)
+        return self if base is self.base else self.around(base)
 
     def log_density(self, y: np.ndarray, *params: Real) -> Real:
         base_params, masses, rest = self._split(params)

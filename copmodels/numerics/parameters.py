@@ -69,6 +69,10 @@ class Parameter:
     variance_power : float
         For a margin's second parameter under a log link, the power of it that the variance grows with.
         Intervals then allow for its bias in small samples.
+    in_curve : bool
+        Whether it is one coefficient of the family's own penalised curve, which means nothing alone.
+    is_given : bool
+        Whether the left side of the formula gives it, as it does a binomial's trials.
     """
 
     name: str
@@ -78,6 +82,8 @@ class Parameter:
     ceiling: float = INF
     shared_name: str = ""
     variance_power: float = 0.0
+    in_curve: bool = False
+    is_given: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "link", choose("link", self.link, LINKS))
@@ -86,6 +92,11 @@ class Parameter:
     def stem(self) -> str:
         """The name without any pair."""
         return self.shared_name or self.name
+
+    @property
+    def takes_formula(self) -> bool:
+        """Whether a part of a formula may predict it."""
+        return not (self.in_curve or self.is_given)
 
     def from_predictor(self, eta: Real) -> Real:
         """Return the parameter as the family's methods take it."""

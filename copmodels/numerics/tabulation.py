@@ -6,7 +6,7 @@ from functools import wraps
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from copmodels.numerics.jet import Jet, Real, compose, order_of, seeded, value_of
+from copmodels.numerics.jet import Floats, Jet, Real, compose, order_of, seeded, value_of
 from copmodels.numerics.quadrature import slices
 
 TERMS = 56
@@ -64,3 +64,21 @@ def tabulated(function: Callable[[Real, Real], Real]) -> Callable[[Real, Real], 
         return compose(value, dict(zip(first, slopes)), dict(zip(second, slopes[len(first) :])), [x, shape])
 
     return quick
+
+
+def interpolated(function: Callable[..., np.ndarray], x: Floats, *others: Floats) -> np.ndarray:
+    """Speed up ``function(x, *others)``, which stacks some results, where only x differs between rows.
+
+    The function must be smooth over a unit of x.
+    """
+    known = np.asarray(x)[np.isfinite(x)]
+    low, high = (known.min(), known.max()) if known.size else (0.0, 0.0)
+    terms = 12 + 4 * int(high - low + 1)
+    if np.shape(x)[-1:] < (2 * terms,) or any(np.shape(other)[-1:] not in ((), (1,)) for other in others):
+        return function(x, *others)
+    nodes, centre, reach = chebyshev.chebpts1(terms), 0.5 * (high + low), 0.5 * (high - low) + 1e-3
+    values = function((centre + reach * nodes).reshape((1,) * (np.ndim(x) - 1) + (-1,)), *others)
+    series = np.moveaxis(values @ np.linalg.inv(chebyshev.chebvander(nodes, terms - 1)).T, -1, 0)
+    found = chebyshev.chebval((x - centre) / reach, series[..., None], tensor=False)
+    # A result that overflows anywhere is all but infinite everywhere.
+    return np.where(np.isinf(values).any(axis=-1, keepdims=True), np.inf + 0.0 * x, found)

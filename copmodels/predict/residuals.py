@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from copmodels.arguments import Seed, generator
-from copmodels.errors import choose
+from copmodels.errors import UnsupportedError, choose
 from copmodels.fitted.model import FittedModel
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats
@@ -95,6 +95,11 @@ def residuals(model: FittedModel, kind: str, rng: Seed) -> pd.DataFrame:
     spec, source, responses = model.spec, generator(rng), {}
 
     def predicted(j: int, request: Request) -> np.ndarray:
+        if spec.data.delayed:
+            raise UnsupportedError(
+                "With delayed entry the rows outlast their fitted means, so these residuals would mislead.",
+                "Use the kinds 'quantile', 'cox_snell' or 'pit', which allow for the entry.",
+            )
         return prediction(Scenario(model), j, request).values(model.coefs)
 
     for j, outcome in enumerate(spec.sample.outcomes):

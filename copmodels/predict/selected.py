@@ -12,6 +12,7 @@ from copmodels.fitted.specification import Specification
 from copmodels.margins import Observed
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.span import Span
+from copmodels.predict.entry import span_among_entered
 
 # With the response itself, more would have no exact probability under every copula.
 MOST_ANCHORS = 2
@@ -31,6 +32,8 @@ def _anchors(spec: Specification, j: int) -> list[int]:
 def span_among_seen(spec: Specification, at: Snapshot, j: int) -> Span:
     """Return a response's span given what may have decided that it is seen. Under the model it is uniform."""
     span = at.spans[j]
+    if at.data.delayed:
+        return span_among_entered(at, j)
     if at.data.unseen[j] is None or not spec.likelihood.is_joined or not (anchors := _anchors(spec, j)):
         return span
     known = [at.spans[k].where_seen(ALL) for k in anchors]

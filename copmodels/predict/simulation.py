@@ -11,9 +11,13 @@ from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import variables_of
 from copmodels.margins import Margin, Observed
 from copmodels.numerics.branches import quiet
+from copmodels.predict.entry import entered_pair
 from copmodels.predict.given import Known, regressor_column
 from copmodels.predict.scenario import Scenario
 from copmodels.predict.selected import as_selected, require_known_covariates
+
+# No exponential draw is as large as this.
+CERTAIN_HAZARD = 1000.0
 
 
 class Batch(NamedTuple):
@@ -34,19 +38,30 @@ def _with_drawn_regressors(scenario: Scenario, j: int, drawn: Known, count: int)
 
 @quiet
 def draw(scenario: Scenario, rng: np.random.Generator, count: int) -> list[np.ndarray]:
-    """Draw each response `count` times in every row, as arrays of shape (count, rows)."""
+    """Draw each response `count` times in every row, as arrays of shape (count, rows).
+
+    The rows of the fit pass any delayed entry, as the data did. New rows are followed from the start.
+    """
     spec, (copula, params) = scenario.spec, scenario.copula()
     missing = 0.0 * sum(params)
-    places = copula.sample(rng, (count, scenario.size), len(spec.responses), *map(np.nan_to_num, params))
+    late, shape = spec.data.delayed if scenario.new is None else [], (count, scenario.size)
+    if late and spec.likelihood.is_joined:
+        places = entered_pair(copula, params, scenario.model.at.entry_places, rng.logistic(size=(2, *shape)))
+        late = []
+    else:
+        places = copula.sample(rng, shape, len(spec.responses), *map(np.nan_to_num, params))
     values: dict[int, np.ndarray] = {}
     for j in spec.formula.order:
         x = np.asarray(places[j] + missing)
         if spec.regressors(j):
             margin, params = _with_drawn_regressors(scenario, j, values, count).margin(j)
-            values[j] = margin.value_at(x.reshape(1, -1), *params).reshape(x.shape)
+            params = [p.reshape(shape) if p.size > 1 else p for p in params]
         else:
             margin, params = scenario.margin(j)
-            values[j] = margin.value_at(x, *params)
+        if j in late:
+            entry = margin.entry_span(spec.data.filled.responses[j], params)
+            x = np.asarray(entry.at(x))
+        values[j] = margin.value_at(x, *params)
     return [values[j] for j in range(len(values))]
 
 
@@ -66,7 +81,7 @@ def rounding_step(margin: Margin, observed: Observed) -> float | None:
 
 
 def _censoring_limits(
-    y: np.ndarray, censored: np.ndarray, rng: np.random.Generator, count: int
+    y: np.ndarray, censored: np.ndarray, rng: np.random.Generator, count: int, entry: np.ndarray | None = None
 ) -> np.ndarray:
     """Draw each row's upper limit: its own if it was censored, else a later one by Kaplan and Meier."""
     # A row that did not have the response may draw any limit.
@@ -77,7 +92,11 @@ def _censoring_limits(
         - np.searchsorted(np.sort(y[~censored]), times, "left")
         + np.cumsum(events[::-1])[::-1]
     )
-    hazard = np.r_[0.0, np.cumsum(-np.log1p(-events / at_risk))]
+    if entry is not None:
+        entry = np.sort(np.nan_to_num(entry[0], nan=-np.inf))
+        at_risk -= len(entry) - np.searchsorted(entry, times, "right")
+    # Where everyone at risk is censored, later entrants must still have a finite hazard to add to.
+    hazard = np.r_[0.0, np.cumsum(np.minimum(-np.log1p(-events / at_risk), CERTAIN_HAZARD))]
     reached = hazard[np.searchsorted(times, y, "left")] + rng.exponential(size=(count, len(y)))
     return np.where(
         censored, y, np.r_[times, np.inf][np.minimum(np.searchsorted(hazard[1:], reached), len(times))]
@@ -86,8 +105,8 @@ def _censoring_limits(
 
 def _censor(values: np.ndarray, observed: Observed, rng: np.random.Generator) -> Observed:
     """Censor draws like the data. A row known within an interval is inspected at steps of that width."""
-    y, low, high = (array[0] for array in observed)  # type: ignore[index]
-    ceiling = _censoring_limits(y, high == np.inf, rng, len(values))
+    y, low, high = (array[0] for array in observed[:3])  # type: ignore[index]
+    ceiling = _censoring_limits(y, high == np.inf, rng, len(values), observed.entry)
     floor = -_censoring_limits(-y, low == -np.inf, rng, len(values))
     width = np.where(np.isfinite(high - low), high - low, np.nan)
     bounded = width > 0
@@ -101,7 +120,8 @@ def _censor(values: np.ndarray, observed: Observed, rng: np.random.Generator) ->
     over, under = values > ceiling, values < floor
     lower = np.where(over, ceiling, np.where(under, -np.inf, np.maximum(lower, floor)))
     upper = np.where(over, np.inf, np.where(under, floor, np.minimum(upper, ceiling)))
-    return Observed(np.clip(values, lower, upper), lower, upper)
+    lower = lower if observed.entry is None else np.fmax(lower, observed.entry)
+    return Observed(np.clip(values, lower, upper), lower, upper, observed.entry)
 
 
 @quiet

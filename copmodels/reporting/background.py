@@ -57,7 +57,7 @@ def model_equations(spec: Specification, labels: Labels) -> list[Block]:
     count, lines = len(spec.responses), []
     by_level: dict[float, list[str]] = {}
     for j, (response, margin) in enumerate(zip(spec.responses[:MAX_EQUATIONS], spec.margins)):
-        symbols = [_symbol(spec, e, labels) for e in spec.of_response(j)]
+        symbols = [_symbol(spec, e, labels) for e in spec.of_response(j) if not e.parameter.in_curve]
         lines.append(f"{name(labels(response))} ~ {name(margin.title)}({', '.join(symbols)})")
         if margin.q is not None:
             by_level.setdefault(margin.q, []).append(labels(response))

@@ -31,12 +31,12 @@ def values(margin, location=0.3):
 def test_derivatives_match_finite_differences(margin, location):
     params = values(margin, location)
     observed = margins.Observed(margin.ppf(LEVELS[1:-1], *params))
-    etas = [np.full(5, p.to_predictor(p.working(value))) for p, value in zip(margin.parameters, params)]
+    free = [(p, value) for p, value in zip(margin.parameters, params) if not p.is_given]
+    etas = [np.full(5, p.to_predictor(p.working(value))) for p, value in free]
 
     def terms(*etas):
-        own, span = margin.observe(
-            observed, [p.from_predictor(e) for p, e in zip(margin.parameters, etas)], True
-        )
+        working = [p.from_predictor(eta) for p, eta in zip(margin.parameters, etas)]
+        own, span = margin.observe(observed, working + params[len(free) :], True)
         return own + 0.7 * span.upper - 0.2 * span.lower
 
     assert_derivatives(terms, *etas)

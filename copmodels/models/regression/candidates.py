@@ -13,8 +13,10 @@ from copmodels.copulas import Copula
 from copmodels.engine.endings import Status
 from copmodels.engine.fitter import Fitter, Optimiser
 from copmodels.errors import DataError, InputError
-from copmodels.fitted.defaults import check_candidates, has_two_values
+from copmodels.fitted.defaults import check_candidates, has_two_values, require_levels
+from copmodels.fitted.entry import require_known_entry
 from copmodels.fitted.fit import Fit, Settings, default_covariance
+from copmodels.fitted.gaps import require_estimable
 from copmodels.fitted.growth import grown
 from copmodels.fitted.identification import require_identified
 from copmodels.fitted.misfit import with_safe_errors
@@ -28,6 +30,8 @@ from copmodels.models.settings import read_estimator
 COMBINATIONS = 4
 # Whole numbers may be a rating scale if they have at most this many values, each in at least this many rows.
 SCALE_POINTS, ROWS_PER_POINT = 11, 5
+# A spline is offered for at least this many distinct values.
+SPLINE_VALUES = 50
 _INFLATIONS = {
     (False, False): "",
     (True, False): "zero_inflated_",
@@ -35,7 +39,7 @@ _INFLATIONS = {
     (True, True): "zero_one_inflated_",
 }
 # Families whose support does not say which responses they suit.
-OFFERED_APART = (margins.Ordinal, margins.Tweedie)
+OFFERED_APART = (margins.Ordinal, margins.Tweedie, margins.Binomial, margins.Spline)
 OUTCOMES = {Status.CONVERGED: "", Status.BOUNDARY: "on a boundary"}
 
 
@@ -71,7 +75,10 @@ def _families_on(support: Support) -> list[str]:
 
 def suitable_margins(outcome: Outcome) -> list[Margin]:
     """Return every margin that suits a response's values, and whose likelihood compares with the others'."""
+    outcome = outcome.where_seen()
     y, censored = outcome.values, outcome.lower is not None
+    if outcome.trials is not None:
+        return [*_under_links("binomial"), *_under_links("beta_binomial")]
     if outcome.levels is not None:
         return _under_links("ordinal" if len(outcome.levels) > 2 else "bernoulli")
     if has_two_values(outcome):
@@ -81,9 +88,14 @@ def suitable_margins(outcome: Outcome) -> list[Margin]:
         return _count_margins(y)
     exact = y if outcome.lower is None else y[outcome.lower == outcome.upper]
     anywhere = [margins.get(name) for name in _families_on(margins.REAL)]
+    # On coarse values a spline would win by fitting the rounding.
+    is_fine = len(np.unique(exact)) >= SPLINE_VALUES
+    anywhere += [margins.Spline()] if is_fine else []
     if y.min() < 0 or (censored and (exact.min(initial=1) == 0 or np.any(outcome.upper == 0))):
         return anywhere
     amounts = [margins.get(_INFLATIONS[zeros, False] + name) for name in _families_on(margins.POSITIVE)]
+    if censored and len(np.unique(y)) >= SPLINE_VALUES:
+        amounts += [margins.SplinePH(), margins.SplinePO()]
     wider = [*amounts, margins.Tweedie()] if zeros else amounts + anywhere
     if y.max() > 1:
         return wider
@@ -151,7 +163,9 @@ def _margin_fits(
     kind = kinds[0] if kinds[0] in kinds[1:] else min(kinds[1:], key=lambda kind: kind[2])
 
     def attempt(margin: Margin, its_kind: tuple[bool, bool, bool]) -> Fit:
-        fit = Fit.of(Specification(alone, [margin], copulas.Independence()), Settings())
+        spec = Specification(alone, [margin], copulas.Independence())
+        require_levels(spec)
+        fit = Fit.of(spec, Settings())
         if its_kind != kind:
             raise InputError(
                 "Its likelihood is not comparable: densities, probabilities and ranks differ in scale."
@@ -178,6 +192,8 @@ def _joined(sample: Sample, alone: Sequence[Fit], copula: Copula) -> Fit:
     spec = Specification(
         sample.with_formula(sample.formula.without(lost)), [fit.spec.margins[0] for fit in alone], copula
     )
+    require_estimable(spec)
+    require_known_entry(spec)
     require_identified(spec)
     estimator, fitter = read_estimator(spec, None), Fitter(spec.likelihood, spec.data, Optimiser())
     for component, fit in zip(spec.likelihood.margins, alone):

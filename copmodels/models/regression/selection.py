@@ -10,7 +10,7 @@ from copmodels import margins as margin_families
 from copmodels.arguments import as_list, by_name
 from copmodels.calls import checked_call
 from copmodels.errors import InputError, choose
-from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, one_each
+from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, one_per_response
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import CRITERIA
 from copmodels.formula import capture_environment
@@ -64,7 +64,7 @@ def select(
     links: Sequence[str] | None = None,
     criterion: str = "aic",
     subset: Subset = None,
-    missing: str = "drop",
+    missing: str | None = None,
     freq_weights: ByRow = None,
     sample_weights: ByRow = None,
 ) -> Selection:
@@ -99,10 +99,11 @@ def select(
         source, margins=margins, copulas=copulas, subset=subset, missing=missing, weights=weights
     )
     links = links and [choose("link", link, margin_families.LINKS) for link in as_list(links)]
-    names = [outcome.name for outcome in sample.outcomes]
     margins = by_name(margins, "margins")
     lists: list[Any] = (
-        one_each(margins, names, "margins", None) if isinstance(margins, Mapping) else [margins] * len(names)
+        one_per_response(margins, sample.formula, "margins")
+        if isinstance(margins, Mapping)
+        else [margins] * len(sample.outcomes)
     )
     if links:
         suited = [

@@ -72,6 +72,14 @@ def method_notes(fit: Fit) -> list[str]:
             notes.append(f"{response.name} is 1 for {response.levels[-1]}.")
         if y.lower is not None:
             notes.append(f"{response.name} is {response.outcome.where_seen().censoring()}.")
+        if y.entry is not None:
+            notes.append(f"Its entry is delayed. Estimates describe {response.name} from the start.")
+    for component in spec.likelihood.margins:
+        if curve := [e.columns.start for e in spec.of_response(component.position) if e.parameter.in_curve]:
+            notes.append(
+                f"The spline of {spec.responses[component.position]} has {len(curve) + 1} knots, and uses "
+                f"{fit.edf[curve].sum():.1f} degrees of freedom more than a straight line."
+            )
     return notes
 
 

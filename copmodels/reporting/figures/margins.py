@@ -72,6 +72,7 @@ def distributions(model: FittedModel, canvas: Canvas, responses: Names = None, r
             if (
                 len(seen) == spec.nobs
                 and spec.data.responses[j].lower is None
+                and not spec.data.delayed
                 and (margin.is_continuous or margin.support.discrete)
             ):
                 grid = np.linspace(values.min(), values.max(), 150)

@@ -1,0 +1,98 @@
+"""Margins for the successes in a known number of trials. Their methods receive mu as log-odds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from copmodels.margins.base import Average, Margin
+from copmodels.margins.discrete import Bernoulli
+from copmodels.margins.support import COUNTS
+from copmodels.margins.unit import MU
+from copmodels.numerics.beta_binomial import beta_binomial_log_odds
+from copmodels.numerics.branches import where
+from copmodels.numerics.jet import Floats, Real
+from copmodels.numerics.parameters import Parameter, Reduction
+from copmodels.numerics.special import log_rising, softplus
+from copmodels.numerics.tails import beta_log_odds, normal_score
+
+TRIALS = Parameter("trials", is_given=True)
+
+
+def _whole(trials: Floats) -> np.ndarray:
+    """Return the trials without the nudge that a slope gives them, or NaN if they are no count."""
+    rounded = np.round(trials)
+    return np.where((np.abs(trials - rounded) < 1e-3) & (rounded >= 0), rounded, np.nan)
+
+
+class Binomial(Margin):
+    """The successes in a number of `trials`, each with probability mu."""
+
+    name = "binomial"
+    parameters: tuple[Parameter, ...] = (MU, TRIALS)
+    support = COUNTS
+    ratios = Bernoulli.ratios
+
+    def log_density(self, y: np.ndarray, mu: Real, *others: Real) -> Real:
+        n = _whole(others[-1])
+        k = np.minimum(y, n)
+        ways = special.gammaln(n + 1.0) - special.gammaln(k + 1.0) - special.gammaln(n - k + 1.0)
+        # Each form keeps its digits, and its slopes, where its own outcome is the likely one.
+        kernel = -(softplus(-mu) * k + softplus(mu) * (n - k))
+        return kernel + self._log_excess(k, n, mu, *others[:-1]) + np.where(y > n, -np.inf, ways)
+
+    def _log_excess(self, k: np.ndarray, n: np.ndarray, mu: Real, *shape: Real) -> Real:
+        """Return the log of the probability over the binomial's."""
+        return 0.0
+
+    def _below_all(self, k: np.ndarray, n: np.ndarray, mu: Real, *shape: Real) -> Real:
+        """Return `log_odds` for k < n."""
+        return beta_log_odds(-mu, n - k, k + 1.0)
+
+    def log_odds(self, y: np.ndarray, mu: Real, *others: Real) -> Real:
+        n = _whole(others[-1])
+        odds = self._below_all(np.where(y >= n, 0.0, y), np.maximum(n, 1.0), mu, *others[:-1])
+        return where(y >= n, np.inf, odds)
+
+    def _inflation(self, n: np.ndarray, *shape: Floats) -> Floats:
+        """Return the variance over the binomial's."""
+        return 1.0
+
+    def moments(self, mu: Floats, *others: Floats) -> tuple[Floats, Floats]:
+        n = _whole(others[-1])
+        mean = n * special.expit(mu)
+        return mean, mean * special.expit(-mu) * self._inflation(n, *others[:-1])
+
+    def rough_quantile(self, x: np.ndarray, *params: Floats) -> Floats:
+        mean, variance = self.moments(*params)
+        return mean + np.sqrt(variance) * normal_score(x)
+
+    def quantile(self, x: np.ndarray, *params: Floats) -> np.ndarray:
+        return np.minimum(super().quantile(x, *params), _whole(params[-1]))
+
+    def rough_location(self, y: np.ndarray) -> np.ndarray:
+        return np.zeros_like(y)
+
+
+class BetaBinomial(Binomial):
+    """The successes in a number of `trials`, whose probability is beta with mean mu and precision phi."""
+
+    name = "beta_binomial"
+    title = "beta-binomial"
+    parameters = (MU, Parameter("phi", "log", above="a binomial margin"), TRIALS)
+
+    def reductions(self) -> list[Reduction[Margin]]:
+        return [Reduction("phi", np.inf, Binomial(**self.options))]
+
+    def _log_excess(self, k: np.ndarray, n: np.ndarray, mu: Real, phi: Real) -> Real:
+        a, b = phi * special.expit(mu), phi * special.expit(-mu)
+        return log_rising(a, k) + log_rising(b, n - k) - log_rising(phi, n)
+
+    def _below_all(self, k: np.ndarray, n: np.ndarray, mu: Real, phi: Real) -> Real:
+        return beta_binomial_log_odds(k, n, phi * special.expit(mu), phi * special.expit(-mu))
+
+    def _inflation(self, n: np.ndarray, phi: Floats) -> Floats:
+        return 1.0 + (n - 1.0) / (1.0 + phi)
+
+    def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
+        return [5.0, 0.0]
