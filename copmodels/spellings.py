@@ -68,7 +68,12 @@ _ADVICE_BY_FUNCTION = {
 
 _MARGINS = {
     "normal": "n no norm gauss ols linear",
-    "bernoulli": "binomial binary binom bi",
+    "bernoulli": "binary bi",
+    "beta_binomial": "betabinomial betabinom bb",
+    "tweedie": "tw compoundpoisson",
+    "generalized_gamma": "gengamma generalisedgamma generalizedgamma gg",
+    "singh_maddala": "sm singhmaddala sinmad burr burr12",
+    "spline_ph": "cox coxph ph roystonparmar",
     "negbin": "nbinom nb nb2 nbi nbreg negativebinomial negbinomial nbinom2 quasipoisson",
     "ordinal": "ordered ologit orderedlogit polr cumulative",
     "poisson": "p po pois",
@@ -102,6 +107,7 @@ _VALUE_ADVICE = {
     "margin": {
         "oprobit orderedprobit": "Write cm.margins.get('ordinal', link='probit').",
         "gumbel": "Write 'gumbel_r' for maxima, or 'gumbel_l' for minima.",
+        "binomial binom": "Write 'bernoulli' for zeros and ones, or 'binomial' with trials(k, n).",
         "tobit": "Write 'normal', with a response such as censored(y, left=y <= 0).",
     },
     "copula": {"c0c90": "Write 'clayton_signed'.", "g0g90": "Write 'gumbel_signed'.",

@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 from scipy import stats
-from support import shapes_of
+from support import SHAPES, shapes_of
 
 import copmodels as cm
 
 # These have a dimension of their own.
 SPECIALISED = ["tweedie", "dagum", "singh_maddala", "generalized_gamma", "hurdle_negbin"]
+SPECIALISED += ["spline_ph", "beta_binomial", "spline", "binomial", "spline_po"]
 GENERAL = [name for name in cm.margins.REGISTRY if name not in SPECIALISED]
 MARGINS = [
     *GENERAL,
@@ -184,6 +185,8 @@ def responses(case, rng):
         else:
             values = margin.ppf(u[:, j], location, *shapes)
         case.data[response], case.terms[response] = values, ["x"]
+        if name.endswith("binomial"):
+            case.data["n"], case.left[response] = SHAPES["trials"], f"trials({response}, n)"
 
 
 @dimension("pathmodel")
@@ -252,7 +255,8 @@ def recursion(case, rng):
 @dimension(*MODELS)
 def censoring(case, rng):
     for response, name in case.margins.items():
-        if not happens(rng, 0.2, case.model == "copreg" and name in CONTINUOUS and not is_ranked(case)):
+        supported = case.model == "copreg" and name in CONTINUOUS and not is_ranked(case)
+        if not (happens(rng, 0.2, supported) or name.startswith("spline_")):
             continue
         y, kind = case.data[response], pick(rng, ["left", "right", "interval"])
         low, high = y.quantile([0.2, 0.8], interpolation="nearest")
@@ -285,6 +289,17 @@ def estimators(case, rng):
         case.fit_options["estimator"] = "fml"
     elif happens(rng, 0.5, "y1" not in case.terms.get("y2", [])):
         case.fit_options["estimator"] = "ifm"
+
+
+@dimension("copreg")
+def delayed_entry(case, rng):
+    """Let right-censored responses enter late where they come in pairs."""
+    for response, left in case.left.items():
+        if len(case.margins) == 2 and "right=" in left:
+            y = case.data[response]
+            case.data[f"{response}_entry"] = y.min() - 0.01 + (y - y.min()) * rng.uniform(0, 0.3, len(y))
+            case.left[response] = f"{left[:-1]}, entry={response}_entry)"
+            case.fit_options.pop("estimator", None)
 
 
 @dimension("copreg")

@@ -18,7 +18,7 @@ from copmodels.margins.real import MU, GumbelL, GumbelR, Logistic, Normal
 from copmodels.margins.support import POSITIVE
 from copmodels.numerics.branches import where
 from copmodels.numerics.increasing import IncreasingSpline
-from copmodels.numerics.jet import Floats, Real, chain
+from copmodels.numerics.jet import Floats, Mask, Real, chain
 from copmodels.numerics.kaplan_meier import kaplan_meier
 from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.quadrature import integrate, tanh_sinh
@@ -155,7 +155,9 @@ class Spline(Margin):
     def observe(self, observed: Observed, params: Sequence[Real], place: bool) -> tuple[Real, Span | None]:
         """Evaluate the spline once, unless some row has two ends."""
         y, lower, upper, _ = observed
-        exact, below, above = True, False, False
+        exact: Mask = True
+        below: Mask = False
+        above: Mask = False
         if lower is not None and upper is not None:
             exact, below, above = lower == upper, lower <= self.support.low, upper == np.inf
             if not np.all(exact | (below ^ above)):

@@ -9,7 +9,7 @@ from copmodels.predict.given import Conditions
 
 def censoring_limits(spec: Specification, j: int) -> tuple[float, float] | None:
     """Return the floor and the ceiling of a response, if it is censored. All rows must share them."""
-    values, lower, upper = spec.coded[j].observed
+    values, lower, upper, _ = spec.coded[j].observed
     if lower is None or upper is None or not np.any(lower < upper):
         return None
     left, right = np.isinf(lower) & np.isfinite(upper), np.isinf(upper) & np.isfinite(lower)

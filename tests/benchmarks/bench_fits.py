@@ -1,6 +1,7 @@
 """Time fits by full ML, from formula to standard errors. GJRM is timed too where Rscript can load it."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import seconds, show
-from samples import formula_for, sample
+from samples import SHAPES, formula_for, sample
 from scipy import special, stats
 from statsmodels.base.model import GenericLikelihoodModel
 
@@ -131,8 +132,11 @@ def every_family():
     times = {}
     for name, (margins, copula) in cases.items():
         data = sample(margins, copula, 10_000)
+        formula = formula_for(data, copula != "independence")
+        if name.endswith("binomial"):
+            data, formula = data.assign(n=SHAPES["trials"]), re.sub(r"y\d", r"trials(\g<0>, n)", formula)
         arguments = (
-            formula_for(data, copula != "independence"),
+            formula,
             data,
             margins,
             copula,

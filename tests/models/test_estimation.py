@@ -8,7 +8,7 @@ import statsmodels.formula.api as smf
 from scipy import stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.tools.numdiff import approx_fprime
-from support import PLAIN, REFERENCE, outside_csv, simulate
+from support import PLAIN, REFERENCE, SHAPES, outside_csv, simulate
 
 import copmodels as cm
 
@@ -26,7 +26,8 @@ def within_errors(results, truth, limit=3.5):
 @pytest.mark.parametrize("margin", MARGINS)
 def test_every_margin_recovers_its_parameters(margin):
     data = simulate([margin, "normal"], "gaussian", 1500, 1)
-    model = cm.copreg("y1 + y2 ~ x", data, margins=[margin, "normal"])
+    first = "trials(y1, n)" if margin.endswith("binomial") else "y1"
+    model = cm.copreg(f"{first} + y2 ~ x", data.assign(n=SHAPES["trials"]), margins=[margin, "normal"])
     for estimator in ("ifm", "fml")[: 1 if margin == "ald" else 2]:
         within_errors(model.fit(estimator), {"y1:x": 0.4, "y2:x": 0.4, "theta:Intercept": np.arctanh(0.5)})
 

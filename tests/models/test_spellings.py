@@ -41,7 +41,7 @@ def test_logistic_is_not_taken_for_a_logit():
 @pytest.mark.parametrize(
     ("given", "ours"),
     [
-        ("binomial", "bernoulli"), ("nbinom", "negbin"), ("negative binomial", "negbin"),
+        ("binom", "bernoulli"), ("nbinom", "negbin"), ("negative binomial", "negbin"),
         ("ordered", "ordinal"), ("oprobit", "ordinal"), ("inverse.gaussian", "invgauss"), ("GA", "gamma"),
         ("N", "normal"), ("rGU", "gumbel_r"), ("gumbel", "gumbel_r"), ("zip", "zero_inflated_poisson"),
         (sm.families.Binomial(), "bernoulli"), (sm.families.Gaussian(), "normal"),
