@@ -15,11 +15,12 @@ from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import Interval
 from copmodels.inference.diagnostics import residual_trends
 from copmodels.inference.goodness import Goodness, goodness_of_fit
-from copmodels.predict.averages import Measure
+from copmodels.predict.averages import Measure, Population, estimate_table, read_groups
 from copmodels.predict.dependence import average_dependence, measures
 from copmodels.predict.marginal_effects import EffectKey, marginal_effects
 from copmodels.predict.profiles import Profile
 from copmodels.predict.scenario import Scenario
+from copmodels.predict.treatment import binary_treatments, read_intervention, read_outcomes, treatment_effects
 from copmodels.repetition import Repetition
 
 # The most work for which each number of replicates is the default. A row of a small two-stage fit is 1.
@@ -132,6 +133,28 @@ class ConditionalFindings(Findings):
                 return None
             rows.append(columns.start + same[0])
         return Keyed(self.coefficients.iloc[rows], self.effects.keys)
+
+    @cached_property
+    def treatments(self) -> dict[Pair, pd.DataFrame | Refusal]:
+        """The ATE and the ATT of each binary response on each that it explains or switches."""
+        return {pair: attempt(self._treatment_effects, pair) for pair in binary_treatments(self.spec)}
+
+    def _treatment_effects(self, pair: Pair) -> pd.DataFrame:
+        model, spec, scenario = self.model, self.spec, Scenario(self.model)
+        on = spec.formula.responses[pair[1]].stem
+        intervention = read_intervention(scenario, spec.responses[pair[0]], on)
+        measure = Measure(model.uncertainty, self.alpha, Population(model, model.covariance.units(spec.nobs)))
+        asked = (
+            intervention.arms(None),
+            read_outcomes(spec, pair[1], None, None),
+            read_groups(scenario, None)[0],
+        )
+        rows = [
+            ((kind,), interval)
+            for kind in ("ate", "att")
+            for _, interval in treatment_effects(intervention, *asked, kind, "difference", measure)
+        ]
+        return estimate_table(rows, ["kind"])
 
     @cached_property
     def dependence(self) -> Keyed[tuple[Pair, str]]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+from copmodels.copulas.base import Pair
 from copmodels.errors import DataError, InputError, UnsupportedError
 from copmodels.fitted.families import find_name
 from copmodels.fitted.specification import Specification
@@ -49,6 +50,13 @@ def read_intervention(scenario: Scenario, treatment: str, on: str | None) -> Int
             "Add it to the outcome's equation.",
         )
     return Intervention(scenario, column, cause, outcome)
+
+
+def binary_treatments(spec: Specification) -> list[Pair]:
+    """Return each binary response with each that it is a regressor of, or with the last that it switches."""
+    switched = [(spec.selections[j].by, j) for j in regimes(spec)[1:]]
+    is_binary = [margin.support.discrete and margin.support.high == 1 for margin in spec.margins]
+    return [pair for pair in spec.explained_pairs if is_binary[pair[0]]] + switched
 
 
 def read_outcomes(spec: Specification, j: int, which: str | None, q: Levels) -> list[Target]:

@@ -196,6 +196,16 @@ def test_a_bootstrap_and_a_posterior_give_their_own_intervals():
     )
 
 
+def test_a_report_shows_the_treatment_effect():
+    results = endogenous("y", "normal")
+    report = results.report(sections=["summary", "coefficients"], reps=0, labels={"d": "training"})
+    expected = pd.concat([results.treatment_effect("d", kind=kind) for kind in ("ate", "att")])
+    assert_allclose(report.tables["treatment_effects"].frame.loc["training on y"], expected)
+    assert f"effect of training on y is {expected['estimate'].iloc[0]:.3f}" in " ".join(
+        report.to_text().split()
+    )
+
+
 def mediated(n=400, seed=1):
     rng = np.random.default_rng(seed)
     x, first, second = rng.standard_normal((3, n))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from copmodels.copulas.base import Pair
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Kind
 from copmodels.fitted.profiles import profiled_coefficients
@@ -21,15 +22,16 @@ from copmodels.models.regression.summary import (
     model_title,
     smooth_table,
 )
+from copmodels.predict.treatment import KINDS
 from copmodels.reporting import background, summaries
-from copmodels.reporting.chapter import Sections, paragraphs, search_facts
+from copmodels.reporting.chapter import Sections, left_out, paragraphs, search_facts
 from copmodels.reporting.conditional_chapter import ConditionalChapter
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Paragraph
 from copmodels.reporting.figures import estimates
 from copmodels.reporting.figures.margins import with_covariates
 from copmodels.reporting.options import Options
-from copmodels.reporting.prose import row_label
+from copmodels.reporting.prose import MAX_FINDINGS, row_label
 from copmodels.reporting.wording import counted, joined, listed, only_if
 
 SHOWN_ROWS = 5
@@ -80,12 +82,50 @@ class RegressionChapter(ConditionalChapter):
             )
         return joined(*sentences)
 
+    def _treatment_name(self, pair: Pair) -> str:
+        cause, outcome = (self.labels(self.spec.formula.responses[j].stem) for j in pair)
+        return f"{cause} on {outcome}"
+
+    def _treatment_findings(self) -> str:
+        sentences = []
+        for pair, found in self.findings.treatments.items():
+            if not isinstance(found, Refusal):
+                everyone, treated = (
+                    f"{self.writer.number(row.estimate)} ({self.writer.interval(row.lower, row.upper)})"
+                    for _, row in found.iterrows()
+                )
+                sentences.append(
+                    f"If the model's assumptions hold, the average treatment effect of "
+                    f"{self._treatment_name(pair)} is {everyone}, and that on the treated is {treated}."
+                )
+        return joined(*sentences[:MAX_FINDINGS])
+
+    def _treatment_blocks(self) -> list[Block]:
+        found = {self._treatment_name(pair): effects for pair, effects in self.findings.treatments.items()}
+        frames = {name: frame for name, frame in found.items() if not isinstance(frame, Refusal)}
+        blocks: list[Block] = [
+            left_out(f"The treatment effect of {name} is", why)
+            for name, why in found.items()
+            if isinstance(why, Refusal)
+        ]
+        if not frames:
+            return blocks
+        frame = pd.concat(frames).rename(index=KINDS, level=1).rename_axis([None, None])
+        note = (
+            "The change in the outcome's mean when the treatment is set from outside to its second level, in "
+            "place of its first. It is causal only if the model accounts for all confounding. Errors allow "
+            "for the rows being a sample."
+        )
+        headers = summaries.interval_headers(self.alpha)
+        return [Table(frame, "Treatment effects", [note], name="treatment_effects", headers=headers), *blocks]
+
     def summary(self) -> list[Block]:
         """State the findings in plain words."""
         smooths = self.writer.smooths(self.findings.smooths)
         return paragraphs(
             joined(self.writer.opening(self.kind.lower()), self.writer.unseen()),
             joined(self.associations(), smooths),
+            self._treatment_findings(),
             self._dependence_findings(),
             self.checks_found(),
         )
@@ -114,7 +154,7 @@ class RegressionChapter(ConditionalChapter):
                 self.labels.table(smooth_table(self.findings.smooths)),
                 estimates.smooths(self.model, self.canvas),
             ]
-        return [*blocks, *self.effects_blocks(), *self.coefficient_figures()]
+        return [*blocks, *self._treatment_blocks(), *self.effects_blocks(), *self.coefficient_figures()]
 
     def _ratio_blocks(self) -> list[Block]:
         findings, rows, notes = self.findings, {}, []
