@@ -272,6 +272,22 @@ def test_mediation_against_closed_forms(formula, margins, mean):
     assert_allclose(results.treatment_effect("t", new=data).iloc[0], found.loc["total"], rtol=1e-8)
 
 
+def test_mediation_is_that_of_rs_package():
+    """The figures are from mediation 4.5.1 on `CHAIN`: mediate with 5,000 simulations, and medsens."""
+    linear = chain("m ~ t + x | y ~ t * m + x").mediation("t", "m", new=CHAIN)
+    assert_allclose(linear["estimate"], [0.32344, 0.26821, 0.59165], atol=0.004)
+    assert_allclose(linear["se"], [0.06787, 0.10934, 0.12491], rtol=0.04)
+    probit = chain("m ~ t + x | b ~ t + m + x", ["normal", PROBIT]).mediation("t", "m", new=CHAIN)
+    assert_allclose(probit["estimate"], [0.10030, 0.09527, 0.19557], atol=0.004)
+    assert_allclose(probit["se"], [0.02190, 0.04545, 0.04788], rtol=0.04)
+    taus = 2 / np.pi * np.arcsin([-0.7, 0.5])
+    held = chain("m ~ t + x | y ~ t + m + x").mediation("t", "m", tau=taus).xs("mediated", level="effect")
+    assert_allclose(held["estimate"], [0.834675, 0.017039], atol=1e-3)
+    # medsens takes the two deviations as known. Their error raises the variance of the mediator's slope by
+    # 1 / (1 - rho**2), which is nearly all of the effect's where that slope is near zero.
+    assert_allclose(held["se"], [0.166085, 0.026493 / np.sqrt(1 - 0.5**2)], rtol=0.02)
+
+
 def test_a_step_in_the_mediator():
     results = chain("m ~ t | y ~ t + I(m > 0.2)")
     b = results.params
