@@ -9,8 +9,9 @@ import numpy as np
 
 from copmodels.engine.endings import has_converged, pinned
 from copmodels.engine.estimating import EstimatingEquations
+from copmodels.engine.free_margins import FreeMargins
 from copmodels.engine.held import Held
-from copmodels.engine.matrices import quadratic_forms, whitening
+from copmodels.engine.matrices import quadratic_forms
 from copmodels.engine.newton import maximise
 from copmodels.engine.predictor import units_of
 from copmodels.numerics.branches import quiet
@@ -25,6 +26,8 @@ WIDEST_GAP = 1.3
 # A side on which the root gains less than this as the distance doubles has levelled off.
 LEVEL = 0.15
 MOST_ROUNDS, MOST_ITERATIONS, TOLERANCE = 7, 25, 1e-6
+# Past this root, which ends a 99% interval, the margins are no longer freed.
+LAST_FREED = 2.6
 
 
 class Trace(NamedTuple):
@@ -65,9 +68,9 @@ class Profiler:
     directions : ndarray, shape (profiles, the stage's coefficients)
         Each of unit length.
     weights : ndarray
-        At the estimate, each combination's variance over that which the stage's curvature implies.
-    earlier : ndarray, optional
-        The covariance of the earlier stages. With it, the weights follow their effect along the profile.
+        What each likelihood ratio is divided by.
+    free : FreeMargins, optional
+        If given, a value counts as no worse than it does there.
     """
 
     def __init__(
@@ -75,14 +78,10 @@ class Profiler:
         equations: EstimatingEquations,
         directions: np.ndarray,
         weights: np.ndarray,
-        earlier: np.ndarray | None,
+        free: FreeMargins | None,
     ) -> None:
-        self.at, self.stage, self.directions, self.earlier = (
-            equations.at,
-            equations.stages[-1],
-            directions,
-            earlier,
-        )
+        self.at, self.stage = equations.at, equations.stages[-1]
+        self.directions, self.weights, self.free = directions, weights, free
         block = self.stage.block
         self.objective, self.penalty = self.stage.objective(self.at), equations.penalty[block, block]
         self.estimate, moves = self.at.coefs[0, block], directions @ equations.naive[block, block]
@@ -90,27 +89,10 @@ class Profiler:
         self.lines = moves / variances[:, None]
         self.units = np.linalg.norm(directions * units_of(self.objective.predictors), axis=1)
         self.steps = np.minimum(np.sqrt(variances * np.minimum(weights, 2.0)), LONGEST_STEP * self.units)
-        there = np.tile(self.estimate, (len(directions), 1))
-        self.weights = weights / self._inflation(there, directions)
-        self.top = self._penalised(self.objective(there[:1], order=0).value, there[:1])[0]
+        self.top = self._penalised(self.objective(self.estimate[None], order=0).value, self.estimate[None])[0]
 
     def _penalised(self, values: np.ndarray, coefs: np.ndarray) -> np.ndarray:
         return values - 0.5 * quadratic_forms(coefs, self.penalty)
-
-    def _inflation(self, coefs: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        """Return the factor by which the earlier stages' errors raise each combination's variance."""
-        if self.earlier is None:
-            return np.ones(len(coefs))
-        likelihood, block = self.at.likelihood, self.stage.block
-        whole = np.column_stack([np.tile(self.at.coefs[0, : block.start], (len(coefs), 1)), coefs])
-        hessian = likelihood.joint(self.at.data, margins=False)(whole).hessian
-        roots = whitening(self.penalty - hessian[:, block, block])
-        moves = (directions[:, None] @ roots @ roots.swapaxes(1, 2))[:, 0]
-        passed, variances = (
-            (moves[:, None] @ hessian[:, block, : block.start])[:, 0],
-            (moves * directions).sum(axis=1),
-        )
-        return 1 + quadratic_forms(passed, self.earlier) / variances
 
     @quiet
     def _visit(self, traces: Sequence[Trace], wanted: Sequence[np.ndarray]) -> list[Trace]:
@@ -128,11 +110,19 @@ class Profiler:
             TOLERANCE,
             self.at.likelihood.dependence.copula.kinked,
         )
-        ratios = np.maximum(2 * (self.top - found.value), 0.0)
-        roots = np.sqrt(ratios / (self.weights[owners] * self._inflation(found.coefs, directions)))
+        losses = self.top - found.value
+        coefs = np.where(directions, found.coefs, pinned(self.objective, found.coefs, found.culprits))
+        known = np.concatenate([np.interp(new, t.offsets, t.roots) for t, new in zip(traces, wanted)])
+        if self.free and (near := np.flatnonzero(known < LAST_FREED)).size:
+            changes = (
+                offsets[near, None] * np.array(list(map(self.free.completed, self.directions)))[owners[near]]
+            )
+            freed = self.free.losses(changes)
+            less = freed < losses[near]
+            coefs[near[less]], losses[near[less]] = self.estimate + changes[less], freed[less]
+        roots = np.sqrt(np.maximum(2 * losses, 0.0) / self.weights[owners])
         # A search that failed still bounds the profile, which settles the matter where it loses little.
         kept = np.isfinite(roots) & (has_converged(found.status) | (roots < FAR_ROOT))
-        coefs = np.where(directions, found.coefs, pinned(self.objective, found.coefs, found.culprits))
         mine = [kept & (owners == j) for j in range(len(traces))]
         return [trace.joined(Trace(offsets[m], coefs[m], roots[m])) for trace, m in zip(traces, mine)]
 
@@ -150,7 +140,7 @@ class Profiler:
         for end, side in ((0, -1), (-1, 1)):
             if roots[end] < FAR_ROOT and abs(offsets[end]) < FURTHEST * self.units[j]:
                 failed = side * tried[side * tried > side * offsets[end]]
-                if failed.size and trace.is_level(end):
+                if (failed.size or self.free) and trace.is_level(end):
                     continue
                 further = np.array([1.6, 2.5, 4.0]) * abs(offsets[end])
                 wanted.append(

@@ -5,13 +5,14 @@ Those are the copula's in a small sample, and the effect of a response that is a
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import linalg, special
 from scipy.interpolate import PchipInterpolator
 
+from copmodels.engine.dispersion import used_up
+from copmodels.engine.free_margins import FreeMargins
 from copmodels.engine.matrices import positive_inverse, quadratic_forms
 from copmodels.engine.profile import Profiler, Trace
 from copmodels.fitted.equations import Equation
@@ -163,6 +164,26 @@ def _finely(trace: Trace) -> tuple[Trace, np.ndarray]:
     return result, np.isin(result.offsets, open_ends)
 
 
+def free_margins(fit: Fit) -> FreeMargins | None:
+    """Return the likelihood that allows for the first stage, where the model's errors hold and theta varies.
+
+    Only the `freedom_factor` then remains to weigh a likelihood ratio by.
+    """
+    applies = (
+        fit.covariance.assumes_model
+        and not fit.equations.is_maximum
+        and fit.spec.likelihood.dependence.varies
+    )
+    return FreeMargins(fit.equations, fit.cov) if applies else None
+
+
+def freedom_factor(fit: Fit) -> float:
+    """Return the rows, over those that are left once the locations and the copula have used some up."""
+    likelihood, count = fit.spec.likelihood, fit.spec.count
+    used = np.mean([used_up(fit.equations, margin.columns[0]) for margin in likelihood.margins])
+    return float(count / max(count - used - used_up(fit.equations, likelihood.dependence.block), 1.0))
+
+
 @quiet
 def paths_of(fit: Fit) -> list[Path]:
     """Return the profile along each of the `profiled_directions`."""
@@ -171,13 +192,11 @@ def paths_of(fit: Fit) -> list[Path]:
         return []
     equations, block, paths = fit.equations, fit.equations.stages[-1].block, []
     moves = directions @ fit.cov
-    variances, earlier = (moves * directions).sum(axis=1), None
-    if fit.covariance.assumes_model and block.start:
-        plain = replace(fit.covariance, correction=False).errors(equations, fit.flags > 0)
-        earlier = plain.cov[: block.start, : block.start]
-    weights = variances / quadratic_forms(directions, equations.naive)
-    weights *= instrument_factor(fit)
-    profiler = Profiler(equations, directions[:, block], weights, earlier)
+    variances = (moves * directions).sum(axis=1)
+    weights = variances / quadratic_forms(directions, equations.naive) * instrument_factor(fit)
+    if free := free_margins(fit):
+        weights = np.full(len(directions), freedom_factor(fit))
+    profiler = Profiler(equations, directions[:, block], weights, free)
     traces = profiler.traces(-directions @ fit.coefs, fit.rivals.coefs[:, block])
     for j, (trace, df) in enumerate(zip(traces, fit.errors.df(directions))):
         if len(trace.offsets) > 1:

@@ -16,6 +16,7 @@ from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.families import CopulaLike
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.growth import with_growth
+from copmodels.fitted.profiles import free_margins, freedom_factor, profiled_coefficients
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Environment
 from copmodels.inference.hypotheses import (
@@ -135,6 +136,18 @@ def _asymptotic(full: Fit, null: Fit, nesting: Nesting, name: str) -> TestResult
         return TestResult(
             name, statistic, pvalue, df, "chi-square on effective degrees of freedom; approximate"
         )
+    is_of_slopes = (
+        nesting.changed == {len(full.spec.responses)} and null.spec.copula.name == full.spec.copula.name
+    )
+    if is_of_slopes and profiled_coefficients(full).any() and (free := free_margins(full)):
+        # As in the profiles, so that a single slope has one p-value.
+        block, directions = full.spec.likelihood.dependence.block, nesting.directions
+        gap = np.nan_to_num(nesting.embedded(null)) - full.coefs
+        ratio = min(
+            statistic, 2 * free.losses(free.completed((directions @ gap @ directions)[block])[None])[0]
+        )
+        pvalue = float(special.chdtrc(len(weights), max(ratio, 0.0) / freedom_factor(full)))
+        return TestResult(name, statistic, pvalue, len(weights), "chi-square, with the margins free to adapt")
     pvalue, law = ratio_pvalue(full, statistic, nesting.directions, weights, nesting.on_boundary)
     return TestResult(name, statistic, pvalue, len(weights), law)
 

@@ -22,7 +22,9 @@ def confounded(rng):
         "gamma": stats.gamma.ppf(places, 2) * mean / 2,
         "poisson": stats.poisson.ppf(places, mean),
     }
-    return data.assign(d=d, later=1 * (outcomes["normal"] + d / 2 + rng.standard_normal(ROWS) > 0), **outcomes)
+    return data.assign(
+        d=d, later=1 * (outcomes["normal"] + d / 2 + rng.standard_normal(ROWS) > 0), **outcomes
+    )
 
 
 if __name__ == "__main__":

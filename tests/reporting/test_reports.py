@@ -122,7 +122,12 @@ CLUSTERED = {"cov_type": "cluster", "cov_kwds": {"groups": "school"}}
             "the probability that passed is yes",
         ),
         ("censored(floored, left=floored <= 0) + y2 ~ x", {}, {}, "mean of floored before censoring"),
-        ("cost ~ x", {"margins": "zero_inflated_gamma"}, {}, "For cost, with point masses or censoring"),
+        (
+            "cost ~ x",
+            {"margins": "zero_inflated_gamma"},
+            {},
+            "For cost, with point masses, censoring or unseen rows",
+        ),
         (
             "y1 + y2 ~ x | theta ~ g",
             {"margins": ["ald", "empirical"]},
