@@ -221,6 +221,8 @@ class SplinePO(SplinePH):
     name = "spline_po"
     title = "proportional-odds spline"
     allowed_links = ("logit",)
+    # As a hazard ratio is, it is a ratio for having had the event.
+    ratios = {"logit": Ratio("odds ratio", -1)}
 
     def moments(self, mu: Floats, *others: Floats) -> tuple[Floats, Floats]:
         # Beyond the last knot the tail is a Fisk's, of this shape.

@@ -16,7 +16,8 @@ from copmodels.fitted.widening import within
 from copmodels.formula.source import DataLike
 from copmodels.inference.sensitivity import held_at_tau
 from copmodels.models.frames import ResultFrame
-from copmodels.models.predicting import Predicting
+from copmodels.models.predicting import rows_note
+from copmodels.models.survival import Survival
 from copmodels.predict import treatment as treating
 from copmodels.predict.averages import (
     ESTIMATE_COLUMNS,
@@ -24,7 +25,6 @@ from copmodels.predict.averages import (
     Contrast,
     Grouping,
     Measure,
-    Population,
     estimate_table,
     read_groups,
     usable,
@@ -34,30 +34,13 @@ from copmodels.predict.given import ByName, Given, read_conditions
 from copmodels.predict.marginal_effects import marginal_effects
 from copmodels.predict.potential import Arms, mean_prediction
 from copmodels.predict.prediction import Levels, detail_names, left_to_predict, prediction, read_targets
-from copmodels.predict.ratios import ratios
+from copmodels.predict.ratios import hazard_ratios, ratios
 from copmodels.predict.scenario import Scenario
 
 
-def _rows_note(new: DataLike | None) -> str:
-    return (
-        "Errors allow for the rows being a sample."
-        if new is None
-        else "The complete rows are taken as fixed."
-    )
-
-
 @checked_methods
-class Effects(Predicting):
+class Effects(Survival):
     """Averages and contrasts of predictions, as estimate tables."""
-
-    def _units(self) -> np.ndarray | None:
-        """Return the independent unit of each row, unless each observation is one."""
-        model = self._source[0]
-        return model.covariance.units(model.spec.nobs)
-
-    def _measure(self, new: DataLike | None, alpha: float) -> Measure:
-        model, uncertainty = self._source
-        return Measure(uncertainty, alpha, Population(model, self._units()) if new is None else None)
 
     def _at_tau(self, tau: float) -> Effects:
         """Return the same kind of results for the model with its dependence held."""
@@ -141,7 +124,7 @@ class Effects(Predicting):
                 found.append(((*label, *group.label), within(interval, *request.bounds(spec.coded[j]))))
         table = estimate_table(found, ["response", *detail_names(targets), *names])
         return ResultFrame.of(
-            table, "Average predictions", [f"{_rows_note(new)} Any without a prediction are left out."]
+            table, "Average predictions", [f"{rows_note(new)} Any without a prediction are left out."]
         )
 
     def treatment_effect(
@@ -196,7 +179,7 @@ class Effects(Predicting):
             table = table.droplevel("contrast") if table.index.nlevels > 1 else table.set_axis([kind])
         what = f"{scale.replace('_', ' ').capitalize()} of {treating.subject(spec, targets[0])}"
         compared = f", for {_comparison(intervention.column, arms[0])}" if len(arms) == 1 else ""
-        notes = [f"{what}{compared}. {_rows_note(new)}"]
+        notes = [f"{what}{compared}. {rows_note(new)}"]
         return ResultFrame.of(table, treating.KINDS[kind], notes)
 
     def mediation(
@@ -252,7 +235,7 @@ class Effects(Predicting):
             table = pd.concat(frames, keys=taus, names=["tau"]) if np.iterable(tau) else frames[0]
         compared = f", for {_comparison(intervention.column, arms[0])}" if len(arms) == 1 else ""
         name = scenario.spec.responses[intervention.outcome]
-        notes = [f"Differences of the mean of {name}{compared}. {_rows_note(new)}"]
+        notes = [f"Differences of the mean of {name}{compared}. {rows_note(new)}"]
         return ResultFrame.of(table, f"Mediation by {mediator}", notes)
 
     def expect(
@@ -290,13 +273,16 @@ class Effects(Predicting):
             found.frame(["total"] if total else scenario.index, ESTIMATE_COLUMNS), "Expectation"
         )
 
-    def ratios(self, alpha: float = 0.05) -> ResultFrame:
+    def ratios(self, alpha: float = 0.05, *, which: str | None = None) -> ResultFrame:
         """Return an estimate table of the slopes that are logs of ratios, exponentiated.
 
         The column ``ratio`` says whether each is an odds, rate, time, hazard or other ratio. The p-values are
-        for a ratio of one.
+        for a ratio of one. ``which="hazard"`` keeps only hazard ratios, and gives those of Weibull margins.
         """
-        return ResultFrame.of(ratios(*self._source, alpha), "Ratios")
+        if which is None:
+            return ResultFrame.of(ratios(*self._source, alpha), "Ratios")
+        choose("value of which", which, ["hazard"])
+        return ResultFrame.of(hazard_ratios(*self._source, alpha), "Hazard ratios")
 
 
 def _comparison(column: str, arms: Arms) -> str:

@@ -70,6 +70,33 @@ class PlottedResults(Results[Fitted]):
             self._fit, canvas.on_screen(ax, labels, alpha), covariate, responses, qs
         ).figure
 
+    def plot_survival(
+        self,
+        by: str | None = None,
+        responses: Names = None,
+        *,
+        which: str = "survival",
+        ax: Panels = None,
+        labels: GivenLabels = None,
+        alpha: float = 0.05,
+    ) -> Figure:
+        """Draw fitted survival with bands over Kaplan-Meier curves, for each time and the first of them.
+
+        Parameters
+        ----------
+        by : str, optional
+            A column that groups the rows; a number with many values is cut into thirds. By default, the
+            first covariate with two or three values.
+        responses : str or list of str, optional
+            As in `survival`.
+        which : {"survival", "hazard"}
+        ax, labels, alpha : optional
+            As in `plot_coefficients`.
+        """
+        from copmodels.reporting.figures import canvas, survival
+
+        return survival.survival(self._fit, canvas.on_screen(ax, labels, alpha), by, responses, which).figure
+
     def plot_smooths(
         self, terms: Names = None, *, ax: Panels = None, labels: GivenLabels = None, alpha: float = 0.05
     ) -> Figure:

@@ -14,6 +14,7 @@ from copmodels.errors import UnsupportedError
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Delta, Interval, Uncertainty
 from copmodels.formula.source import DataLike
+from copmodels.predict.averages import Measure, Population
 from copmodels.predict.dependence import dependence
 from copmodels.predict.given import ByName, Conditions, Given, read_conditions
 from copmodels.predict.prediction import (
@@ -28,6 +29,15 @@ from copmodels.predict.probability import event_probability
 from copmodels.predict.quantity import Quantity
 from copmodels.predict.residual_error import with_residual_error
 from copmodels.predict.scenario import Scenario
+
+
+def rows_note(new: DataLike | None) -> str:
+    """Say what the errors of a mean take its rows to be."""
+    return (
+        "Errors allow for the rows being a sample."
+        if new is None
+        else "The complete rows are taken as fixed."
+    )
 
 
 @checked_methods
@@ -118,6 +128,15 @@ class Predicting:
     def _source(self) -> tuple[FittedModel, Uncertainty]:
         """The model, and where its intervals come from."""
         raise NotImplementedError
+
+    def _units(self) -> np.ndarray | None:
+        """Return the independent unit of each row, unless each observation is one."""
+        model = self._source[0]
+        return model.covariance.units(model.spec.nobs)
+
+    def _measure(self, new: DataLike | None, alpha: float) -> Measure:
+        model, uncertainty = self._source
+        return Measure(uncertainty, alpha, Population(model, self._units()) if new is None else None)
 
     def get_prediction(
         self,

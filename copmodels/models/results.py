@@ -197,9 +197,9 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         labels : dict, optional
             Readable names for columns or terms.
         sections : list of str, optional
-            Which to write, in this order. By default, all that apply of "summary", "specification", "data",
-            "coefficients", "tests", "dependence", "paths", "fit", "diagnostics", "influence", "mcmc",
-            "validation" and "provenance".
+            Which to write, in this order. By default, all that apply of "summary", "survival",
+            "specification", "data", "coefficients", "tests", "dependence", "paths", "fit", "diagnostics",
+            "influence", "mcmc", "validation" and "provenance".
         digits : int
             Decimal places.
         alpha, level : float, optional

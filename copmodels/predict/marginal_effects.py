@@ -82,7 +82,9 @@ def _readers(outcomes: list[_Outcome], name: str) -> dict[tuple[Factor, ...], li
     """Return the positions of the outcomes that depend on a column, by the factors through which they do."""
     readers: dict[tuple[Factor, ...], list[int]] = {}
     for position, outcome in enumerate(outcomes):
-        factors = (factor for equation in outcome.equations for factor in equation.design.factors_of(name))
+        # A binomial's trials are no covariate.
+        equations = (equation for equation in outcome.equations if not equation.parameter.is_given)
+        factors = (factor for equation in equations for factor in equation.design.factors_of(name))
         if key := tuple(dict.fromkeys(factors)):
             readers.setdefault(key, []).append(position)
     return readers

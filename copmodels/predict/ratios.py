@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from copmodels.engine.predictor import units_of
 from copmodels.errors import UnsupportedError
 from copmodels.fitted.equations import Equation
-from copmodels.fitted.estimands import Linear
+from copmodels.fitted.estimands import Differenced, Linear
 from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Uncertainty
+from copmodels.margins import Weibull
 from copmodels.margins.base import Margin, Ratio
 from copmodels.predict.averages import ESTIMATE_COLUMNS, exponentiated
 
@@ -44,3 +46,33 @@ def ratios(model: FittedModel, uncertainty: Uncertainty, alpha: float) -> pd.Dat
     logs = uncertainty.interval(Linear(signs[:, None] * spec.coordinates.transform[places]), alpha)
     frame = exponentiated(logs).frame([spec.names[place] for place in places], ESTIMATE_COLUMNS)
     return frame.assign(ratio=[ratio.name for _, ratio in found])
+
+
+def hazard_ratios(model: FittedModel, uncertainty: Uncertainty, alpha: float) -> pd.DataFrame:
+    """Return the `ratios` that are of hazards, with those of each Weibull margin whose shape is constant."""
+    spec, frames = model.spec, []
+    for j, margin in enumerate(spec.margins):
+        location, *others = spec.of_response(j)
+        places = [location.columns.start + i for i, key in enumerate(location.keys) if key.kind is Kind.SLOPE]
+        names, ratio = [spec.names[place] for place in places], _ratio_of(spec, location)
+        if not places or ratio is None:
+            continue
+        if ratio.name == "hazard ratio":
+            frames.append(ratios(model, uncertainty, alpha).loc[names])
+        elif isinstance(margin, Weibull) and others[0].design.is_constant:
+            columns = [*range(location.columns.start, others[0].columns.stop)]
+
+            def logs(coefs: np.ndarray, places: list[int] = places, shape: int = columns[-1]) -> np.ndarray:
+                named = spec.coordinates.named(coefs)
+                return -named[:, places] * np.exp(named[:, [shape]])
+
+            estimand = Differenced(logs, columns, units_of(spec.likelihood.predictors)[columns])
+            found = exponentiated(uncertainty.interval(estimand, alpha))
+            frames.append(found.frame(names, ESTIMATE_COLUMNS).assign(ratio="hazard ratio"))
+    if not frames:
+        raise UnsupportedError(
+            "No slope of this model has proportional hazards.",
+            "Use the margin 'spline_ph', or 'weibull' with a constant shape. survival(which='hazard') gives "
+            "the hazards of any margin.",
+        )
+    return pd.concat(frames)

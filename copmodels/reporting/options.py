@@ -14,6 +14,7 @@ from copmodels.reporting.labels import Labels
 
 SECTIONS = {
     "summary": "Summary",
+    "survival": "Survival",
     "specification": "Specification",
     "data": "Data",
     "coefficients": "Coefficients",

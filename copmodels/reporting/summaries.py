@@ -1,17 +1,21 @@
 """The blocks that summaries and reports share."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from copmodels.copulas.base import Pair
 from copmodels.engine.covariance import Covariance
+from copmodels.errors import UnsupportedError
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import Keyed, Kind, Role
 from copmodels.fitted.model import CRITERIA, FittedModel
 from copmodels.fitted.specification import Specification
 from copmodels.inference.bootstrap import Replicates
+from copmodels.predict.ratios import hazard_ratios, ratios
+from copmodels.predict.survival import censored_times
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.grid import HEADERS
 
@@ -96,6 +100,25 @@ def coefficient_table(
         name="coefficients",
         headers={"statistic": "z", **interval_headers(alpha), **(headers or {})},
     )
+
+
+def time_ratio_table(model: FittedModel, alpha: float, rename: Rename = str) -> Table | None:
+    """Return the ratios of the censored times, if they have any, under a heading for each kind."""
+    spec, rows = model.spec, {}
+    keys = {key.name: key for j in censored_times(spec) for key in spec.locations[j].keys}
+    for kind in (ratios, hazard_ratios) if keys else ():
+        with suppress(UnsupportedError):
+            for name, row in kind(model, model.uncertainty, alpha).iterrows():
+                if key := keys.get(str(name)):
+                    heading = f"{row['ratio'].capitalize()} of {rename(key.equation)}"
+                    rows[heading, rename(key.term)] = row[["estimate", "lower", "upper", "pvalue"]]
+    if not rows:
+        return None
+    frame = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows)), dtype=float)
+    note = (
+        "Per unit of each term. Events come sooner under a hazard or odds ratio above 1, or any other below."
+    )
+    return Table(frame, "Ratios", [note], name="ratios", headers=interval_headers(alpha))
 
 
 def dependence_table(

@@ -123,6 +123,7 @@ def test_trials_are_by_default_the_binomial_glm(counts):
     np.testing.assert_allclose([*results.params, *results.bse], [*glm.params, *glm.bse], 1e-4)
     assert results.llf == pytest.approx(glm.llf)
     np.testing.assert_allclose(results.predict(counts.assign(n=100)).k, 100 * glm.fittedvalues, 1e-6)
+    assert results.get_margeff().index.tolist() == [("k", "x")]
     assert results.probability(counts, above={"k": counts.n}).max() == 0
 
 

@@ -72,8 +72,8 @@ def method_notes(fit: Fit) -> list[str]:
             notes.append(f"{response.name} is 1 for {response.levels[-1]}.")
         if y.lower is not None:
             notes.append(f"{response.name} is {response.outcome.where_seen().censoring()}.")
-        if y.entry is not None:
-            notes.append(f"Its entry is delayed. Estimates describe {response.name} from the start.")
+    if late := [spec.responses[j] for j in spec.data.delayed]:
+        notes.append(f"Entry is delayed for {listed(late)}. The estimates describe times from the start.")
     for component in spec.likelihood.margins:
         if curve := [e.columns.start for e in spec.of_response(component.position) if e.parameter.in_curve]:
             notes.append(
@@ -118,6 +118,8 @@ def regression_summary(fit: Fit, alpha: float, title: str | None) -> Summary:
         Facts(facts | summaries.criteria_facts(fit)),
         coefficient_table(fit, alpha),
     ]
+    if fit.converged and (ratios := summaries.time_ratio_table(fit, alpha)):
+        blocks.append(ratios)
     if spec.smooths:
         blocks.append(smooth_table(smooth_tests(fit)))
     if spec.likelihood.is_joined:

@@ -81,6 +81,7 @@ def curves(
     lines: Sequence[Series] = (),
     *,
     points: tuple[ArrayLike, ArrayLike] | None = None,
+    steps: Sequence[Series] = (),
     estimates: Series | None = None,
     rug: ArrayLike | None = None,
     reference: float | None = None,
@@ -96,6 +97,8 @@ def curves(
     lines : sequence of Series
     points : (x, y), optional
         Data, drawn under the lines.
+    steps : sequence of Series
+        A step function of the data for each of `lines`, in its colour.
     estimates : Series, optional
         Markers with error bars, such as local estimates.
     rug : array_like, optional
@@ -113,6 +116,9 @@ def curves(
         _scatter(ax, *points)
     if reference is not None:
         ax.axhline(reference, color=GREY, linewidth=0.7, zorder=1)
+    for position, series in enumerate(steps):
+        kept, colour = _evenly(np.size(series.x), _MAX_VECTOR_POINTS), _line_style(position)["color"]
+        ax.step(_floats(series.x)[kept], _floats(series.y)[kept], where="post", color=colour, linewidth=0.6)
     for position, series in enumerate(lines):
         (_curve if joined else _markers)(ax, series, position)
     if estimates is not None:

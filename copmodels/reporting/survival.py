@@ -1,0 +1,140 @@
+"""What a report says first of times to an event: ratios, curves, and what one event tells of another."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from copmodels.fitted.model import FittedModel
+from copmodels.inference.findings import Refusal, attempt
+from copmodels.predict import survival as curves
+from copmodels.predict.averages import Measure, estimate_table
+from copmodels.predict.follow_up import as_observed, having, standing_for
+from copmodels.predict.given import Conditions
+from copmodels.predict.profiles import typical_rows
+from copmodels.predict.scenario import Scenario
+from copmodels.reporting import summaries
+from copmodels.reporting.chapter import Chapter, or_reason
+from copmodels.reporting.document import Table
+from copmodels.reporting.document.blocks import Block
+from copmodels.reporting.figures import survival as figures
+from copmodels.reporting.figures.axes import HELD, spelled
+from copmodels.reporting.prose import MAX_FINDINGS
+from copmodels.reporting.wording import joined, listed, only_if
+
+COLUMNS = ["estimate", "se", "lower", "upper"]
+# Tables describe the first few times only.
+MOST_CURVES = 4
+
+
+class SurvivalSection:
+    """The sentences and blocks on a chapter's censored times."""
+
+    def __init__(self, chapter: Chapter) -> None:
+        self.model: FittedModel = chapter.model
+        self.spec, self.writer, self.labels = chapter.spec, chapter.writer, chapter.labels
+        self.canvas, self.alpha = chapter.canvas, chapter.alpha
+        self.responses = curves.censored_times(self.spec)
+
+    @cached_property
+    def curves(self) -> list[curves.Curve]:
+        return curves.read_curves(self.spec, None)[:MOST_CURVES]
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        return curves.read_times(self.spec, self.curves, None)
+
+    @cached_property
+    def ratios(self) -> Table | None:
+        return summaries.time_ratio_table(self.model, self.alpha, self.labels)
+
+    def sentences(self) -> str:
+        """State the clearest ratios."""
+        if self.ratios is None:
+            return ""
+        frame = self.ratios.frame.dropna()
+        is_clear = ((frame["lower"] > 1) | (frame["upper"] < 1)).to_numpy()
+        clear = frame[is_clear]
+        order = np.argsort(clear["pvalue"].to_numpy().astype(np.float32), kind="stable")
+        found = [
+            f"For {term}, the {heading[0].lower()}{heading[1:]} is {self.writer.number(row['estimate'])} "
+            f"({self.writer.interval(row['lower'], row['upper'])})."
+            for (heading, term), row in clear.iloc[np.sort(order[:MAX_FINDINGS])].iterrows()  # type: ignore[misc]
+        ]
+        others = [f"{term} ({heading[0].lower()}{heading[1:]})" for heading, term in frame.index[~is_clear]]
+        return joined(
+            *found,
+            only_if(
+                len(clear) > MAX_FINDINGS,
+                f"These are the clearest of {len(clear)} ratios whose interval excludes one.",
+            ),
+            only_if(others, f"The interval includes one for {listed(others, 4)}."),
+        )
+
+    def _averages(self, kind: str, times: np.ndarray, by: str | None) -> pd.DataFrame:
+        scenario, measure, found = Scenario(self.model), Measure(self.model.delta, self.alpha), []
+        for curve in self.curves:
+            title, seen = figures.curve_title(self.spec, curve, self.labels), having(self.spec, curve)
+            for group in (g.among(seen) for g in figures.groups_by(self.spec, by) if seen[g.rows].any()):
+                few, conditions = standing_for(self.model, curve, group), as_observed(scenario, curve)
+                named = "".join(f"{self.labels(by)}: {spelled(level)}, " for level in group.label)
+                means = curves.mean_survival(scenario, [curve], kind, conditions, times, [few], measure)
+                found += [((title, f"{named}time {label[-1]:g}"), interval) for label, interval in means]
+        return estimate_table(found, ["", ""], COLUMNS).rename_axis([None, None])
+
+    def _table(self, frame: pd.DataFrame, title: str, note: str, name: str) -> Table:
+        return Table(frame, title, [note], name=name, headers=summaries.interval_headers(self.alpha))
+
+    def _restricted_means(self) -> Table:
+        frame = self._averages(
+            "restricted_mean", self.times[-1:], figures.leading_factor(self.spec, self.curves)
+        )
+        note = (
+            f"The mean time without the event up to time {self.times[-1]:g}: the area under each fitted "
+            "curve. Groups keep their own rows' covariates, which are taken as fixed."
+        )
+        return self._table(frame, "Restricted mean survival", note, "restricted_means")
+
+    def _given_the_other(self) -> Table:
+        landmark, later = self.times[0], self.times[[len(self.times) // 2, -1]]
+        scenario, frames = Scenario(self.model, typical_rows(self.spec, pd.DataFrame(index=[0]))), {}
+        for own, other in (self.curves[:2], self.curves[1::-1]):
+            limit = {other.responses[0]: np.array([landmark])}
+            heading, name = f"Survival of {self.labels(own.label)}", self.labels(other.label)
+            for words, conditions in (("by", Conditions(below=limit)), ("after", Conditions(above=limit))):
+                table = curves.survival_table(
+                    scenario, [own], "survival", conditions, later, self.model.delta, self.alpha
+                )
+                for time, (_, row) in zip(later, table[COLUMNS].iterrows()):
+                    frames[heading, f"At {time:g}, if {name} ends {words} {landmark:g}"] = row
+        note = joined("The copula alone sets these apart.", only_if(self.spec.covariates, HELD))
+        frame = pd.DataFrame(list(frames.values()), pd.MultiIndex.from_tuples(list(frames)))
+        return self._table(frame, "Survival given the other event", note, "conditional_survival")
+
+    def landmark(self) -> str:
+        """State the share that lasts to the last round time."""
+        found = attempt(self._averages, "survival", self.times[-1:], None)
+        if isinstance(found, Refusal):
+            return ""
+        shares = [
+            f"{self.writer.number(row['estimate'])} for {self.labels(curve.label)} "
+            f"({self.writer.interval(row['lower'], row['upper'])})"
+            for curve, (_, row) in zip(self.curves, found.iterrows())
+            if len(curve.responses) == 1
+        ]
+        return f"Averaged over the rows, survival at time {self.times[-1]:g} is {listed(shares)}."
+
+    def blocks(self) -> list[Block]:
+        """Return the ratios, the curves and the restricted means."""
+        if not self.responses:
+            return []
+        blocks: list[Block] = [self.ratios] if self.ratios else []
+        blocks += [
+            or_reason("Survival curves are", figures.survival, self.model, self.canvas),
+            or_reason("Hazards are", figures.survival, self.model, self.canvas, which="hazard"),
+            or_reason("Restricted means are", self._restricted_means),
+        ]
+        has_pair = len(self.responses) == 2 and len(self.curves) == 3
+        if has_pair and self.spec.likelihood.is_joined and not self.spec.is_recursive:
+            blocks.append(or_reason("Survival given the other event is", self._given_the_other))
+        return blocks
