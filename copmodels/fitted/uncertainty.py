@@ -190,8 +190,8 @@ class Delta(Uncertainty):
         directions = directions / np.linalg.norm(directions, axis=1, keepdims=True) @ root.T
         values = [found.estimate, *(tangent.after(reach * direction[None]) for direction in directions)]
         lower, upper = (
-            np.nanmin(np.broadcast_arrays(*values), axis=0),
-            np.nanmax(np.broadcast_arrays(*values), axis=0),
+            np.fmin.reduce(np.broadcast_arrays(*values)),
+            np.fmax.reduce(np.broadcast_arrays(*values)),
         )
         ends = np.where(is_flat, [lower, upper], [found.lower, found.upper])
         return Interval(

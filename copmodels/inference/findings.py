@@ -103,8 +103,10 @@ class ConditionalFindings(Findings):
     def work(self) -> float:
         spec = self.spec
         stems = {parameter.stem for parameter in spec.copula.parameters}
-        work = spec.count * max((len(spec.equations) + len(spec.names) / 3) / 5, 1) ** 1.5
-        if len(stems) > 1 or any(len(margin.parameters) > 2 for margin in spec.margins):
+        # A margin's own curve costs what the columns of a design do.
+        predictors = sum(equation.parameter.takes_formula for equation in spec.equations)
+        work = spec.count * max((predictors + len(spec.names) / 3) / 5, 1) ** 1.5
+        if len(stems) > 1 or any(sum(p.takes_formula for p in m.parameters) > 2 for m in spec.margins):
             work *= SHAPED_COST
         elif self.model.has_intervals:
             work *= INTERVAL_COST

@@ -80,5 +80,6 @@ class Survival(Predicting):
         (groups, names), measure = read_groups(scenario, by), self._measure(new, alpha)
         found = curves.mean_survival(scenario, wanted, kind, conditions, grid, groups, measure)
         table = estimate_table(list(found), [*names, "response", "time"])
+        table.index = curves.as_ordered(table.index)
         notes.append(rows_note(new))
         return ResultFrame.of(table, f"{title}, averaged over the rows", notes)

@@ -107,7 +107,7 @@ def read_times(spec: Specification, curves: Sequence[Curve], times: ArrayLike | 
             "times must be one finite number or a list of them, in the units of the response.",
             "Write the rows first, as in survival(new, times=[1, 2, 5]).",
         )
-    return found.astype(float)
+    return np.unique(found.astype(float))
 
 
 def _nodes(
@@ -184,7 +184,13 @@ def survival_table(
         [*levels, np.array([curve.label for curve in curves], object)[which], times[time]],
         names=[*labels.names, "response", "time"],
     )
-    return Interval(*found.reshape(len(found), -1)).frame(index, ESTIMATE_COLUMNS)
+    return Interval(*found.reshape(len(found), -1)).frame(as_ordered(index), ESTIMATE_COLUMNS)
+
+
+def as_ordered(index: pd.Index) -> pd.MultiIndex:
+    """Return an index whose levels are in the order of its rows, which pandas then takes as sorted."""
+    found = [pd.factorize(index.get_level_values(level)) for level in range(index.nlevels)]
+    return pd.MultiIndex([level for _, level in found], [codes for codes, _ in found], names=index.names)
 
 
 def mean_survival(

@@ -1,17 +1,20 @@
 """The sections that copula regression and Bayesian quantile regression share."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from copmodels.copulas.unstructured import Unstructured
-from copmodels.fitted.keys import Kind, Role
+from copmodels.fitted.keys import Keyed, Kind, Role
 from copmodels.fitted.specification import variables_of
 from copmodels.fitted.uncertainty import Draws
 from copmodels.inference.findings import ConditionalFindings, Refusal
 from copmodels.predict.marginal_effects import EffectKey
 from copmodels.predict.profiles import Profile
+from copmodels.predict.survival import censored_times
 from copmodels.reporting import summaries
 from copmodels.reporting.chapter import Chapter, Sections, left_out, or_reason
 from copmodels.reporting.document import Table
@@ -42,14 +45,17 @@ class ConditionalChapter(Chapter):
     def sections(self) -> Sections:
         return {**super().sections(), "dependence": self.dependence, "diagnostics": self.diagnostics}
 
-    def associations(self) -> str:
-        """Describe how the responses go with the covariates."""
+    def associations(self, described: Collection[int] = ()) -> str:
+        """Describe how the responses go with the covariates, bar those that are `described` already."""
         findings = self.findings
         if not self.spec.covariates:
             return "The model has no covariates."
         if not isinstance(findings.effects, Refusal):
             plain = findings.effects_as_coefficients
-            return self.writer.associations(plain or findings.effects, averaged=plain is None)
+            found = plain or findings.effects
+            rest = [key.response not in described for key in found.keys]
+            kept = Keyed(found.frame.loc[rest], list(compress(found.keys, rest)))
+            return self.writer.associations(kept, averaged=plain is None)
         is_slope = [key.role is Role.LOCATION and key.kind is not Kind.INTERCEPT for key in self.spec.keys]
         clear = excludes_zero(findings.coefficients[is_slope])
         return (
@@ -85,6 +91,7 @@ class ConditionalChapter(Chapter):
             "The change in each response's mean, or modelled quantile, and in Kendall's tau: per unit of a "
             f"number, or between the levels of a factor. {self.effects_method}"
         )
+        note += only_if(censored_times(self.spec), " The mean of a time reaches beyond the follow-up.")
         frame = effects.frame.set_axis(pd.MultiIndex.from_tuples(list(map(self._effect_row, effects.keys))))
         headers = summaries.statistic_header(self.model) | summaries.interval_headers(self.alpha)
         return [Table(frame, "Average marginal effects", [note], name="marginal_effects", headers=headers)]

@@ -115,9 +115,7 @@ def time_ratio_table(model: FittedModel, alpha: float, rename: Rename = str) -> 
     if not rows:
         return None
     frame = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows)), dtype=float)
-    note = (
-        "Per unit of each term. Events come sooner under a hazard or odds ratio above 1, or any other below."
-    )
+    note = "Per unit of each term. Above 1, a hazard or odds ratio means sooner events, and any other later."
     return Table(frame, "Ratios", [note], name="ratios", headers=interval_headers(alpha))
 
 

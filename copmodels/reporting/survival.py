@@ -48,11 +48,19 @@ class SurvivalSection:
     def ratios(self) -> Table | None:
         return summaries.time_ratio_table(self.model, self.alpha, self.labels)
 
+    @property
+    def described(self) -> list[int]:
+        """The responses whose covariates `sentences` describes."""
+        return self.responses if self.ratios else []
+
     def sentences(self) -> str:
         """State the clearest ratios."""
         if self.ratios is None:
             return ""
-        frame = self.ratios.frame.dropna()
+        # A Weibull's time ratios say again what its hazard ratios do.
+        headings = self.ratios.frame.index.get_level_values(0)
+        again = [h for h in headings if h.startswith("Time") and h.replace("Time", "Hazard", 1) in headings]
+        frame = self.ratios.frame[~headings.isin(again)].dropna()
         is_clear = ((frame["lower"] > 1) | (frame["upper"] < 1)).to_numpy()
         clear = frame[is_clear]
         order = np.argsort(clear["pvalue"].to_numpy().astype(np.float32), kind="stable")
@@ -113,6 +121,8 @@ class SurvivalSection:
 
     def landmark(self) -> str:
         """State the share that lasts to the last round time."""
+        if not self.responses:
+            return ""
         found = attempt(self._averages, "survival", self.times[-1:], None)
         if isinstance(found, Refusal):
             return ""

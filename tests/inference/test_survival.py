@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from benchmarks.survival_samples import LATE, PAIR, paired_times
 from matplotlib import pyplot as plt
 from scipy import integrate, special
 from statsmodels.duration.survfunc import SurvfuncRight
 from statsmodels.tools.numdiff import approx_fprime
 from support import PLAIN
-from survival_samples import LATE, PAIR, paired_times
 
 import copmodels as cm
 
@@ -90,9 +90,7 @@ def test_averages_are_the_means_of_the_rows(data, results):
     by_row = results.survival(data.assign(treated=1), 1.0, "restricted_mean")["estimate"].unstack("response")
     table = results.survival(times=1.0, which="restricted_mean", set={"treated": 1}, by="treated")
     expected = by_row.groupby(data.treated.to_numpy()).mean().stack()
-    pd.testing.assert_series_equal(
-        table["estimate"].droplevel("time").sort_index(), expected, check_names=False, check_index_type=False
-    )
+    assert table["estimate"].droplevel("time").to_dict() == pytest.approx(expected.to_dict())
     fixed, sampled = (results.survival(new, 1.0, average=True)["se"] for new in (data, None))
     assert (sampled > fixed).all()
 

@@ -32,6 +32,7 @@ from copmodels.reporting.figures import estimates
 from copmodels.reporting.figures.margins import with_covariates
 from copmodels.reporting.options import Options
 from copmodels.reporting.prose import MAX_FINDINGS, row_label
+from copmodels.reporting.survival import SurvivalSection
 from copmodels.reporting.wording import counted, joined, listed, only_if
 
 SHOWN_ROWS = 5
@@ -47,11 +48,13 @@ class RegressionChapter(ConditionalChapter):
     def __init__(self, fit: Fit, options: Options) -> None:
         super().__init__(RegressionFindings(fit, options.effort), options)
         self.kind, self.writer = model_title(fit), EvidenceWriter(fit.spec, options)
+        self.survival = SurvivalSection(self)
 
     def sections(self) -> Sections:
         return {
             **super().sections(),
             "summary": self.summary,
+            "survival": self.survival.blocks,
             "specification": self.specification,
             "coefficients": self.coefficients,
             "tests": self.tests,
@@ -124,7 +127,8 @@ class RegressionChapter(ConditionalChapter):
         smooths = self.writer.smooths(self.findings.smooths)
         return paragraphs(
             joined(self.writer.opening(self.kind.lower()), self.writer.unseen()),
-            joined(self.associations(), smooths),
+            joined(self.survival.sentences(), self.survival.landmark()),
+            joined(self.associations(self.survival.described), smooths),
             self._treatment_findings(),
             self._dependence_findings(),
             self.checks_found(),

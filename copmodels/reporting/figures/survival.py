@@ -14,7 +14,7 @@ from copmodels.reporting.document.blocks import Figure
 from copmodels.reporting.figures.axes import spelled
 from copmodels.reporting.figures.canvas import Canvas, first_few
 from copmodels.reporting.labels import Labels
-from copmodels.reporting.plotting import framing, painters
+from copmodels.reporting.plotting import painters
 from copmodels.reporting.plotting.painters import Series
 from copmodels.reporting.wording import joined, listed, only_if, percent
 
@@ -51,10 +51,12 @@ def curve_title(spec: Specification, curve: Curve, labels: Labels) -> str:
 
 
 def _grid(spec: Specification, curve: Curve, kind: str) -> np.ndarray:
-    first = min(0.0, *(np.nanmin(spec.data.responses[j].values) for j in curve.responses))
-    # Curves bend most at the start. A hazard may have no limit there.
-    shares = np.linspace(0.1 if kind == "hazard" else 0.01, 1, POINTS) ** 2
-    return first + (last_time(spec, curve.responses) - first) * shares
+    """Return times from the first event on, closest at the start, where curves bend most."""
+    own = [spec.data.responses[j] for j in curve.responses]
+    last = last_time(spec, curve.responses)
+    first = min(np.nanmin(y.values, initial=last, where=y.upper != np.inf) for y in own)
+    # A hazard may have no limit at the start.
+    return first + (last - first) * np.linspace(0.1 if kind == "hazard" else 0, 1, POINTS) ** 2
 
 
 def survival(
@@ -69,7 +71,7 @@ def survival(
     curves, left_out = first_few(read_curves(spec, responses), "curves")
     by = leading_factor(spec, curves) if by is None else by
     groups, coarse = groups_by(spec, by), []
-    with canvas.panels(len(curves)) as (figure, axes):
+    with canvas.panels(len(curves), height=2.8) as (figure, axes):
         for ax, curve in zip(axes, curves):
             times, lines, steps = _grid(spec, curve, kind), [], []
             for group in (g.among(having(spec, curve)) for g in groups if having(spec, curve)[g.rows].any()):
@@ -82,9 +84,9 @@ def survival(
             coarse += [title] * (len(steps) < len(lines))
             shown = steps if kind == "survival" and len(steps) == len(lines) else []
             painters.curves(ax, lines, steps=shown, title=title, xlabel="Time", ylabel=kind.capitalize())
-            if kind == "hazard":
-                framing.crop_band(ax, np.concatenate([line.y for line in lines]))
-            ax.set_ylim(0, 1.02 if kind == "survival" else None)
+            # A hazard's band can be so wide that it would flatten the curve.
+            top = min(ax.dataLim.y1, 2 * np.nanmax([line.y for line in lines])) if kind == "hazard" else 1.0
+            ax.set_ylim(0, 1.02 * top)
     is_joined = spec.likelihood.is_joined
     what = "survival, averaged over" if kind == "survival" else "hazard of"
     caption = joined(
