@@ -71,8 +71,8 @@ def _of_margin(margin: Distribution[Margin], offsets: np.ndarray, step: float) -
     """Return one response's values and sizes, of shape (nodes, rows). A needless node has size 0."""
     family, params = margin
     if family.support.discrete:
-        top = np.nanmax(family.value_at(np.array(-np.log(NEGLIGIBLE)), *params), initial=family.support.low)
-        points = np.arange(family.support.low, min(top, MOST_COUNTS) + 1)[:, None]
+        top = np.nanmax(family.value_at(np.array(-np.log(NEGLIGIBLE)), *params), initial=0.0)
+        points = np.arange(min(top, MOST_COUNTS) + 1)[:, None]
         low, high = family.span(points, *params).limits()
         is_needed = np.maximum(low, -high) < -np.log(NEGLIGIBLE)
         beyond = np.where(high[-1:] < -np.log(NEGLIGIBLE), high[-1:], np.inf)

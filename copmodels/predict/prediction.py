@@ -109,7 +109,8 @@ def _categories(spec: Specification, j: int) -> list[Target]:
         Target(
             j, Request("probabilities", code=code), (coded.name, coded.levels[code] if coded.levels else code)
         )
-        for code in range(int(support.low), top + 1)
+        for code in range(top + 1)
+        if coded.margin.allows(np.array(float(code)))
     ]
 
 

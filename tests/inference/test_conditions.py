@@ -166,6 +166,34 @@ def test_expectations_under_dependence_with_kinks_and_steps():
         results.expect(lambda y: y["y1"].sum())
 
 
+@pytest.mark.parametrize(
+    "margin",
+    [
+        "beta",
+        "t",
+        "gev",
+        "fisk",
+        "ordinal",
+        "negbin",
+        "hurdle_poisson",
+        "hurdle_gamma",
+        "zero_one_inflated_beta",
+    ],
+)
+def test_means_by_nodes_and_by_events_agree_with_the_margins_own(margin):
+    results, _ = fitted([margin, "bernoulli"], "gumbel", [1.5], n=250)
+    expected = results.get_prediction(NEW, "mean").summary_frame()["y1"][["estimate", "se"]]
+    assert_allclose(results.expect(lambda y: y["y1"], NEW)[["estimate", "se"]], expected, rtol=1e-5)
+    chances = results.predict(NEW, "probabilities")["y2"]
+    mixed = sum(chances[k] * results.predict(NEW, "mean", given={"y2": k}).y1 for k in (0, 1))
+    assert_allclose(mixed, expected["estimate"], rtol=1e-5)
+
+
+def test_a_hurdles_categories_include_zero():
+    results, _ = fitted(["hurdle_poisson", "normal"])
+    assert_allclose(results.predict(NEW, "probabilities")["y1", 0], results.predict(NEW, "zero").y1)
+
+
 def test_ratios_are_labelled_exponentials():
     margins = ["bernoulli", "poisson", "weibull", "normal"]
     data = simulate(margins, "gaussian", 300, 0)
