@@ -26,8 +26,8 @@ from copmodels.predict.scenario import Distribution, Joint, among
 
 OfPlace = Callable[..., Floats]
 """A function of a place and then of some parameters, such as a margin's quantile function."""
-# A sum over counts stops at this tail probability, or this count.
-NEGLIGIBLE_TAIL, LARGEST_COUNT = 1e-12, 10**6
+# A sum over counts stops at this tail probability. Past this count, an integral takes its place.
+NEGLIGIBLE_TAIL, LARGEST_COUNT = 1e-12, 200
 # It goes on without the rows that are done once no more than this share are left.
 OPEN_SHARE = 0.6
 # A row whose nodes miss the probability of its conditions by more than this share takes the finer rule.
@@ -341,8 +341,24 @@ class Conditional:
             )
         return Conditional(Distribution(self.margin, [*map(picked, self.params)]), given)  # type: ignore[list-item]
 
+    def _integrals_of_tails(self, start: int) -> np.ndarray:
+        """Return `_sums_of_tails` of counts so large that each may be spread over its unit interval."""
+        margin, params = self.margin, self.params
+
+        def excess(power: int, x: np.ndarray, *params: np.ndarray) -> np.ndarray:
+            y = margin.value_at(x, *params)
+            low, high = margin.span(y, *params).limits()
+            spread = y + np.nan_to_num(np.clip((x - low) / (high - low), 0, 1) - 0.5)
+            # Spreading adds a twelfth to the mean square.
+            return spread**power - start**power - (power == 2) / 12
+
+        beyond = margin.log_odds_anywhere(np.array(float(start)), *params), np.inf
+        return np.array([self._law.expectation_within(partial(excess, k), beyond, *params) for k in (1, 2)])
+
     def _sums_of_tails(self, start: int) -> np.ndarray:
         """Return the parts of a count's mean and mean square that come from P(Y > k), for k from `start`."""
+        if start == LARGEST_COUNT:
+            return self._integrals_of_tails(start)
         mean: Floats = 0.0
         square: Floats = 0.0
         for k in range(start, LARGEST_COUNT):
@@ -351,8 +367,8 @@ class Conditional:
             if np.count_nonzero(is_open) <= OPEN_SHARE * is_open.size:
                 break
         sums = np.array([mean, square])
-        if is_open.any() and k + 1 < LARGEST_COUNT:
-            sums[:, is_open] += self._where(is_open)._sums_of_tails(k + 1)
+        if is_open.any():
+            sums[:, is_open] += self._where(is_open)._sums_of_tails(k + 1).reshape(2, -1)
         return sums
 
     def _moments(self) -> tuple[Floats, Floats]:

@@ -189,6 +189,25 @@ def test_means_by_nodes_and_by_events_agree_with_the_margins_own(margin):
     assert_allclose(mixed, expected["estimate"], rtol=1e-5)
 
 
+@pytest.mark.parametrize("scale", [60, 100_000])
+def test_large_counts_given_an_event(scale):
+    data = simulate(["gamma", "bernoulli"], "frank", 200, 0, [3.0]).assign(
+        y1=lambda d: np.round(scale * d.y1)
+    )
+    results = cm.copreg("y1 + y2 ~ x", data, margins=["negbin", "bernoulli"], copula="frank").fit()
+    levels, chance = (np.arange(50_000)[:, None] + 0.5) / 50_000, results.predict(NEW).y2.to_numpy()
+    mu, alpha = (results.predict(NEW, name).y1.to_numpy() for name in ("mu", "alpha"))
+    counts, theta = (
+        stats.nbinom.ppf(levels, 1 / alpha, 1 / (1 + alpha * mu)),
+        results.params["theta:Intercept"],
+    )
+    weights = 1 - results.model.copula.hfunc(np.stack(np.broadcast_arrays(levels, 1 - chance), -1), theta)
+    found = results.get_prediction(NEW, given={"y2": 1}).summary_frame()["y1"]
+    assert_allclose(found["estimate"], np.average(counts, axis=0, weights=weights), rtol=1e-4)
+    plain = results.get_prediction(NEW).summary_frame()["y1"]
+    assert_allclose(found["se"] / found["estimate"], plain["se"] / plain["estimate"], rtol=0.15)
+
+
 def test_a_hurdles_categories_include_zero():
     results, _ = fitted(["hurdle_poisson", "normal"])
     assert_allclose(results.predict(NEW, "probabilities")["y1", 0], results.predict(NEW, "zero").y1)
