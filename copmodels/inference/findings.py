@@ -31,6 +31,8 @@ SHAPED_COST, INTERVAL_COST, JOINT_COST = 15, 3, 7
 SINGLE_WORK, RANKED_WORK = 2000, 200
 # Rows, times responses, times coefficients: marginal effects cost about so many predictions.
 MAX_EFFECTS_WORK = 10_000_000
+# The effect on the treated is left out past so many rows. A row of counts or point masses costs more.
+MAX_TREATED_WORK, SUMMED_COST = 200_000, 40
 # Residuals are tested against covariates in at most this many rows.
 MAX_TESTED_ROWS = 4000
 
@@ -138,7 +140,7 @@ class ConditionalFindings(Findings):
 
     @cached_property
     def treatments(self) -> dict[Pair, pd.DataFrame | Refusal]:
-        """The ATE and the ATT of each binary response on each that it explains or switches."""
+        """The ATE and, if it is quick, the ATT of each binary response on each that it acts on."""
         return {pair: attempt(self._treatment_effects, pair) for pair in binary_treatments(self.spec)}
 
     def _treatment_effects(self, pair: Pair) -> pd.DataFrame:
@@ -151,9 +153,11 @@ class ConditionalFindings(Findings):
             read_outcomes(spec, pair[1], None, None),
             read_groups(scenario, None)[0],
         )
+        margin = spec.margins[pair[1]]
+        work = spec.nobs * (1 if margin.is_continuous or margin.support.high == 1 else SUMMED_COST)
         rows = [
             ((kind,), interval)
-            for kind in ("ate", "att")
+            for kind in (("ate", "att") if work <= MAX_TREATED_WORK else ("ate",))
             for _, interval in treatment_effects(intervention, *asked, kind, "difference", measure)
         ]
         return estimate_table(rows, ["kind"])

@@ -93,13 +93,15 @@ class RegressionChapter(ConditionalChapter):
         sentences = []
         for pair, found in self.findings.treatments.items():
             if not isinstance(found, Refusal):
-                everyone, treated = (
+                everyone, *treated = (
                     f"{self.writer.number(row.estimate)} ({self.writer.interval(row.lower, row.upper)})"
                     for _, row in found.iterrows()
                 )
                 sentences.append(
                     f"If the model's assumptions hold, the average treatment effect of "
-                    f"{self._treatment_name(pair)} is {everyone}, and that on the treated is {treated}."
+                    f"{self._treatment_name(pair)} is {everyone}"
+                    + "".join(f", and that on the treated is {effect}" for effect in treated)
+                    + "."
                 )
         return joined(*sentences[:MAX_FINDINGS])
 
@@ -119,6 +121,10 @@ class RegressionChapter(ConditionalChapter):
             "place of its first. It is causal only if the model accounts for all confounding. Errors allow "
             "for the rows being a sample."
         )
+        if any(len(one) == 1 for one in frames.values()):
+            note += (
+                " The effect on the treated is slow for a model of this size; treatment_effect() gives it."
+            )
         headers = summaries.interval_headers(self.alpha)
         return [Table(frame, "Treatment effects", [note], name="treatment_effects", headers=headers), *blocks]
 
