@@ -14,6 +14,7 @@ from copmodels.engine.held import Held
 from copmodels.engine.matrices import quadratic_forms
 from copmodels.engine.newton import maximise
 from copmodels.engine.predictor import units_of
+from copmodels.engine.stages import Stage
 from copmodels.numerics.branches import quiet
 
 # The first points on each side, in standard errors that are at most the longest step, in units of a
@@ -60,11 +61,12 @@ class Trace(NamedTuple):
 
 
 class Profiler:
-    """The profiles of the last stage of a fit, along combinations of its coefficients.
+    """The profiles of one stage of a fit, along combinations of its coefficients.
 
     Parameters
     ----------
     equations : EstimatingEquations
+    stage : Stage
     directions : ndarray, shape (profiles, the stage's coefficients)
         Each of unit length.
     weights : ndarray
@@ -76,11 +78,12 @@ class Profiler:
     def __init__(
         self,
         equations: EstimatingEquations,
+        stage: Stage,
         directions: np.ndarray,
         weights: np.ndarray,
         free: FreeMargins | None,
     ) -> None:
-        self.at, self.stage = equations.at, equations.stages[-1]
+        self.at, self.stage = equations.at, stage
         self.directions, self.weights, self.free = directions, weights, free
         block = self.stage.block
         self.objective, self.penalty = self.stage.objective(self.at), equations.penalty[block, block]

@@ -18,15 +18,15 @@ from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.estimators import ESTIMATORS, TWO_STAGES, Estimator
 from copmodels.engine.fitter import Estimate, Fitter, Optimiser
 from copmodels.engine.restarts import Maxima, other_maxima
-from copmodels.engine.terms import ALL
 from copmodels.engine.trimming import trimmed_start
 from copmodels.engine.unsettled import unsettled
 from copmodels.errors import DataError
 from copmodels.fitted.families import start_remedy
+from copmodels.fitted.incidental import biased_by_fixed_effects
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.notices import notices
 from copmodels.fitted.profiled import Profiled
-from copmodels.fitted.profiles import paths_of
+from copmodels.fitted.profiles import paths_of, skewed_margins
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Delta
 from copmodels.formula.state import State
@@ -156,8 +156,10 @@ class Fit(FittedModel):
     def delta(self) -> Delta:
         if not self.covariance.correction:
             return Delta(self.coefs, self.errors)
-        # Margins keep the tests of their own regressions, unless the copula is what identifies them.
-        block = ALL if self.spec.confounded_pairs else self.spec.likelihood.dependence.block
+        # Most margins keep the tests of their own regressions, unless the copula is what identifies them.
+        every = np.arange(len(self.coefs))
+        block = every if self.spec.confounded_pairs else every[self.spec.likelihood.dependence.block]
+        block = np.union1d(block, skewed_margins(self)).astype(int)
         # A copy finds the profiles, so that this fit is not kept alive by a cycle.
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), errors=self.errors)
@@ -165,11 +167,12 @@ class Fit(FittedModel):
 
     def _measured(self) -> Errors:
         errors = self.covariance.errors(self.equations, self.flags > 0)
-        if self.converged or not self.covariance.correction:
+        if not self.covariance.correction:
             return errors
-        return replace(
-            errors, unmeasured=[*errors.unmeasured, *unsettled(self.equations, self.flags, errors.cov)]
-        )
+        unmeasured = [*errors.unmeasured, *biased_by_fixed_effects(self, errors.cov)]
+        if not self.converged:
+            unmeasured += unsettled(self.equations, self.flags, errors.cov)
+        return replace(errors, unmeasured=unmeasured)
 
     @property
     def status(self) -> Status:

@@ -1,9 +1,13 @@
-"""Giving more knots to smooths that use nearly all that they have."""
+"""Giving more knots to smooths that use nearly all that they have, or miss a curve between them."""
 
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
+import numpy as np
+from scipy import special, stats
+
 from copmodels.errors import DataError
+from copmodels.fitted.equations import SmoothKey
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
 from copmodels.formula.smooths import Growth
@@ -11,6 +15,9 @@ from copmodels.formula.smooths import Growth
 AnyModel = TypeVar("AnyModel", bound=FittedModel)
 # A smooth that uses this share of its degrees of freedom is held back by its basis, not by its penalty.
 CROWDED = 0.85
+# A curve too quick for the knots is looked for in this many bins for each column, of at least so many rows,
+# and must be beyond this chance.
+BINS_PER_COLUMN, FEWEST_IN_BIN, BY_CHANCE = 8, 5, 1e-4
 
 
 def with_growth(spec: Specification, growth: Mapping[str, Growth]) -> Specification:
@@ -20,12 +27,30 @@ def with_growth(spec: Specification, growth: Mapping[str, Growth]) -> Specificat
     return Specification(spec.sample.with_growth(growth), spec.margins, spec.family, spec.rows)
 
 
+def _leaves_a_pattern(model: FittedModel, key: SmoothKey, scores: np.ndarray) -> bool:
+    """Tell whether an equation's scores follow a smooth's variable, as they do if its knots miss a curve."""
+    equation, weights = key.equation, model.spec.weights
+    pulls = (
+        scores[:, equation.columns] @ model.spec.likelihood.predictors[equation.number].mean * weights.each
+    )
+    places = stats.rankdata(model.spec.used(equation.design.factor(key.smooth.x).values), "min") - 1
+    count = min(BINS_PER_COLUMN * len(key.smooth.penalty), int(weights.count) // FEWEST_IN_BIN)
+    bins = places * count // len(places)
+    sums, squares = np.bincount(bins, pulls * weights.copies), np.bincount(bins, pulls**2 * weights.copies)
+    filled = squares > 0
+    return bool(special.chdtrc(filled.sum(), (sums[filled] ** 2 / squares[filled]).sum()) < BY_CHANCE)
+
+
 def _next_growth(model: FittedModel) -> Mapping[str, Growth]:
     before = model.spec.sample.growth
     growth = dict(before)
-    for key in model.spec.smooths:
+    growing = [key for key in model.spec.smooths if key.smooth.can_grow]
+    # Errors that neighbouring rows share would pass for a curve.
+    scores = model.equations.scores() if growing and model.assumes_independent_rows else None
+    for key in growing:
         label, smooth = key.equation.label, key.smooth
-        if smooth.can_grow and model.edf[key.columns].sum() > CROWDED * len(smooth.penalty):
+        is_crowded = model.edf[key.columns].sum() > CROWDED * len(smooth.penalty)
+        if is_crowded or (scores is not None and _leaves_a_pattern(model, key, scores)):
             growth[label] = {**growth.get(label, {}), smooth.x: before.get(label, {}).get(smooth.x, 0) + 1}
     return growth
 

@@ -9,6 +9,7 @@ import numpy as np
 from copmodels.engine.components import normal_scores_correlation
 from copmodels.engine.endings import Status
 from copmodels.fitted.equations import Equation
+from copmodels.fitted.incidental import biased_by_fixed_effects
 from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.separation import separated_terms
@@ -137,4 +138,8 @@ def notices(fit: Fit) -> list[str]:
     if not fit.converged and not failures:
         failures = [_unfinished(fit)]
     boundaries = [_boundary(fit, equation) for equation, flag in flagged if flag == Status.BOUNDARY]
-    return failures + boundaries if failures else _rival(fit) + boundaries + withheld(fit)
+    if not failures:
+        return _rival(fit) + boundaries + withheld(fit)
+    # Fixed effects often end in separation, which would hide the worse fault.
+    biased = [part.reason for part in biased_by_fixed_effects(fit, fit.cov)]
+    return failures + boundaries + [f"{reason}." for reason in biased]

@@ -59,7 +59,7 @@ class Profiled(Bent):
     """
 
     def __init__(
-        self, coefs: np.ndarray, errors: Errors, block: slice, find: Callable[[], list[Path]]
+        self, coefs: np.ndarray, errors: Errors, block: np.ndarray, find: Callable[[], list[Path]]
     ) -> None:
         super().__init__(coefs, errors)
         self._block = block

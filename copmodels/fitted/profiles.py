@@ -1,6 +1,7 @@
 """The profiles of the coefficients whose likelihood may be far from a parabola.
 
-Those are the copula's in a small sample, and the effect of a response that is a regressor.
+Those are the effect of a response that is a regressor and, in a small sample, the copula's and those of a
+margin that fits its own tails.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from copmodels.engine.dispersion import used_up
 from copmodels.engine.free_margins import FreeMargins
 from copmodels.engine.matrices import positive_inverse, quadratic_forms
 from copmodels.engine.profile import Profiler, Trace
+from copmodels.engine.stages import CopulaStage, Stage
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import Kind
 from copmodels.numerics.branches import quiet
@@ -27,6 +29,8 @@ SURE = 0.2
 # The most profiles of a fit; and the most rows times coefficients of the copula, unless a response is a
 # regressor.
 MOST_PROFILES, MOST_WORK = 24, 500_000
+# With this many rows for each of its coefficients, a margin's likelihood is nearly a parabola.
+ROWS_PER_COEFFICIENT = 25
 # A factor for the instruments under this needs no profile of its own.
 NOTABLE_FACTOR = 1.1
 # Directions whose cosine is within this of one are the same.
@@ -104,22 +108,42 @@ def instrument_factor(fit: Fit) -> float:
     return factor
 
 
+def skewed_margins(fit: Fit) -> list[int]:
+    """Return the location's coefficients of each margin that fits its tails from few rows, as gev may."""
+    spec = fit.spec
+    return [
+        i
+        for equation, margin in zip(spec.locations, spec.margins)
+        if margin.is_continuous
+        and len(margin.parameters) > 2
+        and not margin.ordered
+        and not equation.design.smooths
+        if spec.count < ROWS_PER_COEFFICIENT * spec.likelihood.margins[equation.position].size
+        for i in range(equation.columns.start, equation.columns.stop)
+    ]
+
+
 def profiled_directions(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """Return the combinations whose intervals come from the likelihood, and which are shared."""
     spec, size = fit.spec, len(fit.coefs)
-    if not (fit.covariance.correction and fit.converged and spec.likelihood.is_joined):
+    if not (fit.covariance.correction and fit.converged):
         return np.zeros((0, size)), np.zeros(0, bool)
     unsure = [i for equation in spec.dependence for i in _unsure(fit, equation)]
     is_affordable = len(unsure) * spec.nobs <= MOST_WORK or bool(spec.confounded_pairs)
-    if not (unsure and is_affordable) and instrument_factor(fit) < NOTABLE_FACTOR:
+    unsure *= is_affordable
+    is_weak = spec.likelihood.is_joined and (unsure or instrument_factor(fit) >= NOTABLE_FACTOR)
+    slopes = sorted({*(spec.endogenous if is_weak else ()), *skewed_margins(fit)})
+    if not (unsure or slopes):
         return np.zeros((0, size)), np.zeros(0, bool)
     unbent = [
         i for e in spec.dependence if not e.design.smooths for i in range(size)[e.columns] if i in unsure
     ]
     transform = spec.coordinates.transform
-    directions = np.vstack([transform[spec.endogenous], transform[unsure], np.eye(size)[unbent]])
+    directions = np.vstack([transform[slopes], transform[unsure], np.eye(size)[unbent]])
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    is_shared = np.repeat([True, False, True], [len(spec.endogenous), len(unsure), len(unbent)])
+    is_shared = np.r_[np.isin(slopes, spec.endogenous), [False] * len(unsure), [True] * len(unbent)].astype(
+        bool
+    )
     alike = np.abs(np.abs(directions @ directions.T) - 1) < PARALLEL
     kept = np.flatnonzero(~np.tril(alike, -1).any(axis=1))[:MOST_PROFILES]
     return directions[kept], (alike & is_shared).any(axis=1)[kept]
@@ -184,20 +208,32 @@ def freedom_factor(fit: Fit) -> float:
     return float(count / max(count - used - used_up(fit.equations, likelihood.dependence.block), 1.0))
 
 
-@quiet
 def paths_of(fit: Fit) -> list[Path]:
-    """Return the profile along each of the `profiled_directions`."""
+    """Return the profile along each of the `profiled_directions`, in the stage that estimates it."""
     directions, is_shared = profiled_directions(fit)
-    if not len(directions):
-        return []
-    equations, block, paths = fit.equations, fit.equations.stages[-1].block, []
+    stages = [(stage, directions[:, stage.block].any(axis=1)) for stage in fit.equations.stages]
+    return [
+        path
+        for stage, own in stages
+        if own.any()
+        for path in _paths(fit, stage, directions[own], is_shared[own])
+    ]
+
+
+@quiet
+def _paths(fit: Fit, stage: Stage, directions: np.ndarray, is_shared: np.ndarray) -> list[Path]:
+    equations, block, paths = fit.equations, stage.block, []
     moves = directions @ fit.cov
     variances = (moves * directions).sum(axis=1)
     weights = variances / quadratic_forms(directions, equations.naive) * instrument_factor(fit)
-    if free := free_margins(fit):
+    if free := free_margins(fit) if isinstance(stage, CopulaStage) else None:
         weights = np.full(len(directions), freedom_factor(fit))
-    profiler = Profiler(equations, directions[:, block], weights, free)
-    traces = profiler.traces(-directions @ fit.coefs, fit.rivals.coefs[:, block])
+    profiler = Profiler(equations, stage, directions[:, block], weights, free)
+    # In two stages, a rival in another stage is no rival in this one.
+    rivals = fit.rivals.coefs[:, block]
+    traces = profiler.traces(
+        -directions @ fit.coefs, rivals[np.abs(rivals - fit.coefs[block]).max(axis=1) > 1e-6]
+    )
     for j, (trace, df) in enumerate(zip(traces, fit.errors.df(directions))):
         if len(trace.offsets) > 1:
             (offsets, coefs, roots), is_open = _finely(trace)

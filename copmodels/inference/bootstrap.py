@@ -12,6 +12,7 @@ from copmodels.engine.endings import has_converged
 from copmodels.errors import DataError, InputError, choose
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.uncertainty import BootstrapDraws
+from copmodels.inference.few_units import widening
 from copmodels.inference.hypotheses import Tally
 from copmodels.inference.schemes import Scheme
 from copmodels.predict.averages import ESTIMATE_COLUMNS
@@ -44,6 +45,8 @@ class Replicates:
     reps, n_failed, n_boundary : int
         How many were run, were left out because they did not converge, and ended on a boundary.
     kind : str
+    is_widened : bool
+        Whether the draws were moved away from the estimate, to allow for few rows or clusters.
     """
 
     def __init__(self, fit: Fit, scheme: Scheme, repetition: Repetition) -> None:
@@ -61,7 +64,11 @@ class Replicates:
             )
         self._fit, self._scheme, self._repetition, self.kind = fit, scheme, repetition, scheme.kind
         self.reps, self.n_failed, self.n_boundary = Tally.of(status)
-        self.uncertainty = BootstrapDraws(fit.coefs, table[kept, 1:], fit.delta)
+        draws, matrix = table[kept, 1:], widening(fit, scheme)
+        self.is_widened = matrix is not None
+        if matrix is not None:
+            draws = fit.coefs + (draws - fit.coefs) @ matrix
+        self.uncertainty = BootstrapDraws(fit.coefs, draws, fit.delta)
         self.params = pd.Series(fit.coefficients.at(fit.at.coefs)[0], [key.name for key in fit.keys])
         # Resampling cannot measure what the fit's own sandwich cannot.
         self._measured = ~np.isnan(fit.estimates.se)
