@@ -45,8 +45,8 @@ class Replicates:
     reps, n_failed, n_boundary : int
         How many were run, were left out because they did not converge, and ended on a boundary.
     kind : str
-    is_widened : bool
-        Whether the draws were moved away from the estimate, to allow for few rows or clusters.
+    is_rescaled : bool
+        Whether the draws were rescaled about the estimate, to allow for few rows or clusters.
     """
 
     def __init__(self, fit: Fit, scheme: Scheme, repetition: Repetition) -> None:
@@ -64,8 +64,9 @@ class Replicates:
             )
         self._fit, self._scheme, self._repetition, self.kind = fit, scheme, repetition, scheme.kind
         self.reps, self.n_failed, self.n_boundary = Tally.of(status)
-        draws, matrix = table[kept, 1:], widening(fit, scheme)
-        self.is_widened = matrix is not None
+        draws = table[kept, 1:]
+        matrix = widening(fit, scheme, draws)
+        self.is_rescaled = matrix is not None
         if matrix is not None:
             draws = fit.coefs + (draws - fit.coefs) @ matrix
         self.uncertainty = BootstrapDraws(fit.coefs, draws, fit.delta)

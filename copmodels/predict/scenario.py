@@ -209,6 +209,20 @@ class Joint(NamedTuple):
     copula: Distribution[Copula]
 
 
+def _at_fitted_level(source: Input, trained: Predictor, model: FittedModel) -> Input:
+    """Return a quantile's line with its mean level fixed.
+
+    An error in that level moves the residuals the other way, and so leaves the response's distribution alone.
+    """
+    if not trained.spans_constant:
+        return source
+    line, level = source.predictor, trained.mean @ model.coefs[source.columns]
+    offset = np.full(line.nobs, level) + (0.0 if line.offset is None else line.offset)
+    return Input(
+        Predictor(line.parameter, [Dense(line.dense() - trained.mean)], offset, line.unit), source.columns
+    )
+
+
 class Responses:
     """Some responses of a scenario, whose joint distribution is a function of the predictors `inputs`.
 
@@ -220,6 +234,10 @@ class Responses:
     ) -> None:
         spec, self._model = scenario.spec, scenario.model
         self._margins = {j: (elsewhere or {}).get(j, scenario).inputs(spec.of_response(j)) for j in positions}
+        self._lines = {j: inputs[0].predictor for j, inputs in self._margins.items()}
+        for j, inputs in self._margins.items():
+            if spec.margins[j].ranked and spec.margins[j].q is not None:
+                inputs[0] = _at_fitted_level(inputs[0], spec.likelihood.margins[j].predictors[0], self._model)
         # A single response needs no copula, nor the copula's covariates.
         self._copula = spec.copula if len(positions) > 1 else Independence()
         self.inputs = [source for inputs in self._margins.values() for source in inputs]
@@ -231,7 +249,7 @@ class Responses:
         margins = {}
         for j, inputs in self._margins.items():
             fitted, predicted = self._model.fitted_margins[j], [next(values) for _ in inputs]
-            margins[j] = Distribution(fitted.family, fitted.parameters(predicted, inputs[0].predictor, rows))
+            margins[j] = Distribution(fitted.family, fitted.parameters(predicted, self._lines[j], rows))
         params = self._copula.nearest_valid(len(self._model.spec.responses), list(values))
         return Joint(margins, Distribution(self._copula, params))
 

@@ -139,8 +139,8 @@ def bootstrap_table(replicates: Replicates, alpha: float, method: str = "percent
         f"{100 - 100 * alpha:g}% {name} intervals from {replicates.reps} replicates. {replicates.n_boundary} "
         f"ended on a boundary and were kept; {replicates.n_failed} did not converge and were left out."
     )
-    if replicates.is_widened:
-        note += " The rows or clusters are few, so the replicates are widened to match a t law."
+    if replicates.is_rescaled:
+        note += " The rows or clusters are few, so the replicates are rescaled to match a t law."
     return Table(replicates.summary_frame(alpha, method), f"{replicates.kind.capitalize()} bootstrap", [note])
 
 
