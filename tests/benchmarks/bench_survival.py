@@ -31,16 +31,21 @@ def fit(formula, data):
     return results
 
 
+def afresh(data):
+    """Return the rows in a new order, so that a timed fit finds nothing kept from the one before."""
+    return data.sample(frac=1)
+
+
 def main():
     data = paired_times(np.random.default_rng(0), ROWS)
-    results, own = fit(PAIR, data), seconds(lambda: fit(PAIR, data), 15)
+    results, own = fit(PAIR, data), seconds(lambda: fit(PAIR, afresh(data)), 15)
     show(f"Two censored spline margins under a copula, {ROWS:,} rows", 1000 * own, "ms")
     if peer := gjrm(data):
         gap = peer[1] + results.params["t1:treated"]
         label = f"  times quicker than GJRM ({peer[0]:.3g} s; log hazard ratio {gap:+.1g} from ours)"
         show(label, peer[0] / own, at_least=50)
     late = paired_times(np.random.default_rng(0), ROWS, late=True)
-    show("  with both entries delayed", 1000 * seconds(lambda: fit(LATE, late)), "ms")
+    show("  with both entries delayed", 1000 * seconds(lambda: fit(LATE, afresh(late))), "ms")
     curves = seconds(lambda: results.survival(data.head(10), np.linspace(0.1, 3, 100)))
     show("Marginal and joint curves with bands, 10 rows at 100 times", 1000 * curves, "ms")
 
