@@ -192,7 +192,19 @@ def log_dependence(copula: Dependence, spans: Sequence[Span], params: Sequence[R
         if dim == 2:
             return log_pair_probability(copula, spans[0], spans[1], params)
         return copula.log_density([span.upper for span in spans], *params)
-    pairs = []
+    if dim > 2 or any(span.lower is not span.upper for span in spans):
+        return _over_pairs(copula, spans, params)
+
+    def of_edges(*args: Real) -> Real:
+        moved = [span._replace(lower=edge, upper=edge) for span, edge in zip(spans, args)]
+        return _over_pairs(copula, moved, args[2:])
+
+    # Sorting the rows into their cases is quicker with one variable for each response than with all of its.
+    return chain(of_edges, spans[0].upper, spans[1].upper, *params)
+
+
+def _over_pairs(copula: Dependence, spans: Sequence[Span], params: Sequence[Real]) -> Real:
+    dim, pairs = len(spans), []
     for i, j in combinations(range(dim), 2):
         pair, values = copula.among([i, j], *params)
         pairs.append(log_pair_probability(pair, spans[i], spans[j], values))

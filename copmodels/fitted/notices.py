@@ -72,6 +72,8 @@ def _runaway(fit: Fit, equation: Equation) -> str:
         return f"{start} towards perfect dependence. Check that the responses differ, or use fewer terms."
     if equation.parameter.below or equation.parameter.above:
         return f"{start}.{separated_terms(fit.spec, equation)} Give it fewer terms."
+    if fit.spec.data.responses[equation.position].lower is not None and equation.role is Role.LOCATION:
+        return f"{start}, as it does where all of a group are censored. Remove terms, or merge rare levels."
     if fit.spec.margins[equation.position].is_continuous:
         return f"{start}, because some rows are fitted exactly. Remove terms, or merge rare levels."
     return (

@@ -54,6 +54,11 @@ class CodedResponse:
         self.observed = Observed(values, outcome.lower, outcome.upper, outcome.entry)
         seen = outcome.seen
         self.margin = margin.for_response(outcome.name, self.observed.indexed(lambda a: a[seen]), self.levels)
+        if outcome.lower is not None and (inside := self.margin.allows(values)).any():
+            # The stand-in of a row that is censored at time 0 must still be a value with a density.
+            self.observed = self.observed._replace(
+                values=np.clip(values, values[inside].min(), values[inside].max())
+            )
 
     @property
     def is_text(self) -> bool:

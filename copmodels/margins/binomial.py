@@ -75,24 +75,24 @@ class Binomial(Margin):
 
 
 class BetaBinomial(Binomial):
-    """The successes in a number of `trials`, whose probability is beta with mean mu and precision phi."""
+    """The successes in some `trials`, whose probability is beta with mean mu and precision 1 / alpha."""
 
     name = "beta_binomial"
     title = "beta-binomial"
-    parameters = (MU, Parameter("phi", "log", above="a binomial margin"), TRIALS)
+    parameters = (MU, Parameter("alpha", "log", below="a binomial margin"), TRIALS)
 
     def reductions(self) -> list[Reduction[Margin]]:
-        return [Reduction("phi", np.inf, Binomial(**self.options))]
+        return [Reduction("alpha", -np.inf, Binomial(**self.options))]
 
-    def _log_excess(self, k: np.ndarray, n: np.ndarray, mu: Real, phi: Real) -> Real:
-        a, b = phi * special.expit(mu), phi * special.expit(-mu)
-        return log_rising(a, k) + log_rising(b, n - k) - log_rising(phi, n)
+    def _log_excess(self, k: np.ndarray, n: np.ndarray, mu: Real, alpha: Real) -> Real:
+        a, b = special.expit(mu) / alpha, special.expit(-mu) / alpha
+        return log_rising(a, k) + log_rising(b, n - k) - log_rising(1.0 / alpha, n)
 
-    def _below_all(self, k: np.ndarray, n: np.ndarray, mu: Real, phi: Real) -> Real:
-        return beta_binomial_log_odds(k, n, phi * special.expit(mu), phi * special.expit(-mu))
+    def _below_all(self, k: np.ndarray, n: np.ndarray, mu: Real, alpha: Real) -> Real:
+        return beta_binomial_log_odds(k, n, special.expit(mu) / alpha, special.expit(-mu) / alpha)
 
-    def _inflation(self, n: np.ndarray, phi: Floats) -> Floats:
-        return 1.0 + (n - 1.0) / (1.0 + phi)
+    def _inflation(self, n: np.ndarray, alpha: Floats) -> Floats:
+        return 1.0 + (n - 1.0) * alpha / (1.0 + alpha)
 
     def rough_shape(self, y: np.ndarray, location: np.ndarray, average: Average) -> Sequence[Floats]:
-        return [5.0, 0.0]
+        return [0.2, 0.0]

@@ -80,8 +80,9 @@ def product_limit(spec: Specification, curve: Curve, group: Group) -> pd.Series 
     ended = [np.ones(len(y.values), bool) if y.upper is None else y.upper < np.inf for y in own]
     if any(y.lower is not None and np.any(mask & (y.lower != y.upper)) for y, mask in zip(own, ended)):
         return None
-    times = np.min([y.values for y in own], axis=0)
-    events = np.any([mask & (y.values == times) for y, mask in zip(own, ended)], axis=0)
+    exits = [y.values if y.lower is None else y.lower for y in own]
+    times = np.min(exits, axis=0)
+    events = np.any([mask & (end == times) for end, mask in zip(exits, ended)], axis=0)
     entry = np.max([np.full(len(times), -np.inf) if y.entry is None else y.entry for y in own], axis=0)
     # The first event of a pair may come before the other member has entered.
     kept = times > entry

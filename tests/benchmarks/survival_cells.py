@@ -90,6 +90,6 @@ CELLS = {
     ),
     "margins: Singh-Maddala, 300 rows": partial(pair_of, n=300, margin="singh_maddala", shapes=[2.5, 1.8]),
     "margins: beta-binomial, 100 rows": partial(
-        pair_of, n=100, margin="beta_binomial", shapes=[5.0, 10], left="trials(y1, n)"
+        pair_of, n=100, margin="beta_binomial", shapes=[0.2, 10], left="trials(y1, n)"
     ),
 }

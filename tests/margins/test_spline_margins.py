@@ -107,6 +107,20 @@ def test_a_spline_corrects_for_selection_and_for_an_endogenous_regressor():
             assert abs(results.params[name] - value) < 3 * results.bse[name]
 
 
+@pytest.mark.parametrize("margin", ["spline_ph", "weibull"])
+def test_rows_censored_at_time_zero_add_nothing(margin):
+    data = paired_times(np.random.default_rng(6), 200)
+    data.loc[:9, ["t1", "t2", "c1", "c2"]] = 0.0, 0.0, True, True
+    every, others = (cm.copreg(PAIR, rows, margins=margin).fit("fml") for rows in (data, data[10:]))
+    assert ((every.params - others.params) / others.bse).abs().max() < 0.02
+
+
+def test_a_group_without_events_is_named_as_the_cause():
+    data = paired_times(np.random.default_rng(6), 200).assign(c1=lambda d: d.c1 | (d.treated == 1))
+    with pytest.warns(cm.FitWarning, match="all of a group are censored"):
+        cm.copreg(ONE, data, margins="spline_ph").fit()
+
+
 def test_a_ratio_test_counts_only_what_it_tests():
     data = paired_times(np.random.default_rng(4), 400).assign(x2=lambda d: np.sin(np.arange(len(d))))
     results = cm.copreg(f"{ONE} + x2", data, margins="spline_ph").fit(cov_kwds=PLAIN)

@@ -129,8 +129,8 @@ def test_trials_are_by_default_the_binomial_glm(counts):
 
 def test_a_beta_binomial_has_scipys_likelihood_and_draws_within_the_trials(counts):
     results = cm.copreg("trials(spread, n) ~ x", counts, margins="beta_binomial").fit()
-    intercept, slope, log_phi = results.params
-    p, phi = special.expit(intercept + slope * counts.x), np.exp(log_phi)
+    intercept, slope, log_alpha = results.params
+    p, phi = special.expit(intercept + slope * counts.x), np.exp(-log_alpha)
     exact = stats.betabinom.logpmf(counts.spread, counts.n, p * phi, (1 - p) * phi).sum()
     assert results.llf == pytest.approx(exact)
     assert (results.simulate(rng=0).spread <= counts.n).all()
@@ -139,6 +139,14 @@ def test_a_beta_binomial_has_scipys_likelihood_and_draws_within_the_trials(count
     assert binomial.cov_type == "HC2"
     assert results.compare_lr_test(binomial).pvalue < 1e-9
     assert cm.select("trials(spread, n) ~ x", counts).best.model.margins["spread"].name == "beta_binomial"
+
+
+def test_a_rare_outcome_in_many_trials_can_be_overdispersed():
+    rng = np.random.default_rng(0)
+    n = rng.integers(5_000, 50_000, 300)
+    data = {"n": n, "k": rng.binomial(n, rng.beta(20, 20_000, 300))}
+    results = cm.copreg("trials(k, n) ~ 1", data, margins="beta_binomial").fit()
+    assert (np.abs(results.params + np.log([1000, 20_020])) < 3 * results.bse).all()
 
 
 @pytest.mark.parametrize(
