@@ -9,10 +9,11 @@ from copmodels.margins.base import Average, Margin
 from copmodels.margins.discrete import Bernoulli
 from copmodels.margins.support import COUNTS
 from copmodels.margins.unit import MU
-from copmodels.numerics.beta_binomial import beta_binomial_log_odds
+from copmodels.numerics.beta_binomial import beta_binomial_tails
 from copmodels.numerics.branches import where
 from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.parameters import Parameter, Reduction
+from copmodels.numerics.span import Span
 from copmodels.numerics.special import log_rising, softplus
 from copmodels.numerics.tails import beta_log_odds, normal_score
 
@@ -45,14 +46,10 @@ class Binomial(Margin):
         """Return the log of the probability over the binomial's."""
         return 0.0
 
-    def _below_all(self, k: np.ndarray, n: np.ndarray, mu: Real, *shape: Real) -> Real:
-        """Return `log_odds` for k < n."""
-        return beta_log_odds(-mu, n - k, k + 1.0)
-
-    def log_odds(self, y: np.ndarray, mu: Real, *others: Real) -> Real:
-        n = _whole(others[-1])
-        odds = self._below_all(np.where(y >= n, 0.0, y), np.maximum(n, 1.0), mu, *others[:-1])
-        return where(y >= n, np.inf, odds)
+    def log_odds(self, y: np.ndarray, mu: Real, trials: Floats) -> Real:
+        n = _whole(trials)
+        k = np.where(y >= n, 0.0, y)
+        return where(y >= n, np.inf, beta_log_odds(-mu, np.maximum(n - k, 1.0), k + 1.0))
 
     def _inflation(self, n: np.ndarray, *shape: Floats) -> Floats:
         """Return the variance over the binomial's."""
@@ -88,8 +85,17 @@ class BetaBinomial(Binomial):
         a, b = special.expit(mu) / alpha, special.expit(-mu) / alpha
         return log_rising(a, k) + log_rising(b, n - k) - log_rising(1.0 / alpha, n)
 
-    def _below_all(self, k: np.ndarray, n: np.ndarray, mu: Real, alpha: Real) -> Real:
-        return beta_binomial_log_odds(k, n, special.expit(mu) / alpha, special.expit(-mu) / alpha)
+    def span(self, y: np.ndarray, mu: Real, alpha: Real, trials: Floats) -> Span:
+        """Find both ends from one sum over the counts."""
+        n = _whole(trials)
+        k = np.clip(y, 0.0, n)
+        below, above = beta_binomial_tails(k, n, special.expit(mu) / alpha, special.expit(-mu) / alpha)
+        lower = where(k == 0, -np.inf, below - where(k == n, 0.0, softplus(above)))
+        return Span.between(lower, where(k == n, np.inf, where(k == 0, 0.0, softplus(below)) - above))
+
+    def log_odds(self, y: np.ndarray, *params: Real) -> Real:
+        span = self.span(y, *params)
+        return where(span.open_above, np.inf, span.upper)
 
     def _inflation(self, n: np.ndarray, alpha: Floats) -> Floats:
         return 1.0 + (n - 1.0) * alpha / (1.0 + alpha)
