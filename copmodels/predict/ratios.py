@@ -11,7 +11,7 @@ from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Uncertainty
-from copmodels.margins import Weibull
+from copmodels.margins import Spline, Weibull
 from copmodels.margins.base import Margin, Ratio
 from copmodels.predict.averages import ESTIMATE_COLUMNS, exponentiated
 
@@ -27,15 +27,25 @@ def _ratio_of(spec: Specification, equation: Equation) -> Ratio | None:
     return ratio._replace(name=ratio.if_censored) if ratio and ratio.if_censored and is_censored else ratio
 
 
+def _steady_slopes(spec: Specification, equation: Equation) -> list[int]:
+    """Return an equation's slopes, bar those of a spline whose ratio its shape makes change with time."""
+    design, steady = equation.design, np.array([key.kind is Kind.SLOPE for key in equation.keys], bool)
+    if equation.role is Role.LOCATION and isinstance(spec.margins[equation.position].core, Spline):
+        in_shape = set(spec.of_response(equation.position)[1].design.variables)
+        for term in design.side.terms:
+            if any(in_shape.intersection(design.factor(code).variables) for code in term):
+                steady[design.terms[":".join(term)]] = False
+    return (equation.columns.start + np.flatnonzero(steady)).tolist()
+
+
 def ratios(model: FittedModel, uncertainty: Uncertainty, alpha: float) -> pd.DataFrame:
     """Return an estimate table of each slope that is the log of a ratio, with the kind of ``ratio``."""
     spec = model.spec
     found = [
-        (equation.columns.start + i, ratio)
+        (place, ratio)
         for equation in spec.equations
         if (ratio := _ratio_of(spec, equation))
-        for i, key in enumerate(equation.keys)
-        if key.kind is Kind.SLOPE
+        for place in _steady_slopes(spec, equation)
     ]
     if not found:
         raise UnsupportedError(
@@ -53,7 +63,7 @@ def hazard_ratios(model: FittedModel, uncertainty: Uncertainty, alpha: float) ->
     spec, frames = model.spec, []
     for j, margin in enumerate(spec.margins):
         location, *others = spec.of_response(j)
-        places = [location.columns.start + i for i, key in enumerate(location.keys) if key.kind is Kind.SLOPE]
+        places = _steady_slopes(spec, location)
         names, ratio = [spec.names[place] for place in places], _ratio_of(spec, location)
         if not places or ratio is None:
             continue

@@ -124,6 +124,13 @@ def test_hazard_and_time_ratios_are_those_of_the_curves(data, results):
         assert (row["estimate"], row["ratio"]) == (pytest.approx(ratio(spline, which)), f"{name} ratio")
 
 
+def test_a_term_that_lets_hazards_cross_gets_no_hazard_ratio(data):
+    formula = "censored(t1, right=c1) ~ x + C(treated) | shape(t1) ~ treated"
+    assert cm.copreg(formula, data, margins="spline_ph").fit().ratios(which="hazard").index.tolist() == [
+        "t1:x"
+    ]
+
+
 def test_the_figure_draws_kaplan_meier_curves_with_entry_and_the_mean_fitted_curves():
     data = paired_times(np.random.default_rng(1), 700, late=True)
     results = cm.copreg(LATE, data, margins="spline_ph", copula="clayton180").fit()
