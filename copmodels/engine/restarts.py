@@ -84,7 +84,8 @@ def _is_plainly_alone(equations: EstimatingEquations, starts: np.ndarray) -> boo
 def other_maxima(equations: EstimatingEquations, pairs: Sequence[Pair]) -> Maxima:
     """Return the maxima of a fit's last stage that other starts lead to. Most models need no such search."""
     at, likelihood = equations.at, equations.at.likelihood
-    starts = _dependence_starts(likelihood, at.coefs, pairs) if likelihood.is_joined else at.coefs[:0]
+    own = likelihood.dependence.block
+    starts = _dependence_starts(likelihood, at.coefs, pairs) if own.stop > own.start else at.coefs[:0]
     if not len(starts) or _is_plainly_alone(equations, starts):
         return Maxima(np.zeros(0), starts[:0])
     block, kinked = equations.stages[-1].block, likelihood.dependence.copula.kinked

@@ -9,10 +9,13 @@ from copmodels.numerics.jet import Floats
 
 
 @quiet
-def widened(found: Interval, reaches: Floats, se: Floats, correlation: float = 0.0) -> Interval:
+def widened(
+    found: Interval, reaches: Floats, se: Floats, correlation: float = 0.0, critical: Floats | None = None
+) -> Interval:
     """Return an interval with a further error `se`, which alone `reaches` so far below and above.
 
-    The distances to each end add as errors do (Zou and Donner 2008).
+    The distances to each end add as errors do (Zou and Donner 2008). `critical` is the normal quantile of
+    the interval's level, where the reaches are not that many errors.
     """
 
     def added(own: np.ndarray, further: Floats) -> np.ndarray:
@@ -20,9 +23,12 @@ def widened(found: Interval, reaches: Floats, se: Floats, correlation: float = 0
 
     before = np.array([found.estimate - found.lower, found.upper - found.estimate])
     after = added(before, reaches)
-    # The p-value follows the interval's reach towards zero.
-    kept = np.nan_to_num(np.where(found.estimate > 0, *np.abs(before / after)), nan=1.0)
-    pvalue = 2 * special.ndtr(special.ndtri(found.pvalue / 2) * kept)
+    # The p-value gives the reach towards zero that it stands for, which is then added to in the same way.
+    reaches = np.broadcast_to(reaches, before.shape)
+    critical = np.sqrt(np.mean(reaches**2, axis=0)) / se if critical is None else critical
+    size, towards = critical * np.abs(found.estimate), np.where(found.estimate > 0, reaches[0], reaches[1])
+    score = size / added(size / -special.ndtri(found.pvalue / 2), towards)
+    pvalue = np.fmax(found.pvalue, 2 * special.ndtr(-score))
     return Interval(
         found.estimate, added(found.se, se), found.estimate - after[0], found.estimate + after[1], pvalue
     )

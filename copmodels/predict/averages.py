@@ -20,7 +20,7 @@ from copmodels.errors import DataError, UnsupportedError
 from copmodels.fitted.bent import no_bolder
 from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.uncertainty import Delta, Interval, Uncertainty, critical_values, widest
+from copmodels.fitted.uncertainty import Delta, Interval, Uncertainty, critical_value, critical_values, widest
 from copmodels.fitted.widening import widened
 from copmodels.formula.source import Source
 from copmodels.numerics.branches import quiet
@@ -241,7 +241,8 @@ class Population:
         sampling, fitting = map(self._by_unit, (own, self._pulls @ contrast.tangent(model.coefs).slopes[0]))
         correlation = np.nan_to_num(sampling @ fitting / np.linalg.norm(sampling) / np.linalg.norm(fitting))
         se = np.linalg.norm(sampling) * np.sqrt(count / (count - 1))
-        return widened(found, se * critical_values(alpha, np.array([count - 1.0])), se, correlation)
+        reach = se * critical_values(alpha, np.array([count - 1.0]))
+        return widened(found, reach, se, correlation, critical_value(alpha))
 
 
 class Measure(NamedTuple):

@@ -1,13 +1,14 @@
 """The expectation of a user's function of the responses, such as a loss."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from copmodels.engine.predictor import Predictor
+from copmodels.engine.predictor import Predictor, units_of
 from copmodels.engine.terms import Dense
 from copmodels.errors import DataError, InputError, UnsupportedError
 from copmodels.fitted.families import find_name
@@ -146,6 +147,27 @@ class Expectation:
 
         return stated, Quantity(weight, responses.inputs, len(nodes.owners))
 
+    def _secants(self, rows: np.ndarray, step: float, staggered: bool) -> np.ndarray:
+        """Return slopes over a standard error either way. Ranked residuals are too rough for derivatives."""
+        model = self.scenario.model
+        errors, slopes = np.sqrt(np.diag(model.cov)), np.zeros((len(rows), len(model.coefs)))
+
+        def values(change: np.ndarray) -> np.ndarray:
+            moved = copy(model)
+            moved.coefs, moved.fitted_margins = model.coefs + change, model.fitted_margins
+            return self._in_rows(moved, rows, step, staggered, False).values
+
+        for k in np.flatnonzero(errors > 0):
+            # A coefficient on a boundary has a huge error.
+            change = min(errors[k], units_of(model.spec.likelihood.predictors)[k]) * np.eye(len(errors))[k]
+            slopes[:, k] = (values(change) - values(-change)) / (2 * change[k])
+        # As in any prediction, a quantile's mean level leaves the response's distribution alone.
+        for margin, equation in zip(model.spec.margins, model.spec.locations):
+            line, own = model.spec.likelihood.predictors[equation.number], equation.columns
+            if margin.ranked and margin.q is not None and line.spans_constant:
+                slopes[:, own] -= np.outer(slopes[:, own] @ line.mean, line.mean)
+        return slopes
+
     @quiet
     def _resolution(self, total: bool) -> tuple[float, float, float]:
         """Return the step of the nodes, their number in a row, and the relative error that is left."""
@@ -176,7 +198,12 @@ class Expectation:
             found = np.concatenate([self._in_rows(variant, rows, step, total, False).values for rows in runs])
             return found if weights is None else found[None] @ weights
 
-        parts = [self._in_rows(model, rows, step, total, True) for rows in runs]
+        has_density = not any(model.spec.margins[j].ranked for j in [*self.drawn, *self.conditions.known])
+        parts = [self._in_rows(model, rows, step, total, has_density) for rows in runs]
+        if not has_density:
+            parts = [
+                part._replace(slopes=self._secants(rows, step, total)) for part, rows in zip(parts, runs)
+            ]
         least, most = min(part.least for part in parts), max(part.most for part in parts)
         estimates = np.concatenate([part.values for part in parts])
         quantity = _along_slopes(

@@ -208,6 +208,21 @@ def test_large_counts_given_an_event(scale):
     assert_allclose(found["se"] / found["estimate"], plain["se"] / plain["estimate"], rtol=0.15)
 
 
+def test_an_expectation_under_ranked_margins(monkeypatch):
+    results = cm.copreg(
+        "y1 + y2 ~ x", simulate(["normal", "normal"], "gaussian", 400, 0), margins="ald"
+    ).fit()
+    expected = results.get_prediction(NEW, "mean").summary_frame()["y1"]
+    found = results.expect(lambda y: y["y1"] + 0 * y["y2"], NEW)
+    assert_allclose(found["estimate"], expected["estimate"], atol=0.01)
+    # The residuals' part of the error moves all their quantiles at once, which overstates it for a mean.
+    assert (found["se"] > expected["se"]).all()
+    for module in ("predict.expectation", "models.predicting"):
+        monkeypatch.setattr(f"copmodels.{module}.with_residual_error", lambda interval, *rest: interval)
+    of_coefficients = results.get_prediction(NEW, "mean").summary_frame()["y1", "se"]
+    assert_allclose(results.expect(lambda y: y["y1"] + 0 * y["y2"], NEW)["se"], of_coefficients, rtol=0.03)
+
+
 def test_a_hurdles_categories_include_zero():
     results, _ = fitted(["hurdle_poisson", "normal"])
     assert_allclose(results.predict(NEW, "probabilities")["y1", 0], results.predict(NEW, "zero").y1)

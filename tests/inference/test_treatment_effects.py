@@ -196,6 +196,12 @@ def test_a_bootstrap_and_a_posterior_give_their_own_intervals():
     )
 
 
+def test_a_wider_interval_far_from_zero_keeps_its_small_pvalue():
+    posterior = cm.suqr("m + y ~ t + x", CHAIN).fit(draws=500, chains=4, rng=0, progress=False)
+    found = posterior.average_prediction(q=0.9)
+    assert (found["lower"] > 5 * found["se"]).all() and (found["pvalue"] < 0.005).all()
+
+
 def test_a_report_shows_the_treatment_effect():
     results = endogenous("y", "normal")
     report = results.report(sections=["summary", "coefficients"], reps=0, labels={"d": "training"})
@@ -286,6 +292,12 @@ def test_mediation_is_that_of_rs_package():
     # medsens takes the two deviations as known. Their error raises the variance of the mediator's slope by
     # 1 / (1 - rho**2), which is nearly all of the effect's where that slope is near zero.
     assert_allclose(held["se"], [0.166085, 0.026493 / np.sqrt(1 - 0.5**2)], rtol=0.02)
+
+
+def test_sensitivity_in_a_large_sample():
+    results = cm.copreg("m ~ t + x | y ~ t + m + x", mediated(5000), copula="independence").fit()
+    found, expected = (results.mediation("t", "m", tau=tau, new=CHAIN.head(2)) for tau in (0.2, None))
+    assert_allclose(found.loc["total", "estimate"], expected.loc["total", "estimate"], rtol=1e-5)
 
 
 def test_a_step_in_the_mediator():
