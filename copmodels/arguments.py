@@ -82,6 +82,13 @@ def checked_count(count: object, what: str, least: int = 1) -> int:
     return int(count)
 
 
+def checked_flag(flag: object, what: str) -> bool:
+    """Return True or False, having checked that it is one of them."""
+    if not isinstance(flag, bool | np.bool_):
+        raise InputError(f"{what} must be True or False, without quotes, not {flag!r}.")
+    return bool(flag)
+
+
 def checked_level(q: object, what: str = "The quantile level q") -> float:
     """Return a probability that must lie strictly between 0 and 1."""
     if not isinstance(q, float | int | np.floating) or not 0 < q < 1:

@@ -11,9 +11,9 @@ from scipy import linalg
 
 from copmodels.engine.components import MarginComponent
 from copmodels.engine.dispersion import allowances, used_up
-from copmodels.engine.errors import CappedFreedom, Errors, Freedom, Unmeasured
+from copmodels.engine.errors import CappedFreedom, Errors, EvenFreedom, Freedom, Unmeasured
 from copmodels.engine.estimating import EstimatingEquations
-from copmodels.engine.leverage import Leverage, UnitFreedom, leverages
+from copmodels.engine.leverage import Leverage, leverages
 from copmodels.engine.matrices import matching, positive_root
 from copmodels.engine.quantile_errors import of_quantile
 from copmodels.engine.rank_bias import rank_bias
@@ -138,9 +138,8 @@ class Robust(Covariance):
     def title(self) -> str:
         return f"{self.tag} sandwich"
 
-    def unit_scores(self, equations: EstimatingEquations) -> np.ndarray:
-        """Return the scores whose `cross_product` is M."""
-        scores, weights = equations.scores(), equations.weights
+    def unit_scores(self, scores: np.ndarray, weights: Weights) -> np.ndarray:
+        """Return the scores whose `cross_product` is M, from the rows' own, which it may overwrite."""
         scores *= (np.sqrt(weights.copies) * weights.each)[:, None]
         return scores
 
@@ -153,13 +152,18 @@ class Robust(Covariance):
         if self.power:
             leverage.restore(scores, self.power)
 
-    def factors(self, equations: EstimatingEquations) -> np.ndarray | float:
-        """Return a factor on the variance of each coefficient's score."""
+    def factor(self, count: float, used: float) -> float:
+        """Return a factor on the variance of an equation's scores, which has `used` up some observations."""
         return 1.0
 
-    def freedom(self, leverage: Leverage) -> UnitFreedom:
+    def freedom(self, leverage: Leverage) -> Freedom:
         """Return one equation's degrees of freedom."""
         return leverage.freedom()
+
+    def unmeasured(self, leverage: Leverage) -> list[Unmeasured]:
+        """Return the part of one equation's covariance, if any, that one unit alone decides."""
+        reason = f"each rests on a single {self.unit}, whose error a sandwich cannot measure. {self.remedy}"
+        return [Unmeasured(leverage.columns, root, reason)] if (root := leverage.unmeasured).size else []
 
     def _allow_for_leverage(self, equations: EstimatingEquations, scores: np.ndarray) -> _Support:
         """Restore the scores in place, and return how well they measure each equation."""
@@ -177,15 +181,15 @@ class Robust(Covariance):
             elif index and isinstance(component, MarginComponent) and not component.margin.ordered:
                 freedom = CappedFreedom(freedom, 1 + QUADRATIC_WORTH * count)
             found.freedoms.append(freedom)
-            if (root := leverage.unmeasured).size:
-                reason = f"each rests on a single {self.unit}, whose error a sandwich cannot measure"
-                found.alone.append(Unmeasured(leverage.columns, root, f"{reason}. {self.remedy}"))
+            found.alone.extend(self.unmeasured(leverage))
         return found
 
     def errors(self, equations: EstimatingEquations, on_boundary: np.ndarray) -> Errors:
-        scores, likelihood = self.unit_scores(equations), equations.at.likelihood
+        weights, likelihood = equations.weights, equations.at.likelihood
+        scores = self.unit_scores(equations.scores(), weights)
         support = self._allow_for_leverage(equations, scores) if self.correction or self.power else None
-        factors = np.sqrt(self.factors(equations) + np.zeros(likelihood.size))
+        by_equation = [self.factor(weights.count, used_up(equations, own)) for own in likelihood.columns]
+        factors = np.sqrt(np.repeat(by_equation, [own.stop - own.start for own in likelihood.columns]))
         cov = _sandwich(
             equations, factors * self.cross_product(scores) * factors[:, None] + equations.penalty
         )
@@ -217,10 +221,8 @@ class ScaledRobust(Robust):
 
     tag = "HC1"
 
-    def factors(self, equations: EstimatingEquations) -> np.ndarray:
-        count, columns = equations.weights.count, equations.at.likelihood.columns
-        factors = [count / max(count - used_up(equations, own), 1.0) for own in columns]
-        return np.repeat(factors, [own.stop - own.start for own in columns])
+    def factor(self, count: float, used: float) -> float:
+        return count / max(count - used, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -253,14 +255,56 @@ class Clustered(Robust):
     def units(self, nobs: int) -> np.ndarray:
         return self.groups
 
-    def unit_scores(self, equations: EstimatingEquations) -> np.ndarray:
-        return group_totals(equations.scores() * equations.weights.per_row[:, None], self.groups)
+    def unit_scores(self, scores: np.ndarray, weights: Weights) -> np.ndarray:
+        return group_totals(scores * weights.per_row[:, None], self.groups)
 
     def restore(self, leverage: Leverage, scores: np.ndarray) -> None:
         leverage.restore(scores, 0.5)
 
     def on_rows(self, kept: np.ndarray) -> Covariance:
         return replace(self, groups=np.unique(self.groups[kept], return_inverse=True)[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Stratified(Clustered):
+    """M from clusters drawn with replacement within strata: the linearisation of Binder (1983).
+
+    Attributes
+    ----------
+    strata : ndarray
+        Each cluster's stratum.
+    drawn : ndarray
+        How many clusters each stratum has in the whole design. Those with no row here count as zeros.
+    """
+
+    strata: np.ndarray
+    drawn: np.ndarray
+    tag = "survey"
+
+    @property
+    def design_df(self) -> int:
+        """The clusters less the strata."""
+        return max(len(self.strata) - len(np.unique(self.strata)), 1)
+
+    @property
+    def title(self) -> str:
+        count = len(np.unique(self.strata))
+        return f"survey, {len(self.strata):,} units in {count:,} {'stratum' if count == 1 else 'strata'}"
+
+    def cross_product(self, scores: np.ndarray) -> np.ndarray:
+        totals = group_totals(scores, self.strata)
+        drawn = np.maximum(self.drawn[: len(totals), None], 2)
+        return (scores * (drawn / (drawn - 1))[self.strata]).T @ scores - (totals / (drawn - 1)).T @ totals
+
+    def restore(self, leverage: Leverage, scores: np.ndarray) -> None:
+        """Leave the scores alone, as published survey estimates do."""
+
+    def freedom(self, leverage: Leverage) -> Freedom:
+        return EvenFreedom(leverage.freedom().columns, self.design_df)
+
+    def on_rows(self, kept: np.ndarray) -> Covariance:
+        clusters, groups = np.unique(self.groups[kept], return_inverse=True)
+        return replace(self, groups=groups, strata=self.strata[clusters])
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,8 +324,8 @@ class Serial(Robust):
         """Return runs of rows about as long as the kernel, which stand for its overlapping windows."""
         return np.arange(nobs) * max(round(nobs / (self.maxlags + 1)), 2) // nobs
 
-    def unit_scores(self, equations: EstimatingEquations) -> np.ndarray:
-        return equations.scores() * equations.weights.per_row[:, None]
+    def unit_scores(self, scores: np.ndarray, weights: Weights) -> np.ndarray:
+        return scores * weights.per_row[:, None]
 
     def cross_product(self, scores: np.ndarray) -> np.ndarray:
         # Bartlett's weights are the share of windows that hold both rows of a pair.
@@ -293,11 +337,20 @@ class Serial(Robust):
     def restore(self, leverage: Leverage, scores: np.ndarray) -> None:
         leverage.restore_on_average(scores)
 
-    def freedom(self, leverage: Leverage) -> UnitFreedom:
+    def freedom(self, leverage: Leverage) -> Freedom:
         return leverage.freedom()._replace(worth=OVERLAP_WORTH)
 
 
 COVARIANCES: dict[str, type[Covariance]] = {
     kind.tag: kind
-    for kind in (ModelBased, Robust, ScaledRobust, UnbiasedRobust, JackknifeRobust, Clustered, Serial)
+    for kind in (
+        ModelBased,
+        Robust,
+        ScaledRobust,
+        UnbiasedRobust,
+        JackknifeRobust,
+        Clustered,
+        Stratified,
+        Serial,
+    )
 }

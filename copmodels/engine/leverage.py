@@ -14,6 +14,7 @@ import numpy as np
 from copmodels.engine.components import Component
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.matrices import whitening
+from copmodels.engine.weights import Weights
 from copmodels.numerics.quadrature import slices
 
 # A unit with a leverage above this is all that the data know of some direction.
@@ -123,6 +124,13 @@ class ConstantLeverage:
     def __init__(self, columns: slice, shares: np.ndarray, copies: np.ndarray) -> None:
         self.columns, self._shares, self._squares = columns, shares, float(copies @ shares**2)
 
+    @classmethod
+    def of_units(cls, columns: slice, weights: Weights, groups: np.ndarray | None) -> ConstantLeverage:
+        """Return the leverages of some clusters or, without any, of the observations."""
+        if groups is None:
+            return cls(columns, weights.each / weights.per_row.sum(), weights.copies)
+        return cls(columns, np.bincount(groups, weights.shares), np.ones(groups.max() + 1))
+
     def restore(self, scores: np.ndarray, power: float) -> None:
         scores[:, self.columns] *= 1 + _gain(self._shares, power)[:, None]
 
@@ -139,30 +147,58 @@ class DesignLeverage:
 
     Parameters
     ----------
-    equations : EstimatingEquations
-    component : Component
-    index : int
-        The equation, among the component's.
+    own : slice
+        Its coefficients.
+    working : tuple
+        The design of its working model, the coefficients that this involves, and the embedding between them.
+    curvature : ndarray
+        That of one observation of each row, with its weight.
+    penalty : ndarray or float
     groups : ndarray, optional
         Each row's cluster. By default every observation is a unit.
     """
 
     def __init__(
-        self, equations: EstimatingEquations, component: Component, index: int, groups: np.ndarray | None
+        self,
+        own: slice,
+        working: tuple[np.ndarray, slice, np.ndarray],
+        curvature: np.ndarray,
+        penalty: np.ndarray | float,
+        weights: Weights,
+        groups: np.ndarray | None,
     ) -> None:
-        weights, self._own = equations.weights, component.columns[index]
-        design, self.columns, self._embedding = component.working_design(index)
-        curvature = component.curvature(equations.at.data, equations.at.coefs, index) * weights.each
-        information = (design.T * (curvature * weights.copies)) @ design
-        penalty = self._embedding.T @ equations.penalty[self.columns, self.columns] @ self._embedding
-        # A working curvature may be right only up to a factor, which the true information supplies.
-        size = self._own.stop - self._own.start
-        true = np.trace((equations.information - equations.penalty)[self._own, self._own])
-        factor = max(abs(true), 1e-100) / max(np.trace(information[:size, :size]), 1e-100)
-        self._whiten = whitening(factor * information + penalty)
+        self._own, (design, self.columns, self._embedding) = own, working
+        self._whiten = whitening((design.T * (curvature * weights.copies)) @ design + penalty)
         self._copies = weights.copies if groups is None else np.ones(groups.max() + 1)
-        held = factor * curvature * (1.0 if groups is None else weights.copies)
+        held = curvature * (1.0 if groups is None else weights.copies)
         self._alike = list(_by_unit(np.sqrt(held)[:, None] * (design @ self._whiten), groups))
+
+    @classmethod
+    def of_regression(
+        cls,
+        own: slice,
+        design: np.ndarray,
+        curvature: np.ndarray,
+        weights: Weights,
+        groups: np.ndarray | None,
+    ) -> DesignLeverage:
+        """Return the leverages on a regression that has no penalty."""
+        return cls(own, (design, own, np.eye(design.shape[1])), curvature, 0.0, weights, groups)
+
+    @classmethod
+    def of_equation(
+        cls, equations: EstimatingEquations, component: Component, index: int, groups: np.ndarray | None
+    ) -> DesignLeverage:
+        """Return the leverages on one of a component's equations."""
+        weights, own = equations.weights, component.columns[index]
+        design, columns, embedding = working = component.working_design(index)
+        curvature = component.curvature(equations.at.data, equations.at.coefs, index) * weights.each
+        penalty = embedding.T @ equations.penalty[columns, columns] @ embedding
+        # A working curvature may be right only up to a factor, which the true information supplies.
+        true = np.trace((equations.information - equations.penalty)[own, own])
+        supposed = (curvature * weights.copies) @ (design[:, : own.stop - own.start] ** 2).sum(axis=1)
+        factor = max(abs(true), 1e-100) / max(supposed, 1e-100)
+        return cls(own, working, factor * curvature, penalty, weights, groups)
 
     def restore(self, scores: np.ndarray, power: float) -> None:
         to_white = self._embedding @ self._whiten
@@ -209,13 +245,9 @@ def leverages(
     equations: EstimatingEquations, groups: np.ndarray | None
 ) -> Iterator[tuple[Component, int, Leverage]]:
     """Yield each equation, as a component and an index within it, with the leverages of the units on it."""
-    weights = equations.weights
-    shares, copies = weights.each / weights.per_row.sum(), weights.copies
-    if groups is not None:
-        shares, copies = np.bincount(groups, weights.shares), np.ones(groups.max() + 1)
     for component in equations.at.likelihood.components:
         for index, (predictor, columns) in enumerate(zip(component.predictors, component.columns)):
             if predictor.is_constant and not equations.at.data.has_gaps:
-                yield component, index, ConstantLeverage(columns, shares, copies)
+                yield component, index, ConstantLeverage.of_units(columns, equations.weights, groups)
             elif predictor.size:
-                yield component, index, DesignLeverage(equations, component, index, groups)
+                yield component, index, DesignLeverage.of_equation(equations, component, index, groups)

@@ -60,7 +60,9 @@ def of_quantile(
     """Return the degrees of freedom of a quantile's line, and the blocks without errors, with why."""
     data, coefs, line = equations.at.data, equations.at.coefs[:, component.block], component.columns[0]
     found, residuals = component.window(data, coefs), component.standardised(data, coefs)[0]
-    freedom = WindowFreedom(line, found, DesignLeverage(equations, component, 0, None).freedom(), spread)
+    freedom = WindowFreedom(
+        line, found, DesignLeverage.of_equation(equations, component, 0, None).freedom(), spread
+    )
     reason = _why_unmeasured(found, residuals, equations, component.margin.q, used_up(equations, line))
     # The ranks that the copula sees are those of the residuals from this line.
     spoiled = (

@@ -16,7 +16,7 @@ from copmodels.formula.comparisons import review_comparisons
 from copmodels.formula.context import Context
 from copmodels.formula.design import Design
 from copmodels.formula.environment import Environment
-from copmodels.formula.factors import Scope
+from copmodels.formula.factors import Factor, Scope
 from copmodels.formula.fingerprint import fingerprint, require_match
 from copmodels.formula.grammar import Formula, GeneratedText, parse_formula
 from copmodels.formula.limits import quoted, rows
@@ -151,6 +151,10 @@ class Sample:
         """Return the same rows and formula with another `growth`."""
         return replace(self, growth=growth, _inherited={**self._inherited, **self._designs})
 
+    def factor(self, code: str) -> Factor:
+        """Return one factor on the training rows, with stand-ins in any holes."""
+        return self._scope.factor(code)
+
     def evaluate(self, code: str, frame: DataLike | None = None) -> np.ndarray:
         """Return one numeric factor on the training rows, or on new rows with NaN where they are missing."""
         factor = self._scope.factor(normalise(code))
@@ -197,6 +201,12 @@ class Sample:
                 f"The column {quoted(name)} was not saved with the model. Pass {what} as an array."
             )
         return pd.Series(raw, name=name, copy=True)
+
+    def on_all_rows(self, values: str | ArrayLike, what: str) -> pd.Series:
+        """Return `align` on all of the caller's rows, the dropped ones too, as far as they are known."""
+        if self._origin and (isinstance(values, str) or self._is_for_all_rows(values, what)):
+            return pd.Series(self._origin[0].beside(values, what))
+        return self.align(values, what)
 
     def _is_for_all_rows(self, values: ArrayLike, what: str) -> bool:
         assert self._origin is not None

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from copmodels.arguments import checked_count
-from copmodels.engine.covariance import Clustered, Serial
+from copmodels.engine.covariance import Clustered, Serial, Stratified
 from copmodels.engine.data import Data
 from copmodels.engine.weights import Weights, group_totals, times_drawn
 from copmodels.errors import DataError, InputError, choose
@@ -95,6 +95,22 @@ class Clusters(Pairs):
         return group_totals(fit.pulls() * fit.spec.weights.per_row[:, None], self.units)
 
 
+class WithinStrata(Clusters):
+    """One cluster fewer than each stratum has, with their weights scaled up (Rao and Wu 1988)."""
+
+    def __init__(self, design: Stratified) -> None:
+        super().__init__(design.groups)
+        self.strata, self.drawn = design.strata, design.drawn
+
+    def resampled(self, weights: Weights, rng: np.random.Generator, count: int) -> np.ndarray:
+        times = np.empty((count, self.size))
+        for stratum in np.unique(self.strata):
+            clusters, drawn = np.flatnonzero(self.strata == stratum), self.drawn[stratum]
+            chosen = times_drawn(rng.integers(drawn, size=(count, drawn - 1)), drawn)
+            times[:, clusters] = chosen[:, : len(clusters)] * drawn / (drawn - 1)
+        return weights.per_row * times[:, self.units]
+
+
 class Blocks(Clusters):
     """Runs of rows, which wrap around the end so that every row is drawn equally often."""
 
@@ -118,7 +134,9 @@ def _default_kind(fit: Fit) -> str:
         return Clusters.kind
     if isinstance(fit.covariance, Serial):
         return Blocks.kind
-    return Parametric.kind if fit.covariance.assumes_model else Pairs.kind
+    # The model cannot redraw which rows lack a response, or the covariates that those lack.
+    can_redraw = not (fit.spec.has_missing_responses or fit.spec.unknown_covariates)
+    return Parametric.kind if fit.covariance.assumes_model and can_redraw else Pairs.kind
 
 
 def read_scheme(
@@ -142,7 +160,11 @@ def read_scheme(
         return Clusters(cluster_codes(fit.spec.sample.align(groups, "groups")))
     if not isinstance(fit.covariance, Clustered):
         raise InputError("A cluster bootstrap needs groups: a column's name, or a label for each row.")
-    return Clusters(fit.covariance.groups)
+    return (
+        WithinStrata(fit.covariance)
+        if isinstance(fit.covariance, Stratified)
+        else Clusters(fit.covariance.groups)
+    )
 
 
 def resampling(fit: Fit) -> Scheme:

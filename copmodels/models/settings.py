@@ -3,18 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from copmodels.arguments import checked_count
-from copmodels.engine.covariance import COVARIANCES, Clustered, Covariance, ModelBased, Serial
+from copmodels.arguments import checked_count, checked_flag
+from copmodels.engine.covariance import COVARIANCES, Clustered, Covariance, ModelBased, Serial, Stratified
 from copmodels.engine.estimators import ESTIMATORS, FULL_LIKELIHOOD, TWO_STAGES, Estimator
 from copmodels.engine.weights import Frequencies
 from copmodels.errors import InputError, UnsupportedError, choose
 from copmodels.fitted.fit import default_covariance
 from copmodels.fitted.specification import Specification
 from copmodels.inference.schemes import cluster_codes
+from copmodels.models.surveys import read_survey
 
-KEYWORDS = {Clustered.tag: ("groups",), Serial.tag: ("maxlags",)}
+KEYWORDS = {Clustered.tag: ("groups",), Stratified.tag: ("groups", "strata"), Serial.tag: ("maxlags",)}
 
 
 def read_estimator(spec: Specification, tag: str | None) -> Estimator:
@@ -64,12 +63,11 @@ def read_covariance(
     tag, options = choose("cov_type", cov_type, COVARIANCES), options or {}
     for key in options:
         choose(f"entry of cov_kwds for {tag}", key, (*KEYWORDS.get(tag, ()), "use_correction"))
-    given = options.get("use_correction", True)
-    if not isinstance(given, bool | np.bool_):
-        raise InputError(f"use_correction must be True or False, without quotes, not {given!r}.")
-    correction = bool(given)
+    correction = checked_flag(options.get("use_correction", True), "use_correction")
     if tag == Clustered.tag:
         return _clustered(spec, options, correction)
+    if tag == Stratified.tag:
+        return read_survey(spec, options, correction)
     if tag == Serial.tag:
         return spec, _serial(spec, options, correction)
     if tag == ModelBased.tag:

@@ -99,13 +99,13 @@ class CopulaRegression(Model):
             default is two stages, unless a response is a regressor of another, or some rows lack one.
         method : {"newton", "bfgs", "lbfgs", "nm", "powell", "cg"}
             Whichever is used, Newton's method checks and polishes its answer.
-        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "survey", "HAC"}, optional
             Each allows for both stages. "nonrobust" becomes "HC2" under sampling weights, a pairwise
             likelihood, or ``ald`` and ``empirical`` margins. The default is "nonrobust", or "HC2" where
             the data plainly refute the model's own errors.
         cov_kwds : dict, optional
-            ``groups`` for "cluster", and ``maxlags`` for "HAC". Under any `cov_type`,
-            ``use_correction=False`` gives the plain large-sample errors, tests and intervals.
+            ``groups`` for "cluster", with ``strata`` for "survey", and ``maxlags`` for "HAC".
+            Under any, ``use_correction=False`` gives the plain large-sample errors, tests and intervals.
         start_params : array-like, optional
         maxiter : int
             Newton iterations for each stage.
