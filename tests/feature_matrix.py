@@ -310,5 +310,17 @@ def covariances(case, rng):
 
 
 @dimension("pathmodel")
+def path_roles(case, rng):
+    """Covariates, products and thresholds, in the cases whose families allow them."""
+    if case.copula != "gaussian" or not set(case.margins.values()) <= {"empirical", "normal"}:
+        return
+    first, last = case.responses[0], case.responses[-1]
+    case.data["arm"] = rng.permutation(np.arange(len(case.data)) % 2)
+    case.terms[last] = [*case.terms[last], *pick(rng, [["arm"], [f"arm * {first}"], ["arm * x"]])]
+    if happens(rng, 0.5):
+        case.data[last] = np.floor(4 * case.data[last].rank(pct=True) - 1e-9)
+
+
+@dimension("pathmodel")
 def path_covariances(case, rng):
     case.fit_options["cov_type"] = pick(rng, ["nonrobust", "HC0"])

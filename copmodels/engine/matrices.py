@@ -1,9 +1,12 @@
 """Symmetric matrices whose coordinates differ widely in scale, or that may be singular."""
 
 import numpy as np
+from scipy import linalg
 
 # Eigenvalues of a matrix with a unit diagonal count as at least this.
 FLATTEST = 1e-14
+# From this size on, a matrix whose Cholesky factor has no smaller pivot is spared its eigenvectors.
+LARGE, LEAST_PIVOT = 200, 1e-3
 
 
 def spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -13,8 +16,19 @@ def spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values, vectors * scale[..., None]
 
 
+def _regular_root(matrix: np.ndarray) -> np.ndarray | None:
+    """Return the Cholesky factor of a large matrix that is plainly positive definite."""
+    if len(matrix) < LARGE or not np.isfinite(matrix).all():
+        return None
+    root, failure = linalg.lapack.dpotrf(matrix, lower=True)
+    return None if failure or np.any(np.diag(root) < LEAST_PIVOT * np.sqrt(np.diag(matrix))) else root
+
+
 def positive_inverse(matrix: np.ndarray) -> np.ndarray:
     """Invert an information matrix, reflecting negative curvature and bounding flat directions."""
+    if (root := _regular_root(matrix)) is not None:
+        lower = linalg.lapack.dpotri(root, lower=True)[0]
+        return lower + np.tril(lower, -1).T
     values, vectors = spectrum(np.nan_to_num(matrix))
     return (vectors / np.maximum(np.abs(values), FLATTEST)) @ vectors.T
 
@@ -27,6 +41,8 @@ def whitening(matrix: np.ndarray) -> np.ndarray:
 
 def positive_root(matrix: np.ndarray) -> np.ndarray:
     """Return L such that L L' is the matrix with any negative curvature reflected."""
+    if (root := _regular_root(matrix)) is not None:
+        return root
     values, vectors = spectrum(np.nan_to_num(matrix))
     return np.linalg.inv(vectors).T * np.sqrt(np.abs(values))
 

@@ -65,7 +65,9 @@ class Bent(Delta):
         # Mirrored, every value is positive, and rises along the distances.
         curves = np.where(sign[:, None] < 0, -curves[:, ::-1], curves)
         reach, is_bent = critical_values(alpha, df), np.isfinite(curves).all(axis=1) & (se > 0)
-        far = np.maximum(_read(np.maximum.accumulate(curves, axis=1), reach), sign * tangent.value)
+        # A product of weak paths rises again far behind, which is no part of the interval.
+        within = np.where(-reach[:, None] <= DISTANCES, curves, curves.min(axis=1, keepdims=True))
+        far = np.maximum(_read(np.maximum.accumulate(within, axis=1), reach), sign * tangent.value)
         curves = np.minimum.accumulate(curves[:, ::-1], axis=1)[:, ::-1]
         near = _read(curves, -reach)
         zero = np.array([np.interp(0.0, curve, DISTANCES, left=-np.inf) for curve in curves])

@@ -83,13 +83,14 @@ class Straight:
 class Differenced:
     """A smooth function whose slopes by the coefficients at `columns` are central differences.
 
-    `units` holds a large change in each of those coefficients.
+    `units` holds a large change in each of those coefficients, of which `at_once` are moved in a batch.
     """
 
     function: Batched
     columns: Sequence[int]
     units: np.ndarray
     step: float = 1e-5
+    at_once: int = 100
 
     def at(self, coefs: np.ndarray) -> np.ndarray:
         return self.function(coefs)
@@ -99,7 +100,8 @@ class Differenced:
         steps = self.step * np.maximum(self.units, np.abs(coefs[columns]))[:, None]
         moves = np.eye(len(coefs))[columns] * steps
         changes = [
-            self.at(coefs + moves[part]) - self.at(coefs - moves[part]) for part in slices(len(moves), 100)
+            self.at(coefs + moves[part]) - self.at(coefs - moves[part])
+            for part in slices(len(moves), self.at_once)
         ]
         slopes, places = (np.vstack(changes) / (2 * steps)).T, np.eye(len(coefs))[columns]
         return Tangent(

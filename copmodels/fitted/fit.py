@@ -165,8 +165,12 @@ class Fit(FittedModel):
         vars(twin).update(vars(self), errors=self.errors)
         return Profiled(self.coefs, self.errors, block, partial(paths_of, twin))
 
+    def errors_under(self, covariance: Covariance) -> Errors:
+        """Return the errors of the same estimate under some assumptions."""
+        return covariance.errors(self.equations, self.flags > 0)
+
     def _measured(self) -> Errors:
-        errors = self.covariance.errors(self.equations, self.flags > 0)
+        errors = self.errors_under(self.covariance)
         if not self.covariance.correction:
             return errors
         unmeasured = [*errors.unmeasured, *biased_by_fixed_effects(self, errors.cov)]

@@ -32,7 +32,8 @@ UNDERSMOOTHING = 0.1
 PerRow = TypeVar("PerRow", np.ndarray, pd.Index)
 
 
-def _weights(sample: Sample) -> Weights:
+def weights_of(sample: Sample) -> Weights:
+    """Return the weights of a sample's rows."""
     given = [name for name in WEIGHTS if name in sample.extras]
     if len(given) > 1:
         raise InputError("Give freq_weights or sample_weights, not both.")
@@ -71,10 +72,10 @@ class Specification:
     def __init__(
         self, sample: Sample, margins: Sequence[Margin], copula: Copula, rows: np.ndarray | None = None
     ) -> None:
-        self.weights = _weights(sample) if rows is None else Weights(len(rows))
+        self.weights = weights_of(sample) if rows is None else Weights(len(rows))
         if self.weights.values is not None and not self.weights.values.all():
             sample = sample.take(self.weights.values > 0)
-            self.weights = _weights(sample)
+            self.weights = weights_of(sample)
         self.sample, self.formula, self.family, self.rows = sample, sample.formula, copula, rows
         self.coded = [CodedResponse(outcome, margin) for outcome, margin in zip(sample.outcomes, margins)]
         self.responses = [response.name for response in self.coded]

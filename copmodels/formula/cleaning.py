@@ -53,13 +53,15 @@ class _Chosen(NamedTuple):
         found = missing_rows(self.formula, self.raws)
         return {name: among for name, gap in found.items() if (among := gap[self.rows]).any()}
 
-    def sample(self, missing: str) -> Sample:
+    def sample(self, missing: str, keeps_empty: bool = False) -> Sample:
         """Return the sample under one of the stated ways with missing values."""
         formula, gaps, survey = self.formula, self.gaps(), None
         bare = context_of(formula, self.bindings, frozenset(), declared_levels(self.raws))
         if formula.selectors or (gaps and missing == "available"):
             self._review_conditions(bare)
-            survey = Survey(formula, self.on(self.raws, self.rows), gaps, bare, missing == "available")
+            survey = Survey(
+                formula, self.on(self.raws, self.rows), gaps, bare, missing == "available", keeps_empty
+            )
         losses = dict(survey.losses if survey else gaps)
         losses |= {
             f"{what}=": gap for what, raw in self.beside.items() if (gap := is_missing(raw)[self.rows]).any()
@@ -138,6 +140,7 @@ def prepare(
     subset: Iterable[Hashable] | None = None,
     missing: str | None = "drop",
     extras: Mapping[str, str | ArrayLike | None] | None = None,
+    keeps_empty: bool = False,
 ) -> Sample:
     """Clean the data for a formula.
 
@@ -156,6 +159,8 @@ def prepare(
         that would plainly mislead.
     extras : mapping, optional
         Weights and groups by name: each a column's name, an array as long as the data, or None.
+    keeps_empty : bool
+        Whether "available" also keeps the rows that have every covariate, but no response.
     """
     way = choose("value of missing", "drop" if missing is None else missing, ("drop", "available", "raise"))
     source, outer = Source(data), Context(environment or {})
@@ -167,7 +172,7 @@ def prepare(
     rows = np.arange(len(source.index)) if subset is None else source.select(subset)
     chosen = _Chosen(formula, source, raws, bindings, beside, rows)
     if missing is not None:
-        return chosen.sample(way)
+        return chosen.sample(way, keeps_empty)
     _review_absences(chosen)
     sample = chosen.sample(way)
     if 2 * sample.n_dropped > len(rows):

@@ -111,6 +111,8 @@ class Survey:
         By column, or by the code of an interval, the rows in which it is missing.
     keeps_gaps : bool
         Whether a row keeps its other responses where it lacks one, or a regressor of one.
+    keeps_empty : bool
+        Whether a row is kept for its covariates alone, if it has them all.
 
     Attributes
     ----------
@@ -121,7 +123,13 @@ class Survey:
     """
 
     def __init__(
-        self, formula: Formula, raws: Mapping[str, Raw], gaps: Masks, context: Context, keeps_gaps: bool
+        self,
+        formula: Formula,
+        raws: Mapping[str, Raw],
+        gaps: Masks,
+        context: Context,
+        keeps_gaps: bool,
+        keeps_empty: bool,
     ) -> None:
         self.formula, self._gaps = formula, gaps
         everywhere = np.ones(len(next(iter(raws.values()))), bool)
@@ -142,7 +150,9 @@ class Survey:
                 self._lose(inputs, selected)
         counts = np.sum(list(self.seen.values()), axis=0)
         self._joined = counts > 1
-        self._lose(gaps, counts == 0)
+        self._lose(
+            [name for x in formula.predictors for name in x.names] if keeps_empty else gaps, counts == 0
+        )
         self._lose(_covariates(formula, None), self._joined)
 
     def _lose(self, columns: Iterable[str], rows: np.ndarray) -> None:

@@ -21,7 +21,7 @@ def widening(fit: Fit, scheme: Scheme, draws: np.ndarray) -> np.ndarray | None:
     """Return the matrix that gives the draws the 95% ranges of the t laws that have few units."""
     errors, matrix = fit.errors, np.eye(len(fit.coefs))
     if isinstance(scheme, Clusters) and fit.covariance.correction and fit.assumes_independent_rows:
-        errors = Clustered(scheme.units).errors(fit.equations, fit.flags > 0)
+        errors = fit.errors_under(Clustered(scheme.units))
     for own in (freedom.columns for freedom in errors.freedoms):
         # The principal directions tell what few clusters decide from what varies within them all.
         directions = np.linalg.eigh(np.nan_to_num(errors.cov[own, own]))[1].T

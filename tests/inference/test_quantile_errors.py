@@ -111,9 +111,9 @@ def test_a_quantile_on_a_mass_has_no_error():
         assert by_margins("b ~ x", data).bse.isna().all()
 
 
-def test_a_path_model_refuses_ranks_that_are_mostly_one_value():
-    with pytest.raises(cm.DataError, match="'b' takes.*margins="):
-        cm.pathmodel("b ~ a", sample(400).eval("b = b * (b > 0.8)"))
+def test_a_t_copula_of_paths_refuses_ranks_that_are_mostly_one_value():
+    with pytest.raises(cm.DataError, match="'b' takes.*thresholds"):
+        cm.pathmodel("b ~ a", sample(400).eval("b = b * (b > 0.8)"), copula="t")
 
 
 @pytest.mark.parametrize("margin", ["ald", "empirical"])

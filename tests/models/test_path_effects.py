@@ -7,6 +7,7 @@ from joblib import parallel_config
 from matplotlib.figure import Figure
 from models.path_samples import MEDIATION, SYSTEM, system, with_correlation
 from numpy.testing import assert_allclose
+from support import PLAIN
 
 import copmodels as cm
 
@@ -110,7 +111,7 @@ def test_a_replicate_is_a_fit_to_resampled_rows(margins, copula):
     data = system(150, df=3).assign(g=np.arange(150) % 2)
 
     def fit(rows):
-        return cm.pathmodel("a ~ x | y ~ a + z", rows, margins=margins, copula=copula).fit()
+        return cm.pathmodel("a ~ x | y ~ a + z", rows, margins=margins, copula=copula).fit(cov_kwds=PLAIN)
 
     # With two clusters, a resample is the data, or one cluster twice.
     samples = [data, *(pd.concat([rows, rows]) for _, rows in data.groupby("g"))]

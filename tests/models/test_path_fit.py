@@ -13,7 +13,7 @@ from statsmodels.tools.numdiff import approx_fprime
 from support import PLAIN, REFERENCE, outside_csv
 
 import copmodels as cm
-from copmodels.models.path import fit as path_fit
+from copmodels.models.path.joint import fit as path_fit
 
 PATH = json.loads((REFERENCE / "path.json").read_text())
 PARTS = ["direct", "indirect", "total"]

@@ -82,16 +82,26 @@ def test_arrays_and_reserved_names():
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        ("y ~ x + group", {}, "'group' is categorical"),
-        ("y ~ x + flag", {}, "'flag' is binary"),
-        ("I(y > 0) ~ x", {}, r"'I\(y > 0\)' is binary"),
+        ("group ~ x", {}, "'group' is categorical, and its labels have no order"),
+        ("y ~ x + flag", {"copula": "t"}, "categorical covariates needs the Gaussian copula"),
+        ("I(y > 0) ~ x", {"margins": {"x": "logistic"}}, "cannot give 'x' a logistic margin"),
+        ("y ~ x + flag", {"margins": {"x": "logistic"}}, "'x' is conditioned on"),
         ("y ~ x + text", {}, "'text' holds .* Convert it"),
         ("y ~ x + one", {}, "'one' is constant"),
         ("y ~ xx", {}, "Did you mean 'x'"),
         ("y ~ log(x)", {}, "log needs positive"),
-        ("y ~ x * z", {}, r"interaction 'x:z'.*I\(x \* z\)"),
+        ("y ~ x:group", {}, r"Write x \* group"),
         ("y ~ s(x)", {}, "no smooths"),
-        ("y ~ bs(x, df=4)", {}, "4 columns"),
+        ("a ~ x | y ~ a + x | a ~~ y", {}, "cannot tell the arrow from 'a' to 'y'"),
+        ("a ~ x | y ~ a | x ~~ y", {}, "residuals of two responses"),
+        ("a ~ x | b ~ z | a ~~ bb", {}, "Did you mean 'b'"),
+        ("a ~ x | b ~ z | a ~~ 0.5*b", {}, "Write m1 ~~ m2"),
+        ("a ~~ b", {}, "has no path"),
+        ("a ~ x | b ~ z | a ~~ b", {"copula": "t"}, "~~ between different equations needs the Gaussian"),
+        ("I(x > 0) ~ x2 + flag", {}, "perfect separation"),
+        ("flag ~ x | selected(y, flag == 1) ~ z", {}, "censored or selected"),
+        ("y ~ x", {"by": "one"}, "no groups to compare"),
+        ("y ~ x + flag", {"by": "flag"}, "In the group 0"),
         ("y + a ~ x | theta ~ z", {}, "'theta' has no place"),
         ("y + a ~ 1", {}, "has no path"),
         ("y ~ a | a ~ y", {}, "cycle"),
@@ -112,7 +122,11 @@ def test_arrays_and_reserved_names():
 def test_bad_input_is_refused_by_name(formula, options, message):
     rows = np.arange(60)
     data = system(60).assign(
-        group=np.array(list("pqr"))[rows % 3], flag=rows % 2, text=rows.astype(str), one=1.0
+        group=np.array(list("pqr"))[rows % 3],
+        flag=rows % 2,
+        text=rows.astype(str),
+        one=1.0,
+        x2=lambda d: np.exp(d["x"]),
     )
     with pytest.raises(cm.InputError, match=message):
         cm.pathmodel(formula, data, **options).fit()
@@ -123,7 +137,7 @@ def test_bad_input_is_refused_by_name(formula, options, message):
     [
         ("a ~ x | y ~ a", "t", {}, "df is on the boundary"),
         ("y ~ I(-c)", "clayton", {}, "clayton90"),
-        ("y ~ np.maximum(x, 0)", "gaussian", {}, "has one value in 48% of the rows"),
+        ("y ~ np.maximum(x, 0)", "frank", {}, "has one value in 48% of the rows"),
         ("y ~ x + c", "gaussian", {"maxiter": 0}, "did not converge"),
     ],
 )

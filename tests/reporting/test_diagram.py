@@ -42,7 +42,7 @@ GRAPHS = {
 }
 
 
-def assert_no_overlaps(figure, node_count):
+def assert_no_overlaps(figure, node_count, joints=0):
     renderer = FigureCanvasAgg(figure).get_renderer()
     [ax] = figure.axes
     ax.apply_aspect()
@@ -50,15 +50,19 @@ def assert_no_overlaps(figure, node_count):
     heads = [patch.get_window_extent(renderer) for patch in ax.patches if isinstance(patch, Polygon)]
     labels = [text.get_window_extent(renderer) for text in ax.texts if text.get_bbox_patch()]
     names = [
-        text for text in ax.texts if not text.get_bbox_patch() and not text.get_text().startswith("Only")
+        text
+        for text in ax.texts
+        if not text.get_bbox_patch() and not text.get_text().startswith(("Only", "Slopes"))
     ]
-    assert (len(boxes), len(labels)) == (node_count, len(ax.lines))
+    assert (len(boxes), len(labels)) == (node_count, len(ax.lines) - joints)
     assert not any(a.overlaps(b) for a, b in combinations(boxes + labels, 2))
     assert not any(a.overlaps(b) for a, b in product(heads, labels))
     for name in (text.get_window_extent(renderer) for text in names):
         assert any(box.contains(*name.min) and box.contains(*name.max) for box in boxes)
-    for line in ax.lines:
-        path = line.get_transform().transform_path(line.get_path())
+    paths = [line.get_transform().transform_path(line.get_path()) for line in ax.lines]
+    for label in labels:
+        assert sum(path.intersects_bbox(label, filled=False) for path in paths) == 1
+    for path in paths:
         assert not any(path.intersects_bbox(box.padded(-0.5), filled=False) for box in boxes)
         boxes_and_line = [*boxes, *labels, path.get_extents()]
         assert all(ax.bbox.contains(*box.min) and ax.bbox.contains(*box.max) for box in boxes_and_line)
@@ -72,6 +76,18 @@ def test_nothing_overlaps(name):
         nodes, labelled(paths), labelled(correlations), digits=3, captions=captions, pyplot=False
     )
     assert_no_overlaps(figure, len(nodes))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_moderators_end_on_arrows_and_levels_share_one(seed):
+    nodes, pairs, correlations = random_graph(seed)
+    paths = labelled(pairs) | {pairs[0]: {"low": 0.1, "high": -0.2}}
+    moderators = {("w", *pair): {"": 0.3, "× z": 0.1} for pair in pairs[:2]}
+    figure = draw_path_diagram(
+        [*nodes, "w"], paths, labelled(correlations), moderators=moderators, pyplot=False
+    )
+    assert_no_overlaps(figure, len(nodes) + 1, joints=2)
+    assert {"low: 0.10\nhigh: −0.20", "0.30\n× z: 0.10"} <= {text.get_text() for text in figure.axes[0].texts}
 
 
 def test_long_arrows_do_not_run_along_each_other():

@@ -221,7 +221,8 @@ def test_path_report_states_the_effects_and_the_validation(three):
     assert f"Second ({direct.estimate:.3f}; 95% interval {direct.lower:.3f} to {direct.upper:.3f})" in prose(
         report
     )
-    np.testing.assert_allclose(report.tables["effects"].frame, res.effects())
+    shown = ["direct", "mediated", "directed", "correlated", "total"]
+    np.testing.assert_allclose(report.tables["effects"].frame, res.effects()[shown])
     np.testing.assert_allclose(report.tables["validation"].frame, res.cross_validate(5, rng=0))
     assert "Second" in [text.get_text() for text in figures(report)["diagram"].figure.axes[0].texts]
 

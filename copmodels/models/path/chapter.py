@@ -1,18 +1,21 @@
 """The report of a path model, and the path effects in that of a regression."""
 
+from collections.abc import Hashable
+
 import pandas as pd
 
 from copmodels.fitted.keys import Role
 from copmodels.inference.bootstrap import Replicates
-from copmodels.inference.findings import Refusal
-from copmodels.models.path import summary
+from copmodels.inference.findings import Refusal, attempt
+from copmodels.models.path import adequacy, figures, notes, summary
 from copmodels.models.path.findings import PathFindings
 from copmodels.models.path.fit import PathFit
+from copmodels.models.path.routes import effect_names
+from copmodels.models.path.tables import Tables
 from copmodels.reporting import summaries
 from copmodels.reporting.chapter import Chapter, Sections, left_out, or_reason, paragraphs, search_facts
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Code, Equations, Figure, Notice, Paragraph
-from copmodels.reporting.document.grid import HEADERS
 from copmodels.reporting.figures import estimates, margins
 from copmodels.reporting.figures.canvas import MAX_PANELS
 from copmodels.reporting.options import Options
@@ -72,7 +75,8 @@ class PathChapter(Chapter):
             for source, row in clear.iterrows()
         ], len(rows)
 
-    def _effects_findings(self) -> str:
+    def effects_findings(self) -> str:
+        """Say which direct, mediated and moderated effects on the outcome are clear."""
         outcome, (direct, count) = self.labels(self.outcome), self._clear("direct")
         share = self.model.explained[self.outcome]
         sentences = [
@@ -94,8 +98,21 @@ class PathChapter(Chapter):
             sentences.append("No association through the diagram's mediators is clearly different from zero.")
         return joined(
             *sentences,
+            self._moderation_findings(),
             "These are associations under the stated diagram, whose arrows the data cannot confirm.",
         )
+
+    def _moderation_findings(self) -> str:
+        structure, frame = self.structure, self.model.path_frame(self.alpha)
+        clear = {
+            f"{self.labels(structure.names[source])} in {self.labels(structure.names[target])}": is_clear
+            for (source, target), is_clear in zip(structure.paths, excludes_zero(frame))
+            if source in structure.products
+        }
+        if not any(clear.values()):
+            return only_if(clear, "No product clearly moderates a path.")
+        names = [name for name in clear if clear[name]]
+        return f"The interval excludes zero for the product {listed(names, 4)}."
 
     def _checks(self) -> str:
         sentences, digits = [], self.options.digits
@@ -105,6 +122,7 @@ class PathChapter(Chapter):
             sentences.append(
                 f"A test {verdict} the omission of the other paths ({p_equals(pvalue, digits)})."
             )
+            sentences += summary.unjoined_notes(self.findings, self.labels)
         if not isinstance(self.findings.validation, Refusal):
             copula, squares = map(self.writer.number, self.findings.validation["test_mse"])
             sentences.append(
@@ -121,7 +139,7 @@ class PathChapter(Chapter):
                 opening,
                 "The fit did not converge, so no conclusion is drawn, and all that follows is provisional.",
             )
-        return paragraphs(opening, self._effects_findings(), self._checks())
+        return paragraphs(opening, self.effects_findings(), self._checks())
 
     def specification(self) -> list[Block]:
         """State the equations and the families."""
@@ -136,12 +154,15 @@ class PathChapter(Chapter):
             for family in dict.fromkeys(families.values())
         ]
         phrases = [f"all {families[self.outcome]}"] if len(phrases) == 1 else phrases
-        text = (
-            "z is a variable's standardised score under the copula, P a path and ε a residual. The margins "
-            f"are {'; '.join(phrases)}."
+        standing = only_if(
+            self.structure.covariates or self.structure.products, ", or a standardised covariate or product"
         )
-        notes = summary.path_notes(self.model, None)
-        return [Code(self.model.spec.diagram.text), Equations(lines), *paragraphs(text, joined(*notes))]
+        text = (
+            f"z is a variable's standardised score under the copula{standing}, P a path and ε a residual. "
+            f"The margins are {'; '.join(phrases)}."
+        )
+        told = notes.method_notes(self.model.spec, self.labels)
+        return [Code(self.model.spec.diagram.text), Equations(lines), *paragraphs(text, joined(*told))]
 
     def coefficients(self) -> list[Block]:
         """Give the paths, beside those of least squares."""
@@ -162,7 +183,13 @@ class PathChapter(Chapter):
             )
         note = f"The law is {test.method}. A small p-value says that a path or correlation is missing."
         frame = test.summary_frame().drop(columns="method")
-        return [Table(frame, "Likelihood-ratio test", [note], {"df": "integer"}, name="lr_tests")]
+        left = adequacy.residual_correlations(self.model).rename(index=self.labels, columns=self.labels)
+        return [
+            Table(frame, "Likelihood-ratio test", [note], {"df": "integer"}, name="lr_tests"),
+            summary.indices_table(self.findings.indices),
+            *paragraphs(*summary.unjoined_notes(self.findings, self.labels)),
+            Table(left, "Correlations less those that the model implies", name="correlations_residual"),
+        ]
 
     def dependence(self) -> list[Block]:
         """Give the correlations that the model implies."""
@@ -172,14 +199,15 @@ class PathChapter(Chapter):
 
     def diagram(self) -> Block:
         """Return the path diagram."""
-        if self.structure.size > MAX_DRAWN:
+        if len(self.model.spec.diagram.factors) > MAX_DRAWN:
             return Paragraph(
                 f"The diagram is left out beyond {MAX_DRAWN} variables; plot_diagram() draws it."
             )
-        figure = summary.path_diagram(self.model, alpha=self.alpha, pyplot=False, rename=self.labels)
-        caption = (
+        figure = figures.path_diagram(self.model, alpha=self.alpha, pyplot=False, rename=self.labels)
+        caption = joined(
             "The path diagram. Arrows carry standardised paths, and two-headed arcs correlations. A line is "
-            f"dashed where its {percent(self.alpha)} interval, by the delta method, holds zero."
+            f"dashed where its {percent(self.alpha)} interval, by the delta method, holds zero.",
+            only_if(self.structure.products, figures.MODERATION_NOTE),
         )
         return Figure(
             figure,
@@ -189,35 +217,50 @@ class PathChapter(Chapter):
         )
 
     def _effect_table(self, frame: pd.DataFrame, replicates: Replicates | None) -> Table:
-        # Without mediators, the indirect part only repeats the correlated one.
-        kinds, titles = frame.index.get_level_values("effect"), HEADERS | summary.EFFECT_HEADERS
-        frame = frame.loc[
-            (kinds != "correlated") | ("directed" in kinds), ["estimate", "se", "pvalue", "lower", "upper"]
-        ]
+        names = effect_names(self.structure, self.structure.outcome)
+        frame = notes.with_effect_headers(frame, names).drop(columns="statistic")
         floor = f"No p-value can be below {2 / (1 + self.findings.reps):.3g}."
         note = joined(
-            summary.interval_note(replicates),
+            notes.interval_note(replicates),
             only_if(replicates, floor),
             "Effects fixed at zero are not listed.",
         )
         return Table(
-            frame.rename(index=self.labels, level=0).rename(index=titles, level=1).rename_axis([None, None]),
+            frame.rename(index=self.labels, level=0).rename_axis([None, None]),
             f"Effects on {self.labels(self.outcome)}, {'by bootstrap' if replicates else 'with intervals'}",
             [note],
             name="bootstrap" if replicates else "effect_intervals",
             headers=summaries.interval_headers(self.alpha),
         )
 
+    def _moderation_figure(self) -> list[Block]:
+        chosen = attempt(figures.Moderation.read, self.model.spec)
+        if isinstance(chosen, Refusal):
+            return []
+        parts: dict[Hashable, Tables] = {None: self.findings.tables}
+        return [
+            or_reason(
+                "The figure of the moderation is", figures.effect_along, parts, chosen, True, self.canvas
+            )
+        ]
+
     def paths(self) -> list[Block]:
         """Split each correlation with the outcome into its parts."""
         findings, outcome = self.findings, self.structure.outcome
         blocks = [self.diagram(), summary.effects_table(self.model, outcome, self.labels)]
         blocks += summary.route_tables(self.model, outcome, self.alpha, self.labels)
+        blocks += [
+            *summary.moderation_tables(findings.tables, self.alpha, self.labels),
+            *self._moderation_figure(),
+        ]
         blocks.append(self._effect_table(findings.effects, None))
         if isinstance(found := findings.bootstrap, Refusal):
             blocks.append(left_out("The bootstrap is", found))
         elif found is not None:
             blocks.append(self._effect_table(findings.effects_by(found.uncertainty), found))
+            blocks += summary.moderation_tables(
+                Tables(self.model, found.uncertainty), self.alpha, self.labels, found
+            )
         return blocks
 
     def fit(self) -> list[Block]:
@@ -257,6 +300,7 @@ class PathChapter(Chapter):
         text = joined(
             "These come from a separate path model of the same variables and rows, with empirical margins "
             "and a Gaussian copula. They are standardised associations.",
+            *notes.role_notes(self.model.spec, self.labels),
             only_if(
                 len(responses) > MAX_OUTCOMES, f"Tables are given for the first {MAX_OUTCOMES} responses."
             ),

@@ -9,13 +9,17 @@ from copmodels.inference.bootstrap import Replicates
 from copmodels.inference.findings import Findings, Refusal, attempt
 from copmodels.inference.hypotheses import TestResult
 from copmodels.inference.schemes import resampling
-from copmodels.models.path import prediction, validation
-from copmodels.models.path.fit import PathFit, saturated_test
+from copmodels.models.path import adequacy, prediction, validation
+from copmodels.models.path.fit import PathFit
 from copmodels.models.path.specification import PathSpecification
+from copmodels.models.path.structure import Pair
+from copmodels.models.path.tables import Tables
 from copmodels.repetition import Repetition
 
 MAX_VALIDATED_ROWS = 20_000
 FOLDS = 5
+# Past this many pairs of responses without an arrow or a link, only the test of them all is given.
+MOST_UNJOINED = 30
 
 
 class PathFindings(Findings):
@@ -35,7 +39,7 @@ class PathFindings(Findings):
 
     def effects_by(self, uncertainty: Uncertainty) -> pd.DataFrame:
         """Return the effects on the outcome with their intervals, but for those fixed at zero."""
-        table = self.model.effect_intervals(self.spec.structure.outcome, uncertainty, self.alpha)
+        table = Tables(self.model, uncertainty).effect_intervals(self.spec.structure.outcome, self.alpha)
         return table[(table["estimate"] != 0) | (table["se"] != 0)]
 
     @cached_property
@@ -46,7 +50,26 @@ class PathFindings(Findings):
     @cached_property
     def omissions(self) -> TestResult | None:
         """The test of the paths that are left out, if there are any."""
-        return saturated_test(self.model) if self.spec.structure.restrictions else None
+        return adequacy.saturated_test(self.model) if self.spec.structure.restrictions else None
+
+    @cached_property
+    def indices(self) -> pd.Series:
+        """The indices of fit."""
+        return adequacy.fit_indices([self.model])
+
+    @cached_property
+    def unjoined(self) -> dict[Pair, pd.Series]:
+        """The correlation in the data of each pair of residuals that the diagram takes to have none."""
+        structure = self.spec.structure
+        if not 0 < len(pairs := structure.unjoined) <= MOST_UNJOINED or not structure.restrictions:
+            return {}
+        frame = adequacy.left_over(self.model, pairs, self.alpha).frame(range(len(pairs)))
+        return {pair: row for pair, (_, row) in zip(pairs, frame.iterrows())}
+
+    @property
+    def tables(self) -> Tables:
+        """The frames, with intervals by the delta method."""
+        return Tables(self.model, self.model.uncertainty)
 
     @cached_property
     def normality(self) -> pd.DataFrame:

@@ -1,104 +1,121 @@
-"""A fitted path model: its estimate, what follows from its correlations, and the test of its omissions."""
+"""A fitted path model, and what follows from its paths and correlations."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
-from copmodels.copulas.unstructured import partial_correlations
 from copmodels.engine.covariance import Covariance
-from copmodels.engine.endings import Status
-from copmodels.engine.errors import Errors
-from copmodels.engine.estimating import EstimatingEquations
-from copmodels.engine.estimators import Estimator
-from copmodels.engine.fitter import Fitter, Optimiser
-from copmodels.engine.likelihood import Snapshot
-from copmodels.engine.predictor import widened
-from copmodels.engine.weights import Frequencies
-from copmodels.errors import DataError, UnsupportedError
+from copmodels.engine.data import Data
+from copmodels.engine.fitter import Estimate, Fitter, Optimiser
 from copmodels.fitted.bent import BentPaths
 from copmodels.fitted.estimands import Estimand
-from copmodels.fitted.families import start_remedy
-from copmodels.fitted.fit import Fit, Settings, default_covariance
+from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import CoefficientKey
-from copmodels.fitted.notices import notices
-from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Delta, Interval, Uncertainty
-from copmodels.inference.hypotheses import TestResult
-from copmodels.inference.nested import chi2_weights, ratio_pvalue
-from copmodels.models.path.estimators import is_gaussian, path_estimator, score_moments
-from copmodels.models.path.routes import Route, effect_names, effects_function, routes_function, sources_of
-from copmodels.models.path.specification import PathSpecification, refuse_singular
-from copmodels.models.path.structure import Derived
-
-# The spread of the scores is an average over rows. Past twice this many, this many estimate it.
-SCORE_ROWS = 50_000
-# A ranked variable with one value in more than this share of at least so many rows is warned of.
-MOST_TIED, LEAST_ROWS = 1 / 3, 20
+from copmodels.inference.nested import chi2_weights
+from copmodels.models.path.specification import PathSpecification
+from copmodels.models.path.system import Derived, System
+from copmodels.numerics.jet import Floats
 
 
-class JointFit(Fit):
-    """A fit of a specification without covariates."""
+def estimate_of(status: np.ndarray, coefs: np.ndarray) -> Estimate:
+    """Return a batch of coefficients that no stage of the engine found, as the engine holds them."""
+    count, none = len(coefs), np.zeros(0)
+    return Estimate(
+        coefs, none, np.zeros((count, 2)), status, np.zeros((count, 0), int), 0 * coefs, np.zeros(count, int)
+    )
+
+
+def holding(spec: PathSpecification, data: Data, estimate: Estimate) -> Fitter:
+    """Return a fitter that has such an estimate already."""
+    fitter = Fitter(spec.likelihood, data, Optimiser())
+    fitter.estimate = estimate
+    return fitter
+
+
+class Misfit(NamedTuple):
+    """A likelihood ratio against the saturated model, the `weights` of its law, and its `directions`."""
+
+    statistic: float
+    weights: np.ndarray
+    directions: np.ndarray
+
+
+class Regression(Protocol):
+    """The distribution of a response in each of some rows."""
+
+    def mean(self) -> Floats: ...
+
+    def variance(self) -> Floats: ...
+
+    def quantile(self, q: float) -> Floats: ...
+
+    def log_odds(self, y: np.ndarray) -> np.ndarray:
+        """Return the log-odds of the distribution function at `y`, drawn at random within any jump."""
+
+    def log_density(self, y: np.ndarray, window: float = 0.0) -> np.ndarray:
+        """Return the log of the probability or density of `y`, or of its average over ``y ± window``."""
+
+
+class PathFit(Fit, ABC):
+    """One estimate of a path model.
+
+    Attributes
+    ----------
+    can_simulate : bool
+        Whether it has a parametric bootstrap.
+    """
+
+    spec: PathSpecification
+    can_simulate: ClassVar[bool]
 
     @classmethod
-    def estimator_for(cls, spec: Specification, tag: str) -> Estimator:
-        return path_estimator(spec.likelihood)
+    @abstractmethod
+    def estimated(
+        cls, spec: PathSpecification, covariance: Covariance | None = None, maxiter: int = 100
+    ) -> Self:
+        """Fit a specification of this kind."""
+
+    @property
+    @abstractmethod
+    def method(self) -> tuple[str, str]:
+        """The names of the estimator and of the covariance."""
+
+    @property
+    @abstractmethod
+    def naive(self) -> np.ndarray:
+        """The covariance that the curvature of its objective alone would give."""
+
+    @abstractmethod
+    def influence(self) -> np.ndarray:
+        """Return, to first order, how much a unit of each row's weight moves each of its own coefficients."""
+
+    @abstractmethod
+    def regression(self, response: int, given: Mapping[int, np.ndarray]) -> Regression:
+        """Return the distribution of a response, given the values of some columns, none of them missing."""
+
+    def scores_of(self, v: int, values: np.ndarray) -> np.ndarray:
+        """Return a column's values on the scale on which it enters products."""
+        return values
+
+    @property
+    def thresholds(self) -> dict[tuple[str, object], float]:
+        """By variable and category, the standardised score at which that category begins."""
+        return {}
+
+    def pulls(self) -> np.ndarray:
+        tangent = self.estimates.tangent
+        return self.influence()[:, tangent.columns] @ tangent.slopes.T
 
     @cached_property
     def delta(self) -> Delta:
         return (BentPaths if self.covariance.correction else Delta)(self.coefs, self.errors)
-
-    def _measured(self) -> Errors:
-        data, likelihood = self.spec.data, self.spec.likelihood
-        needs_no_scores = self.covariance.assumes_model and self.estimator.is_maximum(likelihood)
-        are_alike = data.weights is None and self.assumes_independent_rows
-        if needs_no_scores or data.nobs <= 2 * SCORE_ROWS or not are_alike:
-            return super()._measured()
-        rows, weights = (
-            likelihood.representative_rows(data, SCORE_ROWS),
-            np.full(SCORE_ROWS, data.nobs / SCORE_ROWS),
-        )
-        some = Snapshot(
-            likelihood.on_rows(rows), replace(data.on_rows(rows), weights=weights[None]), self.at.coefs
-        )
-        hessians = self.estimate.hessians
-        equations = EstimatingEquations(some, self.estimator, Frequencies(weights), self.smoothing, hessians)
-        return self.covariance.errors(equations, self.flags > 0)
-
-
-class PathFit(JointFit):
-    """One estimate of a path model."""
-
-    spec: PathSpecification
-
-    @classmethod
-    def estimated(
-        cls, spec: PathSpecification, covariance: Covariance | None = None, maxiter: int = 100
-    ) -> PathFit:
-        """Fit in two stages or, where that is least squares, by full maximum likelihood."""
-        covariance = covariance or default_covariance(spec)
-        settings = Settings(path_estimator(spec.likelihood), covariance, Optimiser(maxiter=maxiter))
-        fitter = Fitter(spec.likelihood, spec.data, settings.optimiser)
-        *margins, last = settings.estimator.stages(spec.likelihood)
-        for name, margin, stage in zip(spec.responses, spec.margins, margins):
-            stage.run(fitter)
-            if fitter.estimate.status[0] == Status.INVALID:
-                raise DataError(
-                    f"The likelihood of {name!r} under the {margin.name} margin is not finite.",
-                    start_remedy([margin], spec.chosen, "Use another margin, such as 'empirical'."),
-                )
-        # A Gaussian copula's stage finds collinear scores by itself, and marks the fit as invalid.
-        if not is_gaussian(spec.likelihood):
-            _refuse_collinear_scores(spec, fitter.at)
-        last.run(fitter)
-        if fitter.estimate.status[0] == Status.INVALID:
-            _refuse_collinear_scores(spec, fitter.at)
-        return cls(spec, fitter.estimate, settings)
 
     @property
     def keys(self) -> list[CoefficientKey]:
@@ -109,96 +126,50 @@ class PathFit(JointFit):
         return self.spec.estimand(self.spec.reported)
 
     @cached_property
+    def system(self) -> System:
+        """The paths and correlations, as a batch of one."""
+        return self.spec.systems(self.estimate.coefs)
+
+    @property
     def correlation(self) -> np.ndarray:
         """The implied correlation matrix."""
-        return self.spec.correlations(self.estimate.coefs)[0]
+        return self.system.correlation[0]
 
     @cached_property
-    def least_squares(self) -> PathFit:
+    def least_squares(self) -> Self:
         """The fit of the same diagram and rows with normal margins and a Gaussian copula."""
-        return PathFit.estimated(normal := self.spec.normal(), self.covariance_for(normal))
+        return self.estimated(normal := self.spec.normal(), self.covariance_for(normal))
+
+    @cached_property
+    def _saturated(self) -> Self:
+        return self.estimated(self.spec.saturated(), self.covariance)
+
+    @property
+    def saturated(self) -> Self:
+        """The fit that joins every pair of columns."""
+        return self._saturated if self.spec.structure.restrictions else self
+
+    @cached_property
+    def misfit(self) -> Misfit:
+        """What it loses against `saturated`."""
+        if (full := self.saturated) is self:
+            return Misfit(0.0, np.zeros(0), np.zeros((0, len(self.coefs))))
+        directions = self.spec.omitted(full.spec, self.coefs)
+        weights = chi2_weights(directions, full.cov, full.naive)
+        return Misfit(max(2 * (full.llf - self.llf), 0.0), weights, directions)
 
     @property
     def explained(self) -> pd.Series:
         """Each response's R², on the scale of the copula's scores."""
         structure = self.spec.structure
-        residual = np.diag(structure.decompose(self.correlation[None])[1][0])[structure.responses]
+        residual = np.diag(self.system.residual[0])[structure.responses]
         return pd.Series(1.0 - residual, [structure.names[v] for v in structure.responses], name="rsquared")
 
-    def _derived(self, function: Derived, uncertainty: Uncertainty, alpha: float) -> Interval:
-        return uncertainty.interval(
-            self.spec.estimand(lambda coefs: function(self.spec.correlations(coefs))), alpha
-        )
+    def derived(self, function: Derived, alpha: float, uncertainty: Uncertainty | None = None) -> Interval:
+        """Return the errors and intervals of a function of the paths; by default, by the delta method."""
+        estimand = self.spec.estimand(lambda coefs: function(self.spec.systems(coefs)))
+        return (uncertainty or self.uncertainty).interval(estimand, alpha)
 
     def path_frame(self, alpha: float) -> pd.DataFrame:
         """Return each path and correlation with its error, test and interval, under any copula."""
-        structure = self.spec.structure
-        return self._derived(structure.coefficients, self.uncertainty, alpha).frame(
-            [key.name for key in structure.keys]
-        )
-
-    def effects(self, response: int) -> pd.DataFrame:
-        """Return the effects on a response, with a row for each source."""
-        structure = self.spec.structure
-        sources = [structure.names[v] for v in sources_of(structure, response)]
-        values = effects_function(structure, response)(self.correlation[None]).reshape(len(sources), -1)
-        return pd.DataFrame(values, sources, effect_names(structure, response))
-
-    def effect_intervals(self, response: int, uncertainty: Uncertainty, alpha: float) -> pd.DataFrame:
-        """Return a row for each entry of `effects`, with its error, test and interval."""
-        points = self.effects(response)
-        index = pd.MultiIndex.from_product([points.index, points.columns], names=["source", "effect"])
-        return self._derived(effects_function(self.spec.structure, response), uncertainty, alpha).frame(index)
-
-    def route_intervals(
-        self, routes: Sequence[Route], uncertainty: Uncertainty, alpha: float
-    ) -> pd.DataFrame:
-        """Return a row for each route, with its product's error, test and interval."""
-        index = pd.Index([route.label(self.spec.responses) for route in routes], name="route")
-        return self._derived(routes_function(self.spec.structure, routes), uncertainty, alpha).frame(index)
-
-    @cached_property
-    def warnings(self) -> list[str]:
-        spec, found = self.spec, notices(self)
-        for component in spec.likelihood.ranked:
-            y = component.values(spec.data)
-            # A value that over a third of the rows share is one of these two quantiles.
-            levels = np.quantile(y, [MOST_TIED, 1 - MOST_TIED], method="nearest")
-            share = max(spec.data.average(y == level).item() for level in levels)
-            if share > MOST_TIED and spec.count >= LEAST_ROWS:
-                found.append(
-                    f"{spec.responses[component.position]} has one value in {share:.0%} of the rows. Ranks "
-                    "treat it as continuous, and so many ties bias its paths."
-                )
-        return found
-
-
-def _refuse_collinear_scores(spec: PathSpecification, at: Snapshot) -> None:
-    problem = "are collinear in their ranks or scores, as a variable is with a monotone function of it"
-    refuse_singular(score_moments(at)[1][0], spec.responses, problem)
-
-
-def saturated_test(fit: PathFit) -> TestResult:
-    """Test a path model against the one that joins every pair, by the ratio of likelihoods."""
-    spec, restrictions = fit.spec, fit.spec.structure.restrictions
-    if not restrictions:
-        raise UnsupportedError("The model joins every pair of variables, so it is saturated already.")
-    full = JointFit.of(
-        Specification(spec.sample, spec.margins, spec.chosen), replace(fit.settings, optimiser=Optimiser())
-    )
-    # In the saturated model's coefficients, the restrictions are the directions in which the fit cannot move.
-    partials = spec.estimand(lambda coefs: np.arctanh(partial_correlations(spec.correlations(coefs))).T)
-    slopes = partials.tangent(fit.coefs).slopes
-    directions = linalg.svd(slopes[:, : len(spec.structure.keys)])[0][:, -restrictions:]
-    pairs = slice(first := full.spec.likelihood.dependence.block.start, first + len(slopes))
-    directions = widened(directions.T, pairs, len(full.coefs))
-    weights, statistic = (
-        chi2_weights(directions, full.cov, full.equations.naive),
-        max(2 * (full.llf - fit.llf), 0.0),
-    )
-    pvalue, law = ratio_pvalue(full, statistic, directions, weights)
-    if spec.likelihood.ranked:
-        law += ", which allows for the ranks"
-    return TestResult(
-        "Likelihood-ratio test against the saturated model", statistic, pvalue, len(weights), law
-    )
+        return self.derived(System.coefficients, alpha).frame([key.name for key in self.spec.structure.keys])

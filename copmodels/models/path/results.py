@@ -4,25 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, cast
 
 import pandas as pd
 
 from copmodels.arguments import Names, Seed
-from copmodels.errors import UnsupportedError
+from copmodels.errors import UnavailableError
 from copmodels.fitted.migration import fit_of_format_1
 from copmodels.formula.source import DataLike
 from copmodels.formula.state import State
 from copmodels.inference.findings import Effort
 from copmodels.inference.hypotheses import TestResult
-from copmodels.inference.schemes import read_scheme, resampling
 from copmodels.models.base import ByRow, Model
 from copmodels.models.frames import ResultFrame
-from copmodels.models.path import prediction, validation
-from copmodels.models.path.effects import Effects, PathBootstrap
+from copmodels.models.path import adequacy, prediction, validation
+from copmodels.models.path.effects import Resampling
 from copmodels.models.path.findings import PathFindings
-from copmodels.models.path.fit import PathFit, saturated_test
-from copmodels.models.path.summary import path_column, path_diagram, path_summary
+from copmodels.models.path.fit import PathFit
+from copmodels.models.path.joint.fit import JointFit
+from copmodels.models.path.reading import FITS
+from copmodels.models.path.specification import PathSpecification
+from copmodels.models.path.summary import path_column, path_summary
 from copmodels.models.results import Results
 from copmodels.repetition import Repetition
 from copmodels.reporting.comparison import ModelColumn
@@ -44,7 +46,7 @@ class ExplainedShares(pd.Series):
         return float(self.iloc[0]) if len(self) == 1 else float("nan")
 
 
-class PathResults(Effects, Results[PathFit], tag="path"):
+class PathResults(Resampling[PathFit], Results[PathFit], tag="path"):
     """The results of `PathModel.fit`.
 
     Attributes
@@ -53,11 +55,14 @@ class PathResults(Effects, Results[PathFit], tag="path"):
         The standardised paths, named ``response:regressor``; the correlations of exogenous variables, and
         of the residuals of responses that share a right side, named ``corr(a,b)``; then ``df`` and the
         margins' parameters, such as ``sigma(x)``, on their natural scales. Under a copula that joins every
-        pair alike, its ``theta`` replaces the paths and correlations.
+        pair alike, its ``theta`` replaces the paths and correlations. A model with covariates, thresholds,
+        gaps or a ``~~`` has the paths and correlations alone.
     correlations : DataFrame
         The correlation matrix that the model implies.
     rsquared : Series
         Each response's R², on the scale of the copula's scores.
+    thresholds : Series
+        By ordinal variable and category, the standardised score at which that category begins.
     is_saturated : bool
         Whether a path or a correlation joins every pair of variables.
     """
@@ -65,16 +70,19 @@ class PathResults(Effects, Results[PathFit], tag="path"):
     def __init__(self, model: Model, fit: PathFit) -> None:
         super().__init__(model, fit)
         self._describe_search(fit)
-        self.correlations = pd.DataFrame(fit.correlation, fit.spec.responses, fit.spec.responses, copy=True)
+        self.correlations = pd.DataFrame(
+            fit.correlation, (names := fit.spec.structure.names), names, copy=True
+        )
+        self.thresholds = pd.Series(fit.thresholds, dtype=float, name="threshold")
         self.rsquared, self.is_saturated = ExplainedShares(fit.explained), not fit.spec.structure.restrictions
 
     @classmethod
     def _restored(cls, model: Model, state: State) -> PathFit:
-        return PathFit.from_state(model.spec, state)
+        return FITS[type(cast(PathSpecification, model.spec))].from_state(model.spec, state)
 
     @classmethod
     def _migrated(cls, model: Model, state: State) -> PathFit:
-        return fit_of_format_1(PathFit, model.spec, state["fit"])
+        return fit_of_format_1(JointFit, model.spec, state["fit"])
 
     @cached_property
     def least_squares(self) -> PathResults:
@@ -101,7 +109,29 @@ class PathResults(Effects, Results[PathFit], tag="path"):
         TestResult
             The likelihood ratio. Its law is a weighted chi-square where the margins are fitted first.
         """
-        return saturated_test(self._fit)
+        return adequacy.saturated_test(self._fit)
+
+    def fit_indices(self) -> pd.Series:
+        """Return the usual indices of fit, against the model that joins every pair.
+
+        Returns
+        -------
+        Series
+            ``chisq``, ``df``, ``pvalue``, ``cfi``, ``tli``, ``rmsea`` with the ends ``rmsea_lower`` and
+            ``rmsea_upper`` of its 90% interval, and ``srmr``. With normal margins and the model's own errors
+            they are lavaan's. Otherwise the chi-square is scaled, as by Satorra and Bentler.
+        """
+        return adequacy.fit_indices([self._fit])
+
+    def residual_correlations(self) -> ResultFrame:
+        """Return the correlations of the scores less those that the model implies."""
+        return ResultFrame.of(adequacy.residual_correlations(self._fit), "Residual correlations")
+
+    def _no_groups(self, *args: object, **options: object) -> NoReturn:
+        """Raise: this needs a model of several groups."""
+        raise UnavailableError("This model has one group. Fit several with cm.pathmodel(..., by='column').")
+
+    by, equality_test = property(_no_groups), _no_groups
 
     def normality(self) -> ResultFrame:
         """Check whether each variable is normal, as least squares assumes.
@@ -122,14 +152,15 @@ class PathResults(Effects, Results[PathFit], tag="path"):
         given: Names = None,
         response: Names = None,
     ) -> pd.DataFrame:
-        """Predict each response from its regressors, on the scale of the data.
+        """Predict each response from its causes, on the scale of the data.
 
         Parameters
         ----------
         new : DataFrame or mapping, optional
             By default, the rows of the fit. A missing value gives NaN in its row.
-        which : {"mean", "variance", "quantile", "median"}, optional
-            By default the mean, or the quantile if `q` is given.
+        which : {"mean", "variance", "quantile", "median", "probabilities"}, optional
+            By default the mean, or the quantile if `q` is given. Labels count as 0, 1, and so on.
+            Probabilities are of binary and ordinal responses, with a column for each category.
         q : float, optional
             The level of the quantile.
         given : str or list of str, optional
@@ -143,14 +174,7 @@ class PathResults(Effects, Results[PathFit], tag="path"):
         DataFrame
             A column for each response.
         """
-        return prediction.predict(self._fit.spec, self._fit, new, which, q, given, response)
-
-    def get_prediction(self, *args: object, **options: object) -> NoReturn:
-        """Raise: a path model's predictions have no standard errors."""
-        raise UnsupportedError(
-            "A path model's predictions have no standard errors. Use predict(new), with q= for the range of "
-            "the response itself, or cm.copreg for intervals of its mean."
-        )
+        return prediction.predict(self._fit.spec, self._fit.regression, new, which, q, given, response)
 
     @property
     def fittedvalues(self) -> pd.DataFrame:
@@ -166,40 +190,6 @@ class PathResults(Effects, Results[PathFit], tag="path"):
             If the model holds, the first three are standard normal, standard exponential and uniform.
         """
         return prediction.residuals(self._fit, kind)
-
-    def bootstrap(
-        self,
-        reps: int = 999,
-        kind: str | None = None,
-        *,
-        groups: ByRow = None,
-        block_length: int | None = None,
-        rng: Seed = None,
-        n_jobs: int | None = None,
-        progress: bool | None = None,
-    ) -> PathBootstrap:
-        """Refit the model, its margins and ranks included, to resampled data.
-
-        Parameters
-        ----------
-        reps : int
-        kind : {"pairs", "parametric", "cluster", "block"}, optional
-            The default resamples rows; or clusters if `groups` is given, or blocks if `block_length` is.
-            After clustered or HAC errors, it resamples clusters or blocks.
-        groups : str or array-like, optional
-        block_length : int, optional
-        rng : int or Generator, optional
-        n_jobs : int, optional
-            Workers, as in joblib. They do not change the result.
-        progress : bool, optional
-
-        Returns
-        -------
-        PathBootstrap
-        """
-        is_default = kind is None and groups is None and block_length is None
-        scheme = resampling(self._fit) if is_default else read_scheme(self._fit, kind, groups, block_length)
-        return PathBootstrap(self._fit, scheme, Repetition(reps, rng, n_jobs, progress))
 
     def cross_validate(
         self,
@@ -237,7 +227,7 @@ class PathResults(Effects, Results[PathFit], tag="path"):
         fit, repetition = self._fit, Repetition(reps, rng, n_jobs, progress)
         v = fit.spec.response(response)
         table = validation.cross_validate(fit, v, k, folds, repetition)
-        return ResultFrame.of(table, f"Cross-validation of {fit.spec.responses[v]}")
+        return ResultFrame.of(table, f"Cross-validation of {fit.spec.structure.names[v]}")
 
     def plot_diagram(
         self,
@@ -263,6 +253,8 @@ class PathResults(Effects, Results[PathFit], tag="path"):
         -------
         Figure
         """
+        from copmodels.models.path.figures import path_diagram
+
         return path_diagram(self._fit, ax, alpha=alpha, digits=digits, rename=Labels(labels))
 
     def remove_data(self) -> None:

@@ -1,52 +1,70 @@
 """Wright's rules: the routes between two variables, and the effects that are their sums."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from copmodels.errors import UnsupportedError
-from copmodels.models.path.structure import Derived, Structure
+from copmodels.models.path.structure import Structure
+from copmodels.models.path.system import Derived, Point, System
 
 EFFECTS = ("direct", "mediated", "correlated", "indirect", "total")
 KINDS = EFFECTS[:3]
+# At a given value of a moderator there is no correlation to split, so only these effects are left.
+DIRECTED = ("direct", "mediated", "directed")
 MAX_ROUTES = 50_000
 
 
 def sources_of(structure: Structure, response: int) -> list[int]:
-    """Return the variables other than a response and those that it leads to."""
-    return np.flatnonzero(~structure.reach()[:, response]).tolist()
+    """Return the columns other than products, a response and those that it leads to."""
+    return [
+        v for v in np.flatnonzero(~structure.reach()[:, response]).tolist() if v not in structure.products
+    ]
+
+
+def has_mediator(structure: Structure, response: int) -> bool:
+    """Tell whether a route of several arrows leads to a response."""
+    return any(structure.causes[v] for v in structure.causes[response])
 
 
 def effect_names(structure: Structure, response: int) -> list[str]:
     """Return `EFFECTS` and, if the response has a mediator, ``directed``: direct plus mediated."""
-    has_mediator = any(structure.parents[v] for v in structure.parents[response])
-    return [*EFFECTS, "directed"] if has_mediator else list(EFFECTS)
+    return [*EFFECTS, "directed"] if has_mediator(structure, response) else list(EFFECTS)
 
 
 def _has_back_route(structure: Structure, source: int, response: int) -> bool:
-    """Tell whether two variables share a cause, or have causes that are correlated."""
+    """Tell whether two variables share a cause, have causes that are correlated, or may go with a product."""
     behind, beside = structure.reach()[source], structure.reach(without=source)[response]
-    return any(behind[block].any() and beside[block].any() for block in structure.blocks)
+    return bool(structure.products or structure.linked[np.ix_(behind, beside)].any())
 
 
-def effects_function(structure: Structure, response: int) -> Derived:
-    """Return the map from correlation matrices to each source's effects, laid end to end."""
-    sources, names = sources_of(structure, response), effect_names(structure, response)
+def effects_function(
+    structure: Structure, response: int, names: Sequence[str], standardized: bool, points: Sequence[Point]
+) -> Derived:
+    """Return the map to some effects, laid end to end by source, then by effect, then by point."""
+    sources = sources_of(structure, response)
     # What the diagram rules out must be exactly zero, or its rounding error would pass for an estimate.
     is_linked = np.array([_has_back_route(structure, source, response) for source in sources])
 
-    def effects(correlation: np.ndarray) -> np.ndarray:
-        paths = structure.decompose(correlation)[0]
-        direct, mediated = paths[:, response], np.zeros(paths.shape[:2])
+    def at_point(system: System, point: Point) -> np.ndarray:
+        arrows = system.arrows(point)
+        direct, mediated = arrows[:, response], np.zeros(arrows.shape[:2])
         for v in reversed(range(response)):
-            mediated += (direct[:, v] + mediated[:, v])[:, None] * paths[:, v]
+            mediated += (direct[:, v] + mediated[:, v])[:, None] * arrows[:, v]
         direct, mediated = direct[:, sources], mediated[:, sources]
-        correlated = np.where(is_linked, correlation[:, response, sources] - direct - mediated, 0.0)
+        correlated = np.where(is_linked, system.correlation[:, response, sources] - direct - mediated, 0.0)
         indirect = mediated + correlated
         parts = direct, mediated, correlated, indirect, direct + indirect, direct + mediated
-        return np.stack(parts[: len(names)], axis=-1).reshape(len(paths), -1)
+        known, ratios = (
+            dict(zip([*EFFECTS, "directed"], parts)),
+            system.ratios(sources, [response], standardized),
+        )
+        return np.stack([known[name] * ratios for name in names], axis=-1)
+
+    def effects(system: System) -> np.ndarray:
+        return np.stack([at_point(system, point) for point in points], axis=-1).reshape(len(system.paths), -1)
 
     return effects
 
@@ -81,9 +99,9 @@ class Route(NamedTuple):
 def _walk(structure: Structure, source: int, response: int, directed: bool) -> Iterator[Route]:
     """Yield the routes between two variables that pass through no variable twice."""
     children = [
-        [v for v, parents in enumerate(structure.parents) if u in parents] for u in range(structure.size)
+        [v for v, causes in enumerate(structure.causes) if u in causes] for u in range(structure.size)
     ]
-    mates, reach = {v: block for block in structure.blocks for v in block}, structure.reach()
+    mates, reach = [np.flatnonzero(row).tolist() for row in structure.linked], structure.reach()
 
     def descend(forth: tuple[int, ...], leads: set[int]) -> Iterator[tuple[int, ...]]:
         if forth[-1] == response:
@@ -99,7 +117,7 @@ def _walk(structure: Structure, source: int, response: int, directed: bool) -> I
                 leads.add(v)
         for top in [back[-1], *(() if directed else leads.intersection(mates[back[-1]]))]:
             yield from (Route(back, forth) for forth in descend((top,), leads))
-        for parent in () if directed else structure.parents[back[-1]]:
+        for parent in () if directed else structure.causes[back[-1]]:
             if any(leads.intersection(mates[cause]) for cause in np.flatnonzero(reach[parent]).tolist()):
                 yield from climb((*back, parent))
 
@@ -114,7 +132,7 @@ def find_routes(
         route for source in sources for route in _walk(structure, source, response, "correlated" not in kinds)
     )
     if kinds == ["direct"]:
-        walks = (Route((v,), (v, response)) for v in sources if v in structure.parents[response])
+        walks = (Route((v,), (v, response)) for v in sources if v in structure.causes[response])
     routes = list(islice(walks, limit + 1))
     if len(routes) > limit:
         raise UnsupportedError(
@@ -127,17 +145,64 @@ def find_routes(
     )
 
 
-def routes_function(structure: Structure, routes: Sequence[Route]) -> Derived:
-    """Return the map from correlation matrices to the product of the coefficients along each route."""
+def _products(system: System, routes: Sequence[Route], standardized: bool, point: Point) -> np.ndarray:
+    """Return the product of the coefficients along each route, of shape (batch, routes)."""
+    arrows, values = system.arrows(point), np.ones((len(routes), len(system.paths)))
+    for value, route in zip(values, routes):
+        for target, source in (*pairwise(route.back), *pairwise(route.forth[::-1])):
+            value *= arrows[:, target, source]
+        if route.is_bridged:
+            value *= system.residual[:, route.back[-1], route.forth[0]]
+    return values.T * system.ratios([r.back[0] for r in routes], [r.forth[-1] for r in routes], standardized)
 
-    def products(correlation: np.ndarray) -> np.ndarray:
-        paths, residual = structure.decompose(correlation)
-        values = np.ones((len(routes), len(paths)))
-        for value, route in zip(values, routes):
-            for target, source in (*pairwise(route.back), *pairwise(route.forth[::-1])):
-                value *= paths[:, target, source]
-            if route.is_bridged:
-                value *= residual[:, route.back[-1], route.forth[0]]
-        return values.T
+
+def routes_function(routes: Sequence[Route], standardized: bool, points: Sequence[Point]) -> Derived:
+    """Return the map to each route's product at each point."""
+
+    def products(system: System) -> np.ndarray:
+        values = [_products(system, routes, standardized, point) for point in points]
+        return np.stack(values, axis=-1).reshape(len(system.paths), -1)
 
     return products
+
+
+def moderated(structure: Structure, routes: Sequence[Route]) -> list[tuple[Route, int]]:
+    """Return each directed route with each column that moderates one of its arrows."""
+    found = (
+        (route, v)
+        for route in routes
+        for arrow in pairwise(route.forth)
+        for v in structure.moderators(*arrow)
+    )
+    return list(dict.fromkeys(found))
+
+
+def is_focal(structure: Structure, route: Route, moderator: int) -> bool:
+    """Tell whether a route's own arrow is the one that a product is read as moderating."""
+    return any(
+        structure.focus(u) == source and moderator in structure.bases(u)
+        for source, target in pairwise(route.forth)
+        for u in structure.parents[target]
+        if u in structure.products
+    )
+
+
+def indices_function(
+    pairs: Sequence[tuple[Route, int]], standardized: bool, middles: Mapping[int, float]
+) -> Derived:
+    """Return the map to the slope of each route's product by its moderator (Hayes 2015).
+
+    That is at the moderator's mean or, for one of two values, at their `middles`, where it is their contrast.
+    """
+
+    def indices(system: System) -> np.ndarray:
+        values = np.empty((len(system.paths), len(pairs)))
+        for j, (route, v) in enumerate(pairs):
+            centre, half = middles.get(v, system.means[:, v]), system.scales[:, v] / 2
+            low, high = (
+                _products(system, [route], standardized, {v: centre + by})[:, 0] for by in (-half, half)
+            )
+            values[:, j] = (high - low) / (1.0 if standardized else system.spreads[:, v])
+        return values
+
+    return indices

@@ -10,15 +10,18 @@ from scipy import stats
 from copmodels.arguments import checked_count
 from copmodels.errors import DataError, InputError, UnsupportedError
 from copmodels.fitted.model import information_criteria
-from copmodels.fitted.specification import Specification
-from copmodels.models.path.conditional import Regression
 from copmodels.models.path.fit import PathFit
-from copmodels.models.path.prediction import values_of
+from copmodels.models.path.prediction import known_rows
 from copmodels.models.path.specification import PathSpecification
 from copmodels.repetition import BATCH_VALUES, Repetition
 from copmodels.sizes import require_within
 
 METHODS = ("copula", "least squares")
+
+
+def _is_smoothed(spec: PathSpecification, v: int) -> bool:
+    """Tell whether a variable has no density or probabilities of its own."""
+    return not spec.likelihood.margins[spec.places[v]].assumes_distribution and v not in spec.thresholded
 
 
 def _window(y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
@@ -38,20 +41,21 @@ def _window(y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
 
 def _fold_scores(fit: PathFit, response: int, held: pd.DataFrame, held_weights: np.ndarray) -> list[float]:
     """Return the training and test MSE, the test log-likelihood, the AIC, the BIC, and 1 if unconverged."""
-    spec, parents, weights = fit.spec, fit.spec.structure.parents[response], fit.spec.weights.per_row
-    window, size = 0.0, float(len(spec.margins[response].parameters))
-    if not spec.likelihood.margins[response].assumes_distribution:
-        window, size = _window(spec.sample.outcomes[response].values, weights)
-    size += len(spec.chosen.parameters) + (len(parents) - 1 if spec.by_pair else 0)
-    seen, unseen = (values_of(spec, [response, *parents], rows) for rows in (None, held))
+    spec, columns = fit.spec, [response, *fit.spec.structure.causes[response]]
+    (seen, trained), (unseen, tested) = (known_rows(spec, columns, rows) for rows in (None, held))
+    weights, held_weights = spec.weights.per_row[trained], held_weights[tested]
+    window, size = 0.0, float(len(spec.margins[spec.places[response]].parameters))
+    if _is_smoothed(spec, response):
+        window, size = _window(seen[response], weights)
+    size += len(spec.chosen.parameters) + (len(spec.structure.parents[response]) - 1 if spec.by_pair else 0)
     given = {j: np.r_[seen[j], unseen[j]] for j in seen}
     y = given.pop(response)
-    fitted = Regression(fit, response, given)
+    fitted = fit.regression(response, given)
     (train_error, test_error), (train, test) = (
         np.split(values, [len(weights)])
         for values in ((y - fitted.mean()) ** 2, fitted.log_density(y, window))
     )
-    criteria = information_criteria(train @ weights, size, spec.count)
+    criteria = information_criteria(train @ weights, size, spec.weights.copies[trained].sum())
     errors = np.average(train_error, weights=weights), np.average(test_error, weights=held_weights)
     return [*errors, test @ held_weights, criteria["aic"], criteria["bic"], not fit.converged]
 
@@ -63,8 +67,8 @@ def _scores(fit: PathFit, response: int, folds: np.ndarray) -> np.ndarray:
         held = folds == fold
         try:
             # The sample learns its transforms afresh, so not even a centring sees the test rows.
-            train = PathSpecification(spec.sample.take(~held), spec.diagram, spec.margins, spec.chosen)
-            fits = [PathFit.estimated(model) for model in (train, train.normal())]
+            train = spec.of_sample(spec.sample.take(~held))
+            fits = [fit.estimated(model) for model in (train, train.normal())]
         except DataError as error:
             raise DataError(f"The model cannot be fitted without fold {fold + 1}. {error}") from error
         rows.append(
@@ -97,7 +101,8 @@ def cross_validate(
     # Each split is a batch of its own, as it takes several fits.
     scores = repetition.run(task, BATCH_VALUES, "Cross-validation")
     train, test, loglik, aic, bic, failed = scores.reshape(-1, *scores.shape[2:]).T
-    unit = np.cov(spec.sample.outcomes[response].values, aweights=fit.spec.weights.per_row, ddof=0)
+    values, seen = known_rows(spec, [response])
+    unit = np.cov(values[response], aweights=spec.weights.per_row[seen], ddof=0)
     columns: dict[str, np.ndarray] = {}
     for name, errors in (("train_mse", train / unit), ("test_mse", test / unit)):
         columns |= {name: errors.mean(axis=1), f"{name}_sd": errors.std(axis=1, ddof=1)}
@@ -106,13 +111,16 @@ def cross_validate(
         "aic": aic.mean(axis=1),
         "bic": bic.mean(axis=1),
     }
-    table, name = pd.DataFrame(columns, list(METHODS)), spec.responses[response]
+    table, name = pd.DataFrame(columns, list(METHODS)), spec.structure.names[response]
     table.attrs["notes"] = [
         f"Means and standard deviations over {train.shape[1]} folds. The MSE is in units of the variance "
         f"of {name}, {unit:.4g}. Likelihoods are of {name} given its regressors: summed over the held-out "
         "rows, and for the AIC and BIC over each training set.",
     ]
-    if not spec.likelihood.margins[response].assumes_distribution:
+    if response in spec.thresholded:
+        table.loc[METHODS[1], ["test_loglik", "aic", "bic"]] = np.nan
+        table.attrs["notes"].append("Least squares gives categories no probabilities, and so no likelihood.")
+    if _is_smoothed(spec, response):
         table.attrs["notes"].append(
             "The empirical margin's density is a kernel estimate, charged its effective number of parameters."
         )
@@ -121,16 +129,18 @@ def cross_validate(
     return table
 
 
-def normality(spec: Specification) -> pd.DataFrame:
+def normality(spec: PathSpecification) -> pd.DataFrame:
     """Return each variable's skewness and excess kurtosis, with two tests of normality."""
     # This module of statsmodels is slow to import.
     from statsmodels.stats.diagnostic import lilliefors
 
+    repeated = None
     with suppress(UnsupportedError):
-        spec = spec.unweighted
+        repeated = spec.weights.repeated_rows()
     rows = []
-    for y in spec.data.responses:
-        z = stats.zscore(y.values[0] - y.values.mean())
+    for outcome in spec.sample.outcomes:
+        y = outcome.values if repeated is None else outcome.values[repeated]
+        z = stats.zscore(y[~np.isnan(y)] - np.nanmean(y))
         skewness, kurtosis = np.mean(z * z * z), np.mean((z * z) ** 2) - 3
         jarque_bera = len(z) / 6 * (skewness**2 + kurtosis**2 / 4)
         distance, pvalue = lilliefors(z, pvalmethod="approx") if len(z) > 4 else (np.nan, np.nan)

@@ -16,8 +16,7 @@ from copmodels.inference import diagnostics, nested
 from copmodels.inference.findings import ConditionalFindings, Refusal, attempt
 from copmodels.inference.hypotheses import TestResult, smooth_tests, term_tests
 from copmodels.models.path.findings import PathFindings
-from copmodels.models.path.fit import PathFit
-from copmodels.models.path.specification import specify
+from copmodels.models.path.reading import estimated, specify
 from copmodels.repetition import Repetition
 
 # Tests, times rows, times coefficients squared: each test of a margin refits the whole model.
@@ -151,4 +150,4 @@ class RegressionFindings(ConditionalFindings):
                 f"They are hard to read beyond {MAX_PATH_VARIABLES} variables.", "path_model() gives them."
             )
         paths = specify(spec.sample)
-        return PathFindings(PathFit.estimated(paths, self.model.covariance_for(paths)), self.effort)
+        return PathFindings(estimated(paths, self.model.covariance_for(paths)), self.effort)

@@ -21,9 +21,8 @@ from copmodels.inference.schemes import read_scheme
 from copmodels.models.base import ByRow, Model
 from copmodels.models.conditional import ConditionalResults
 from copmodels.models.path import PathModel
-from copmodels.models.path.fit import PathFit
+from copmodels.models.path.reading import estimated, specify
 from copmodels.models.path.results import PathResults
-from copmodels.models.path.specification import specify
 from copmodels.models.process import QuantileProcess
 from copmodels.models.regression.summary import regression_column, regression_summary
 from copmodels.models.resampled import RegressionBootstrap
@@ -198,9 +197,7 @@ class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
     ) -> PathResults:
         """Fit the path model of the same variables, rows and ``cov_type``, with these margins and copula."""
         spec = specify(self._fit.spec.sample, margins, copula)
-        return PathResults(
-            PathModel.of(spec), PathFit.estimated(spec, self._fit.covariance_for(spec))
-        )._warned()
+        return PathResults(PathModel.of(spec), estimated(spec, self._fit.covariance_for(spec)))._warned()
 
     def quantile_process(self, qs: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9)) -> QuantileProcess:
         """Refit with every quantile margin at each level, and report where the fitted curves cross."""

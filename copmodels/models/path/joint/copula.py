@@ -105,6 +105,13 @@ class Recursive(Unstructured):
     def start(self, correlation: np.ndarray) -> list[Floats]:
         return [*(slope[:, None] for slope in self._regressions(correlation)[0]), *self.radial.start]
 
+    def covariance(self, cross: np.ndarray) -> np.ndarray:
+        """Return the covariance matrices that least squares implies for a batch of mean cross-products."""
+        scale = np.sqrt(np.diagonal(cross, 0, 1, 2))
+        slopes, spread = self._regressions(cross / scale[:, None] / scale[..., None])
+        root = (scale * spread)[..., None] * self._reduced_form(slopes)
+        return root @ root.swapaxes(1, 2)
+
     def implied_spread(self, correlation: np.ndarray) -> np.ndarray:
         """Return the standard deviations that least squares implies for standardised variables."""
         slopes, spread = self._regressions(correlation)

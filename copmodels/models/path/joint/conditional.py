@@ -4,9 +4,8 @@ Its parameters are the same in every row, so what is given reaches the response 
 over which moments are tabulated.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import product
 
 import numpy as np
 from scipy import special
@@ -17,7 +16,8 @@ from copmodels.copulas.radial import Radial
 from copmodels.errors import DataError
 from copmodels.fitted.model import FittedModel
 from copmodels.margins import Margin
-from copmodels.models.path.copula import correlation_matrix, radial_of
+from copmodels.models.path.joint.copula import correlation_matrix, radial_of
+from copmodels.models.path.lattice import COARSE_STEP, FINE_STEP, NORMAL_SCORES, from_lattice
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats
 from copmodels.numerics.quadrature import Rule, integrate
@@ -27,35 +27,8 @@ from copmodels.numerics.tails import log_between, log_odds_of, normal_log_odds
 from copmodels.predict.conditioning import Conditional, Conditioning, OfPlace
 from copmodels.predict.scenario import Distribution, Scenario, among
 
-# Evenly spaced normal scores: exact for smooth margins, and fine enough for the corners of an empirical one.
-_SCORES = np.linspace(-7.0, 7.0, 225)
 # Past these log-odds the square of a t score overflows.
 FARTHEST = 300.0
-# The spacing of a table over one index, and over each of two.
-FINE_STEP, COARSE_STEP = 0.05, 0.1
-
-
-def from_lattice(
-    function: Callable[..., np.ndarray], at: Sequence[np.ndarray], steps: Sequence[float]
-) -> np.ndarray:
-    """Return a slow, smooth function at many points, by cubic interpolation between multiples of `steps`.
-
-    Only the knots that are needed are evaluated. They are fixed, so no row's value depends on the others.
-    """
-    scaled = [x / step for x, step in zip(at, steps)]
-    cells = [np.floor(x) for x in scaled]
-    # A complex number names a cell in one or two coordinates, and sorts far faster than a row does.
-    occupied, cell = np.unique(sum(x * unit for x, unit in zip(cells, (1, 1j))), return_inverse=True)
-    shifts = np.array(list(product(range(-1, 3), repeat=len(at)))) @ np.array([1, 1j][: len(at)])
-    knots, around = np.unique((occupied[:, None] + shifts).ravel(), return_inverse=True)
-    table = function(*(x * step for x, step in zip((knots.real, knots.imag), steps)))
-    values = table[around].reshape(len(occupied), *[4] * len(at))[cell]
-    for t in (x - low for x, low in zip(scaled, cells)):
-        a, b, c = t + 1, t - 1, t - 2
-        values = np.einsum(
-            "in,ni...->n...", [-t * b * c / 6, a * b * c / 2, -a * t * c / 2, a * t * b / 6], values
-        )
-    return values
 
 
 class _Tabulated(Conditioning):
@@ -69,7 +42,7 @@ class _Tabulated(Conditioning):
         The spacing at which expectations can be tabulated over `indices`.
     """
 
-    rule = Rule(normal_log_odds(_SCORES), special.log_softmax(-0.5 * _SCORES**2))
+    rule = Rule(normal_log_odds(NORMAL_SCORES), special.log_softmax(-0.5 * NORMAL_SCORES**2))
 
     def __init__(self, copula: Distribution[Copula], given: Sequence[np.ndarray]) -> None:
         super().__init__(copula, dict(enumerate(map(Span.point, given))), [len(given)])
@@ -136,10 +109,12 @@ class _Elliptical(_Tabulated):
 
 
 def _constant(distribution: Distribution) -> Distribution:
-    return Distribution(distribution.family, [np.squeeze(values) for values in distribution.params])
+    return Distribution(
+        distribution.family, [np.asarray(np.ravel(values)[0]) for values in distribution.params]
+    )
 
 
-class Regression(Conditional):
+class JointRegression(Conditional):
     """The distribution of a response in each row.
 
     Parameters

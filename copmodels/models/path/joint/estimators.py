@@ -12,14 +12,17 @@ from copmodels.engine.estimators import Estimator, FullLikelihood, TwoStages
 from copmodels.engine.fitter import Fitter
 from copmodels.engine.likelihood import Likelihood, Snapshot
 from copmodels.engine.stages import CopulaStage, JointStage, MarginStage, Stage
+from copmodels.engine.weights import Weights
 from copmodels.margins import Normal, Observed
-from copmodels.models.path.copula import Recursive, radial_of
+from copmodels.models.path.iteration import SINGULAR
+from copmodels.models.path.joint.copula import Recursive, radial_of
+from copmodels.models.path.joint.gaussian import best_correlations, gaussian_scores, hessian_at_maximum
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.span import Span
 from copmodels.numerics.tails import normal_log_odds, normal_score
 
-# A correlation matrix with an eigenvalue below this counts as singular.
-SINGULAR = 1e-11
+# Correlations with a smaller eigenvalue are left to Newton's method, which tells a boundary from a maximum.
+NEAR_SINGULAR = 1e-4
 
 
 def is_gaussian(likelihood: Likelihood) -> bool:
@@ -90,9 +93,32 @@ class _GaussianStage(CopulaStage):
 
     @quiet
     def run(self, fitter: Fitter) -> None:
-        rows = _matching_rows(*_regular(fitter, *score_moments(fitter.at)))
-        spans = [Span.point(normal_log_odds(z)) for z in rows]
-        super().run(fitter.on(_standing_for(fitter.data, rows), spans))
+        spread, correlation = _regular(fitter, *score_moments(fitter.at))
+        cross, rows = correlation * spread[:, None] * spread[..., None], _matching_rows(spread, correlation)
+        few = fitter.on(_standing_for(fitter.data, rows), [Span.point(normal_log_odds(z)) for z in rows])
+        component, estimate = self.component, fitter.estimate
+        if (
+            component.copula.core.by_pair
+            and fitter.optimiser.maxiter
+            and component.needs_start(estimate.coefs)
+        ):
+            best, is_found = best_correlations(component.copula, cross)
+            component.start_at(estimate.coefs, component.copula.start(best))
+            is_inside = np.linalg.eigvalsh(best).min() > NEAR_SINGULAR
+            if is_found and is_inside and len(best) == 1 and not isinstance(component.copula, Recursive):
+                total = few.data.row_weights.sum()
+                trace = np.trace(np.linalg.solve(best[0], cross[0]) - cross[0])
+                estimate.loglik[:, -1] = -0.5 * total * (np.linalg.slogdet(best[0])[1] + trace)
+                hessian = hessian_at_maximum(component, estimate.coefs[0], cross[0])
+                estimate.hessians[self.block.start] = total * hessian[None]
+                return
+        super().run(few)
+
+    def scores(self, at: Snapshot, weights: Weights, out: np.ndarray) -> None:
+        if self.component.copula.core.by_pair:
+            gaussian_scores(at, out)
+        else:
+            super().scores(at, weights, out)
 
 
 class _ClosedForm(JointStage):

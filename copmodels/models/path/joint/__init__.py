@@ -1,0 +1,1 @@
+"""Path models of numeric variables alone, fitted by the likelihood of one copula that joins them all."""

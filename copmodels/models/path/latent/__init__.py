@@ -1,0 +1,1 @@
+"""Path models fitted to the moments of latent normal scores: with covariates, thresholds or gaps."""

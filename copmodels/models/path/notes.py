@@ -1,0 +1,144 @@
+"""What a reader of a path model's tables needs to be told."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from copmodels.inference.bootstrap import Replicates
+from copmodels.models.path.routes import Route
+from copmodels.models.path.specification import PathSpecification, is_normal
+from copmodels.models.path.structure import Structure
+from copmodels.reporting.summaries import Rename
+from copmodels.reporting.wording import counted, listed
+
+AT_THE_MEANS = "Where an arrow is moderated, its slope is taken at the moderators' means."
+INDEX = "The index of moderated mediation is the change in a route's product for each {} of its moderator."
+
+
+def effect_headers(columns: Sequence[str]) -> dict[str, str]:
+    """Return the effects to print, in order, with headers that cannot be taken for other packages' terms."""
+    if "directed" not in columns:
+        return {"direct": "Direct", "indirect": "Through correlated causes", "total": "Overall association"}
+    headers = {
+        "direct": "Direct",
+        "mediated": "Mediated",
+        "directed": "Direct + mediated",
+        "correlated": "Through correlated causes",
+        "total": "Overall association",
+    }
+    return {name: header for name, header in headers.items() if name in columns}
+
+
+def effect_notes(columns: Sequence[str], standardized: bool = True) -> list[str]:
+    """Return the notes under a printed table of these effects."""
+    overall = "the implied correlation" if standardized else "the slope on that variable alone"
+    notes = [f"The overall association is {overall}."] if "total" in columns else []
+    if "directed" not in columns:
+        return [
+            *notes,
+            "No variable mediates, so all that is not direct runs through correlated or common causes.",
+        ]
+    return [
+        "Mediated is what lavaan and PROCESS call the indirect effect, and direct + mediated their total.",
+        *notes,
+    ]
+
+
+def column_notes(columns: Sequence[str]) -> list[str]:
+    """Return the notes under a frame of these effects, which has its columns' own names."""
+    if "total" not in columns:
+        return ["directed is direct + mediated."]
+    if "directed" not in columns:
+        return [
+            "No variable mediates, so indirect is no mediation, but association through correlated or common "
+            "causes; total is the overall association."
+        ]
+    return [
+        "mediated is what lavaan and PROCESS call the indirect effect, and directed (direct + mediated) "
+        "their total. correlated is association through correlated or common causes; indirect adds it to "
+        "mediated, and total is the overall association."
+    ]
+
+
+def unit_notes(spec: PathSpecification, rename: Rename = str) -> list[str]:
+    """Say what unstandardised effects are measured in."""
+    scored = [rename(name) for name, margin in zip(spec.responses, spec.margins) if not is_normal(margin)]
+    if not scored:
+        return []
+    given = ", given the covariates" if spec.structure.covariates else ""
+    return [f"Unstandardised, the unit of {listed(scored)} is the standard deviation of its score{given}."]
+
+
+def route_notes(structure: Structure, routes: Sequence[Route]) -> list[str]:
+    """Return the notes that explain why routes may differ from the products of the printed coefficients."""
+    notes = []
+    if any(route.is_bridged and structure.parents[route.forth[0]] for route in routes):
+        notes.append("Between responses, <-> contributes the residuals' covariance, not their correlation.")
+    if structure.products and any(route.kind == "correlated" for route in routes):
+        notes.append("Association that runs through a product has no route here.")
+    return notes
+
+
+def interval_note(replicates: Replicates | None) -> str:
+    """Say where intervals come from: these replicates, or else the delta method."""
+    if replicates is None:
+        return "Intervals and p-values are by the delta method."
+    count = len(replicates.draws)
+    return f"Intervals and p-values are percentiles of {count} {replicates.kind} bootstrap replicates."
+
+
+def _classical_note(spec: PathSpecification) -> str:
+    structure, opening = spec.structure, "With normal margins and a Gaussian copula"
+    if spec.data.has_gaps or not all(map(structure.is_block, structure.districts)):
+        return f"{opening}, this is the classical path analysis by full maximum likelihood."
+    if not structure.restrictions:
+        return f"{opening}, the paths are those of least squares."
+    return (
+        f"{opening}, the unstandardised paths are those of least squares. They are standardised by the "
+        "spreads that the model implies, which differ from the sample's where paths are left out."
+    )
+
+
+def role_notes(spec: PathSpecification, rename: Rename = str) -> list[str]:
+    """Say which variables are conditioned on, have thresholds, or are products."""
+    structure, notes = spec.structure, []
+    if covariates := list(map(rename, spec.diagram.covariates)):
+        notes.append(f"The model conditions on {listed(covariates)}, which enter as they stand.")
+    if spec.thresholded:
+        names = listed(rename(structure.names[v]) for v in spec.thresholded)
+        notes.append(f"The values of {names} are read as thresholds on normal scores, which the paths join.")
+    for code, product in spec.diagram.products.items():
+        notes.append(f"{rename(code)} is taken as the product of {listed(map(rename, product.factors))}.")
+    if spec.set_aside:
+        notes.append(
+            f"The equations after a product of responses leave out {counted(spec.set_aside, 'row')} that "
+            "lack an earlier response."
+        )
+    return notes
+
+
+def method_notes(spec: PathSpecification, rename: Rename = str) -> list[str]:
+    """Return what a reader needs to know of the method."""
+    notes = [*([_classical_note(spec)] if spec.is_normal else []), *role_notes(spec, rename)]
+    if not spec.by_pair:
+        notes.append(
+            f"The {spec.chosen.name} copula joins every pair alike. Its paths follow from the one "
+            "correlation sin(πτ/2), so they cannot tell regressors apart."
+        )
+    if not spec.thresholded and not all(margin.is_likelihood for margin in spec.margins):
+        notes.append(
+            "The log-likelihood leaves out the empirical margins, so it and the criteria compare only with "
+            "those of models that rank the same variables."
+        )
+    return notes
+
+
+def with_effect_headers(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Return a frame whose index has a level of effects, with those chosen, ordered and named for print."""
+    kinds, level = frame.index.get_level_values("effect"), frame.index.names.index("effect")
+    headers = effect_headers(names)
+    blocks = pd.factorize(frame.index.droplevel(list(range(level, frame.index.nlevels))))[0]
+    places = pd.Index(headers).get_indexer(kinds)
+    order = np.lexsort((places, blocks))
+    return frame.iloc[order[places[order] >= 0]].rename(index=headers, level="effect")
