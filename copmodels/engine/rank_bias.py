@@ -27,6 +27,8 @@ from copmodels.numerics.span import Span
 SIMULATED_ROWS, LONGEST_SAMPLE = 4000, 1000
 # Near a boundary a Newton step is long, and means nothing on the predictor's scale.
 LONGEST_STEP = 0.75
+# One Newton step measures a bias up to this size. A larger one takes more.
+SHORT_STEP, MOST_STEPS = 0.15, 3
 LARGE_BIAS = 0.05
 
 
@@ -88,8 +90,14 @@ def _biases(at: Snapshot, weights: Weights, cov: np.ndarray, levels: np.ndarray)
 
     def step(seen: Sequence[np.ndarray]) -> np.ndarray:
         objective = copula.objective(list(map(Span.point, seen)), Data([Observed(np.zeros(shape))]))
-        _, gradient, hessian = objective(np.repeat(levels, shape[0], axis=0))
-        return np.nan_to_num(positive_inverse(-hessian.mean(axis=0)) @ gradient.mean(axis=0))
+        moved = np.zeros(levels.shape[1])
+        for _ in range(MOST_STEPS):
+            _, gradient, hessian = objective(np.repeat(levels + moved, shape[0], axis=0))
+            change = np.nan_to_num(positive_inverse(-hessian.mean(axis=0)) @ gradient.mean(axis=0))
+            moved += change
+            if not SHORT_STEP < np.abs(change).max() < LONGEST_STEP:
+                break
+        return moved
 
     ranked = step([rank_log_odds(x) if j in at.ranks else x for j, x in enumerate(places)])
     if count <= LONGEST_SAMPLE:
@@ -117,11 +125,12 @@ def rank_bias(at: Snapshot, weights: Weights, cov: np.ndarray) -> RankBias:
     levels = np.hstack(
         [at.data.average(p.at(at.coefs[:, columns]) + np.zeros(p.nobs)) for p, columns in pairs]
     )
-    found = _biases(at, weights, cov, levels)
-    # Stronger dependence is scrambled more, so a large bias is found again where it implies that the truth
-    # is.
-    if np.abs(found[1]).max() > LARGE_BIAS:
-        found = _biases(at, weights, cov, levels - found.sum(axis=0))
+    before, found = np.zeros(levels.shape[1]), _biases(at, weights, cov, levels)
+    # Stronger dependence is scrambled more, so a large bias is found again where it implies that the truth is.
+    for _ in range(MOST_STEPS):
+        if np.abs(found[1] - before).max() <= LARGE_BIAS:
+            break
+        before, found = found[1], _biases(at, weights, cov, levels - found.sum(axis=0))
     return RankBias(
         *(np.concatenate([one * p.mean for one, p in zip(bias, dependence.predictors)]) for bias in found)
     )

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from copmodels.calls import checked_methods
-from copmodels.errors import UnsupportedError
+from copmodels.errors import UnsupportedError, warn
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Delta, Interval, Uncertainty
 from copmodels.formula.source import DataLike
@@ -27,7 +27,7 @@ from copmodels.predict.prediction import (
 )
 from copmodels.predict.probability import event_probability
 from copmodels.predict.quantity import Quantity
-from copmodels.predict.residual_error import with_residual_error
+from copmodels.predict.residual_error import beyond_residuals, with_residual_error
 from copmodels.predict.scenario import Scenario
 
 
@@ -71,6 +71,11 @@ class Prediction:
         found = quantity.intervals(self._uncertainty, alpha)
         if request.is_modelled(scenario.spec.margins[j]) and not self._conditions.responses:
             return found
+        if reason := beyond_residuals(
+            scenario.spec, j, request.level if request.kind == "quantile" else None
+        ):
+            warn(reason)
+            return found.withheld(np.ones(len(found.estimate), bool))
         return with_residual_error(
             found, scenario.model, values, alpha, *request.bounds(scenario.spec.coded[j])
         )

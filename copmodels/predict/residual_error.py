@@ -6,6 +6,7 @@ from copy import copy
 import numpy as np
 
 from copmodels.fitted.model import FittedModel
+from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Interval, critical_value
 from copmodels.fitted.widening import widened, within
 from copmodels.numerics.branches import quiet
@@ -38,3 +39,13 @@ def with_residual_error(
     if not squares.any():
         return found
     return within(widened(found, np.sqrt(squares), np.sqrt(squares.mean(axis=0)) / reach), least, most)
+
+
+def beyond_residuals(spec: Specification, j: int, level: float | None) -> str:
+    """Return why a quantile has no interval, if it is read from ranked residuals that do not reach so far."""
+    if level is None or not spec.margins[j].ranked or (spec.weights.worth + 1) * min(level, 1 - level) >= 1:
+        return ""
+    return (
+        f"The {level:g} quantile of {spec.responses[j]} lies beyond its most extreme residual, so it is a guess "
+        "and has no interval. Use a margin with a distribution, such as 't' or 'gev'."
+    )
