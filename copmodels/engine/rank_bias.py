@@ -126,7 +126,7 @@ def rank_bias(at: Snapshot, weights: Weights, cov: np.ndarray) -> RankBias:
         [at.data.average(p.at(at.coefs[:, columns]) + np.zeros(p.nobs)) for p, columns in pairs]
     )
     before, found = np.zeros(levels.shape[1]), _biases(at, weights, cov, levels)
-    # Stronger dependence is scrambled more, so a large bias is found again where it implies that the truth is.
+    # Stronger dependence is scrambled more, so a large bias is found again at the truth that it implies.
     for _ in range(MOST_STEPS):
         if np.abs(found[1] - before).max() <= LARGE_BIAS:
             break

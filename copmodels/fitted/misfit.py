@@ -18,6 +18,8 @@ from copmodels.fitted.keys import Role
 TOLERATED, CHANCE = 1.25, 4.0
 # The variance of a squared score over its mean, where that is quadratic in a normal residual.
 QUADRATIC_NOISE = 14.0
+# A row is wild if a sample from the model would have one so far out with less than this chance.
+WILD_CHANCE = 1e-4
 
 
 def _is_exposed(fit: Fit, equation: Equation) -> bool:
@@ -71,9 +73,26 @@ def misfits(fit: Fit) -> dict[str, float]:
     return {label: ratio for label, ratio in found.items() if ratio}
 
 
+def _wild_response(fit: Fit) -> str | None:
+    """Return a response with a row that its margin all but rules out, if slopes of dependence rest on it.
+
+    Such a row bends those slopes to itself, and then shows no large score.
+    """
+    spec = fit.spec
+    if not (spec.is_likelihood and any(_is_exposed(fit, equation) for equation in spec.dependence)):
+        return None
+    limit = np.log(spec.count / WILD_CHANCE)
+    for name, (lower, upper) in zip(spec.responses, (span.limits() for span in fit.at.spans)):
+        if np.any((lower > limit) | (upper < -limit)):
+            return name
+    return None
+
+
 def with_safe_errors(fit: Fit) -> Fit:
     """Return the fit, with a sandwich in place of the model's own errors if the data refute those."""
-    if not (fit.covariance.assumes_model and fit.covariance.correction and misfits(fit)):
+    if not (
+        fit.covariance.assumes_model and fit.covariance.correction and (misfits(fit) or _wild_response(fit))
+    ):
         return fit
     robust = Fit(fit.spec, fit.estimate, replace(fit.settings, covariance=UnbiasedRobust()))
     robust.at, robust.rivals = fit.at, fit.rivals
@@ -82,8 +101,13 @@ def with_safe_errors(fit: Fit) -> Fit:
 
 def misfit_notes(fit: Fit) -> list[str]:
     """Return a sentence on any `misfits` of a fit whose errors are that sandwich."""
-    if not isinstance(fit.covariance, UnbiasedRobust) or not (found := misfits(fit)):
+    if not isinstance(fit.covariance, UnbiasedRobust):
         return []
+    if not (found := misfits(fit)):
+        note = (
+            "{} has a row that its margin all but rules out, so the errors are a sandwich. Try heavier tails."
+        )
+        return [note.format(name)] if (name := _wild_response(fit)) else []
     label = max(found, key=found.__getitem__)
     return [
         f"The scores of {label} vary {found[label]:.1f} times as much as the model allows, so the errors "

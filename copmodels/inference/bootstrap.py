@@ -12,7 +12,7 @@ from copmodels.engine.endings import has_converged
 from copmodels.errors import DataError, InputError, choose
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.uncertainty import BootstrapDraws
-from copmodels.inference.few_units import widening
+from copmodels.inference.few_units import rescaling
 from copmodels.inference.hypotheses import Tally
 from copmodels.inference.schemes import Scheme
 from copmodels.predict.averages import ESTIMATE_COLUMNS
@@ -65,10 +65,9 @@ class Replicates:
         self._fit, self._scheme, self._repetition, self.kind = fit, scheme, repetition, scheme.kind
         self.reps, self.n_failed, self.n_boundary = Tally.of(status)
         draws = table[kept, 1:]
-        matrix = widening(fit, scheme, draws)
-        self.is_rescaled = matrix is not None
-        if matrix is not None:
-            draws = fit.coefs + (draws - fit.coefs) @ matrix
+        factors = rescaling(fit, scheme, draws)
+        self.is_rescaled = bool(np.any(factors != 1))
+        draws = fit.coefs + (draws - fit.coefs) * factors if self.is_rescaled else draws
         self.uncertainty = BootstrapDraws(fit.coefs, draws, fit.delta)
         self.params = pd.Series(fit.coefficients.at(fit.at.coefs)[0], [key.name for key in fit.keys])
         # Resampling cannot measure what the fit's own sandwich cannot.

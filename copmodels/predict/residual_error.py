@@ -46,6 +46,6 @@ def beyond_residuals(spec: Specification, j: int, level: float | None) -> str:
     if level is None or not spec.margins[j].ranked or (spec.weights.worth + 1) * min(level, 1 - level) >= 1:
         return ""
     return (
-        f"The {level:g} quantile of {spec.responses[j]} lies beyond its most extreme residual, so it is a guess "
-        "and has no interval. Use a margin with a distribution, such as 't' or 'gev'."
+        f"The {level:g} quantile of {spec.responses[j]} lies beyond its most extreme residual, so it is a "
+        "guess and has no interval. Use a margin with a distribution, such as 't' or 'gev'."
     )

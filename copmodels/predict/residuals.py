@@ -16,7 +16,9 @@ from copmodels.numerics.jet import Floats
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import softplus
 from copmodels.numerics.tails import normal_score
+from copmodels.predict.given import NO_CONDITIONS
 from copmodels.predict.prediction import Request, prediction
+from copmodels.predict.recording import where_seen
 from copmodels.predict.scenario import Scenario
 from copmodels.predict.selected import span_among_seen
 
@@ -100,7 +102,7 @@ def residuals(model: FittedModel, kind: str, rng: Seed) -> pd.DataFrame:
                 "With delayed entry the rows outlast their fitted means, so these residuals would mislead.",
                 "Use the kinds 'quantile', 'cox_snell' or 'pit', which allow for the entry.",
             )
-        return prediction(Scenario(model), j, request).values(model.coefs)
+        return prediction(Scenario(model), j, request, where_seen(spec, j, NO_CONDITIONS)).values(model.coefs)
 
     for j, outcome in enumerate(spec.sample.outcomes):
         values = outcome.values

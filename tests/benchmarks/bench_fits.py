@@ -36,7 +36,7 @@ def fit(formula, data, margins, copula, estimator="fml"):
     return results
 
 
-def gjrm(data, arguments):
+def gjrm(data, *arguments, script="time_gjrm.R"):
     """Return GJRM's CPU seconds and log-likelihood, or None where it is not installed."""
     if not shutil.which("Rscript"):
         return None
@@ -44,9 +44,9 @@ def gjrm(data, arguments):
         data.to_csv(Path(folder) / "data.csv", index=False)
         command = [
             "Rscript",
-            Path(__file__).parent / "peers" / "time_gjrm.R",
+            Path(__file__).parent / "peers" / script,
             Path(folder) / "data.csv",
-            *arguments.split(),
+            *arguments,
         ]
         run = subprocess.run(command, capture_output=True, text=True)
     return None if run.returncode else [float(word) for word in run.stdout.split()[-2:]]
@@ -116,7 +116,7 @@ def against_peers(margins, copula, rows, covariates, arguments, target):
             "  times quicker than a plain GenericLikelihoodModel",
             seconds(lambda: plain_fit(PLAIN[arguments], data, results), 1) / own,
         )
-    if peer := gjrm(data, arguments):
+    if peer := gjrm(data, *arguments.split()):
         show(
             f"  times quicker than GJRM ({peer[0]:.3g} s; llf {peer[1] - results.llf:+.1g} from ours)",
             peer[0] / own,

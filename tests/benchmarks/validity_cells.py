@@ -206,6 +206,26 @@ def overdispersed(n, rng):
     return coefficients(cm.copreg("y ~ x + z", data, margins="poisson").fit(), {"y:z": 0, "y:x": SLOPE})
 
 
+def fitted_tails(margin, n, rng):
+    x, z = rng.standard_normal((2, n))
+    errors = stats.genextreme.rvs(-0.1, size=n, random_state=rng) if margin == "gev" else rng.standard_t(5, n)
+    results = cm.copreg("y ~ x + z", {"x": x, "z": z, "y": SLOPE * x + errors}, margins=margin).fit()
+    return coefficients(results, {"y:z": 0, "y:x": SLOPE})
+
+
+def skewed(n, rng):
+    """Lognormal responses under the default normal margins."""
+    (a, b), z = np.exp(scores(rng, independent(n))), rng.standard_normal(n)
+    results = cm.copreg("a + b ~ 1 | sigma(a) ~ z | theta ~ z", {"a": a, "b": b, "z": z}).fit()
+    return coefficients(results, {"theta:z": 0, "sigma(a):z": 0})
+
+
+def trend(n, rho, rng):
+    data = {"t": np.arange(n) / n, "x": rng.standard_normal(n)}
+    data["y"] = SLOPE * data["x"] + autoregressive(n, rho)(rng)
+    return coefficients(cm.copreg("y ~ t + x", data).fit(cov_type="HAC"), {"y:t": 0, "y:x": SLOPE})
+
+
 LAWS = {"normal": stats.norm(), "t(4)": stats.t(4), "exponential": stats.expon()}
 
 
@@ -290,6 +310,9 @@ CELLS = {
     **{f"a level of {size} in a sandwich": partial(rare_level, size) for size in (1, 2, 5)},
     "a level of 5 with its own sigma": partial(own_sigma, 5),
     **{f"serial, {n} rows, rho {rho}": partial(serial, n, rho) for n, rho in ((200, 0.5), (500, 0.8))},
+    **{f"a trend, {n} rows, rho {rho}": partial(trend, n, rho) for n, rho in ((100, 0.9), (200, 0.97))},
+    **{f"{margin} margin, 20 rows": partial(fitted_tails, margin, 20) for margin in ("gev", "t")},
+    "skewed responses under normal margins": partial(skewed, 200),
     "an overdispersed count under a Poisson margin": partial(overdispersed, 200),
     **{f"ten instruments with slopes of {slope}": partial(many_instruments, slope) for slope in (0, 0.2)},
     "a boundary in another equation": boundary_elsewhere,

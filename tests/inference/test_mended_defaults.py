@@ -1,0 +1,113 @@
+"""Defaults that hold in small, skewed and crowded samples, each beside the plain method that does not."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, stats
+from support import PLAIN
+
+import copmodels as cm
+
+README = "water + support ~ log(lifeexp/100) | theta ~ lifeexp"
+
+
+@pytest.fixture(scope="module")
+def readme():
+    return cm.copreg(README, cm.datasets.oecd(), margins="mbur", copula="gumbel").fit()
+
+
+def test_a_slope_of_dependence_has_one_p_value(readme):
+    assert readme.lr_test("theta ~ 1").pvalue == pytest.approx(readme.pvalues["theta:lifeexp"], rel=0.02)
+    assert readme.lr_test("theta ~ 1", reps=999, rng=0).pvalue == pytest.approx(
+        readme.pvalues.iloc[-1], abs=0.03
+    )
+
+
+def test_the_band_of_tau_is_smooth_and_keeps_clear_of_zero(readme):
+    band = readme.dependence({"lifeexp": np.arange(64, 80)})["tau_ci_lower"]
+    assert band.min() > 0.15 and band.diff().abs().max() < 0.08
+
+
+def test_the_slopes_interval_reaches_dependence_that_two_stages_understate(readme):
+    rng, truth, covered = np.random.default_rng(0), readme.params["theta:lifeexp"], []
+    for _ in range(40):
+        data = readme.simulate(rng=rng).assign(lifeexp=cm.datasets.oecd()["lifeexp"])
+        with warnings.catch_warnings(action="ignore"):
+            results = cm.copreg(README, data, margins="mbur", copula="gumbel").fit()
+        covered.append(results.conf_int().loc["theta:lifeexp", 0] <= truth)
+    assert sum(covered) >= 39
+
+
+def test_a_gev_slope_of_few_rows_has_the_interval_of_its_profile():
+    rng = np.random.default_rng(1)
+    x, y = rng.normal(size=25), stats.genextreme.rvs(-0.1, size=25, random_state=rng)
+    results = cm.copreg("y ~ x", {"x": x, "y": y}, margins="gev").fit()
+    for end in results.conf_int().loc["y:x"]:
+        best = optimize.minimize(
+            lambda b, end=end: -stats.genextreme.logpdf(y - end * x, b[2], b[0], np.exp(b[1])).sum(),
+            [0, 0.3, 0],
+            method="Nelder-Mead",
+        )
+        assert 2 * (results.llf + best.fun) * 23 / 25 == pytest.approx(stats.t.ppf(0.975, 23) ** 2, rel=0.03)
+
+
+def test_a_bootstrap_of_six_clusters_is_as_wide_as_the_t_interval():
+    rng, g = np.random.default_rng(2), np.repeat(np.arange(6), 20)
+    model = cm.copreg(
+        "y ~ z", {"z": rng.normal(size=6)[g], "y": rng.normal(size=6)[g] + rng.normal(size=120)}
+    )
+    results, plain = (model.fit(cov_type="cluster", cov_kwds={"groups": g} | more) for more in ({}, PLAIN))
+    drawn, raw = results.bootstrap(499, rng=0), plain.bootstrap(499, rng=0)
+    widths = [np.ptp(found.conf_int().loc["y:z"]) for found in (results, drawn, raw)]
+    assert widths[1] == pytest.approx(widths[0], rel=0.15) and widths[2] < 0.9 * widths[0]
+    assert "rescaled" in str(drawn) and not raw.is_rescaled
+
+
+@pytest.mark.parametrize(("cycles", "most"), [(0, 11), (1, 11), (12, 146)])
+def test_a_smooth_finds_a_curve_too_quick_for_its_first_knots(cycles, most):
+    rng = np.random.default_rng(3)
+    curve = np.sin(2 * np.pi * cycles * (x := rng.uniform(size=1000)))
+    results = cm.copreg("y ~ s(x)", {"x": x, "y": curve + rng.normal(size=1000)}).fit()
+    assert np.std(results.predict()["y"] - curve) < 0.25 and len(results.params) <= most
+
+
+def fixed_effects(size, count):
+    rng, g = np.random.default_rng(4), np.repeat(np.arange(count), size)
+    x = rng.normal(size=len(g))
+    data = pd.DataFrame(
+        {"x": x, "g": g, "y": x + 0.5 * rng.normal(size=count)[g] + rng.logistic(size=len(g)) > 0}
+    )
+    return cm.copreg("y ~ x + C(g)", data[data.groupby("g").y.transform("nunique") == 2], margins="logit")
+
+
+def test_a_logit_of_pairs_gets_no_interval_for_its_doubled_slope():
+    with pytest.warns(cm.FitWarning, match="about 2 times too large"):
+        results = fixed_effects(2, 300).fit()
+    assert results.params["y:x"] > 1.6 and np.isnan(results.bse["y:x"])
+    assert np.isfinite(fixed_effects(2, 300).fit(cov_kwds=PLAIN).bse["y:x"])
+    assert np.isfinite(fixed_effects(60, 15).fit().bse).all()
+
+
+def test_a_quantile_beyond_the_residuals_has_no_interval():
+    results = cm.copreg("water ~ lifeexp", cm.datasets.oecd(), margins="ald").fit()
+    assert results.get_prediction(q=0.9).summary_frame().notna().all(axis=None)
+    with pytest.warns(cm.FitWarning, match="beyond its most extreme residual"):
+        assert results.get_prediction(q=0.999).summary_frame()["water"]["lower"].isna().all()
+
+
+def test_suqrs_summary_attributes_and_report_agree():
+    results = cm.suqr("water + support ~ lifeexp", cm.datasets.oecd(), q=0.4).fit(rng=0)
+    report, ends = results.report(reps=0), results.conf_int()
+    own = np.column_stack([results.params, results.bse, ends[0], ends[1]])
+    tables = [
+        report.tables["coefficients"],
+        next(t for t in results.summary().tables if t.name == "coefficients"),
+    ]
+    for frame in (results.summary_frame(), *(table.to_frame() for table in tables)):
+        np.testing.assert_allclose(frame[["estimate", "se", "lower", "upper"]], own, rtol=1e-10)
+    tau = results.dependence().iloc[0][["tau_ci_lower", "tau_ci_upper"]].tolist()
+    shown = report.tables["dependence"].to_frame().loc["Kendall's tau"]
+    assert shown[["lower", "upper"]].tolist() == pytest.approx(tau, abs=1e-7)
+    assert shown["estimate"] == pytest.approx(results.natural_frame().loc["tau", "estimate"], abs=1e-7)
