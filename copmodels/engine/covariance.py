@@ -15,6 +15,7 @@ from copmodels.engine.errors import CappedFreedom, Errors, EvenFreedom, Freedom,
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.leverage import Leverage, leverages
 from copmodels.engine.matrices import matching, positive_root
+from copmodels.engine.persistence import recoloured
 from copmodels.engine.quantile_errors import of_quantile
 from copmodels.engine.rank_bias import rank_bias
 from copmodels.engine.semiparametric import QuantileComponent
@@ -336,6 +337,7 @@ class Serial(Robust):
 
     def restore(self, leverage: Leverage, scores: np.ndarray) -> None:
         leverage.restore_on_average(scores)
+        scores[:, leverage.columns] = recoloured(scores[:, leverage.columns], self.maxlags)
 
     def freedom(self, leverage: Leverage) -> Freedom:
         return leverage.freedom()._replace(worth=OVERLAP_WORTH)

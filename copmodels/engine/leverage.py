@@ -11,11 +11,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from copmodels.engine.components import Component
+from copmodels.engine.components import Component, MarginComponent
 from copmodels.engine.estimating import EstimatingEquations
+from copmodels.engine.likelihood import Snapshot
 from copmodels.engine.matrices import whitening
 from copmodels.engine.weights import Weights
 from copmodels.numerics.quadrature import slices
+from copmodels.numerics.tails import normal_score
 
 # A unit with a leverage above this is all that the data know of some direction.
 ALONE = 1 - 1e-7
@@ -142,6 +144,23 @@ class ConstantLeverage:
         return UnitFreedom(self.columns, np.ones((1, 1)), none, none, none, units, max(units, 1.0))
 
 
+def _working_curvature(at: Snapshot, component: Component, index: int) -> np.ndarray:
+    """Return each row's information on an equation, up to a factor.
+
+    That on a spread or on dependence grows with the square of the residuals, so that under a margin whose
+    tails are too light a few rows hold nearly all of it.
+    """
+    curvature, margins = component.curvature(at.data, at.coefs, index), at.likelihood.margins
+    if isinstance(component, MarginComponent):
+        margins = [component] if index else []
+    squares = [
+        np.nan_to_num(normal_score(at.spans[margin.position].at(0.0))[0]) ** 2
+        for margin in margins
+        if margin.assumes_distribution and not margin.margin.support.discrete
+    ]
+    return curvature * (1 + sum(squares))
+
+
 class DesignLeverage:
     """The leverages on an equation with covariates.
 
@@ -192,7 +211,7 @@ class DesignLeverage:
         """Return the leverages on one of a component's equations."""
         weights, own = equations.weights, component.columns[index]
         design, columns, embedding = working = component.working_design(index)
-        curvature = component.curvature(equations.at.data, equations.at.coefs, index) * weights.each
+        curvature = _working_curvature(equations.at, component, index) * weights.each
         penalty = embedding.T @ equations.penalty[columns, columns] @ embedding
         # A working curvature may be right only up to a factor, which the true information supplies.
         true = np.trace((equations.information - equations.penalty)[own, own])

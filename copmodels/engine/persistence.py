@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from copmodels.numerics.branches import quiet
+from copmodels.engine.matrices import whitening
 
 
-@quiet
-def kernel_shortfall(scores: np.ndarray, lags: int) -> np.ndarray:
-    """Return, for each column, an AR(1)'s long-run variance over what Bartlett's kernel would find of it.
+def recoloured(scores: np.ndarray, lags: int) -> np.ndarray:
+    """Return the scores, stretched by what Bartlett's kernel would miss if they followed an AR(1).
 
-    This recolours as Andrews and Monahan (1992) do, with the autocorrelation freed of its bias (Kendall 1954).
+    This is in the manner of Andrews and Monahan (1992), with Kendall's (1954) allowance for the bias of an
+    autocorrelation. It works along the most and least persistent directions, so the basis does not matter.
     """
-    count = len(scores)
-    rho = np.nan_to_num((scores[1:] * scores[:-1]).sum(axis=0) / (scores**2).sum(axis=0))
+    count, width, whiten = len(scores), lags + 1, whitening(scores.T @ scores)
+    white = scores @ whiten
+    lagged = white[1:].T @ white[:-1]
+    rho, directions = np.linalg.eigh((lagged + lagged.T) / 2)
     rho = np.clip(rho + (1 + 4 * rho) / count, 0.0, 1 - 2 / count)
-    width = lags + 1
-    return 1 / (1 - 2 * rho * (1 - rho**width) / (width * (1 - rho**2)))
+    found = 1 - 2 * rho * (1 - rho**width) / (width * (1 - rho**2))
+    return scores + white @ (directions * (found**-0.5 - 1)) @ directions.T @ np.linalg.pinv(whiten)

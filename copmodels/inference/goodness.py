@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -92,6 +91,9 @@ def _copula_statistics(pair: Distribution[Copula], u: np.ndarray, v: np.ndarray)
 
 @quiet
 def _statistics(spec: Specification, at: Snapshot, rng: np.random.Generator) -> np.ndarray:
+    def draw() -> np.ndarray:
+        return rng.logistic(size=(len(at.coefs), at.data.nobs))
+
     x = [
         randomised(span_among_seen(spec, at, j), rng) + 0.0 * y.values
         for j, y in enumerate(at.data.responses)
@@ -100,7 +102,7 @@ def _statistics(spec: Specification, at: Snapshot, rng: np.random.Generator) -> 
         s for c in at.likelihood.margins if c.assumes_distribution for s in _margin_statistics(x[c.position])
     ]
     if len(x) > 1:
-        copula, draw = copula_at(at), partial(rng.logistic, size=(len(at.coefs), at.data.nobs))
+        copula = copula_at(at)
         by_pair = [
             _copula_statistics(
                 among(copula, (i, j)),

@@ -71,5 +71,5 @@ def as_selected(spec: Specification, drawn: Sequence[Observed], lacking: bool = 
         for k in spec.regressors(j):
             hidden |= np.isnan(kept[k].values)
         if hidden.any():
-            kept[j] = kept[j].indexed(partial(np.where, hidden, np.nan))
+            kept[j] = kept[j].indexed(partial(np.add, np.where(hidden, np.nan, 0.0)))
     return kept

@@ -14,6 +14,7 @@ import effect_cells
 import numpy as np
 import pandas as pd
 import path_cells
+import selection_cells
 import survival_cells
 import validity_cells
 from joblib import Parallel, delayed
@@ -21,7 +22,13 @@ from validity_cells import Claim
 
 import copmodels as cm
 
-CELLS = validity_cells.CELLS | effect_cells.CELLS | path_cells.CELLS | survival_cells.CELLS
+CELLS = (
+    validity_cells.CELLS
+    | selection_cells.CELLS
+    | effect_cells.CELLS
+    | path_cells.CELLS
+    | survival_cells.CELLS
+)
 SIZE, COVERAGE = (2, 8), (91, 99)
 # Fewer answers than this say too little of a rate to judge it.
 LEAST_ANSWERS = 50

@@ -70,6 +70,11 @@ def arguments(case, results, folder):
         "treatment_effect": [{"treatment": "x", "on": last}, {"treatment": first, "on": last, "kind": "att"}],
         "mediation": [{"treatment": "x", "mediator": first, "outcome": last, "new": new}],
         "expect": [{"function": lambda y: np.arctan(y[last]), "new": new.drop(columns=case.responses)}],
+        "survival": [
+            {"new": new, "times": [0.5, 2], "responses": last, "which": which}
+            for which in ("survival", "hazard", "restricted_mean")
+        ]
+        + [{"times": 1, "by": "g"}],
         "simulate": [{"rng": 0}, {"new": new, "reps": 2, "rng": 0}],
         "residuals": [{"kind": kind} for kind in ("quantile", "cox_snell", "pit", "pearson", "response")],
         "local_tau": [{"covariate": "x"}],
