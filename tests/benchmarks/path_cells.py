@@ -55,11 +55,6 @@ def first_stage(n, shape, size, rng):
         **{f"mediated at w = {w}": claim((A + size * w) * B / UNIT, along.loc[w]) for w in (-1, 1)},
         "index of moderated mediation": claim(size * B / UNIT, index),
         "moderation": as_test(size, results.pvalues["m:x:w"]),
-        **(
-            {"moderation by least squares": as_test(size, results.least_squares.pvalues["m:x:w"])}
-            if size
-            else {}
-        ),
     }
 
 
@@ -71,12 +66,17 @@ def second_stage(n, shape, size, rng):
     return {
         **{f"mediated at w = {w}": claim(A * (B + size * w) / unit, along.loc[w]) for w in (-1, 1)},
         "moderation": as_test(size, results.pvalues["y:m:w"]),
-        **(
-            {"moderation by least squares": as_test(size, results.least_squares.pvalues["y:m:w"])}
-            if size
-            else {}
-        ),
     }
+
+
+def against_least_squares(size, rng, n=300):
+    """The treatment has no main effect, so that without moderation there is none on y's own scale either."""
+    x, (w, error) = rng.integers(2, size=n), rng.standard_normal((2, n))
+    results = cm.pathmodel(
+        "y ~ x * w", {"x": x, "w": w, "y": np.exp((MAIN + size * (x - 0.5)) * w + error)}
+    ).fit("HC2")
+    fits = {"moderation": results, "moderation by least squares": results.least_squares}
+    return {name: as_test(size, fit.pvalues["y:x:w"]) for name, fit in fits.items()}
 
 
 def written_product(shape, rng, n=300):
@@ -171,6 +171,10 @@ CELLS = {
     },
     **{f"paths, parallel {shape} mediators": partial(parallel, shape) for shape in ("skewed", "Likert")},
     **{f"paths, three groups, {shape}": partial(groups, shape) for shape in ("skewed", "Likert")},
+    **{
+        f"paths, skewed, moderated by {size}, beside least squares": partial(against_least_squares, size)
+        for size in (0, 0.3)
+    },
     "paths, skewed, 30 unequal clusters": partial(clustered, "skewed", "cluster"),
     "paths, Likert, a survey of 30 units": partial(clustered, "Likert", "survey"),
 }

@@ -169,6 +169,28 @@ def test_the_fit_ignores_how_the_data_are_held(shape):
     assert_same(weighted, cm.pathmodel(MODERATED, data.loc[data.index.repeat(data["g"])]).fit())
 
 
+def test_labelled_responses_stand_beside_least_squares_on_their_codes():
+    data = trial(shape=SHAPES["Likert"]).assign(y=lambda d: 1 * (d["y"] > 1))
+    labelled = data.assign(
+        m=pd.Categorical.from_codes(data["m"], list("edcba"), ordered=True),
+        y=data["y"].map({0: "no", 1: "yes"}),
+    )
+    one, two = (cm.pathmodel(MODERATED, rows).fit() for rows in (data, labelled))
+    assert_same(pickle.loads(pickle.dumps(two.least_squares)), one.least_squares)
+    assert str(two.summary()) == str(one.summary())
+    assert list(two.predict(which="probabilities")["y"]) == ["no", "yes"]
+
+
+def test_an_exogenous_variable_with_a_part_of_its_own_may_have_gaps():
+    data = trial(3000, first=0.0, effect=0.0)
+    gappy = data.assign(w=data["w"].mask(data["m"] > 1))
+    whole, kept = (
+        cm.pathmodel("m ~ w | y ~ m + w | w ~ 1", rows, margins="normal", missing="available").fit()
+        for rows in (data, gappy)
+    )
+    assert kept.nobs == 3000 and kept.params["m:w"] == pytest.approx(whole.params["m:w"], abs=0.03)
+
+
 def test_a_replicate_is_a_fit_to_the_resampled_rows():
     data = trial(200, shape=SHAPES["Likert"]).assign(half=np.arange(200) % 2)
     data["m"] = data["m"].mask(data.index % 9 == 0)

@@ -102,7 +102,8 @@ def fit_indices(fits: Sequence[PathFit]) -> pd.Series:
 def residual_correlations(fit: PathFit) -> pd.DataFrame:
     """Return the correlations of the scores, less those that the model implies."""
     names = fit.spec.structure.names
-    return pd.DataFrame(fit.saturated.correlation - fit.correlation, names, names)
+    # What the model fits exactly is zero, not rounding error.
+    return pd.DataFrame((fit.saturated.correlation - fit.correlation).round(9) + 0.0, names, names)
 
 
 def left_over(fit: PathFit, pairs: Sequence[Pair], alpha: float) -> Interval:

@@ -183,7 +183,9 @@ class PathChapter(Chapter):
             )
         note = f"The law is {test.method}. A small p-value says that a path or correlation is missing."
         frame = test.summary_frame().drop(columns="method")
-        left = adequacy.residual_correlations(self.model).rename(index=self.labels, columns=self.labels)
+        left = adequacy.residual_correlations(self.model)[self.responses].rename(
+            index=self.labels, columns=self.labels
+        )
         return [
             Table(frame, "Likelihood-ratio test", [note], {"df": "integer"}, name="lr_tests"),
             summary.indices_table(self.findings.indices),

@@ -104,7 +104,7 @@ def role_notes(spec: PathSpecification, rename: Rename = str) -> list[str]:
     """Say which variables are conditioned on, have thresholds, or are products."""
     structure, notes = spec.structure, []
     if covariates := list(map(rename, spec.diagram.covariates)):
-        notes.append(f"The model conditions on {listed(covariates)}, which enter as they stand.")
+        notes.append(f"The model conditions on {listed(covariates)}. Covariates enter as they stand.")
     if spec.thresholded:
         names = listed(rename(structure.names[v]) for v in spec.thresholded)
         notes.append(f"The values of {names} are read as thresholds on normal scores, which the paths join.")

@@ -213,7 +213,11 @@ def family_tables(findings: PathFindings, rename: Rename = str) -> list[Block]:
 def indices_table(indices: pd.Series) -> Table:
     """Return the indices of fit."""
     frame = indices.to_frame().T.reset_index(drop=True)
-    return Table(frame, "Indices of fit", (), {"df": "integer"}, "fit_indices", headers=INDEX_HEADERS)
+    note = (
+        "5% and 95% are the ends of the RMSEA's interval. Unless margins are normal and errors the model's "
+        "own, the chi-square is scaled, and its p-value is that of the likelihood-ratio test."
+    )
+    return Table(frame, "Indices of fit", [note], {"df": "integer"}, "fit_indices", headers=INDEX_HEADERS)
 
 
 def group_tables(fit: GroupedFit, rename: Rename = str) -> list[Block]:

@@ -136,9 +136,8 @@ class LatentFit(PathFit):
             return -shares[columns] * (log_spreads + 0.5 * np.log(2 * np.pi) + 0.5)
 
         given = [v for v in range(structure.size) if v not in variables]
-        alone = normal(
-            0.5 * np.log(np.diag(total) / shares - (total[-1] / shares) ** 2 + 1e-300)[variables], variables
-        )
+        variances = np.diag(total) / shares - (total[-1] / shares) ** 2
+        alone = normal(0.5 * np.log(variances[variables]), variables)
         joined = (
             log_likelihood(sums, seen, implied) - normal(self.coefs[spec.coding.spreads][given], given).sum()
         )

@@ -217,7 +217,8 @@ class Interval(NamedTuple):
         # A difference of lower tails keeps its digits.
         sign = np.copysign(1.0, -(lower + upper))
         chance = np.abs(special.ndtr(sign * upper) - special.ndtr(sign * lower)) + 1e-300
-        return cls(lower, upper, _density(lower) / chance, _density(upper) / chance)
+        factor = (2 * np.pi) ** -0.5 / chance
+        return cls(lower, upper, np.exp(-0.5 * lower**2) * factor, np.exp(-0.5 * upper**2) * factor)
 
     @property
     def mean(self) -> np.ndarray:
@@ -278,12 +279,16 @@ class Thresholds(Scale):
         """Return each cell's linear predictor, and where its error lies."""
         line = (params[:, None, self.size : self.size + known.shape[1]] @ known)[:, 0]
         cuts = self.cuts(params)
-        return line, Interval.between(cuts[:, self._codes] - line, cuts[:, self._codes + 1] - line)
+        return line, Interval.between(*(cuts.take(self._codes + up, axis=1) - line for up in (0, 1)))
 
     def solve(
         self, design: Columns, weights: np.ndarray, start: np.ndarray | None, limits: Limits
     ) -> Solution:
-        shares, known, size = (self._pool @ self._shares(weights).T).T, self._stacked(design), self.size
+        shares, known, size = (
+            (self._pool @ self._shares(weights).T).T.copy(),
+            self._stacked(design),
+            self.size,
+        )
         above, below, cuts = 1.0 * self._above, 1.0 * self._below, np.arange(size)
 
         def derivatives(params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -317,7 +322,7 @@ class Thresholds(Scale):
     def scores(self, params: np.ndarray, design: Columns) -> Scores:
         line, error = self._errors(params, self._stacked(design))
         found = line + error.mean, line + error.mean / params[:, -1:]
-        return Scores(*(values[:, self._cells] * self.seen for values in found))
+        return Scores(*(values.take(self._cells, axis=1) * self.seen for values in found))
 
     def equations(self, params: np.ndarray, design: Columns) -> np.ndarray:
         error = self._errors(params, known := self._stacked(design))[1]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from copmodels.engine.weights import Weights
 from copmodels.fitted.estimands import Batched, Differenced, Estimand
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Sample
-from copmodels.margins import Margin
+from copmodels.margins import Margin, Normal, Observed
 from copmodels.models.path.diagram import regressing
 from copmodels.models.path.latent.coding import Coding
 from copmodels.models.path.latent.estimator import Measure, Scoring
@@ -40,6 +40,13 @@ def is_too_tied(values: np.ndarray, weights: Weights) -> bool:
     return bool(within[counts > 1].sum() > max(LEAST_HIDDEN, HARMLESS_TIES / np.sqrt(counts.sum())))
 
 
+class _NormalCodes(Normal):
+    """A normal margin that takes labels as 0, 1, and so on, as least squares would."""
+
+    def for_response(self, name: str, observed: Observed, levels: Sequence[object] | None) -> Margin:
+        return Normal().for_response(name, observed, None)
+
+
 class LatentSpecification(PathSpecification):
     """Each variable, regressed on the covariates. The diagram is fitted to the moments of their scores.
 
@@ -55,7 +62,8 @@ class LatentSpecification(PathSpecification):
         variables = self.diagram.variables
         formula = regressing(variables, self.diagram.covariates)
         sample = sample if sample.formula == formula else sample.with_formula(formula)
-        Specification.__init__(self, sample, [margins[name] for name in variables], Independence())
+        chosen = [_NormalCodes() if is_normal(margins[name]) else margins[name] for name in variables]
+        Specification.__init__(self, sample, chosen, Independence())
         self.copula, measures = self.chosen, {v: self._measure(v) for v in self.places}
         self._measure_products_from_the_means({v for v in measures if measures[v] is not Measure.LINEAR})
         values = {v: self.values(v) for v in range(self.structure.size) if v not in self.structure.products}
