@@ -203,6 +203,11 @@ class Fit(FittedModel):
     def warnings(self) -> list[str]:
         return notices(self)
 
+    def allowed_stretch(self, factors: np.ndarray) -> np.ndarray:
+        """Return the nearest factors by which each coefficient's draws may be stretched: 1 on a boundary."""
+        sizes = [predictor.size for predictor in self.spec.likelihood.predictors]
+        return np.where(np.repeat(self.flags > 0, sizes), 1.0, factors)
+
     def pulls(self) -> np.ndarray:
         """Return, to first order, how much a unit of each row's weight moves each of `keys`."""
         tangent = self.estimates.tangent

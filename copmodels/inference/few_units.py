@@ -26,5 +26,4 @@ def rescaling(fit: Fit, scheme: Scheme, draws: np.ndarray) -> np.ndarray:
     factors = 2 * critical_values(0.05, df) * np.sqrt(np.diag(errors.cov)) / ranges
     # A wider range than the model's own may be the very thing that the bootstrap was to find.
     factors = factors if errors.is_sandwich else np.maximum(factors, 1.0)
-    on_boundary = np.repeat(fit.flags > 0, [predictor.size for predictor in fit.spec.likelihood.predictors])
-    return np.where((df < ENOUGH) & np.isfinite(factors) & ~on_boundary, factors, 1.0)
+    return fit.allowed_stretch(np.where((df < ENOUGH) & np.isfinite(factors), factors, 1.0))

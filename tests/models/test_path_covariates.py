@@ -184,11 +184,16 @@ def test_labelled_responses_stand_beside_least_squares_on_their_codes():
 def test_an_exogenous_variable_with_a_part_of_its_own_may_have_gaps():
     data = trial(3000, first=0.0, effect=0.0)
     gappy = data.assign(w=data["w"].mask(data["m"] > 1))
-    whole, kept = (
-        cm.pathmodel("m ~ w | y ~ m + w | w ~ 1", rows, margins="normal", missing="available").fit()
-        for rows in (data, gappy)
-    )
-    assert kept.nobs == 3000 and kept.params["m:w"] == pytest.approx(whole.params["m:w"], abs=0.03)
+    kept = cm.pathmodel("m ~ w | y ~ m + w | w ~ 1", gappy, margins="normal", missing="available").fit()
+    # lavaan 0.7-2, with missing = "ml" and fixed.x = FALSE.
+    assert (kept.nobs, kept.params["m:w"]) == pytest.approx((3000, 0.337473), abs=1e-6)
+
+
+def test_a_small_samples_bootstrap_ignores_where_a_moderator_has_its_zero():
+    data = trial(60, shape=np.exp)
+    fits = (cm.pathmodel(MODERATED, rows).fit() for rows in (data, data.assign(w=data["w"] + 100)))
+    near, far = (fit.bootstrap(200, rng=0).effect_intervals().loc["x", "se"] for fit in fits)
+    assert_allclose(far, near, rtol=0.15)
 
 
 def test_a_replicate_is_a_fit_to_the_resampled_rows():

@@ -165,6 +165,11 @@ class GroupedFit(Fit):
             influence[rows, block] = fit.influence() * fit.spec.weights.per_row.sum() / weights[rows].sum()
         return influence
 
+    def allowed_stretch(self, factors: np.ndarray) -> np.ndarray:
+        return np.concatenate(
+            [fit.allowed_stretch(factors[block]) for fit, block in zip(self.fits.values(), self.blocks)]
+        )
+
     def pulls(self) -> np.ndarray:
         return self._influence() @ self.estimates.tangent.slopes.T
 

@@ -174,6 +174,15 @@ class LatentFit(PathFit):
             else Errors(np.full((len(self.coefs),) * 2, np.nan))
         )
 
+    def allowed_stretch(self, factors: np.ndarray) -> np.ndarray:
+        """Stretch products alike with their factors, whose errors they largely cancel."""
+        structure, coding, factors = self.spec.structure, self.spec.coding, factors.copy()
+        involved = {*structure.products, *(u for own in structure.factors.values() for u in own)}
+        for line, regressors in zip(coding.lines, coding.regressors):
+            if places := [line.start + k for k, u in enumerate(regressors) if u in involved]:
+                factors[places] = factors[places].mean()
+        return factors
+
     def influence(self) -> np.ndarray:
         return self._equations.scores() @ self.naive
 
