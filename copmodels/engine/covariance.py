@@ -15,7 +15,7 @@ from copmodels.engine.errors import CappedFreedom, Errors, EvenFreedom, Freedom,
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.leverage import Leverage, leverages
 from copmodels.engine.matrices import matching, positive_root
-from copmodels.engine.persistence import recoloured
+from copmodels.engine.persistence import Persistence, SerialFreedom
 from copmodels.engine.quantile_errors import of_quantile
 from copmodels.engine.rank_bias import rank_bias
 from copmodels.engine.semiparametric import QuantileComponent
@@ -157,8 +157,8 @@ class Robust(Covariance):
         """Return a factor on the variance of an equation's scores, which has `used` up some observations."""
         return 1.0
 
-    def freedom(self, leverage: Leverage) -> Freedom:
-        """Return one equation's degrees of freedom."""
+    def freedom(self, leverage: Leverage, scores: np.ndarray) -> Freedom:
+        """Return one equation's degrees of freedom, before its scores are restored."""
         return leverage.freedom()
 
     def unmeasured(self, leverage: Leverage) -> list[Unmeasured]:
@@ -171,7 +171,7 @@ class Robust(Covariance):
         found, groups = _Support([], [], []), self.units(equations.weights.nobs)
         count = self.worth(equations.weights)
         for component, index, leverage in leverages(equations, groups):
-            freedom: Freedom = self.freedom(leverage)
+            freedom: Freedom = self.freedom(leverage, scores)
             is_quantile = isinstance(component, QuantileComponent) and not index
             # The variance of a quantile's score is known in each row, so only clusters have any to estimate.
             if groups is not None or not is_quantile:
@@ -300,7 +300,7 @@ class Stratified(Clustered):
     def restore(self, leverage: Leverage, scores: np.ndarray) -> None:
         """Leave the scores alone, as published survey estimates do."""
 
-    def freedom(self, leverage: Leverage) -> Freedom:
+    def freedom(self, leverage: Leverage, scores: np.ndarray) -> Freedom:
         return EvenFreedom(leverage.freedom().columns, self.design_df)
 
     def on_rows(self, kept: np.ndarray) -> Covariance:
@@ -337,10 +337,12 @@ class Serial(Robust):
 
     def restore(self, leverage: Leverage, scores: np.ndarray) -> None:
         leverage.restore_on_average(scores)
-        scores[:, leverage.columns] = recoloured(scores[:, leverage.columns], self.maxlags)
+        own = scores[:, leverage.columns]
+        own[:] = Persistence(own, self.maxlags).recoloured(own)
 
-    def freedom(self, leverage: Leverage) -> Freedom:
-        return leverage.freedom()._replace(worth=OVERLAP_WORTH)
+    def freedom(self, leverage: Leverage, scores: np.ndarray) -> Freedom:
+        windows = leverage.freedom()._replace(worth=OVERLAP_WORTH)
+        return SerialFreedom(windows, Persistence(scores[:, windows.columns], self.maxlags))
 
 
 COVARIANCES: dict[str, type[Covariance]] = {

@@ -158,7 +158,7 @@ def _working_curvature(at: Snapshot, component: Component, index: int) -> np.nda
         for margin in margins
         if margin.assumes_distribution and not margin.margin.support.discrete
     ]
-    return curvature * (1 + sum(squares))
+    return curvature * sum(squares) if squares else curvature
 
 
 class DesignLeverage:

@@ -1,20 +1,51 @@
 """What a kernel misses of the long-run variance of a persistent series."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from copmodels.engine.leverage import UnitFreedom
 from copmodels.engine.matrices import whitening
 
 
-def recoloured(scores: np.ndarray, lags: int) -> np.ndarray:
-    """Return the scores, stretched by what Bartlett's kernel would miss if they followed an AR(1).
+class Persistence:
+    """How persistent one equation's scores are, and what Bartlett's kernel would miss if they were an AR(1).
 
     This is in the manner of Andrews and Monahan (1992), with Kendall's (1954) allowance for the bias of an
     autocorrelation. It works along the most and least persistent directions, so the basis does not matter.
     """
-    count, width, whiten = len(scores), lags + 1, whitening(scores.T @ scores)
-    white = scores @ whiten
-    lagged = white[1:].T @ white[:-1]
-    rho, directions = np.linalg.eigh((lagged + lagged.T) / 2)
-    rho = np.clip(rho + (1 + 4 * rho) / count, 0.0, 1 - 2 / count)
-    found = 1 - 2 * rho * (1 - rho**width) / (width * (1 - rho**2))
-    return scores + white @ (directions * (found**-0.5 - 1)) @ directions.T @ np.linalg.pinv(whiten)
+
+    def __init__(self, scores: np.ndarray, lags: int) -> None:
+        count, width, whiten = len(scores), lags + 1, whitening(scores.T @ scores)
+        white = scores @ whiten
+        lagged = white[1:].T @ white[:-1]
+        rho, directions = np.linalg.eigh((lagged + lagged.T) / 2)
+        rho = np.clip(rho + (1 + 4 * rho) / count, 0.0, 1 - 2 / count)
+        self._axes, self._found = whiten @ directions, 1 - 2 * rho * (1 - rho**width) / (width * (1 - rho**2))
+        # An AR(1)'s long-run variance has half as many degrees of freedom as it has effective rows.
+        self._noise = (1 - self._found) ** 2 * 2 * (1 + rho) / (count * (1 - rho))
+
+    def recoloured(self, scores: np.ndarray) -> np.ndarray:
+        """Return the scores, stretched by what the kernel would miss."""
+        return scores + scores @ (self._axes * (self._found**-0.5 - 1)) @ np.linalg.pinv(self._axes)
+
+    def inverse_df(self, slopes: np.ndarray) -> np.ndarray:
+        """Return one over the degrees of freedom that the stretch costs each combination of the scores."""
+        shares = (slopes @ np.linalg.pinv(self._axes).T) ** 2 / self._found
+        return shares @ self._noise / (shares.sum(axis=1) + 1e-300)
+
+
+class SerialFreedom(NamedTuple):
+    """The degrees of freedom of a kernel's `windows`, less what the `persistence` of the scores costs."""
+
+    windows: UnitFreedom
+    persistence: Persistence
+
+    @property
+    def columns(self) -> slice:
+        return self.windows.columns
+
+    def inverse(self, slopes: np.ndarray) -> np.ndarray:
+        # The inverse information turns a combination of the coefficients into one of the scores.
+        along = slopes @ self.windows.whiten @ self.windows.whiten.T
+        return np.minimum(self.windows.inverse(slopes) + self.persistence.inverse_df(along), 1.0)

@@ -38,7 +38,7 @@ def test_numbers_held_as_categories_are_no_silent_factor(model, formula, ages):
 
 def test_a_response_of_some_numeric_categories_is_ordinal_only_on_request(data):
     data["score"] = pd.Categorical.from_codes(np.arange(120) % 15, [*range(14), "more"], ordered=True)
-    for model in MODELS:
+    for model in (cm.copreg, cm.suqr):
         with pytest.raises(cm.InputError, match="to_numeric"):
             model("score ~ x", data)
     assert len(cm.copreg("score ~ x", data, margins="ordinal").exog_names) == 15

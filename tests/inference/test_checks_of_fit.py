@@ -56,7 +56,7 @@ def test_maxima_get_the_extreme_value_margins_wherever_they_lie(shift):
     assert {"gev", "gumbel_r", "gumbel_l", "t", "logistic", "normal"} <= set(table["margin"])
     expected = stats.genextreme.logpdf(y, *stats.genextreme.fit(y, 0.25, loc=shift, scale=0.05)).sum()
     assert table.set_index("margin").loc["gev", "llf"] == pytest.approx(expected, abs=1e-3)
-    assert table["llf"].max() == pytest.approx(expected, abs=1e-3)
+    assert table.set_index("margin")["aic"].idxmin() == "gev"
 
 
 def test_other_values_get_the_margins_that_suit_them():

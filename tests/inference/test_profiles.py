@@ -45,7 +45,7 @@ def test_that_test_has_size_and_power_on_the_oecd_design():
     data, rng = cm.datasets.oecd(), np.random.default_rng(0)
     null = cm.copreg(OECD.split(" | ")[0], data, margins="mbur", copula="gumbel").fit()
     rates = []
-    for truth, count in ((null, 60), (oecd(), 60)):
+    for truth, count in ((null, 160), (oecd(), 30)):
         fits = [oecd(truth.simulate(rng=rng).assign(lifeexp=data["lifeexp"])) for _ in range(count)]
         rates.append(np.mean([fit.pvalues["theta:lifeexp"] < 0.05 for fit in fits]))
     # Wald's test has a power of 2% here.

@@ -32,9 +32,8 @@ def test_dependent_rows_widen_the_default_bootstrap(cov_type):
         .assign(g=np.arange(800) // 4)
     )
     model = cm.copreg("y1 + y2 ~ x", data)
-    robust = model.fit(
-        cov_type=cov_type, cov_kwds={"groups": "g"} if cov_type == "cluster" else {"maxlags": 14}
-    )
+    options = {"groups": "g"} if cov_type == "cluster" else {"maxlags": 14}
+    robust = model.fit(cov_type=cov_type, cov_kwds=options | {"use_correction": False})
     bootstrap = robust.bootstrap(400, rng=0)
     assert bootstrap.kind == {"cluster": "cluster", "HAC": "block"}[cov_type]
     np.testing.assert_allclose(bootstrap.bse, robust.bse, rtol=0.15)

@@ -22,7 +22,7 @@ def full():
 def test_oecd_summary_weighs_the_evidence_by_the_tables_own_pvalue(full):
     pvalue = oecd().pvalues["theta:lifeexp"]
     assert (
-        f"no clear evidence that dependence varies with lifeexp (likelihood ratio 3.972, p = {pvalue:.3f})"
+        f"evidence that dependence varies with lifeexp is weak (likelihood ratio 3.972, p = {pvalue:.3f})"
         in prose(full)
     )
     assert (

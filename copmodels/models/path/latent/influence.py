@@ -184,8 +184,8 @@ class Influence:
         for v in self.spec.places:
             scores[:, coding.lines[v]] *= np.sqrt(covariance.factor(weights.count, len(coding.regressors[v])))
             for leverage in self._leverages(v, groups) if covariance.correction or covariance.power else ():
+                freedoms.append(covariance.freedom(leverage, scores))
                 covariance.restore(leverage, scores)
-                freedoms.append(covariance.freedom(leverage))
                 alone += covariance.unmeasured(leverage)
         if covariance.correction:
             covariance.restore(ConstantLeverage.of_units(coding.links, weights, groups), scores)
