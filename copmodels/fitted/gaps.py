@@ -1,7 +1,26 @@
 """Refusing the models that cannot be fitted to rows which lack some responses."""
 
+import numpy as np
+
 from copmodels.errors import DataError, UnsupportedError
 from copmodels.fitted.specification import Specification
+
+# With so many zeros to be expected, it is no chance that there are none.
+EXPECTED_ZEROS = 7
+
+
+def _refuse_truncated_counts(spec: Specification) -> None:
+    """Refuse a count whose zeros are the unselected rows, under a margin that expects more of them."""
+    for j in spec.selections:
+        margin, y = spec.margins[j], spec.coded[j].outcome.where_seen().values
+        if margin.name not in ("poisson", "negbin") or y.min() == 0:
+            continue
+        # A Poisson count has a zero for every so many ones as its mean, and a negative binomial more.
+        if np.sum(y == 1) > EXPECTED_ZEROS * y.mean():
+            raise DataError(
+                f"{spec.responses[j]!r} is never 0 in the selected rows, unlike a {margin.name} count.",
+                f"Use the margin 'zero_truncated_{margin.name}' or, in place of selected(), a hurdle one.",
+            )
 
 
 def require_estimable(spec: Specification) -> None:
@@ -14,6 +33,7 @@ def require_estimable(spec: Specification) -> None:
             "The ald and empirical margins have no likelihood, which rows that lack a response need.",
             "Use cm.copreg with a margin such as 'spline', and read its quantiles from predict().",
         )
+    _refuse_truncated_counts(spec)
     intervals = [not component.is_point(data) for component in likelihood.margins]
     for seen in (pattern.seen for pattern in data.patterns(range(len(intervals))) if likelihood.is_joined):
         if len(seen) > 2 and sum(intervals[j] for j in seen) > spec.copula.most_intervals:

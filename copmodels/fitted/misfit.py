@@ -1,7 +1,7 @@
 """Noticing where the data refute a model's own errors, so that the default can turn to a sandwich.
 
-A margin's dispersion scales its location's errors to the data. Nothing does that for a count without one, or
-for the slopes of a shape or of dependence, whose errors rest wholly on the assumed distributions.
+A normal margin's dispersion scales its location's errors to the data. Another's fits its shape instead,
+and the errors of the slopes of a shape or of dependence rest wholly on the assumed distributions.
 """
 
 from dataclasses import replace
@@ -9,21 +9,28 @@ from dataclasses import replace
 import numpy as np
 
 from copmodels.engine.covariance import UnbiasedRobust
+from copmodels.engine.dispersion import used_up
 from copmodels.engine.matrices import positive_inverse, quadratic_forms
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Role
+from copmodels.margins.positive import LogNormal
+from copmodels.margins.real import Normal
 
 # Scores may vary by up to this factor more than the model says, and by so many standard errors of that ratio.
 TOLERATED, CHANCE = 1.25, 4.0
+# A location's scores are less skewed, so fewer errors are as sure.
+LOCATION_CHANCE = 3.0
 # The variance of a squared score over its mean, where that is quadratic in a normal residual.
 QUADRATIC_NOISE = 14.0
+# The same for the location of an amount, whose score is taken to be as skewed as an exponential.
+SKEWED_NOISE = 8.0
 # A row is wild if a sample from the model would have one so far out with less than this chance.
 WILD_CHANCE = 1e-4
 
 
 def _is_exposed(fit: Fit, equation: Equation) -> bool:
-    if fit.flags[equation.number] or equation.design.smooths or not equation.design.names:
+    if fit.flags[equation.number] or not equation.design.names:
         return False
     # The scores of dependence between categories are bounded, and leave an outlier nothing to do.
     if equation.role is Role.DEPENDENCE and all(
@@ -32,8 +39,10 @@ def _is_exposed(fit: Fit, equation: Equation) -> bool:
         return False
     if equation.role is not Role.LOCATION:
         return equation.has_covariates
-    core = fit.spec.margins[equation.position].core
-    return not core.has_shape and core.support.discrete and core.support.high == np.inf
+    margin = fit.spec.margins[equation.position]
+    # A normal margin's scale is the spread of its location's scores, and a category's chance sets its own.
+    is_categorical = margin.support.discrete and margin.support.high < np.inf
+    return not (is_categorical or isinstance(margin.core, Normal | LogNormal))
 
 
 def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
@@ -43,8 +52,9 @@ def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
         fit.spec.weights.per_row,
         fit.spec.likelihood.predictors[equation.number],
     )
+    used = used_up(fit.equations, columns)
     inverse = positive_inverse(fit.equations.information[columns, columns])
-    ratio = float(np.sum(inverse * ((scores.T * weights) @ scores))) / predictor.size
+    ratio = float(np.sum(inverse * ((scores.T * weights) @ scores))) / used
     if not ratio > TOLERATED:
         return 0.0
     design = predictor.dense()
@@ -52,10 +62,15 @@ def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
     curvature, noise = 1.0 * component.informed(fit.spec.data)[0], np.array([QUADRATIC_NOISE])
     if equation.role is Role.LOCATION:
         curvature = component.curvature(fit.spec.data, fit.at.coefs, 0)
-        noise = 2 + 1 / (curvature + 1e-100)
-    information = (design.T * (curvature * weights)) @ design
+        is_count = fit.spec.margins[equation.position].support.discrete
+        noise = 2 + 1 / (curvature + 1e-100) if is_count else np.array([SKEWED_NOISE])
+    information = (design.T * (curvature * weights)) @ design + fit.equations.penalty[columns, columns]
     leverages = curvature * quadratic_forms(design, positive_inverse(information))
-    by_chance = CHANCE * np.sqrt(np.sum(weights * noise * leverages**2)) / predictor.size
+    by_chance = (
+        (LOCATION_CHANCE if equation.role is Role.LOCATION else CHANCE)
+        * np.sqrt(np.sum(weights * noise * leverages**2))
+        / predictor.size
+    )
     return ratio if ratio > 1 + by_chance else 0.0
 
 
@@ -111,5 +126,5 @@ def misfit_notes(fit: Fit) -> list[str]:
     label = max(found, key=found.__getitem__)
     return [
         f"The scores of {label} vary {found[label]:.1f} times as much as the model allows, so the errors "
-        "are a sandwich. A margin with a dispersion or with heavier tails may fit better."
+        "are a sandwich. A margin with a dispersion, or with heavier tails, may fit better."
     ]

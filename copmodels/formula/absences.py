@@ -15,7 +15,7 @@ HARMFUL = 0.5
 FEWEST_ROWS = 5
 
 
-def _depends(lacking: np.ndarray, values: np.ndarray, design: np.ndarray) -> bool:
+def depends(lacking: np.ndarray, values: np.ndarray, design: np.ndarray) -> bool:
     """Tell whether a response differs, given a design with a constant, in the rows that lack another."""
     if min(lacking.sum(), (~lacking).sum()) < FEWEST_ROWS:
         return False
@@ -36,7 +36,7 @@ def refuse_telling_absences(
     """Refuse a response whose `lacking` rows plainly depend on the `values` of another, given a design."""
     for name, other in permutations(values, 2):
         seen = ~np.isnan(values[other])
-        if name in lacking and _depends(lacking[name][seen], values[other][seen], design[seen]):
+        if name in lacking and depends(lacking[name][seen], values[other][seen], design[seen]):
             raise DataError(
                 f"{quoted(name)} or its regressors are missing in {rows(lacking[name].sum())}, and which "
                 f"they are depends on {quoted(other)}, so dropping them would bias the fit.",

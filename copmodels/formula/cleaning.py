@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from copmodels.errors import DataError, InputError, choose, warn, without_fit_warnings
-from copmodels.formula.absences import refuse_telling_absences
+from copmodels.formula.absences import depends, refuse_telling_absences
 from copmodels.formula.columns import Raw, is_missing, typed
 from copmodels.formula.comparisons import review_comparisons, review_masks
 from copmodels.formula.context import Context
 from copmodels.formula.environment import Environment
+from copmodels.formula.expressions import analyse
 from copmodels.formula.factors import Scope
 from copmodels.formula.grammar import Formula
 from copmodels.formula.lookup import (
@@ -28,6 +29,7 @@ from copmodels.formula.responses import responses_in
 from copmodels.formula.review import review_gaps, review_text, review_values
 from copmodels.formula.sample import Sample
 from copmodels.formula.source import DataLike, Source
+from copmodels.formula.terms import parse_right_side
 
 
 class _Chosen(NamedTuple):
@@ -132,6 +134,40 @@ def _review_absences(chosen: _Chosen) -> None:
     refuse_telling_absences({y.name: y.values for y in whole.outcomes}, lacking, np.hstack(columns))
 
 
+def _review_selectors(chosen: _Chosen) -> None:
+    """Refuse to drop rows whose lack of a covariate tells whether they are selected."""
+    formula, gaps = chosen.formula, chosen.gaps()
+    for selector in (
+        r for r in formula.responses if r.name in formula.selectors.values() and not r.condition
+    ):
+        terms = {
+            term: {n for code in term for n in analyse(code).names}
+            for term in parse_right_side(selector.rhs).terms
+        }
+        lost = {name: gaps[name] for names in terms.values() for name in names if name in gaps}
+        if not lost:
+            continue
+        whole = [
+            ":".join(t)
+            for t, names in terms.items()
+            if not names & gaps.keys() and not responses_in(t, formula.responses)
+        ]
+        alone = formula.with_only(selector.name, " + ".join(["1", *whole]))
+        used = {name for expression in alone.expressions for name in expression.names}
+        known = ~np.any(
+            [np.zeros(len(chosen.rows), bool), *(gaps[name] for name in used & gaps.keys())], axis=0
+        )
+        raws = {name: raw for name, raw in chosen.raws.items() if name in used}
+        sample = chosen._replace(formula=alone, raws=raws, beside={}, rows=chosen.rows[known]).sample("drop")
+        lacking = np.any(list(lost.values()), axis=0)[known]
+        if depends(lacking, sample.outcomes[0].values, sample.design(alone.responses[0].rhs).matrix):
+            raise DataError(
+                f"The gaps in {describe_gaps(lost)} depend on {selector.name!r}, so dropping those rows "
+                "would change who is selected.",
+                "Fill the gaps, or take the column out of that equation; or give missing='drop'.",
+            )
+
+
 def prepare(
     formula: Formula,
     data: DataLike,
@@ -174,6 +210,7 @@ def prepare(
     if missing is not None:
         return chosen.sample(way, keeps_empty)
     _review_absences(chosen)
+    _review_selectors(chosen)
     sample = chosen.sample(way)
     if 2 * sample.n_dropped > len(rows):
         warn(

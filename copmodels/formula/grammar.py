@@ -151,6 +151,11 @@ class Formula:
         }
         return _assemble(self.responses, kept, self.vocabulary)
 
+    def with_only(self, name: str, rhs: str) -> "Formula":
+        """Return the formula of one response on a right side, with no other part."""
+        response = replace(_find(name, self.responses)[0], rhs=rhs, condition=None)
+        return _assemble([response], {}, self.vocabulary)
+
     def only(self, name: str) -> "Formula":
         """Return the formula of one response and the parameters of its margin."""
         response = replace(_find(normalise(name), self.responses)[0], condition=None)

@@ -23,6 +23,8 @@ from copmodels.formula.terms import RightSide, parse_right_side
 
 Masks = Mapping[str, np.ndarray]
 """A mask of rows, by the name of a column or a response."""
+# The largest probability with which real values may pass for a placeholder.
+BY_CHANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,6 +194,7 @@ class Survey:
             name: ~rows & (is_missing(raws[name]) if name in covariates else True)
             for name, rows in needed.items()
         }
+        holes |= {name: ~rows for name, rows in needed.items() if _is_placeholder(raws[name], rows)}
         # A value that only unseen rows have may be no value at all, like a tenure of 0 under a log.
         for owner, rows in (part for part in self._parts(kept) if part[1].any() and not part[1].all()):
             for code in (factor.code for side in _sides(self.formula, owner) for factor in side.expressions):
@@ -202,6 +205,17 @@ class Survey:
         unselected = {name: ~rows[kept] for name, rows in self.selected.items()}
         unseen = {name: ~rows[kept] for name, rows in self.seen.items()}
         return Presence(unseen, unselected, holes).on_rows(np.arange(np.count_nonzero(kept)))
+
+
+def _is_placeholder(raw: Raw, needed: np.ndarray) -> bool:
+    """Tell whether the rows that do not need a column all hold one value, such as 0 or -99, beyond chance."""
+    if needed.all() or not needed.any():
+        return False
+    codes = pd.factorize(raw)[0]
+    idle = codes[~needed & (codes >= 0)]
+    return bool(
+        idle.size and not np.ptp(idle) and np.mean(codes[needed] == idle[0]) ** (idle.size - 1) < BY_CHANCE
+    )
 
 
 def _foreign(code: str, raws: Mapping[str, Raw], rows: np.ndarray, context: Context) -> np.ndarray:

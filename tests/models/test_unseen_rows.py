@@ -196,3 +196,25 @@ def test_the_report_says_who_is_seen(data):
         f"y is seen in the {data.s.sum()} rows where s == 1" in text
         and "nan" not in text.split("</style>")[-1].split()
     )
+
+
+@pytest.mark.parametrize("placeholder", [0, -99])
+def test_a_placeholder_in_the_outcomes_covariate_is_no_value(data, placeholder):
+    tenure = np.random.default_rng(8).poisson(3, 500)
+    results = fit(HECKMAN + " + tenure", data.assign(tenure=np.where(data.s, tenure, placeholder)))
+    assert results.predict()["y"].notna().equals(data.s == 1)
+    assert fit(HECKMAN + " + tenure", data.assign(tenure=tenure)).predict()["y"].notna().all()
+
+
+def test_gaps_in_a_covariate_that_follow_the_selection_are_refused(data):
+    with pytest.raises(cm.DataError, match="change who is selected"):
+        fit(HECKMAN, data.assign(z=data.z.where((data.s == 1) | (data.index % 2 == 0))))
+    assert fit(HECKMAN, data.assign(z=data.z.where(data.x < 0.7))).n_dropped == (data.x >= 0.7).sum()
+
+
+def test_a_count_that_is_selected_for_not_being_zero_needs_a_truncated_margin(data):
+    counted = data.assign(y=(y := np.random.default_rng(9).poisson(1, 500)), s=1 * (y > 0))
+    with pytest.raises(cm.DataError, match="zero_truncated_poisson"):
+        fit(HECKMAN, counted, [PROBIT, "poisson"], copula="independence")
+    results = fit(HECKMAN, counted, [PROBIT, "zero_truncated_poisson"], copula="independence")
+    assert abs(results.params["y:Intercept"]) < 2.5 * results.bse["y:Intercept"]
