@@ -7,12 +7,16 @@ import numpy as np
 from copmodels.engine.leverage import UnitFreedom
 from copmodels.engine.matrices import whitening
 
+# About a trend, a unit root's autocorrelation falls short by this much, in the median, over the rows
+# (Andrews 1993).
+UNIT_ROOT_BIAS = 9.0
+
 
 class Persistence:
     """How persistent one equation's scores are, and what Bartlett's kernel would miss if they were an AR(1).
 
-    This is in the manner of Andrews and Monahan (1992), with Kendall's (1954) allowance for the bias of an
-    autocorrelation. It works along the most and least persistent directions, so the basis does not matter.
+    This is in the manner of Andrews and Monahan (1992). It works along the most and least persistent
+    directions, so the basis does not matter.
     """
 
     def __init__(self, scores: np.ndarray, lags: int) -> None:
@@ -20,7 +24,7 @@ class Persistence:
         white = scores @ whiten
         lagged = white[1:].T @ white[:-1]
         rho, directions = np.linalg.eigh((lagged + lagged.T) / 2)
-        rho = np.clip(rho + (1 + 4 * rho) / count, 0.0, 1 - 2 / count)
+        rho = np.clip(rho * (1 + UNIT_ROOT_BIAS / count), 0.0, 1 - 2 / count)
         self._axes, self._found = whiten @ directions, 1 - 2 * rho * (1 - rho**width) / (width * (1 - rho**2))
         # An AR(1)'s long-run variance has half as many degrees of freedom as it has effective rows.
         self._noise = (1 - self._found) ** 2 * 2 * (1 + rho) / (count * (1 - rho))
