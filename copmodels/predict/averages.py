@@ -180,6 +180,12 @@ class Contrast:
         terms = [factor * self.scale.link(mean.at(coefs)) for factor, mean in zip(self.factors, self.means)]
         return np.sum(terms, axis=0)
 
+    @property
+    @quiet
+    def size(self) -> float:
+        """The size of its largest term, which its rounding error goes with."""
+        return max(abs(self.scale.link(mean.line.value).item()) for mean in self.means)
+
     def _by_means(self, values: Sequence[np.ndarray]) -> np.ndarray:
         """Return its change for a change in each mean, to first order."""
         terms = [
@@ -260,9 +266,13 @@ class Measure(NamedTuple):
         found = source.interval(contrast, self.alpha)
         if contrast.is_product and isinstance(source, Delta):
             found = no_bolder(found, Delta(source.coefs, source.errors).interval(contrast, self.alpha))
-        if uses_distribution:
+        if uses_distribution and any(margin.ranked for margin in model.spec.margins):
             found = with_residual_error(
-                found, model, lambda variant: contrast.of(variant).at(model.coefs[None])[0], self.alpha
+                found,
+                model,
+                lambda variant: contrast.of(variant).at(model.coefs[None])[0],
+                self.alpha,
+                size=contrast.size,
             )
         return found if self.population is None else self.population.added_to(found, contrast, self.alpha)
 

@@ -18,8 +18,9 @@ from copmodels.numerics.quadrature import slices
 
 # Values that are computed at once.
 BLOCK = 16384
-# The step of a central difference, in units of the predictor.
-STEP = 1e-5
+# The step of a central difference, in units of the predictor. A marginal effect takes differences of these
+# slopes, and for a second difference rounding is least harmful near the fourth root of the precision.
+STEP = 1e-4
 # On a boundary a predictor's error is huge. These keep the ends of an interval from overflowing: the
 # furthest that a row's predictor is moved, in its units, and the furthest that an average's may lie.
 LONGEST_SHIFT, LARGEST_PREDICTOR = 60.0, 300.0

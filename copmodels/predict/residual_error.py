@@ -20,10 +20,11 @@ def with_residual_error(
     alpha: float,
     least: float = -np.inf,
     most: float = np.inf,
+    size: float = 0.0,
 ) -> Interval:
     """Return an interval that allows for each margin's `variants`, given its `values` in any model.
 
-    The ends stay between `least` and `most`.
+    The ends stay between `least` and `most`. A value that is a difference has terms of some `size`.
     """
     reach, squares = critical_value(alpha), np.zeros((2, len(found.estimate)))
     for j, margin in enumerate(model.fitted_margins):
@@ -35,7 +36,8 @@ def with_residual_error(
                 changes.append(np.nan_to_num(values(other) - found.estimate))
             squares += np.array([np.min(changes, axis=0), np.max(changes, axis=0)]) ** 2
     # A value that the variants move only by rounding owes nothing to them.
-    squares[:, squares.sum(axis=0) < (1e-6 * found.se) ** 2] = 0.0
+    rounding = np.maximum(1e-6 * found.se, 1e-13 * (size + np.abs(found.estimate)))
+    squares[:, squares.sum(axis=0) < rounding**2] = 0.0
     if not squares.any():
         return found
     return within(widened(found, np.sqrt(squares), np.sqrt(squares.mean(axis=0)) / reach), least, most)
