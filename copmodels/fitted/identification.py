@@ -10,6 +10,7 @@ from scipy.linalg import orth
 
 from copmodels.copulas import Gaussian
 from copmodels.errors import InputError, UnsupportedError
+from copmodels.fitted.competing import refuse_competing_risks
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import Role
 from copmodels.fitted.recodings import refuse_recodings
@@ -195,6 +196,7 @@ def require_identified(spec: Specification) -> None:
     """Refuse a model whose copula leaves an effect unidentified, or hides that a regressor is a response."""
     if not spec.likelihood.is_joined:
         return
+    refuse_competing_risks(spec.data, spec.responses)
     refuse_recodings(spec)
     for k, spanned in _unidentified(spec):
         raise UnsupportedError(
@@ -206,15 +208,27 @@ def require_identified(spec: Specification) -> None:
 
 
 def identification_notes(spec: Specification) -> list[str]:
-    """Return a sentence on each effect of a response that no excluded regressor identifies."""
+    """Return a sentence on each effect or margin that the copula's form identifies."""
     if not spec.likelihood.is_joined:
         return []
     flat = dict(_unidentified(spec))
+    ended = [
+        f"The event of {spec.responses[j]!r} ends the follow-up of {spec.responses[k]!r} (semi-competing "
+        f"risks). The margin of {spec.responses[k]!r} is its time if nothing ended it, by the copula."
+        for j, k in spec.ending_pairs
+    ]
     basis = (
         f"is identified by functional form alone: by the {spec.copula.name} copula and the shapes of the "
         "margins. Other families may give another answer."
     )
-    return [
-        f"{_no_exclusion(spec, k, lacking)}, so the effect {'is not identified.' if k in flat else basis}"
-        for k, lacking in _without_exclusion(spec)
-    ] + [f"{_no_exclusion(spec, k, [by])}, so the selection {basis}" for k, by in _unexcluded_selectors(spec)]
+    return (
+        ended
+        + [
+            f"{_no_exclusion(spec, k, lacking)}, so the effect {'is not identified.' if k in flat else basis}"
+            for k, lacking in _without_exclusion(spec)
+        ]
+        + [
+            f"{_no_exclusion(spec, k, [by])}, so the selection {basis}"
+            for k, by in _unexcluded_selectors(spec)
+        ]
+    )

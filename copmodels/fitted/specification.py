@@ -17,6 +17,7 @@ from copmodels.engine.predictor import Predictor
 from copmodels.engine.terms import Constant, Dense, Penalty
 from copmodels.engine.weights import Frequencies, SamplingWeights, Weights
 from copmodels.errors import DataError, FormulaError, InputError
+from copmodels.fitted.competing import ending_pairs, limits
 from copmodels.fitted.coordinates import Coordinates
 from copmodels.fitted.equations import Equation, SmoothKey, equations_of
 from copmodels.fitted.keys import Kind, Role
@@ -27,8 +28,10 @@ from copmodels.margins import Margin
 
 WEIGHTS = {"freq_weights": Frequencies, "sample_weights": SamplingWeights}
 # The penalty that fits a margin's own curve best would pull the coefficients towards those of the straight
-# line, so that curve gets this share of it (Rice 1986).
-UNDERSMOOTHING = 0.1
+# line (Rice 1986). Carroll, Fan, Gijbels and Wand (1997) narrow the best bandwidth, of order n^(-1/5), to
+# n^(-1/3). A penalty on curvature goes as a bandwidth's fourth power (Silverman 1984), so it is multiplied by
+# the number of events to this power.
+UNDERSMOOTHING = 4 * (1 / 5 - 1 / 3)
 PerRow = TypeVar("PerRow", np.ndarray, pd.Index)
 
 
@@ -103,7 +106,9 @@ class Specification:
         terms = self.coordinates.bases[equation.number].terms
         if equation.parameter.in_curve and not self.equations[equation.number - 1].parameter.in_curve:
             rough = self.margins[equation.position].core.roughness
-            terms = [Constant(terms[0].nobs, (Penalty(rough, np.ones(len(rough)), UNDERSMOOTHING),))]
+            ended = limits(self.data.responses[equation.position])[1][0] < np.inf
+            share = max(float(self.weights.copies[ended].sum()), 1.0) ** UNDERSMOOTHING
+            terms = [Constant(terms[0].nobs, (Penalty(rough, np.ones(len(rough)), share),))]
         predictor = Predictor(equation.parameter, terms, equation.design.offset, unit)
         return predictor if self.rows is None else predictor.on_rows(self.rows)
 
@@ -189,8 +194,13 @@ class Specification:
 
     @property
     def needs_full_likelihood(self) -> bool:
-        """Whether a margin alone would be biased: by a response that is a regressor, or by unseen rows."""
-        return self.is_recursive or self.data.has_gaps or bool(self.data.delayed)
+        """Whether a margin alone would be biased: by another that explains or censors it, or unseen rows."""
+        return self.is_recursive or self.data.has_gaps or bool(self.data.delayed or self.ending_pairs)
+
+    @cached_property
+    def ending_pairs(self) -> list[Pair]:
+        """The pairs under a copula in which the first response's event censors the second."""
+        return ending_pairs(self.data) if self.likelihood.is_joined else []
 
     @property
     def has_missing_responses(self) -> bool:

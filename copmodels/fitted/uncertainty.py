@@ -19,6 +19,8 @@ INTERVAL_COLUMNS = ["estimate", "se", "lower", "upper"]
 # A value that no move of this many standard errors changes is constant. Any other that is flat is tried in so
 # many directions.
 FAR, PROBES = 6.0, 200
+# An end that is on the wrong side by less than this share of its interval is there by rounding.
+TURNED = 1e-6
 
 
 class Interval(NamedTuple):
@@ -168,7 +170,12 @@ class Delta(Uncertainty):
         ends = [tangent.after(change) for change in changes]
         if tangent.moved is None:
             return np.array(ends)
-        return np.array([np.fmin(np.fmin(*ends), tangent.value), np.fmax(np.fmax(*ends), tangent.value)])
+        lower, upper = np.fmin(*ends), np.fmax(*ends)
+        # A value that turns back on the way has both ends on one side, and no known limit on the other.
+        centre = tangent.value if self.errors.shift is None else tangent.after(self._shift(tangent)[None])
+        slack = TURNED * (upper - lower) + 1e-9 * np.abs(centre)
+        turned = [lower > centre + slack, upper < centre - slack]
+        return np.where(turned, np.nan, [np.fmin(lower, tangent.value), np.fmax(upper, tangent.value)])
 
     def _found(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray, alpha: float) -> Interval:
         shift, df = self._shift(tangent), self.df(tangent)

@@ -34,6 +34,6 @@ def widened(
     )
 
 
-def within(found: Interval, least: float, most: float) -> Interval:
+def within(found: Interval, least: float, most: Floats) -> Interval:
     """Return an interval whose ends stay in the range that its estimand has."""
     return found._replace(lower=np.maximum(found.lower, least), upper=np.minimum(found.upper, most))

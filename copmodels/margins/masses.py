@@ -10,7 +10,7 @@ from scipy import special
 
 from copmodels.errors import DataError, InputError
 from copmodels.margins.base import Average, Margin, Observed
-from copmodels.margins.support import COUNTS
+from copmodels.margins.support import AT_TIME_ZERO, COUNTS
 from copmodels.numerics.branches import where
 from copmodels.numerics.jet import Floats, Mask, Real, value_of
 from copmodels.numerics.parameters import Parameter, Reduction
@@ -104,7 +104,10 @@ class Inflated(Wrapper):
 
     def for_response(self, name: str, observed: Observed, levels: Sequence[object] | None) -> Margin:
         if observed.lower is not None:
-            raise DataError(f"The response {name!r} is censored, so it cannot also have point masses.")
+            raise DataError(
+                f"The response {name!r} is censored, so it cannot also have point masses.",
+                f"Use the margin {self.core.name!r}. {AT_TIME_ZERO}",
+            )
         others = observed.values[~np.isin(observed.values, self.at)]
         if not others.size:
             raise DataError(f"The response {name!r} has only zeros and ones. Use the margin 'bernoulli'.")

@@ -25,7 +25,7 @@ class LogLocationScale(Margin):
         Parameter("shape", "log", variance_power=-2),
     )
     support = POSITIVE
-    ratios = {"log": Ratio("time ratio")}
+    ratios = {"log": Ratio("quantile ratio", if_censored="time ratio")}
     on_logs: LocationScale
 
     def location_scale(self, scale: Real, shape: Real, *others: Real) -> tuple[Real, ...]:

@@ -11,6 +11,11 @@ from copmodels.errors import DataError
 from copmodels.numerics.jet import Floats
 
 INF = float("inf")
+AT_TIME_ZERO = (
+    "An event at time 0 came within the first unit of time: give those rows half a unit, such as 0.5 "
+    "for days, or write the response as interval(lo, hi), with 0 and one unit as their ends. For amounts "
+    "that are truly zero, drop the censoring and use a margin such as 'hurdle_gamma'."
+)
 Values = TypeVar("Values", float, np.ndarray)
 
 
@@ -75,10 +80,11 @@ class Support:
             empty = (upper <= self.low) | (lower >= self.high)
             wrong = np.where(lower == upper, wrong, empty)
         if wrong.any():
+            at_zero = lower is not None and self == POSITIVE and not values[wrong].any()
             raise DataError(
                 f"The {margin} margin needs {self._description()}, but {wrong.sum()} of the {wrong.size} "
                 f"rows of {response!r} are not (such as {values[wrong][0]:g}). "
-                + self._remedy(margin, response, values, values[wrong])
+                + (AT_TIME_ZERO if at_zero else self._remedy(margin, response, values, values[wrong]))
             )
 
     def _description(self) -> str:

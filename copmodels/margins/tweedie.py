@@ -8,7 +8,7 @@ from scipy import special
 from copmodels.errors import DataError
 from copmodels.margins.base import Average, Margin, Observed
 from copmodels.margins.positive import MEAN, MEAN_RATIOS
-from copmodels.margins.support import POSITIVE
+from copmodels.margins.support import AT_TIME_ZERO, POSITIVE
 from copmodels.numerics.branches import patch, where
 from copmodels.numerics.jet import Floats, Real, chain
 from copmodels.numerics.parameters import Parameter
@@ -52,7 +52,7 @@ class Tweedie(Margin):
         if observed.lower is not None:
             raise DataError(
                 f"The response {name!r} is censored, so it cannot also have the tweedie margin's mass at "
-                "zero. Use a continuous margin."
+                f"zero. Use a continuous margin. {AT_TIME_ZERO}"
             )
         if y.min() < 0:
             raise DataError(

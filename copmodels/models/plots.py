@@ -76,6 +76,7 @@ class PlottedResults(Results[Fitted]):
         responses: Names = None,
         *,
         which: str = "survival",
+        given_above: Mapping[str, float] | None = None,
         ax: Panels = None,
         labels: GivenLabels = None,
         alpha: float = 0.05,
@@ -90,12 +91,16 @@ class PlottedResults(Results[Fitted]):
         responses : str or list of str, optional
             As in `survival`.
         which : {"survival", "hazard"}
+        given_above : dict, optional
+            By response, a time: the curves are of those who last beyond it. Where entry is delayed, the
+            default is when the first few rows of each group have entered.
         ax, labels, alpha : optional
             As in `plot_coefficients`.
         """
         from copmodels.reporting.figures import canvas, survival
 
-        return survival.survival(self._fit, canvas.on_screen(ax, labels, alpha), by, responses, which).figure
+        screen = canvas.on_screen(ax, labels, alpha)
+        return survival.survival(self._fit, screen, by, responses, which, given_above).figure
 
     def plot_smooths(
         self, terms: Names = None, *, ax: Panels = None, labels: GivenLabels = None, alpha: float = 0.05

@@ -28,6 +28,7 @@ def read_estimator(spec: Specification, tag: str | None) -> Estimator:
     if spec.likelihood.is_joined and estimator is TWO_STAGES and spec.needs_full_likelihood:
         cause = "a response is a regressor" if spec.is_recursive else "rows lack some responses"
         cause = "entry is delayed" if spec.data.delayed else cause
+        cause = "one event ends the follow-up of the other" if spec.ending_pairs else cause
         raise UnsupportedError(f"Two stages are inconsistent where {cause}. Use estimator='fml'.")
     return estimator
 

@@ -1,8 +1,12 @@
 """The curves of groups of a fit's own rows, as the model gives them and as Kaplan and Meier do."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
+from copmodels.fitted.competing import has_ordered_events, limits
 from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
@@ -19,10 +23,41 @@ from copmodels.predict.survival import STEP, Curve, curve_at
 STANDING_ROWS = 200
 
 
-def as_observed(scenario: Scenario, curve: Curve) -> Conditions:
-    """Return the conditions that keep each response that is a regressor at its value in the rows."""
+Starts = Mapping[int, float]
+"""By position, the time that a response is taken to have lasted beyond."""
+
+
+def first_entries(spec: Specification, responses: Sequence[int], groups: Sequence[Group] = ()) -> Starts:
+    """Return where the curves of some responses start, if delayed entry leaves too few at risk before then.
+
+    That is once the cube root of the rows' number have entered, in each of any groups. An event among fewer
+    would move the whole curve (Lai and Ying 1991).
+    """
+    starts = {}
+    for j, y in enumerate(spec.data.responses):
+        if y.entry is None or not (j in responses or spec.likelihood.is_joined):
+            continue
+        entry, found = y.entry[0], []
+        for rows in [group.rows for group in groups] or [np.arange(spec.nobs)]:
+            if len(rows := rows[~np.isnan(entry[rows] + y.values[0, rows])]):
+                copies = spec.weights.copies[rows]
+                share = min(copies.sum() ** (-2 / 3), 1.0)
+                found.append(float(np.quantile(entry[rows], share, weights=copies, method="inverted_cdf")))
+        if max(found) > spec.margins[j].support.low:
+            starts[j] = max(found)
+    return starts
+
+
+def lasting_to(conditions: Conditions, starts: Starts) -> Conditions:
+    """Return the conditions, and that some responses last beyond their `starts`."""
+    return replace(conditions, above={**conditions.above, **{j: np.array([t]) for j, t in starts.items()}})
+
+
+def as_observed(scenario: Scenario, curve: Curve, starts: Starts) -> Conditions:
+    """Return the conditions of lasting to some `starts`, with each regressor at its value in the rows."""
     spec = scenario.spec
-    return Conditions(read_given(scenario, [spec.responses[j] for j in ancestors(spec, curve.responses)]))
+    known = read_given(scenario, [spec.responses[j] for j in ancestors(spec, curve.responses)])
+    return lasting_to(Conditions(), starts).with_known(known)
 
 
 def having(spec: Specification, curve: Curve) -> np.ndarray:
@@ -46,11 +81,11 @@ def standing_for(model: FittedModel, curve: Curve, group: Group) -> Group:
 
 @quiet
 def group_curve(
-    model: FittedModel, curve: Curve, group: Group, times: np.ndarray, kind: str, alpha: float
+    model: FittedModel, curve: Curve, group: Group, times: np.ndarray, kind: str, alpha: float, starts: Starts
 ) -> Interval:
     """Return a group's mean "survival", or the "hazard" of that mean. Bands are even in the log hazard."""
     scenario, (rows, shares, _) = Scenario(model), standing_for(model, curve, group)
-    conditions = as_observed(scenario, curve)
+    conditions = as_observed(scenario, curve, starts)
 
     def cumulative_hazard(times: np.ndarray) -> Tangent:
         each = np.tile(rows, len(times)), np.repeat(times, len(rows))
@@ -74,18 +109,18 @@ def group_curve(
     return Interval(estimate, estimate * hazard.se, lower, upper, hazard.pvalue)
 
 
-def product_limit(spec: Specification, curve: Curve, group: Group) -> pd.Series | None:
-    """Return a group's Kaplan-Meier curve to the end of its follow-up, unless an event has no exact time."""
+def product_limit(spec: Specification, curve: Curve, group: Group, start: float) -> pd.Series | None:
+    """Return a group's Kaplan-Meier curve from a time on, unless its events are in no known order."""
     own = [spec.data.responses[j].indexed(lambda array: array[0, group.rows]) for j in curve.responses]
-    ended = [np.ones(len(y.values), bool) if y.upper is None else y.upper < np.inf for y in own]
-    if any(y.lower is not None and np.any(mask & (y.lower != y.upper)) for y, mask in zip(own, ended)):
+    if not all(map(has_ordered_events, own)):
         return None
-    exits = [y.values if y.lower is None else y.lower for y in own]
+    ended = [limits(y)[1] < np.inf for y in own]
+    exits = [np.where(mask, upper, lower) for mask, (lower, upper) in zip(ended, map(limits, own))]
     times = np.min(exits, axis=0)
     events = np.any([mask & (end == times) for end, mask in zip(exits, ended)], axis=0)
     entry = np.max([np.full(len(times), -np.inf) if y.entry is None else y.entry for y in own], axis=0)
     # The first event of a pair may come before the other member has entered.
-    kept = times > entry
+    kept = times > np.maximum(entry, start)
     distinct, surviving = kaplan_meier(times[kept], events[kept], entry[kept], group.shares[kept])
-    steps = np.r_[1.0, surviving]
-    return pd.Series(np.r_[steps, steps[-1]], np.r_[min(0.0, times.min()), distinct, times.max()])
+    steps, origin = np.r_[1.0, surviving], start if start > -np.inf else min(0.0, times.min())
+    return pd.Series(np.r_[steps, steps[-1]], np.r_[origin, distinct, times.max()])

@@ -9,11 +9,14 @@ from copmodels.fitted.equations import Equation
 from copmodels.fitted.estimands import Differenced, Linear
 from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.specification import Specification
+from copmodels.fitted.specification import Specification, variables_of
 from copmodels.fitted.uncertainty import Uncertainty
-from copmodels.margins import Spline, Weibull
+from copmodels.margins import Weibull
 from copmodels.margins.base import Margin, Ratio
 from copmodels.predict.averages import ESTIMATE_COLUMNS, exponentiated
+
+# Ratios that claim to hold at every time or quantile. One of means or medians holds whatever the shape.
+THROUGHOUT = ("time ratio", "quantile ratio", "hazard ratio", "odds ratio")
 
 
 def _ratio_of(spec: Specification, equation: Equation) -> Ratio | None:
@@ -27,11 +30,18 @@ def _ratio_of(spec: Specification, equation: Equation) -> Ratio | None:
     return ratio._replace(name=ratio.if_censored) if ratio and ratio.if_censored and is_censored else ratio
 
 
+def _holds_throughout(spec: Specification, location: Equation) -> bool:
+    ratio, support = _ratio_of(spec, location), spec.margins[location.position].core.support
+    # Of a share or a count, the odds are those of a mean or of one quantile.
+    return ratio is not None and ratio.name in THROUGHOUT and support.high == np.inf and not support.discrete
+
+
 def _steady_slopes(spec: Specification, equation: Equation) -> list[int]:
-    """Return an equation's slopes, bar those of a spline whose ratio its shape makes change with time."""
+    """Return an equation's slopes, bar those whose ratio a shape makes change along the distribution."""
     design, steady = equation.design, np.array([key.kind is Kind.SLOPE for key in equation.keys], bool)
-    if equation.role is Role.LOCATION and isinstance(spec.margins[equation.position].core, Spline):
-        in_shape = set(spec.of_response(equation.position)[1].design.variables)
+    if equation.role is Role.LOCATION and _holds_throughout(spec, equation):
+        count = len(spec.margins[equation.position].core.parameters)
+        in_shape = set(variables_of(spec.of_response(equation.position)[1:count]))
         for term in design.side.terms:
             if any(in_shape.intersection(design.factor(code).variables) for code in term):
                 steady[design.terms[":".join(term)]] = False
@@ -49,7 +59,8 @@ def ratios(model: FittedModel, uncertainty: Uncertainty, alpha: float) -> pd.Dat
     ]
     if not found:
         raise UnsupportedError(
-            "No slope of this model is the log of a ratio, as those under a logit or a log link are.",
+            "No slope of this model is the log of a ratio, as those under a logit or a log link are. A "
+            "variable that is also in a margin's shape has no one ratio of times or hazards.",
             "get_margeff() gives effects on the responses' own scales.",
         )
     places, signs = [place for place, _ in found], np.array([ratio.sign for _, ratio in found])

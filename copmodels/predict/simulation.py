@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from copmodels.engine.data import Data
+from copmodels.fitted.competing import limits
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import variables_of
 from copmodels.margins import Margin, Observed
@@ -103,10 +104,13 @@ def _censoring_limits(
     )
 
 
-def _censor(values: np.ndarray, observed: Observed, rng: np.random.Generator) -> Observed:
-    """Censor draws like the data. A row known within an interval is inspected at steps of that width."""
+def _censor(
+    values: np.ndarray, observed: Observed, rng: np.random.Generator, ceiling: np.ndarray | None = None
+) -> Observed:
+    """Censor draws like the data, or at a `ceiling`. A row within an interval is inspected at that width."""
     y, low, high = (array[0] for array in observed[:3])  # type: ignore[index]
-    ceiling = _censoring_limits(y, high == np.inf, rng, len(values), observed.entry)
+    if ceiling is None:
+        ceiling = _censoring_limits(y, high == np.inf, rng, len(values), observed.entry)
     floor = -_censoring_limits(-y, low == -np.inf, rng, len(values))
     width = np.where(np.isfinite(high - low), high - low, np.nan)
     bounded = width > 0
@@ -131,12 +135,20 @@ def simulated(
     """Yield `count` samples from a model: as one batch, or singly where each needs its own regressors."""
     spec, responses = model.spec, []
     require_known_covariates(spec)
-    for margin, observed, values in zip(spec.margins, spec.data.responses, draw(Scenario(model), rng, count)):
+    drawn = draw(Scenario(model), rng, count)
+    for margin, observed, values in zip(spec.margins, spec.data.responses, drawn):
         if rounded and (step := rounding_step(margin, observed)):
             values = np.clip(
                 np.round(values / step) * step, margin.support.low + step, margin.support.high - step
             )
         responses.append(Observed(values) if observed.lower is None else _censor(values, observed, rng))
+    for j, k in spec.ending_pairs:
+        # One follow-up serves both, unless the data show that it stopped sooner for the second.
+        observed, (followed, until) = spec.data.responses[k], limits(spec.data.responses[k])
+        sooner = (until == np.inf) & (followed < limits(spec.data.responses[j])[0])
+        own = _censoring_limits(observed.values[0], sooner[0], rng, count, observed.entry)
+        lower, upper = limits(responses[j])
+        responses[k] = _censor(drawn[k], observed, rng, np.fmin(own, np.where(upper < np.inf, upper, lower)))
     responses = as_selected(spec, responses, lacking=True)
     if not (frames or spec.is_recursive):
         return iter([Batch(Data(responses, spec.data.weights))])

@@ -1,6 +1,6 @@
 """Survival curves, hazards and restricted means. Each follows from the probability of lasting past a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,9 +15,10 @@ from copmodels.fitted.families import find_name
 from copmodels.fitted.keys import distinct
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
-from copmodels.fitted.uncertainty import Interval, Uncertainty
+from copmodels.fitted.uncertainty import Delta, Interval, Uncertainty, critical_value
 from copmodels.fitted.widening import within
 from copmodels.margins import POSITIVE
+from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats
 from copmodels.numerics.quadrature import slices, tanh_sinh
 from copmodels.predict.averages import (
@@ -42,6 +43,7 @@ KINDS = ("survival", "hazard", "cumulative_hazard", "restricted_mean")
 STEP = 1e-4
 AHEAD, DIFFERENCE = STEP * np.arange(3), np.array([1.5, -2.0, 0.5]) / STEP
 AREA = tanh_sinh(1 / 12, 2.5)
+NEGLIGIBLE = 1e-9
 
 
 class Curve(NamedTuple):
@@ -92,13 +94,29 @@ def last_time(spec: Specification, responses: Sequence[int]) -> float:
     return min(float(np.nanmax(spec.data.responses[j].values)) for j in responses)
 
 
-def read_times(spec: Specification, curves: Sequence[Curve], times: ArrayLike | None) -> np.ndarray:
-    """Return a user's times or, by default, a few round ones within the follow-up."""
+def start_of(curves: Sequence[Curve], starts: Mapping[int, float], otherwise: float = 0.0) -> float:
+    """Return the time from which all of some curves run, given where their responses' do."""
+    return max((starts[j] for curve in curves for j in curve.responses if j in starts), default=otherwise)
+
+
+def among_survivors(starts: Mapping[int, float], names: Sequence[str]) -> str:
+    """Return a phrase such as "given that age lasts beyond 65", if any curve starts late."""
+    parts = [f"{names[j]} lasts beyond {start:g}" for j, start in starts.items()]
+    return f"given that {' and '.join(parts)}" if parts else ""
+
+
+def read_times(
+    spec: Specification, curves: Sequence[Curve], times: ArrayLike | None, start: float
+) -> np.ndarray:
+    """Return a user's times or, by default, a few round ones between `start` and the end of follow-up."""
     if times is None:
         last = abs(last_time(spec, [j for curve in curves for j in curve.responses])) or 1.0
-        steps = 10.0 ** np.floor(np.log10(last / 3)) * np.array([1, 2, 5])
-        step = steps[steps <= last / 3][-1]
-        return np.array([float(f"{step * k:.3g}") for k in range(1, int(last / step) + 1)])
+        start = start if start < last else 0.0
+        steps = 10.0 ** np.floor(np.log10((last - start) / 3)) * np.array([1, 2, 5])
+        step = steps[steps <= (last - start) / 3][-1]
+        return np.array(
+            [float(f"{step * k:.12g}") for k in range(int(start / step + 1e-9) + 1, int(last / step) + 1)]
+        )
     require_order(times, "times")
     found = np.atleast_1d(np.asarray(times))
     found = pd.to_numeric(found, errors="coerce") if found.dtype == object and found.ndim == 1 else found
@@ -158,6 +176,31 @@ def _rows_at_once(kind: str) -> int:
     return RUN // 16 if kind == "restricted_mean" else RUN
 
 
+@quiet
+def _finished(found: Interval, kind: str, times: Floats, uncertainty: Uncertainty, alpha: float) -> Interval:
+    """Return a curve's interval within its range, and without a p-value, since zero is no hypothesis.
+
+    Following a poorly known spline, an end can turn back towards the estimate. So each reaches at least as
+    far as that of the usual interval, which is even in the log of the cumulative hazard.
+    """
+    found = found._replace(pvalue=np.full_like(found.pvalue, np.nan))
+    most = np.inf if "hazard" in kind else 1.0 if kind == "survival" else times
+    if isinstance(uncertainty, Delta):
+        reach = critical_value(alpha) * np.array([[-1.0], [1.0]]) * found.se / found.estimate
+        if "hazard" in kind:
+            lower, upper = found.estimate * np.exp(reach)
+        else:
+            hazard = -np.log(found.estimate / most)
+            lower, upper = most * np.exp(-hazard * np.exp(-reach / hazard))
+        # Next to an end of the range that scale magnifies rounding, or says nothing.
+        is_inside = (found.estimate > NEGLIGIBLE) & (found.estimate < most * (1 - NEGLIGIBLE))
+        found = found._replace(
+            lower=np.where(is_inside, np.fmin(found.lower, lower), found.lower),
+            upper=np.where(is_inside, np.fmax(found.upper, upper), found.upper),
+        )
+    return within(found, 0.0, most)
+
+
 def survival_table(
     scenario: Scenario,
     curves: Sequence[Curve],
@@ -176,6 +219,7 @@ def survival_table(
         for k, curve in enumerate(curves):
             each = np.repeat(rows, len(times)), np.tile(times, len(rows))
             interval = curve_at(scenario, curve, kind, conditions, *each).intervals(uncertainty, alpha)
+            interval = _finished(interval, kind, each[1], uncertainty, alpha)
             found[:, run, k] = np.reshape(interval, (-1, len(rows), len(times)))
     row, which, time = np.indices(shape).reshape(3, -1)
     labels = scenario.index[row]
@@ -221,5 +265,5 @@ def mean_survival(
             for time in times.tolist():
                 mean = Mean(scenario.model, partial(of_rows, curve, time), group, _rows_at_once(kind))
                 found = measure.of(Contrast([mean], [1.0]), uses_distribution=False)
-                most = 1.0 if kind == "survival" else time
-                yield (*group.label, curve.label, time), within(found, 0.0, most)
+                found = _finished(found, kind, time, measure.uncertainty, measure.alpha)
+                yield (*group.label, curve.label, time), found

@@ -9,7 +9,8 @@ from copmodels.fitted.model import FittedModel
 from copmodels.inference.findings import Refusal, attempt
 from copmodels.predict import survival as curves
 from copmodels.predict.averages import Measure, estimate_table
-from copmodels.predict.follow_up import as_observed, having, standing_for
+from copmodels.predict.coarse_times import refuse_coarse_times
+from copmodels.predict.follow_up import Starts, as_observed, first_entries, having, lasting_to, standing_for
 from copmodels.predict.given import Conditions
 from copmodels.predict.profiles import typical_rows
 from copmodels.predict.scenario import Scenario
@@ -42,7 +43,17 @@ class SurvivalSection:
 
     @cached_property
     def times(self) -> np.ndarray:
-        return curves.read_times(self.spec, self.curves, None)
+        return curves.read_times(self.spec, self.curves, None, curves.start_of(self.curves, self.starts))
+
+    @cached_property
+    def starts(self) -> Starts:
+        """Where the figure's curves start, which every table follows."""
+        groups = figures.groups_by(self.spec, figures.leading_factor(self.spec, self.curves))
+        return first_entries(self.spec, [j for curve in self.curves for j in curve.responses], groups)
+
+    @property
+    def _among(self) -> str:
+        return curves.among_survivors(self.starts, [*map(self.labels, self.spec.responses)])
 
     @cached_property
     def ratios(self) -> Table | None:
@@ -81,16 +92,21 @@ class SurvivalSection:
 
     def _averages(self, kind: str, times: np.ndarray, by: str | None) -> pd.DataFrame:
         scenario, measure, found = Scenario(self.model), Measure(self.model.delta, self.alpha), []
+        refuse_coarse_times(self.model, self.curves, times, up_to=kind == "restricted_mean")
         for curve in self.curves:
             title, seen = figures.curve_title(self.spec, curve, self.labels), having(self.spec, curve)
             for group in (g.among(seen) for g in figures.groups_by(self.spec, by) if seen[g.rows].any()):
-                few, conditions = standing_for(self.model, curve, group), as_observed(scenario, curve)
+                few, conditions = (
+                    standing_for(self.model, curve, group),
+                    as_observed(scenario, curve, self.starts),
+                )
                 named = "".join(f"{self.labels(by)}: {spelled(level)}, " for level in group.label)
                 means = curves.mean_survival(scenario, [curve], kind, conditions, times, [few], measure)
                 found += [((title, f"{named}time {label[-1]:g}"), interval) for label, interval in means]
         return estimate_table(found, ["", ""], COLUMNS).rename_axis([None, None])
 
     def _table(self, frame: pd.DataFrame, title: str, note: str, name: str) -> Table:
+        note = joined(note, only_if(self.starts, f"Entry is delayed, so all is {self._among}."))
         return Table(frame, title, [note], name=name, headers=summaries.interval_headers(self.alpha))
 
     def _restricted_means(self) -> Table:
@@ -106,10 +122,13 @@ class SurvivalSection:
     def _given_the_other(self) -> Table:
         landmark, later = self.times[0], self.times[[len(self.times) // 2, -1]]
         scenario, frames = Scenario(self.model, typical_rows(self.spec, pd.DataFrame(index=[0]))), {}
+        refuse_coarse_times(self.model, self.curves, np.r_[landmark, later])
+        entered = lasting_to(Conditions(), self.starts).above
         for own, other in (self.curves[:2], self.curves[1::-1]):
             limit = {other.responses[0]: np.array([landmark])}
             heading, name = f"Survival of {self.labels(own.label)}", self.labels(other.label)
-            for words, conditions in (("by", Conditions(below=limit)), ("after", Conditions(above=limit))):
+            cases = {"by": Conditions({}, entered, limit), "after": Conditions({}, {**entered, **limit})}
+            for words, conditions in cases.items():
                 table = curves.survival_table(
                     scenario, [own], "survival", conditions, later, self.model.delta, self.alpha
                 )
@@ -132,7 +151,8 @@ class SurvivalSection:
             for curve, (_, row) in zip(self.curves, found.iterrows())
             if len(curve.responses) == 1
         ]
-        return f"Averaged over the rows, survival at time {self.times[-1]:g} is {listed(shares)}."
+        among = only_if(self.starts, f" and {self._among}")
+        return f"Averaged over the rows{among}, survival at time {self.times[-1]:g} is {listed(shares)}."
 
     def blocks(self) -> list[Block]:
         """Return the ratios, the curves and the restricted means."""

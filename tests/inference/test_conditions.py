@@ -233,7 +233,7 @@ def test_ratios_are_labelled_exponentials():
     data = simulate(margins, "gaussian", 300, 0)
     results = cm.copreg("y1 + y2 + y3 + y4 ~ x", data, margins=margins, copula="independence").fit()
     found = results.ratios()
-    assert found["ratio"].to_dict() == {"y1:x": "odds ratio", "y2:x": "rate ratio", "y3:x": "time ratio"}
+    assert found["ratio"].to_dict() == {"y1:x": "odds ratio", "y2:x": "rate ratio", "y3:x": "quantile ratio"}
     expected = smf.logit("y1 ~ x", data).fit(disp=False)
     ends = np.exp([expected.params["x"], *expected.conf_int().loc["x"]])
     assert_allclose(

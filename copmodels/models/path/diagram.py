@@ -78,6 +78,11 @@ class Diagram:
     def of(cls, formula: Formula, links: Links | None = None) -> Diagram:
         """Return the diagram of a formula's responses, without the parts of any parameters."""
         for response in formula.responses:
+            if "trials" in response.arguments:
+                raise UnsupportedError(
+                    f"{response.name!r} counts successes in trials(), which a path model does not allow for.",
+                    "Use the share of successes as a variable, or cm.copreg with the same equations.",
+                )
             if response.code != response.name or response.condition:
                 raise UnsupportedError(
                     f"{response.name!r} is censored or selected, which a path model does not allow for."

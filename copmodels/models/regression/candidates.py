@@ -96,6 +96,8 @@ def suitable_margins(outcome: Outcome) -> list[Margin]:
     amounts = [margins.get(_INFLATIONS[zeros, False] + name) for name in _families_on(margins.POSITIVE)]
     if censored and len(np.unique(y)) >= SPLINE_VALUES:
         amounts += [margins.SplinePH(), margins.SplinePO()]
+    if zeros and is_fine:
+        amounts += [margins.get("hurdle_spline_ph"), margins.get("hurdle_spline_po")]
     # Truncation would hide the negative times that a margin on the whole line gives.
     wider = [*amounts, margins.Tweedie()] if zeros else amounts + anywhere * (outcome.entry is None)
     if y.max() > 1:
