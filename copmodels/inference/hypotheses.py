@@ -143,7 +143,7 @@ def term_tests(model: FittedModel) -> pd.DataFrame:
     """Test each term in its equation and, as ``all:term``, in all equations that have it."""
     spec, names, tests, shared = model.spec, [], [], defaultdict(list)
     smooths = {(key.equation.number, key.smooth.name): key for key in spec.smooths}
-    for equation in spec.equations:
+    for equation in (e for e in spec.equations if not e.parameter.in_curve):
         for term, in_design in equation.design.terms.items():
             columns = np.arange(len(spec.names))[equation.among_all(in_design)]
             if not columns.size or spec.keys[columns[0]].kind is Kind.INTERCEPT:

@@ -12,6 +12,7 @@ from copmodels.fitted.keys import Keyed, Kind, Role
 from copmodels.fitted.specification import variables_of
 from copmodels.fitted.uncertainty import Draws
 from copmodels.inference.findings import ConditionalFindings, Refusal
+from copmodels.predict.follow_up import first_entries
 from copmodels.predict.marginal_effects import EffectKey
 from copmodels.predict.profiles import Profile
 from copmodels.predict.survival import censored_times
@@ -23,7 +24,7 @@ from copmodels.reporting.figures import dependence, estimates, margins
 from copmodels.reporting.figures.axes import HELD, spelled
 from copmodels.reporting.figures.canvas import sampling_note
 from copmodels.reporting.prose import excludes_zero
-from copmodels.reporting.wording import joined, only_if, percent
+from copmodels.reporting.wording import joined, listed, only_if, percent
 
 FIT_TESTS = {
     "ks": "Kolmogorov-Smirnov",
@@ -53,7 +54,7 @@ class ConditionalChapter(Chapter):
         if not isinstance(findings.effects, Refusal):
             plain = findings.effects_as_coefficients
             found = plain or findings.effects
-            rest = [key.response not in described for key in found.keys]
+            rest = [key.response not in (*described, *self._late) for key in found.keys]
             kept = Keyed(found.frame.loc[rest], list(compress(found.keys, rest)))
             return self.writer.associations(kept, averaged=plain is None)
         is_slope = [key.role is Role.LOCATION and key.kind is not Kind.INTERCEPT for key in self.spec.keys]
@@ -93,15 +94,31 @@ class ConditionalChapter(Chapter):
         )
         note += only_if(censored_times(self.spec), " The mean of a time reaches beyond the follow-up.")
         frame = effects.frame.set_axis(pd.MultiIndex.from_tuples(list(map(self._effect_row, effects.keys))))
+        frame = frame[[key.response not in self._late for key in effects.keys]]
         headers = summaries.statistic_header(self.model) | summaries.interval_headers(self.alpha)
-        return [Table(frame, "Average marginal effects", [note], name="marginal_effects", headers=headers)]
+        table = Table(frame, "Average marginal effects", [note], name="marginal_effects", headers=headers)
+        return [*([table] if len(frame) else []), *self._before_entry()]
+
+    @property
+    def _late(self) -> list[int]:
+        """The times whose means and quantiles would rest on a stretch in which hardly anyone is at risk."""
+        return list(first_entries(self.spec, range(len(self.spec.responses))))
+
+    def _before_entry(self) -> list[Block]:
+        names = [self.labels(self.spec.responses[j]) for j in self._late]
+        reason = "They would rest on the time before the first entries, which the data do not show."
+        return (
+            [Paragraph(f"Fitted values, and effects on the mean of {listed(names)}, are left out. {reason}")]
+            if names
+            else []
+        )
 
     def coefficient_figures(self) -> list[Block]:
         """Return the figures of the coefficients and the fitted curves."""
         blocks: list[Block] = []
         if any(len(e.design.terms) > len(e.design.smooths) + 1 for e in self.spec.equations):
             blocks.append(estimates.coefficients(self.model, self.canvas))
-        if margins.with_covariates(self.spec):
+        if not self._late and margins.with_covariates(self.spec):
             blocks.append(or_reason("Fitted curves are", margins.fitted_curves, self.model, self.canvas))
         return blocks
 

@@ -8,6 +8,10 @@ from matplotlib import pyplot as plt
 from statsmodels.duration.survfunc import SurvfuncRight
 
 import copmodels as cm
+from copmodels.engine.errors import Errors
+from copmodels.fitted.estimands import Tangent
+from copmodels.fitted.uncertainty import Delta
+from copmodels.inference.hypotheses import term_tests
 from copmodels.predict.simulation import simulated
 
 BOTH = "censored(t1, right=~e1) + censored(t2, right=~e2) ~ 1"
@@ -132,6 +136,16 @@ def test_curves_by_age_start_with_the_first_entries(residents, by_age):
         by_age.survival(WOMAN, 600)
 
 
+def test_a_value_that_turns_back_has_no_limit_on_that_side():
+    parabola = Tangent(np.zeros(1), np.ones((1, 1)), moved=lambda by: by[:, 0] - by[:, 0] ** 2)
+    found = Delta(np.zeros(1), Errors(np.eye(1))).along(parabola, 0.05)
+    assert np.isnan(found.upper) and found.lower == pytest.approx(-1.96 - 1.96**2, abs=1e-3)
+
+
+def test_the_slopes_of_a_spline_are_no_terms_to_test(by_age):
+    assert term_tests(by_age._fit).index.tolist() == ["exit:sex"]
+
+
 def test_a_limit_that_is_not_found_does_not_pass_for_the_estimate(by_age):
     for options in ({"new": WOMAN}, {"by": "sex"}):
         table = by_age.survival(times=[1100, 1200], given_above={"exit": 0}, **options)
@@ -149,7 +163,8 @@ def test_the_figure_by_age_gives_both_curves_the_same_start(by_age, given_above)
 
 
 def test_a_report_by_age_is_of_those_who_entered(by_age):
-    report = by_age.report(sections=["summary", "survival"], reps=0)
+    report = by_age.report(sections=["summary", "survival", "coefficients"], reps=0)
+    assert "marginal_effects" not in report.tables
     assert "given that exit lasts beyond" in " ".join(report.to_text().split())
     assert (report.tables["restricted_means"].frame["se"] < 20).all()
 

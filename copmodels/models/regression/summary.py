@@ -73,7 +73,7 @@ def method_notes(fit: Fit) -> list[str]:
         if y.lower is not None:
             notes.append(f"{response.name} is {response.outcome.where_seen().censoring()}.")
     if late := [spec.responses[j] for j in spec.data.delayed]:
-        notes.append(f"Entry is delayed for {listed(late)}. The estimates describe times from the start.")
+        notes.append(f"Entry is delayed for {listed(late)}. The coefficients describe times from the origin.")
     for component in spec.likelihood.margins:
         if curve := [e.columns.start for e in spec.of_response(component.position) if e.parameter.in_curve]:
             notes.append(
