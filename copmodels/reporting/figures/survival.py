@@ -95,8 +95,10 @@ def survival(
     by = leading_factor(spec, curves) if by is None else by
     groups, coarse = groups_by(spec, by), []
     starts, ended = _starts(model, curves, groups, given_above), [(k,) for _, k in spec.ending_pairs]
-    for curve in curves:
-        refuse_coarse_times(model, [curve], np.array([last_time(spec, curve.responses)]), up_to=True)
+    for curve in (curve for curve in curves if len(curve.responses) == 1):
+        # A long, flat tail must not hide the stretch in which most events are.
+        times = np.nanquantile(spec.data.responses[curve.responses[0]].values, [0.5, 1.0])
+        refuse_coarse_times(model, [curve], times, up_to=True)
     with canvas.panels(len(curves), height=2.8) as (figure, axes):
         for ax, curve in zip(axes, curves):
             start = start_of([curve], starts, -np.inf)
