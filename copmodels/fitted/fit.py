@@ -21,6 +21,7 @@ from copmodels.engine.restarts import Maxima, other_maxima
 from copmodels.engine.trimming import trimmed_start
 from copmodels.engine.unsettled import unsettled
 from copmodels.errors import DataError
+from copmodels.fitted.distortion import distorted_by_margins
 from copmodels.fitted.families import start_remedy
 from copmodels.fitted.incidental import biased_by_fixed_effects
 from copmodels.fitted.model import FittedModel
@@ -173,7 +174,11 @@ class Fit(FittedModel):
         errors = self.errors_under(self.covariance)
         if not self.covariance.correction:
             return errors
-        unmeasured = [*errors.unmeasured, *biased_by_fixed_effects(self, errors.cov)]
+        unmeasured = [
+            *errors.unmeasured,
+            *biased_by_fixed_effects(self, errors.cov),
+            *distorted_by_margins(self, errors.cov),
+        ]
         if not self.converged:
             unmeasured += unsettled(self.equations, self.flags, errors.cov)
         return replace(errors, unmeasured=unmeasured)

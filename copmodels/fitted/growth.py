@@ -34,11 +34,20 @@ def _leaves_a_pattern(model: FittedModel, key: SmoothKey, scores: np.ndarray) ->
         scores[:, equation.columns] @ model.spec.likelihood.predictors[equation.number].mean * weights.each
     )
     places = stats.rankdata(model.spec.used(equation.design.factor(key.smooth.x).values), "min") - 1
-    count = min(BINS_PER_COLUMN * len(key.smooth.penalty), int(weights.count) // FEWEST_IN_BIN)
+    stretches = min(len(key.smooth.penalty), int(weights.count) // (BINS_PER_COLUMN * FEWEST_IN_BIN))
+    if not (count := BINS_PER_COLUMN * stretches):
+        return False
     bins = places * count // len(places)
-    sums, squares = np.bincount(bins, pulls * weights.copies), np.bincount(bins, pulls**2 * weights.copies)
-    filled = squares > 0
-    return bool(special.chdtrc(filled.sum(), (sums[filled] ** 2 / squares[filled]).sum()) < BY_CHANCE)
+    sums, squares, sizes = (
+        np.bincount(bins, values * weights.copies, count).reshape(stretches, -1)
+        for values in (pulls, pulls**2, 1.0)
+    )
+    # Skewed scores mostly share a sign, so the few of one bin would not show their own variance.
+    variances = (
+        sizes * squares.sum(axis=1, keepdims=True) / np.maximum(sizes.sum(axis=1, keepdims=True), 1e-300)
+    )
+    filled = variances > 0
+    return bool(special.chdtrc(filled.sum(), (sums[filled] ** 2 / variances[filled]).sum()) < BY_CHANCE)
 
 
 def _next_growth(model: FittedModel) -> Mapping[str, Growth]:

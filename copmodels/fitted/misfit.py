@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from copmodels.engine.covariance import UnbiasedRobust
+from copmodels.engine.data import Data
 from copmodels.engine.dispersion import used_up
 from copmodels.engine.matrices import positive_inverse, quadratic_forms
 from copmodels.fitted.equations import Equation
@@ -16,6 +17,8 @@ from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Role
 from copmodels.margins.positive import LogNormal
 from copmodels.margins.real import Normal
+from copmodels.numerics.span import Span
+from copmodels.numerics.special import softplus
 
 # Scores may vary by up to this factor more than the model says, and by so many standard errors of that ratio.
 TOLERATED, CHANCE = 1.25, 4.0
@@ -26,7 +29,10 @@ QUADRATIC_NOISE = 14.0
 # The same for the location of an amount, whose score is taken to be as skewed as an exponential.
 SKEWED_NOISE = 8.0
 # A row is wild if a sample from the model would have one so far out with less than this chance.
-WILD_CHANCE = 1e-4
+# Up to so many rows, one that is only suspect is judged by a fit without it.
+WILD_CHANCE, SUSPECT_CHANCE, FEW_ROWS = 5e-4, 0.1, 1000
+# With a fitted location and spread, the distance passes this about once in a thousand samples.
+FAR_FROM_UNIFORM = 1.5
 
 
 def _is_exposed(fit: Fit, equation: Equation) -> bool:
@@ -61,9 +67,10 @@ def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
     component = fit.spec.likelihood.components[equation.position]
     curvature, noise = 1.0 * component.informed(fit.spec.data)[0], np.array([QUADRATIC_NOISE])
     if equation.role is Role.LOCATION:
-        curvature = component.curvature(fit.spec.data, fit.at.coefs, 0)
-        is_count = fit.spec.margins[equation.position].support.discrete
-        noise = 2 + 1 / (curvature + 1e-100) if is_count else np.array([SKEWED_NOISE])
+        noise = np.array([SKEWED_NOISE])
+        if fit.spec.margins[equation.position].support.discrete:
+            curvature = component.curvature(fit.spec.data, fit.at.coefs, 0)
+            noise = 2 + 1 / (curvature + 1e-100)
     information = (design.T * (curvature * weights)) @ design + fit.equations.penalty[columns, columns]
     leverages = curvature * quadratic_forms(design, positive_inverse(information))
     by_chance = (
@@ -88,17 +95,54 @@ def misfits(fit: Fit) -> dict[str, float]:
     return {label: ratio for label, ratio in found.items() if ratio}
 
 
-def _wild_response(fit: Fit) -> str | None:
-    """Return a response with a row that its margin all but rules out, if slopes of dependence rest on it.
+def _farthest(span: Span) -> np.ndarray:
+    """Return how far out each row is known to lie, as log-odds."""
+    lower, upper = span.limits()
+    return np.maximum(lower, -upper)[0]
 
-    Such a row bends those slopes to itself, and then shows no large score.
+
+def _has_wild_row(fit: Fit, j: int) -> bool:
+    """Tell whether a margin all but rules out one of its rows, once that row no longer bends it."""
+    spec, distances = fit.spec, _farthest(fit.at.spans[j])
+    row, limit = distances.argmax(), np.log(spec.count / WILD_CHANCE)
+    if (
+        distances[row] > limit
+        or not np.log(spec.count / SUSPECT_CHANCE) < distances[row]
+        or spec.count > FEW_ROWS
+    ):
+        return bool(distances[row] > limit)
+    weights = spec.weights.per_row.copy()
+    weights[row] -= min(weights[row], 1.0)
+    return bool(_farthest(fit.refit(Data(spec.data.responses, weights[None])).at.spans[j])[row] > limit)
+
+
+def _has_wrong_shape(fit: Fit, j: int) -> bool:
+    """Tell whether Anderson and Darling's distance plainly refutes a margin that fits its own spread."""
+    spec, span = fit.spec, fit.at.spans[j]
+    if span.exact is not True or not spec.margins[j].has_shape or spec.data.delayed or spec.count > FEW_ROWS:
+        return False
+    order = np.argsort(x := span.upper[0])
+    x, copies = x[order], spec.weights.copies[order]
+    centres = (np.cumsum(copies) - copies / 2) / spec.count
+    return bool(2 * copies @ (softplus(x) - centres * x) - spec.count > FAR_FROM_UNIFORM)
+
+
+def _refuted_response(fit: Fit) -> str | None:
+    """Return a response whose margin the data refute, if the errors of some slopes rest on it.
+
+    An outlier bends those slopes to itself, and then shows no large score.
     """
     spec = fit.spec
-    if not (spec.is_likelihood and any(_is_exposed(fit, equation) for equation in spec.dependence)):
-        return None
-    limit = np.log(spec.count / WILD_CHANCE)
-    for name, (lower, upper) in zip(spec.responses, (span.limits() for span in fit.at.spans)):
-        if np.any((lower > limit) | (upper < -limit)):
+    exposed = [
+        e
+        for e in spec.equations
+        if spec.is_likelihood and fit.converged and e.has_covariates and _is_exposed(fit, e)
+    ]
+    for j, name in enumerate(spec.responses):
+        resting = [e for e in exposed if e.position in (j, len(spec.responses))]
+        # Among many rows, none can bend a location far.
+        matters = any(e.role is not Role.LOCATION or spec.count <= FEW_ROWS for e in resting)
+        if matters and (_has_wrong_shape(fit, j) or _has_wild_row(fit, j)):
             return name
     return None
 
@@ -106,7 +150,9 @@ def _wild_response(fit: Fit) -> str | None:
 def with_safe_errors(fit: Fit) -> Fit:
     """Return the fit, with a sandwich in place of the model's own errors if the data refute those."""
     if not (
-        fit.covariance.assumes_model and fit.covariance.correction and (misfits(fit) or _wild_response(fit))
+        fit.covariance.assumes_model
+        and fit.covariance.correction
+        and (misfits(fit) or _refuted_response(fit))
     ):
         return fit
     robust = Fit(fit.spec, fit.estimate, replace(fit.settings, covariance=UnbiasedRobust()))
@@ -120,9 +166,9 @@ def misfit_notes(fit: Fit) -> list[str]:
         return []
     if not (found := misfits(fit)):
         note = (
-            "{} has a row that its margin all but rules out, so the errors are a sandwich. Try heavier tails."
+            "The data refute the margin of {}, so the errors are a sandwich. Another margin may fit better."
         )
-        return [note.format(name)] if (name := _wild_response(fit)) else []
+        return [note.format(name)] if (name := _refuted_response(fit)) else []
     label = max(found, key=found.__getitem__)
     return [
         f"The scores of {label} vary {found[label]:.1f} times as much as the model allows, so the errors "

@@ -126,16 +126,35 @@ def _gain(full: Fit, at: Snapshot, free: Estimate, null: Fitter, nesting: Nestin
     return gain
 
 
+def _smooth_pvalue(
+    full: Fit, null: Fit, nesting: Nesting, statistic: float, weights: np.ndarray
+) -> tuple[float, float]:
+    """Return the p-value of a ratio under a penalty, and its effective degrees of freedom."""
+    df, directions = max(full.reference_df.sum() - null.reference_df.sum(), 1.0), nesting.directions
+    # A direction that the penalty holds has a weight of one, and no part in the statistic.
+    free = np.trace(directions @ full.equations.freedom @ directions.T)
+    scaled = statistic / max(1 + (weights - 1).sum() / max(free, 1.0), weights.mean())
+    if not full.errors.is_sandwich:
+        return float(special.chdtrc(df, scaled)), df
+    freest = (
+        np.linalg.eigh(directions @ full.equations.naive @ directions.T)[1][:, -round(df) :].T @ directions
+    )
+    return float(special.fdtrc(df, 1 / np.mean(1 / full.errors.df(freest)), scaled / df)), df
+
+
 def _asymptotic(full: Fit, null: Fit, nesting: Nesting, name: str) -> TestResult:
     fitter = null.fitter(null.spec.data)
     statistic = float(_gain(full, full.at, full.estimate, fitter, nesting)[0])
     statistic, weights = statistic if statistic > ROUNDING_GAIN else 0.0, _weights(full, null, nesting)
+    lacking = full.errors.lacking(nesting.directions, quadratic_forms(nesting.directions, full.cov))
+    # Unlike an error, a likelihood ratio stays valid where a fit has run away.
+    for part in (
+        part for part, rows in zip(full.errors.unmeasured, lacking) if rows.any() and full.converged
+    ):
+        return TestResult(name, statistic, np.nan, len(weights), f"no p-value: {part.reason}")
     if full.spec.smooths:
-        df = max(full.reference_df.sum() - null.reference_df.sum(), 1.0)
-        pvalue = float(special.chdtrc(df, statistic / weights.mean()))
-        return TestResult(
-            name, statistic, pvalue, df, "chi-square on effective degrees of freedom; approximate"
-        )
+        law = "chi-square on effective degrees of freedom; approximate"
+        return TestResult(name, statistic, *_smooth_pvalue(full, null, nesting, statistic, weights), law)
     is_of_slopes = (
         nesting.changed == {len(full.spec.responses)} and null.spec.copula.name == full.spec.copula.name
     )
@@ -223,4 +242,7 @@ def lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> TestResu
             "An empirical margin has no likelihood to compare. Use wald_test for its terms."
         )
     test = _asymptotic(full, null, nesting, name)
-    return _bootstrapped(test, full, null, nesting, repetition) if repetition.reps else test
+    is_withheld = np.isnan(test.pvalue) and full.converged
+    return (
+        _bootstrapped(test, full, null, nesting, repetition) if repetition.reps and not is_withheld else test
+    )
