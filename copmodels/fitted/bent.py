@@ -4,8 +4,10 @@ import numpy as np
 from scipy import special
 from scipy.interpolate import PchipInterpolator
 
-from copmodels.fitted.estimands import Tangent
+from copmodels.fitted.estimands import Estimand, Factors, Tangent
+from copmodels.fitted.two_factors import TwoFactors
 from copmodels.fitted.uncertainty import Delta, Interval, critical_values
+from copmodels.numerics.branches import quiet
 
 # The distances, in standard errors, at which a value is found along the way that changes it most.
 # It is interpolated to the second set.
@@ -14,6 +16,9 @@ KNOTS, DISTANCES = (np.sinh(np.linspace(-2.5, 2.5, count)) for count in (15, 141
 MOST_BENT = 300
 # The distance at which the values are first tried, to see whether they bend at all.
 TRIAL = 2.5
+# Two factors are one if the square of their correlation is this near to one, or if either adds only this share
+# to the variance.
+ALIKE = 1e-8
 
 
 class Bent(Delta):
@@ -77,6 +82,45 @@ class Bent(Delta):
         bent = np.where(sign < 0, -far, near), np.where(sign < 0, -near, far), pvalue
         return Interval(straight.estimate, se, *np.where(is_bent, bent, straight[2:]))
 
+    @quiet
+    def of_products(self, estimand: Estimand, factors: Factors, alpha: float) -> Interval:
+        tangent = estimand.tangent(self.coefs)
+        found, parts = np.array(self.along(tangent, alpha)), factors(tangent)
+        for i in np.flatnonzero(parts.any(axis=(0, 2)) & (found[1] > 0))[:MOST_BENT]:
+            if law := self._law_of_product(tangent, i, parts[:, i]):
+                lower, upper, pvalue = law.summary(alpha)
+                # A product that is not zero within the knots is at least that significant.
+                least = 2 * special.ndtr(max(law.first_scores[0], law.second_scores[0]))
+                found[2:, i] = lower, upper, max(pvalue, min(found[4, i], least))
+        return Interval(*found)
+
+    def _law_of_product(self, tangent: Tangent, i: int, parts: np.ndarray) -> TwoFactors | None:
+        """Return the law of one value, as the factor that adds most to its error times all the others."""
+        cov = self.cov[tangent.columns][:, tangent.columns]
+        leading = parts[(parts @ cov * parts).sum(axis=1).argmax()]
+        slopes = np.array([leading, tangent.slopes[i] - leading])
+        among = slopes @ cov @ slopes.T
+        errors = np.sqrt(np.diag(among))
+        if tangent.exactly is None or not np.linalg.det(among / among.max()) > ALIKE:
+            return None
+        # Each move changes one factor by its standard error, and leaves the other.
+        moves = errors[:, None] * np.linalg.solve(among, slopes @ cov)
+        points = np.vstack([np.kron(np.eye(2), KNOTS).T, [[1, 1], [1, -1], [-1, 1], [-1, -1]]])
+        values = tangent.exactly(self._shift(tangent) + points @ moves)[:, i]
+        if not np.isfinite(values).all():
+            return None
+        centre, corners = values[len(KNOTS) // 2], values[-4:]
+        curves = PchipInterpolator(KNOTS, values[:-4].reshape(2, -1) - centre, axis=1)
+        cross = corners @ [1, -1, -1, 1] / np.prod(curves(1.0) - curves(-1.0))
+        first, second = curves(DISTANCES)
+        df = self.df(Tangent(np.zeros(2), slopes, tangent.columns))[:, None]
+        scores = -np.sign(DISTANCES) * special.ndtri(special.stdtr(df, -np.abs(DISTANCES)))
+        first = np.where(DISTANCES < 0, np.minimum.accumulate(first[::-1])[::-1], first)
+        correlation = among[0, 1] / errors.prod()
+        return TwoFactors(
+            centre, np.maximum.accumulate(first), scores[0], second, scores[1], cross, correlation
+        )
+
 
 def _read(curves: np.ndarray, distances: np.ndarray) -> np.ndarray:
     """Return each curve at its own distance, or row of distances."""
@@ -84,9 +128,9 @@ def _read(curves: np.ndarray, distances: np.ndarray) -> np.ndarray:
 
 
 class BentPaths(Bent):
-    """`Bent`, for paths and their products, which are cheap to find.
+    """`Bent`, for paths and their sums, which are cheap to find.
 
-    A product bends away from zero along the way, which would make it seem significant too soon. So an
+    A value may bend away from zero along the way, which would make it seem significant too soon. So an
     interval that excludes zero reaches at least as far towards it as the straight one, and no p-value is
     smaller.
     """
@@ -95,13 +139,8 @@ class BentPaths(Bent):
 
     def _found(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray, alpha: float) -> Interval:
         bent, straight = (kind._found(self, tangent, shared, se, alpha) for kind in (Bent, Delta))
-        return no_bolder(bent, straight)
-
-
-def no_bolder(bent: Interval, straight: Interval) -> Interval:
-    """Return a bent interval that, where it excludes zero, reaches as far towards it as the straight one."""
-    return bent._replace(
-        lower=np.where(bent.lower > 0, np.minimum(bent.lower, straight.lower), bent.lower),
-        upper=np.where(bent.upper < 0, np.maximum(bent.upper, straight.upper), bent.upper),
-        pvalue=np.maximum(bent.pvalue, straight.pvalue),
-    )
+        return bent._replace(
+            lower=np.where(bent.lower > 0, np.minimum(bent.lower, straight.lower), bent.lower),
+            upper=np.where(bent.upper < 0, np.maximum(bent.upper, straight.upper), bent.upper),
+            pvalue=np.maximum(bent.pvalue, straight.pvalue),
+        )

@@ -41,6 +41,13 @@ class Tangent(NamedTuple):
         return self.moved(np.broadcast_to(changes, (max(len(changes), len(self.slopes)), changes.shape[1])))
 
 
+Factors = Callable[[Tangent], np.ndarray]
+"""Splits a tangent's slopes among the factors of its values, with shape (factors, m, k).
+
+A value that is no product, nor a sum of products, gets zeros.
+"""
+
+
 class Estimand(Protocol):
     """Some numbers that follow from the standardised coefficients."""
 

@@ -17,10 +17,9 @@ from scipy import special
 
 from copmodels.arguments import as_list
 from copmodels.errors import DataError, UnsupportedError
-from copmodels.fitted.bent import no_bolder
 from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.uncertainty import Delta, Interval, Uncertainty, critical_value, critical_values, widest
+from copmodels.fitted.uncertainty import Interval, Uncertainty, critical_value, critical_values, widest
 from copmodels.fitted.widening import widened
 from copmodels.formula.source import Source
 from copmodels.numerics.branches import quiet
@@ -167,7 +166,7 @@ class Contrast:
     Attributes
     ----------
     is_product : bool
-        Whether it is zero wherever either of two coefficients is, as a mediated effect is.
+        Whether it multiplies the coefficients of several responses, as a mediated effect does.
     """
 
     means: Sequence[Mean]
@@ -202,6 +201,15 @@ class Contrast:
         terms = [factor * self.scale.link(mean.line.value) for factor, mean in zip(self.factors, self.means)]
         slopes = self._by_means([mean.line.slopes for mean in self.means])
         return Tangent(np.sum(terms, axis=0), slopes, exactly=lambda changes: self.at(coefs + changes))
+
+    def by_response(self, tangent: Tangent) -> np.ndarray:
+        """Split its slopes among the responses whose coefficients they are."""
+        spec = self.means[0].model.spec
+        parts = np.zeros((len(spec.responses), *tangent.slopes.shape))
+        for j, part in enumerate(parts):
+            for equation in spec.of_response(j):
+                part[:, equation.columns] = tangent.slopes[:, equation.columns]
+        return parts
 
     @quiet
     def pulls(self) -> np.ndarray:
@@ -263,9 +271,10 @@ class Measure(NamedTuple):
         model, source = contrast.means[0].model, self.uncertainty
         if not len(contrast.means[0].group.rows):
             return Interval(*np.full((len(Interval._fields), 1), np.nan))
-        found = source.interval(contrast, self.alpha)
-        if contrast.is_product and isinstance(source, Delta):
-            found = no_bolder(found, Delta(source.coefs, source.errors).interval(contrast, self.alpha))
+        if contrast.is_product:
+            found = source.of_products(contrast, contrast.by_response, self.alpha)
+        else:
+            found = source.interval(contrast, self.alpha)
         if uses_distribution and any(margin.ranked for margin in model.spec.margins):
             found = with_residual_error(
                 found,

@@ -119,6 +119,19 @@ def mediated(margin, n, first, second, rng, tau=None):
     return {name: claim(truth, table.loc[name]) for name, truth in truths.items()}
 
 
+def weak_paths(n, first, second, rng):
+    """t moves m by `first`, and by as much again where w is 1. m moves y by `second`."""
+    t, w = rng.integers(2, size=(2, n))
+    m = first * t * (1 + w) + rng.standard_normal(n)
+    data = {"t": t, "w": w, "m": m, "y": 0.2 * t + second * m + rng.standard_normal(n)}
+    results = cm.pathmodel("m ~ t * w | y ~ t + m", data, margins="normal").fit()
+    effects = results.effect_intervals(standardized=False, at={"w": 1})
+    return {
+        "mediated": claim(2 * first * second, effects.loc["t", "mediated", 1]),
+        "index": claim(first * second, results.moderated_mediation(standardized=False).iloc[0]),
+    }
+
+
 def loss(n, rng):
     """The mean of the product of two lognormal amounts."""
     x = rng.standard_normal(n)
@@ -139,6 +152,8 @@ CELLS = {
     **{f"effects, mediation, normal, {n} rows": partial(mediated, "normal", n, 0.6, 0.5) for n in (50, 300)},
     "effects, mediation, probit, 300 rows": partial(mediated, "probit", 300, 0.6, 0.5),
     "effects, mediation, no first step": partial(mediated, "normal", 200, 0.0, 0.5),
+    "effects, mediation, weak paths": partial(mediated, "normal", 300, 0.15, 0.08),
+    "effects, weak paths of a path model": partial(weak_paths, 300, 0.15, 0.08),
     "effects, mediation, at the true tau": partial(mediated, "probit", 300, 0.6, 0.5, tau=0.25),
     "effects, an expected loss, 100 rows": partial(loss, 100),
 }
