@@ -41,6 +41,7 @@ class _Chosen(NamedTuple):
     bindings: Environment
     beside: dict[str, Raw]
     rows: np.ndarray
+    beside_names: dict[str, str]
 
     def on(self, columns: Mapping[str, Raw], kept: np.ndarray) -> dict[str, Raw]:
         """Return copies of columns on the rows at some positions."""
@@ -107,6 +108,7 @@ class _Chosen(NamedTuple):
             scope,
             (source, kept),
             presence=presence,
+            extra_columns=self.beside_names,
         )
         review_masks(formula.responses, sample.outcomes, scope)
         return sample
@@ -206,7 +208,9 @@ def prepare(
         what: source.beside(values, what) for what, values in (extras or {}).items() if values is not None
     }
     rows = np.arange(len(source.index)) if subset is None else source.select(subset)
-    chosen = _Chosen(formula, source, raws, bindings, beside, rows)
+    named = {what: getattr(values, "name", values) for what, values in (extras or {}).items()}
+    named = {what: name for what, name in named.items() if isinstance(name, str)}
+    chosen = _Chosen(formula, source, raws, bindings, beside, rows, named)
     if missing is not None:
         return chosen.sample(way, keeps_empty)
     _review_absences(chosen)

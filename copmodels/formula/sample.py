@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from copmodels.errors import DataError, InputError
 from copmodels.formula import state as plain
-from copmodels.formula.columns import Column, spread
+from copmodels.formula.columns import Column, Raw, is_missing, spread, typed_like
 from copmodels.formula.comparisons import review_comparisons
 from copmodels.formula.context import Context
 from copmodels.formula.design import Design
@@ -53,6 +53,13 @@ def _require_one_way(groups: object, n: int) -> None:
         )
 
 
+def _is_same(raw: Raw, column: Column, name: str) -> bool:
+    try:
+        return not is_missing(raw).any() and bool(np.all(typed_like(raw, column, name) == column))
+    except DataError:
+        return False
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Sample:
     """The cleaned rows of one formula. Made by `prepare`.
@@ -73,6 +80,8 @@ class Sample:
         By the label of an equation, how far its smooths have grown.
     presence : Presence
         What the rows lack, where they need not have every response.
+    extra_columns : mapping
+        The column that each of `extras` came from, if it had a name.
     """
 
     formula: Formula
@@ -86,6 +95,7 @@ class Sample:
     _inherited: Mapping[_DesignKey, Design] = field(default_factory=dict)
     growth: Mapping[str, Growth] = field(default_factory=dict)
     presence: Presence = Presence()
+    extra_columns: Mapping[str, str] = field(default_factory=dict)
     outcomes: tuple[Outcome, ...] = field(init=False)
     _designs: dict[_DesignKey, Design] = field(init=False, default_factory=dict)
 
@@ -193,6 +203,8 @@ class Sample:
         ):
             raw = self._shown(name)
         elif self._origin and (name is not None or self._is_for_all_rows(values, what)):
+            if name is not None or isinstance(values, pd.Series):
+                self._require_same_rows(f"give {what} as an array in the order that the rows had")
             raw = self._origin[0].beside(values, what)[self._origin[1]]
         elif name is None:
             raw = aligned(values, self.index, what)
@@ -205,8 +217,23 @@ class Sample:
     def on_all_rows(self, values: str | ArrayLike, what: str) -> pd.Series:
         """Return `align` on all of the caller's rows, the dropped ones too, as far as they are known."""
         if self._origin and (isinstance(values, str) or self._is_for_all_rows(values, what)):
+            if isinstance(values, str | pd.Series):
+                self._require_same_rows(f"give {what} as an array in the order that the rows had")
             return pd.Series(self._origin[0].beside(values, what))
         return self.align(values, what)
+
+    def _require_same_rows(self, remedy: str) -> None:
+        """Raise unless the caller's data still hold the model's columns as they were, row by row."""
+        assert self._origin is not None
+        source, kept = self._origin
+        for name, now in source.read(name for name in self.columns if name in source.names).items():
+            known = ~self.presence.holes.get(name, np.zeros(len(kept), bool))
+            if not _is_same(now[kept[known]], self.columns[name][known], name):
+                raise DataError(
+                    f"The data's {quoted(name)} has changed since the model was built, as it does when they "
+                    "are sorted in place, so their other columns may no longer match the model's rows.",
+                    f"Build the model again, or {remedy}.",
+                )
 
     def _is_for_all_rows(self, values: ArrayLike, what: str) -> bool:
         assert self._origin is not None
@@ -247,6 +274,8 @@ class Sample:
         outer = Context({**(environment or {}), **old.context.bindings}, legacy=old.context.legacy)
         review_text(formula, source, outer)
         added, bindings = resolve(formula, source, outer, old.columns)
+        if added and source:
+            self._require_same_rows("restore the data")
         declared = {**old.context.declared, **declared_levels(added)}
         whole, added = added, {name: raw[kept] for name, raw in added.items()}
         used = {name for expression in formula.expressions for name in outer.read(expression.code).names}
@@ -290,6 +319,7 @@ class Sample:
             "growth": {label: dict(growth) for label, growth in self.growth.items()},
             "index": plain.encode_index(self.index),
             "extras": {name: plain.encode_column(values) for name, values in self.extras.items()},
+            "extra_columns": dict(self.extra_columns),
             "presence": {kind: dict(masks) for kind, masks in vars(self.presence).items()},
             "n_dropped": int(self.n_dropped),
             "constants": constants,
@@ -318,8 +348,9 @@ class Sample:
             context = context_of(formula, bindings, frozenset(state["text"]), declared, state["legacy"])
             scope = Scope(columns, len(index), context, state["transforms"])
             lacking = Presence(**state.get("presence", {}))
+            named = dict(state.get("extra_columns", {}))
             sample = cls(
-                formula, index, state["n_dropped"], extras, scope, None, {}, state["growth"], lacking
+                formula, index, state["n_dropped"], extras, scope, None, {}, state["growth"], lacking, named
             )
             if state["fingerprint"] is not None:
                 names = [outcome.name for outcome in sample.outcomes]

@@ -27,15 +27,17 @@ from copmodels.predict.averages import (
     Measure,
     estimate_table,
     read_groups,
+    row_weights,
     usable,
 )
 from copmodels.predict.expectation import Expectation, OfResponses
 from copmodels.predict.given import ByName, Given, read_conditions
 from copmodels.predict.marginal_effects import marginal_effects
-from copmodels.predict.potential import Arms, mean_prediction
-from copmodels.predict.prediction import Levels, detail_names, left_to_predict, prediction, read_targets
+from copmodels.predict.potential import Arms
+from copmodels.predict.prediction import Levels, detail_names, left_to_predict, read_targets
 from copmodels.predict.ratios import hazard_ratios, ratios
 from copmodels.predict.scenario import Scenario
+from copmodels.predict.setting import Setting
 
 
 @checked_methods
@@ -108,7 +110,8 @@ class Effects(Survival):
         """Return an estimate table of what `predict` gives, averaged over the rows or over each group.
 
         Without `new`, the mean is that of the population which the fit's rows are a sample of. With it, the
-        rows are taken as fixed. The other arguments are those of `predict` and `get_margeff`.
+        rows are taken as fixed. What is `set` also acts through the responses that are regressors, as in
+        `treatment_effect`. The other arguments are those of `predict` and `get_margeff`.
         """
         model, measure = self._source[0], self._measure(new, alpha)
         spec, rows = model.spec, Scenario(model, new)
@@ -116,10 +119,10 @@ class Effects(Survival):
         targets = read_targets(spec, which, q, left_to_predict(spec, conditions))
         (groups, names), found = read_groups(scenario, by), []
         for j, request, label in targets:
-            margin, values = spec.margins[j], prediction(scenario, j, request, conditions).values(model.coefs)
+            margin, setting = spec.margins[j], Setting(scenario, conditions, j)
             for_all = request.kind != "observed" and not conditions.responses
-            for group in usable(scenario, groups, ~np.isnan(values), for_all):
-                mean = mean_prediction(scenario, j, request, group, conditions)
+            for group in usable(scenario, groups, setting.complete_rows(request), for_all):
+                mean = setting.mean(request, group)
                 interval = measure.of(Contrast([mean], [1.0]), not request.is_modelled(margin))
                 found.append(((*label, *group.label), within(interval, *request.bounds(spec.coded[j]))))
         table = estimate_table(found, ["response", *detail_names(targets), *names])
@@ -256,7 +259,7 @@ class Effects(Survival):
             Maps a dict of arrays by response to an array: ``lambda y: y["claims"] * y["severity"]``.
         new : DataFrame or mapping, optional
         total : bool
-            Whether to give the sum over the rows instead, which are taken as fixed.
+            Whether to give the sum over the rows instead, each times its weight. They are taken as fixed.
         given, set : optional
             As in `predict`.
         alpha : float
@@ -265,10 +268,8 @@ class Effects(Survival):
             raise InputError(f"total must be True or False, not {total!r}.")
         model, uncertainty = self._source
         scenario, conditions = read_conditions(Scenario(model, new), given, settings=set)
-        weights = model.spec.weights.per_row if new is None else np.ones(scenario.size)
-        found = Expectation(scenario, function, conditions).interval(
-            uncertainty, alpha, weights if total else None
-        )
+        weights = row_weights(scenario) if total else None
+        found = Expectation(scenario, function, conditions).interval(uncertainty, alpha, weights)
         return ResultFrame.of(
             found.frame(["total"] if total else scenario.index, ESTIMATE_COLUMNS), "Expectation"
         )

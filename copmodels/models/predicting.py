@@ -29,6 +29,7 @@ from copmodels.predict.probability import event_probability
 from copmodels.predict.quantity import Quantity
 from copmodels.predict.residual_error import beyond_residuals, with_residual_error
 from copmodels.predict.scenario import Scenario
+from copmodels.predict.setting import refuse_mediated
 
 
 def rows_note(new: DataLike | None) -> str:
@@ -60,6 +61,7 @@ class Prediction:
             again,
         )
         self._targets = read_targets(scenario.spec, which, q, left_to_predict(scenario.spec, conditions))
+        refuse_mediated(scenario, conditions, [target.position for target in self._targets])
         self._quantities = [prediction(scenario, j, request, conditions) for j, request, _ in self._targets]
 
     def _interval(self, target: Target, quantity: Quantity, alpha: float) -> Interval:

@@ -19,8 +19,10 @@ from copmodels.arguments import as_list
 from copmodels.errors import DataError, UnsupportedError
 from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.model import FittedModel
+from copmodels.fitted.specification import WEIGHTS
 from copmodels.fitted.uncertainty import Interval, Uncertainty, critical_value, critical_values, widest
 from copmodels.fitted.widening import widened
+from copmodels.formula.columns import is_missing, spread, typed
 from copmodels.formula.source import Source
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import slices
@@ -68,11 +70,37 @@ class Group(NamedTuple):
         return Group(self.rows[kept], self.shares[kept] / self.shares[kept].sum(), self.label)
 
 
+def row_weights(scenario: Scenario) -> np.ndarray:
+    """Return the rows' weights on the user's scale. New rows of a weighted fit hold theirs in its column."""
+    spec, new = scenario.spec, scenario.new
+    kind = next((kind for kind in WEIGHTS if kind in spec.sample.extras), None)
+    if kind is None or (new is None and spec.rows is not None):
+        return np.ones(scenario.size)
+    if new is None:
+        return spec.sample.extras[kind].astype(float)
+    name, source = spec.sample.extra_columns.get(kind, kind), Source(new)
+    if source.find(name) is None:
+        if scenario.size == 1:
+            return np.ones(1)
+        raise DataError(
+            f"The fit has {kind}, so new rows need theirs to be averaged or added up.",
+            f"Give them a column {name!r}. To count them alike, write new.assign({name}=1)."
+            if name.isidentifier()
+            else f"Give them a column {name!r}, of ones to count them alike.",
+        )
+    raw = source.column(name)
+    known = typed(raw[~is_missing(raw)], name)
+    if known.dtype.kind not in "biuf" or not np.all((known >= 0) & np.isfinite(known)) or not known.any():
+        raise DataError(f"The new rows' weights, {name!r}, must be finite numbers of 0 or more, not all 0.")
+    return np.asarray(spread(known.astype(float), ~is_missing(raw)))
+
+
 def read_groups(scenario: Scenario, by: Grouping) -> tuple[list[Group], list[str]]:
     """Return the groups of the rows, and the names of what groups them."""
     spec, new = scenario.spec, scenario.new
-    weights = spec.weights.per_row if new is None else np.ones(scenario.size)
-    whole = Group(np.arange(scenario.size), weights / weights.sum())
+    weights = row_weights(scenario)
+    counted = np.flatnonzero(weights > 0)
+    whole = Group(counted, weights[counted] / weights[counted].sum())
     if by is None:
         return [whole], []
     is_names = isinstance(by, list | tuple) and 0 < len(by) != scenario.size and isinstance(by[0], str)
@@ -82,7 +110,7 @@ def read_groups(scenario: Scenario, by: Grouping) -> tuple[list[Group], list[str
         for key in stated
     ]
     names = [key if isinstance(key, str) else "group" for key in stated]
-    grouped = pd.Series(whole.rows).groupby(keys, observed=True)
+    grouped = pd.Series(counted, counted).groupby([key.iloc[counted] for key in keys], observed=True)
     require_within("entries in a list", grouped.ngroups, remedy="Give by= a column with fewer values.")
     if not grouped.ngroups:
         raise DataError("by is missing in every row.")

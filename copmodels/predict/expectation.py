@@ -25,6 +25,7 @@ from copmodels.predict.given import Conditions, Known
 from copmodels.predict.nodes import STEP, Nodes, at_nodes, nodes_of
 from copmodels.predict.probability import ancestors, refuse_held_responses
 from copmodels.predict.quantity import Average, Input, Quantity, cut
+from copmodels.predict.recording import regimes
 from copmodels.predict.residual_error import with_residual_error
 from copmodels.predict.scenario import Responses, Scenario
 from copmodels.sizes import require_within
@@ -44,13 +45,19 @@ class _Values(Mapping[str, np.ndarray]):
 
     def __init__(self, spec: Specification, values: Known) -> None:
         self._spec, self._values, self.read = spec, values, set[int]()
+        self._switching = {spec.formula.responses[j].stem for j in regimes(spec)}
+        self.reads_realised = False
 
     def __getitem__(self, name: str) -> np.ndarray:
-        self.read.add(j := find_name(name, self._spec.responses))
+        if name in self._switching:
+            self.reads_realised = True
+            j = next(j for j in regimes(self._spec) if j in self._values)
+        else:
+            self.read.add(j := find_name(name, self._spec.responses))
         return np.asarray(self._spec.coded[j].decoded(self._values[j]))
 
     def __getattr__(self, name: str) -> np.ndarray:
-        if name not in self._spec.responses:
+        if name not in {*self._spec.responses, *self._switching}:
             raise AttributeError(f"The function gets a dict of arrays by response, which has no {name!r}.")
         return self[name]
 
@@ -91,10 +98,18 @@ class Expectation:
         trial = _Values(spec, {j: np.full(3, margin.support.member) for j, margin in enumerate(spec.margins)})
         with np.errstate(all="ignore"):
             _applied(function, trial, 3)
-        needed = [*(trial.read - conditions.outside.keys()), *conditions.known]
+        # The realised outcome of a switch is each regime in turn, where the switch chooses it.
+        self.regimes = regimes(spec) if trial.reads_realised else []
+        if set(self.regimes) & {*trial.read, *conditions.known, *conditions.outside}:
+            raise InputError(
+                "The two regimes are never seen together, so a regime does not go with the realised outcome.",
+                "Use one or the other.",
+            )
+        switch = [spec.selections[j].by for j in self.regimes[:1]]
+        needed = [*({*trial.read, *switch, *self.regimes} - conditions.outside.keys()), *conditions.known]
         drawn = {*needed, *ancestors(spec, needed, conditions.outside)} - conditions.known.keys()
         refuse_held_responses(scenario, drawn - trial.read)
-        if not 0 < len(drawn) <= MOST_RESPONSES:
+        if not 0 < len(drawn) - len(switch) <= MOST_RESPONSES:
             raise UnsupportedError(
                 f"The function depends on {len(drawn)} random responses, and expect() integrates over 1 to "
                 f"{MOST_RESPONSES}.",
@@ -102,39 +117,56 @@ class Expectation:
             )
         self.drawn = [j for j in spec.formula.order if j in drawn]
 
-    @quiet
-    def _in_rows(
-        self, model: FittedModel, rows: np.ndarray, step: float, staggered: bool, slopes: bool
-    ) -> _Found:
-        scenario = self.scenario.of(model)
-        nodes = nodes_of(dict.fromkeys(self.drawn, scenario), rows, step, staggered)
+    def _drawn_in(self, regime: int | None) -> list[int]:
+        return [j for j in self.drawn if j == regime or j not in self.regimes]
+
+    def _branch(
+        self, scenario: Scenario, rows: np.ndarray, step: float, staggered: bool, regime: int | None
+    ) -> tuple[Nodes, np.ndarray, np.ndarray]:
+        """Return the nodes of one regime or of all, with their weights and the function's values there."""
+        nodes = nodes_of(dict.fromkeys(self._drawn_in(regime), scenario), rows, step, staggered)
+        if regime is not None:
+            selection, stated = scenario.spec.selections[regime], self.conditions
+            fixed = {j: cut(y, rows[nodes.owners]) for j, y in {**stated.known, **stated.outside}.items()}
+            switch = np.broadcast_to((nodes.values | fixed)[selection.by], len(nodes.owners))
+            nodes = nodes._replace(sizes=nodes.sizes * selection.holds(switch))
         stated, weight = self._weights(scenario, rows, nodes)
-        size, weights = len(nodes.owners), weight.values(model.coefs)
+        size, weights = len(nodes.owners), weight.values(scenario.model.coefs)
         outside = {j: cut(values, rows[nodes.owners]) for j, values in stated.outside.items()}
         every = {j: np.broadcast_to(values, size) for j, values in {**stated.known, **outside}.items()}
-        heights = _applied(self.function, _Values(model.spec, every), size)
+        heights = _applied(self.function, _Values(scenario.spec, every), size)
         if not np.isfinite(heights[weights > 0]).all():
             raise DataError(
                 "The function is not finite at some values that the model gives a chance.",
                 "Guard it with np.where, or use a margin whose values suit it.",
             )
-        heights = np.where(weights > 0, heights, 0.0)
+        return nodes, weights, np.where(weights > 0, heights, 0.0)
 
-        def by_row(values: np.ndarray) -> np.ndarray:
+    @quiet
+    def _in_rows(
+        self, model: FittedModel, rows: np.ndarray, step: float, staggered: bool, slopes: bool
+    ) -> _Found:
+        scenario, rates = self.scenario.of(model), np.zeros((len(rows), len(model.coefs)))
+        turns: Sequence[int | None] = self.regimes or [None]
+        branches = [self._branch(scenario, rows, step, staggered, regime) for regime in turns]
+
+        def by_row(nodes: Nodes, values: np.ndarray) -> np.ndarray:
             return np.bincount(nodes.owners, values, len(rows))
 
-        totals, rates = by_row(weights), np.zeros((len(rows), len(model.coefs)))
-        values = by_row(weights * heights) / totals
-        gaps = (heights - values[nodes.owners]) / totals[nodes.owners]
-        # Slopes cost many times what values do, and need fewer digits.
-        parts = np.abs(gaps * weights)
-        if slopes and len(kept := np.flatnonzero(parts > FAINT * by_row(parts)[nodes.owners])):
-            line = self._weights(scenario, rows, nodes.picked(kept))[1].tangent(model.coefs)
-            folding = sparse.csr_array(
-                (gaps[kept], (nodes.owners[kept], np.arange(len(kept)))), (len(rows), len(kept))
-            )
-            rates = widest(line._replace(slopes=folding @ line.slopes), len(model.coefs))
-        seen = heights[weights > 0]
+        totals = np.sum([by_row(nodes, weights) for nodes, weights, _ in branches], axis=0)
+        values = np.sum([by_row(nodes, w * heights) for nodes, w, heights in branches], axis=0) / totals
+        for nodes, weights, heights in branches if slopes else ():
+            gaps = (heights - values[nodes.owners]) / totals[nodes.owners]
+            # Slopes cost many times what values do, and need fewer digits.
+            parts = np.abs(gaps * weights)
+            if len(kept := np.flatnonzero(parts > FAINT * by_row(nodes, parts)[nodes.owners])):
+                line = self._weights(scenario, rows, nodes.picked(kept))[1].tangent(model.coefs)
+                folding = sparse.csr_array(
+                    (gaps[kept], (nodes.owners[kept], np.arange(len(kept)))), (len(rows), len(kept))
+                )
+                rates += widest(line._replace(slopes=folding @ line.slopes), len(model.coefs))
+        seen = np.concatenate([heights[weights > 0] for _, weights, heights in branches])
+        size = sum(len(nodes.owners) for nodes, _, _ in branches)
         return _Found(values, rates, seen.min(initial=np.inf), seen.max(initial=-np.inf), size)
 
     def _weights(self, scenario: Scenario, rows: np.ndarray, nodes: Nodes) -> tuple[Conditions, Quantity]:
@@ -211,10 +243,8 @@ class Expectation:
         )
         if weights is None:
             found = quantity.intervals(uncertainty, alpha)
-        elif np.isnan(estimates).any():
-            raise DataError(
-                f"{np.isnan(estimates).sum()} rows lack a value that the total needs.", "Drop them."
-            )
+        elif lacking := np.isnan(estimates + weights).sum():
+            raise DataError(f"{lacking} rows lack a value that the total needs.", "Drop them.")
         else:
             found = uncertainty.interval(Average(quantity, weights), alpha)
         if error:

@@ -30,13 +30,15 @@ Known: TypeAlias = Mapping[int, np.ndarray]
 class Conditions:
     """What is taken to hold: responses are `known`, or lie `above` some limits and at most `below` others.
 
-    The responses that are set from `outside` tell nothing of the rest, and are not predicted.
+    The responses that are set from `outside` tell nothing of the rest, and are not predicted. `columns`
+    names those of the data that are set, of responses and of covariates.
     """
 
     known: Known = field(default_factory=dict)
     above: Known = field(default_factory=dict)
     below: Known = field(default_factory=dict)
     outside: Known = field(default_factory=dict)
+    columns: tuple[str, ...] = ()
 
     @property
     def responses(self) -> list[int]:
@@ -75,6 +77,17 @@ def as_dict(given: object, what: str, example: str) -> Mapping[str, ArrayLike]:
     return given or {}
 
 
+def find_response(spec: Specification, key: object) -> int:
+    """Return the position of the response that a user names."""
+    if key in {response.stem for response in spec.formula.responses if response.regime is not None}:
+        raise InputError(
+            f"{key!r} switches, and here the model takes only its potential outcomes, {key}[0] and {key}[1].",
+            f"expect() takes the outcome that is realised, as in expect(lambda y: y[{key!r}] > 0) for a "
+            "probability.",
+        )
+    return find_name(key, spec.responses)
+
+
 def _from_rows(scenario: Scenario, j: int) -> ArrayLike:
     spec = scenario.spec
     outcome = spec.sample.outcomes[j] if scenario.new is None else spec.sample.outcome(j, scenario.new)
@@ -89,7 +102,7 @@ def read_given(scenario: Scenario, given: Given) -> dict[int, np.ndarray]:
     given = by_name(given, "given")
     pairs = given if isinstance(given, Mapping) else dict.fromkeys([] if given is None else as_list(given))
     for key, values in pairs.items():
-        j = find_name(key, spec.responses)
+        j = find_response(spec, key)
         stated = _from_rows(scenario, j) if values is None else values
         found[j] = spec.coded[j].encoded(scenario.per_row(stated, f"The given value of {key!r}"))
         if not np.all(spec.margins[j].allows(found[j]) | np.isnan(found[j])):
@@ -103,7 +116,7 @@ def read_limits(scenario: Scenario, limits: ByName, what: str = "below and above
     """Return the limits of an event by position."""
     found = {}
     for key, values in as_dict(limits, what, f"limit, as in {what.split()[0]}={{'y': 0.5}}").items():
-        j = find_name(key, scenario.spec.responses)
+        j = find_response(scenario.spec, key)
         per_row = scenario.per_row(values, f"The limit of {key!r}")
         found[j] = scenario.spec.coded[j].encoded(per_row, between=True)
     return found
@@ -178,4 +191,5 @@ def read_conditions(
             f"{name!r} cannot be above given_above and at most given_below.", "Widen the limits."
         )
     scenario, outside = with_settings(with_regressors(scenario, known), settings)
-    return scenario, Conditions(known, lower, upper, outside)
+    named = (column_named(scenario.spec, key)[0] for key in as_dict(settings, "set and at", "value"))
+    return scenario, Conditions(known, lower, upper, outside, tuple(filter(None, named)))

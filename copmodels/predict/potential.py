@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from copmodels.arguments import as_list, require_order
 from copmodels.engine.terms import ALL
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.specification import variables_of
+from copmodels.fitted.specification import Specification, variables_of
 from copmodels.numerics.jet import Floats
 from copmodels.predict.averages import RUN, Group, Mean, Unfolded
 from copmodels.predict.conditioning import likelihood
@@ -72,6 +73,46 @@ def _through(
     return Unfolded(Quantity(compute, responses.inputs, len(nodes.owners)), nodes.owners)
 
 
+def reached_by(spec: Specification, columns: Collection[str], held: Collection[int] = ()) -> list[int]:
+    """Return, causes first, the responses that some columns act on, unless only through those `held`."""
+    found = list[int]()
+    for j in spec.formula.order:
+        acting = set(spec.regressors(j)).intersection(found).difference(held)
+        if acting or set(columns) & set(variables_of(spec.of_response(j))):
+            found.append(j)
+    return found
+
+
+def mean_through(
+    mediators: Mapping[int, Scenario],
+    scenario: Scenario,
+    j: int,
+    request: Request,
+    group: Group,
+    conditions: Conditions,
+    cause: str,
+) -> Mean:
+    """Return `mean_prediction`, over the values of the responses through which the column `cause` acts."""
+    if not mediators:
+        return mean_prediction(scenario, j, request, group, conditions)
+    spec = scenario.spec
+    if not request.is_expectation or len(mediators) > MOST_MEDIATORS:
+        raise UnsupportedError(
+            f"{cause!r} acts through {', '.join(repr(spec.responses[k]) for k in mediators)}. An effect is "
+            f"then found only on a mean or a probability, and through at most {MOST_MEDIATORS} responses.",
+            "Ask for which='mean', or fit a model with fewer mediators.",
+        )
+    for k in mediators:
+        if spec.margins[k].ranked or spec.coded[k].outcome.lower is not None:
+            raise UnsupportedError(
+                f"{cause!r} acts through {spec.responses[k]!r}, whose recorded values have no "
+                "distribution under censoring, or under an 'ald' or 'empirical' margin.",
+                "Give it a parametric margin, with a point mass in place of any censoring.",
+            )
+    of_rows = partial(_through, mediators, scenario, j, request, conditions)
+    return Mean(scenario.model, of_rows, group, RUN // NODES_EACH ** (len(mediators) - 1))
+
+
 class Arms(NamedTuple):
     """The values of a treatment that are compared. Without `names`, they are each row's own and one more."""
 
@@ -86,6 +127,13 @@ class Arms(NamedTuple):
     @property
     def label(self) -> str:
         return " - ".join(self.names) or "+1"
+
+
+def _pair(values: Sequence[object]) -> list[Any]:
+    require_order(values, "values")
+    if len(pair := as_list(values)) != 2 or any(np.ndim(value) or pd.isna(value) for value in pair):
+        raise InputError("values holds the control's value and the treated's, as in values=(0, 1).")
+    return pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,11 +151,7 @@ class Intervention:
     @cached_property
     def reached(self) -> list[int]:
         """The responses that the column acts on, directly or not, with causes first."""
-        spec, found = self.scenario.spec, list[int]()
-        for j in spec.formula.order:
-            if self.column in variables_of(spec.of_response(j)) or set(spec.regressors(j)) & set(found):
-                found.append(j)
-        return found
+        return reached_by(self.scenario.spec, [self.column])
 
     @cached_property
     def mediators(self) -> list[int]:
@@ -118,9 +162,7 @@ class Intervention:
         """Return the comparisons to make: a user's, each level with the first, or one more unit."""
         scenario, spec, name = self.scenario, self.scenario.spec, self.column
         if values is not None:
-            require_order(values, "values")
-            if len(pair := as_list(values)) != 2 or any(np.ndim(value) or pd.isna(value) for value in pair):
-                raise InputError("values holds the control's value and the treated's, as in values=(0, 1).")
+            pair = _pair(values)
             control, treated = (with_settings(scenario, {name: value})[0].overrides[name] for value in pair)
             return [Arms(control, treated, (str(pair[1]), str(pair[0])))]
         if is_continuous(spec, name) and (self.cause is None or not spec.margins[self.cause].ordered):
@@ -164,23 +206,6 @@ class Intervention:
         kept = [j for j in self._ancestors([self.outcome, *seen]) if j not in self.reached]
         return Conditions(read_given(self.scenario, [spec.responses[j] for j in (*kept, *seen)]))
 
-    def _check_mediators(self, request: Request) -> None:
-        spec = self.scenario.spec
-        names = ", ".join(repr(spec.responses[j]) for j in self.mediators)
-        if not request.is_expectation or len(self.mediators) > MOST_MEDIATORS:
-            raise UnsupportedError(
-                f"{self.column!r} acts through {names}. An effect is then found only on a mean or a "
-                f"probability, and through at most {MOST_MEDIATORS} responses.",
-                "Ask for which='mean', or fit a model with fewer mediators.",
-            )
-        for j in self.mediators:
-            if spec.margins[j].ranked or spec.coded[j].outcome.lower is not None:
-                raise UnsupportedError(
-                    f"{self.column!r} acts through {spec.responses[j]!r}, whose recorded values have no "
-                    "distribution under censoring, or under an 'ald' or 'empirical' margin.",
-                    "Give it a parametric margin, with a point mass in place of any censoring.",
-                )
-
     def _check_selection(self) -> None:
         spec = self.scenario.spec
         chain = selectors(spec, self.outcome)
@@ -203,13 +228,9 @@ class Intervention:
         world = self.scenario.with_columns({self.column: value})
         if request.kind == "observed":
             self._check_selection()
-        if not self.mediators:
-            return mean_prediction(world, self.outcome, request, group, conditions)
-        self._check_mediators(request)
         others = {j: self.scenario.with_columns({self.column: other}) for j, other in (crossed or {}).items()}
         worlds = {j: others.get(j, world) for j in self.mediators}
-        of_rows = partial(_through, worlds, world, self.outcome, request, conditions)
-        return Mean(self.scenario.model, of_rows, group, RUN // NODES_EACH ** (len(worlds) - 1))
+        return mean_through(worlds, world, self.outcome, request, group, conditions, self.column)
 
 
 class Switch(Intervention):
@@ -220,10 +241,23 @@ class Switch(Intervention):
         return regimes(self.scenario.spec)
 
     def arms(self, values: Sequence[object] | None) -> list[Arms]:
-        if values is not None:
-            raise InputError("A switching treatment compares its two regimes.", "Leave out values.")
-        control, treated = self._outcomes
-        return [Arms(control, treated, ("regime 1", "regime 0"))]
+        control, treated = self._outcomes if values is None else map(self._regime_at, _pair(values))
+        if control == treated:
+            names = " and ".join(map(self._label, self._outcomes))
+            raise InputError("Both values are in the same regime.", f"Give one of each: {names}.")
+        return [Arms(control, treated, (self._label(treated), self._label(control)))]
+
+    def _regime_at(self, value: object) -> int:
+        (code,) = read_given(self.scenario, {self.column: cast(ArrayLike, value)}).values()
+        return next(j for j in self._outcomes if self.scenario.spec.selections[j].holds(code[0]))
+
+    def _label(self, j: int) -> str:
+        """Return the values of the switch under which a regime is seen."""
+        spec = self.scenario.spec
+        switch = spec.coded[spec.selections[j].by]
+        codes = np.unique(switch.observed.values[spec.selections[j].holds(switch.observed.values)])
+        ends = dict.fromkeys(switch.decoded(codes[[0, -1]]).tolist())
+        return " to ".join(f"{end:g}" if isinstance(end, float) else str(end) for end in ends)
 
     def rows_at(self, value: object) -> np.ndarray:
         (own,) = read_given(self.scenario, self.column).values()

@@ -9,7 +9,7 @@ from copmodels.fitted.families import find_name
 from copmodels.fitted.specification import Specification
 from copmodels.margins.ranked import AsymmetricLaplace
 from copmodels.predict.averages import SCALES, Contrast, Group, Labelled, Measure, exponentiated, usable
-from copmodels.predict.given import column_named
+from copmodels.predict.given import column_named, find_response
 from copmodels.predict.potential import Arms, Intervention, Switch
 from copmodels.predict.prediction import Levels, Request, Target, read_targets
 from copmodels.predict.probability import ancestors
@@ -42,7 +42,7 @@ def read_intervention(scenario: Scenario, treatment: str, on: str | None) -> Int
             f"{treatment!r} acts on {' and '.join(repr(spec.responses[j]) for j in ends)}.",
             "Name one with on=.",
         )
-    outcome = find_name(on, spec.responses) if on is not None else next(iter(ends), None)
+    outcome = find_response(spec, on) if on is not None else next(iter(ends), None)
     if column is None or outcome is None or outcome not in reached:
         raise InputError(
             f"{treatment!r} is in no equation that leads to {repr(on) if on else 'a response'}, so the model "
