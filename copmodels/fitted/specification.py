@@ -18,6 +18,7 @@ from copmodels.engine.terms import Constant, Dense, Penalty
 from copmodels.engine.weights import Frequencies, SamplingWeights, Weights
 from copmodels.errors import DataError, FormulaError, InputError
 from copmodels.fitted.competing import ending_pairs, limits
+from copmodels.fitted.by_hand import ByHand
 from copmodels.fitted.coordinates import Coordinates
 from copmodels.fitted.equations import Equation, SmoothKey, equations_of
 from copmodels.fitted.keys import Kind, Role
@@ -182,6 +183,11 @@ class Specification:
     def covariates(self) -> list[str]:
         """The columns that any right side reads."""
         return variables_of(self.equations)
+
+    @cached_property
+    def by_hand(self) -> ByHand:
+        """The covariates that the user computed from others."""
+        return ByHand(self.sample.data[self.covariates], [outcome.column for outcome in self.sample.outcomes])
 
     def regressors(self, j: int) -> list[int]:
         """Return the responses that stand on a right side of response `j`."""

@@ -11,7 +11,7 @@ from scipy import special
 from copmodels.arguments import checked_level
 from copmodels.engine.errors import Errors
 from copmodels.engine.matrices import positive_inverse, positive_root, whitening
-from copmodels.fitted.estimands import Estimand, Linear, Tangent
+from copmodels.fitted.estimands import Estimand, Factors, Linear, Tangent
 from copmodels.numerics.branches import quiet
 
 COLUMNS = ["estimate", "se", "statistic", "pvalue", "lower", "upper"]
@@ -82,6 +82,10 @@ class Uncertainty(ABC):
 
     def summary(self, estimand: Estimand, alpha: float) -> Interval:
         """Return `interval`, with the best estimate of the estimand itself."""
+        return self.interval(estimand, alpha)
+
+    def of_products(self, estimand: Estimand, factors: Factors, alpha: float) -> Interval:
+        """Return `interval`, for an estimand that multiplies some `factors`, as a mediated effect does."""
         return self.interval(estimand, alpha)
 
 

@@ -18,6 +18,7 @@ from copmodels.predict.coarse_times import refuse_coarse_times
 from copmodels.predict.follow_up import Starts, first_entries, lasting_to
 from copmodels.predict.given import ByName, Conditions, Given, read_conditions
 from copmodels.predict.scenario import Scenario
+from copmodels.predict.setting import refuse_mediated
 
 
 def _late_starts(
@@ -93,6 +94,7 @@ class Survival(Predicting):
         scenario, conditions = read_conditions(Scenario(model, new), given, given_below, given_above, set)
         wanted = curves.read_curves(model.spec, responses, [*conditions.known, *conditions.outside])
         starts, notes = _late_starts(model.spec, wanted, conditions)
+        refuse_mediated(scenario, conditions, [j for curve in wanted for j in curve.responses])
         grid = curves.read_times(model.spec, wanted, times, curves.start_of(wanted, starts))
         if grid.min() < (start := curves.start_of(wanted, starts, -np.inf)):
             origin = {model.spec.responses[j]: 0 for j in starts}

@@ -21,6 +21,7 @@ from copmodels.fitted.keys import Role
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
 from copmodels.formula import DataLike
+from copmodels.formula.source import Source
 from copmodels.margins import Margin
 from copmodels.numerics.branches import quiet
 from copmodels.predict.quantity import Input
@@ -78,7 +79,20 @@ class Scenario:
 
     def with_columns(self, overrides: Mapping[str, object]) -> Scenario:
         """Return the scenario with some columns set."""
+        self._check_changes(overrides)
         return Scenario(self.model, self.new, self.overrides | dict(overrides)) if overrides else self
+
+    def _check_changes(self, overrides: Mapping[str, object]) -> None:
+        for name in filter(self.spec.by_hand.from_column, overrides):
+            if not self._holds(name, overrides[name]):
+                self.spec.by_hand.refuse_change(name, [*self.overrides, *overrides])
+
+    def _holds(self, name: str, values: object) -> bool:
+        """Tell whether the rows have these values in a column, as far as they have any."""
+        if self.new is not None and Source(self.new).find(name) is None:
+            return False
+        own = self.columns([name])[name]
+        return bool((own.isna() | (own.to_numpy(object) == np.asarray(values, object))).all())
 
     def on_rows(self, rows: np.ndarray) -> Scenario:
         """Return the scenario of some of its rows, which may repeat."""
@@ -187,6 +201,7 @@ class _Picked(Scenario):
         self._whole, self._rows = whole, rows
 
     def with_columns(self, overrides: Mapping[str, object]) -> Scenario:
+        self._check_changes(overrides)
         return _Picked(self._whole.of(self.model), self._rows, self.overrides | dict(overrides))
 
     def columns(self, names: Sequence[str]) -> pd.DataFrame:

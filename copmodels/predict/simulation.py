@@ -32,6 +32,8 @@ def _with_drawn_regressors(scenario: Scenario, j: int, drawn: Known, count: int)
     """Return the rows repeated for each draw, with the responses that `j` uses at their drawn values."""
     spec = scenario.spec
     columns = {regressor_column(spec, k): spec.coded[k].decoded(drawn[k].ravel()) for k in spec.regressors(j)}
+    for name in columns:
+        spec.by_hand.refuse_change(name)
     others = [name for name in variables_of(spec.of_response(j)) if name not in columns]
     tiled = scenario.columns(others).iloc[np.tile(np.arange(scenario.size), count)]
     return Scenario(scenario.model, tiled.reset_index(drop=True).assign(**columns))
