@@ -16,8 +16,7 @@ KNOTS, DISTANCES = (np.sinh(np.linspace(-2.5, 2.5, count)) for count in (15, 141
 MOST_BENT = 300
 # The distance at which the values are first tried, to see whether they bend at all.
 TRIAL = 2.5
-# Two factors are one if the square of their correlation is this near to one, or if either adds only this share
-# to the variance.
+# Two factors count as one if either adds only this share to the variance that the other gives.
 ALIKE = 1e-8
 
 

@@ -49,7 +49,9 @@ class ByHand:
     def _search(self, name: str) -> list[Computed]:
         columns = {key: values for key, (_, values) in self._numbers.items()}
         own = [key for key, (source, _) in self._numbers.items() if source == name]
-        targets = [key for key in self._frame if key in columns and key != name and key not in self._responses]
+        targets = [
+            key for key in self._frame if key in columns and key != name and key not in self._responses
+        ]
         if not (own and targets):
             return []
         found = {
@@ -61,7 +63,9 @@ class ByHand:
             for target in targets
             if name in columns and (term := _power(columns[target], columns[name]))
         ]
-        return powers + [Computed(key, f"I({a}**2)" if a == b else f"{a}:{b}") for key, (a, b) in found.items()]
+        return powers + [
+            Computed(key, f"I({a}**2)" if a == b else f"{a}:{b}") for key, (a, b) in found.items()
+        ]
 
     def from_column(self, name: str) -> list[Computed]:
         """Return the columns that were computed from one."""

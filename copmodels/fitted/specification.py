@@ -17,8 +17,8 @@ from copmodels.engine.predictor import Predictor
 from copmodels.engine.terms import Constant, Dense, Penalty
 from copmodels.engine.weights import Frequencies, SamplingWeights, Weights
 from copmodels.errors import DataError, FormulaError, InputError
-from copmodels.fitted.competing import ending_pairs, limits
 from copmodels.fitted.by_hand import ByHand
+from copmodels.fitted.competing import ending_pairs, limits
 from copmodels.fitted.coordinates import Coordinates
 from copmodels.fitted.equations import Equation, SmoothKey, equations_of
 from copmodels.fitted.keys import Kind, Role

@@ -208,8 +208,8 @@ def prepare(
         what: source.beside(values, what) for what, values in (extras or {}).items() if values is not None
     }
     rows = np.arange(len(source.index)) if subset is None else source.select(subset)
-    named = {what: getattr(values, "name", values) for what, values in (extras or {}).items()}
-    named = {what: name for what, name in named.items() if isinstance(name, str)}
+    labels = {what: getattr(values, "name", values) for what, values in (extras or {}).items()}
+    named = {what: name for what, name in labels.items() if isinstance(name, str)}
     chosen = _Chosen(formula, source, raws, bindings, beside, rows, named)
     if missing is not None:
         return chosen.sample(way, keeps_empty)

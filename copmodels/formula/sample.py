@@ -40,6 +40,7 @@ from copmodels.formula.tokens import normalise
 
 # A right side, whether it keeps its intercept, and the growth of its smooths.
 _DesignKey = tuple[str, bool, frozenset[tuple[str, int]]]
+_IN_OLD_ORDER = "give {} as a NumPy array in the order that the rows had"
 
 
 def _require_one_way(groups: object, n: int) -> None:
@@ -203,10 +204,10 @@ class Sample:
         ):
             raw = self._shown(name)
         elif self._origin and (name is not None or self._is_for_all_rows(values, what)):
-            if name is not None or isinstance(values, pd.Series):
-                self._require_same_rows(f"give {what} as an array in the order that the rows had")
-            raw = self._origin[0].beside(values, what)[self._origin[1]]
+            raw = self._beside(values, what)[self._origin[1]]
         elif name is None:
+            if self._origin and isinstance(values, pd.Series):
+                self._require_same_rows(_IN_OLD_ORDER.format(what))
             raw = aligned(values, self.index, what)
         else:
             raise DataError(
@@ -217,10 +218,14 @@ class Sample:
     def on_all_rows(self, values: str | ArrayLike, what: str) -> pd.Series:
         """Return `align` on all of the caller's rows, the dropped ones too, as far as they are known."""
         if self._origin and (isinstance(values, str) or self._is_for_all_rows(values, what)):
-            if isinstance(values, str | pd.Series):
-                self._require_same_rows(f"give {what} as an array in the order that the rows had")
-            return pd.Series(self._origin[0].beside(values, what))
+            return pd.Series(self._beside(values, what))
         return self.align(values, what)
+
+    def _beside(self, values: str | ArrayLike, what: str) -> Raw:
+        assert self._origin is not None
+        if isinstance(values, str | pd.Series):
+            self._require_same_rows(_IN_OLD_ORDER.format(what))
+        return self._origin[0].beside(values, what)
 
     def _require_same_rows(self, remedy: str) -> None:
         """Raise unless the caller's data still hold the model's columns as they were, row by row."""

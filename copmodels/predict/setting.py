@@ -37,7 +37,9 @@ class Setting:
         """Tell which rows have all that the outcome's prediction needs."""
         spec, scenario, conditions = self.spec, self.scenario, self.conditions
         if not self.mediators:
-            return ~np.isnan(prediction(scenario, self.outcome, request, conditions).values(scenario.model.coefs))
+            return ~np.isnan(
+                prediction(scenario, self.outcome, request, conditions).values(scenario.model.coefs)
+            )
         involved = [self.outcome, *self.mediators, *informative(spec, conditions)]
         equations = [*(equation for j in involved for equation in spec.of_response(j)), *spec.dependence]
         drawn = {spec.sample.outcomes[j].column for j in self.mediators}
@@ -59,7 +61,10 @@ class Setting:
                 f"{spec.responses[self.outcome]!r} is not offered.",
                 "which='mean' gives the mean for everyone.",
             )
-        worlds, wanted = dict.fromkeys(self.mediators, self.scenario), request.under(spec.margins[self.outcome])
+        worlds, wanted = (
+            dict.fromkeys(self.mediators, self.scenario),
+            request.under(spec.margins[self.outcome]),
+        )
         cause = ", ".join(conditions.columns)
         return mean_through(worlds, self.scenario, self.outcome, wanted, group, conditions, cause)
 

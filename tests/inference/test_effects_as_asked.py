@@ -99,7 +99,8 @@ def test_columns_are_not_read_from_data_that_were_sorted_since_the_fit():
     results, groups = cm.copreg("y ~ t * x", data).fit(), data.g.to_numpy(copy=True)
     data["later"] = data.g
     before = results.treatment_effect("t", by="later")
-    data.sort_values("x", inplace=True, ignore_index=True)
+    for name, column in data.sort_values("x", ignore_index=True).items():
+        data[name] = column
     for call in (
         lambda: results.treatment_effect("t", by="g"),
         lambda: results.treatment_effect("t", by=data.g),
