@@ -93,7 +93,7 @@ class Effects(Generic[AnyFit]):
 
     def _scale_notes(self, standardized: bool, at: At) -> list[str]:
         found = [] if checked_flag(standardized, "standardized") else notes.unit_notes(self._spec)
-        return [*found, notes.AT_THE_MEANS] if self._spec.structure.products and not at else found
+        return [*found, *notes.moderation_notes(self._spec.structure, bool(at))]
 
     def _name(self, response: str | None) -> str:
         return self._spec.structure.names[self._spec.response(response)]

@@ -108,14 +108,17 @@ def path_diagram(
     for (key, name, *_), value in zip(arrows, found.estimate):
         labels[key][name] = value
     keys = [*(arrow[0] for arrow in arrows), *links]
+    weak = set(keys) - {key for key, pvalue in zip(keys, found.pvalue) if not pvalue > alpha}
+    told = [f"Dashed: the {percent(alpha)} interval holds zero."] * bool(weak)
+    told += [MODERATION_NOTE] * bool(structure.products)
     return draw_path_diagram(
         list(dict.fromkeys(boxes[v] for v in range(structure.size) if v not in structure.products)),
         {(key[0], key[1]): values for key, values in labels.items() if len(key) == 2},
         dict(zip(links, found.estimate[len(arrows) :])),
         digits=digits,
         moderators={(key[0], key[1], key[2]): values for key, values in labels.items() if len(key) == 3},
-        weak=set(keys) - {key for key, pvalue in zip(keys, found.pvalue) if not pvalue > alpha},
-        note=only_if(structure.products, MODERATION_NOTE),
+        weak=weak,
+        note=" ".join(told),
         captions={
             boxes[v]: f"R² = {share:.{digits}f}" for v, share in zip(structure.responses, fit.explained)
         },

@@ -16,6 +16,18 @@ AT_THE_MEANS = "Where an arrow is moderated, its slope is taken at the moderator
 INDEX = "The index of moderated mediation is the change in a route's product for each {} of its moderator."
 
 
+def moderation_notes(structure: Structure, is_held: bool = False, rename: Rename = str) -> list[str]:
+    """Say where moderated slopes are taken. `is_held` tells whether the user chose that."""
+    notes = [AT_THE_MEANS] * bool(structure.products and not is_held)
+    if structure.switches:
+        names = listed(dict.fromkeys(rename(structure.terms[v][0]) for v in structure.switches))
+        notes.append(
+            f"The total of moving {names} is its direct effect at one value plus its mediated effect at the "
+            "other. Unless at= holds it, each is the average of the two."
+        )
+    return notes
+
+
 def effect_headers(columns: Sequence[str]) -> dict[str, str]:
     """Return the effects to print, in order, with headers that cannot be taken for other packages' terms."""
     if "directed" not in columns:
@@ -108,8 +120,14 @@ def role_notes(spec: PathSpecification, rename: Rename = str) -> list[str]:
     if spec.thresholded:
         names = listed(rename(structure.names[v]) for v in spec.thresholded)
         notes.append(f"The values of {names} are read as thresholds on normal scores, which the paths join.")
+    for outcome in (outcome for outcome in spec.sample.outcomes if outcome.levels):
+        order = " < ".join(repr(str(level)) for level in outcome.levels)
+        top = f", so {str(outcome.levels[1])!r} counts as 1" if len(outcome.levels) == 2 else ""
+        notes.append(f"The labels of {rename(outcome.name)} are in the order {order}{top}.")
     for code, product in spec.diagram.products.items():
         notes.append(f"{rename(code)} is taken as the product of {listed(map(rename, product.factors))}.")
+        if structure.names.index(code) in structure.named_products:
+            notes[-1] += " Its own effects are what it adds to theirs."
     if spec.set_aside:
         notes.append(
             f"The equations after a product of responses leave out {counted(spec.set_aside, 'row')} that "

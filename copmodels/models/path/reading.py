@@ -182,7 +182,8 @@ class _Roles:
             )
         if isinstance(given, Ordinal | Bernoulli):
             return Ordinal("probit")
-        if (factor.levels is not None or _is_binary(values)) and not (is_named and is_normal(given)):
+        is_observed = is_normal(given) and (is_named or not factor.ordered)
+        if (factor.levels is not None or _is_binary(values)) and not is_observed:
             return Ordinal("probit")
         is_tied = may_threshold and type(given) is Empirical and self.is_too_tied(code)
         return (

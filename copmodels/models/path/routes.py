@@ -18,10 +18,14 @@ MAX_ROUTES = 50_000
 
 
 def sources_of(structure: Structure, response: int) -> list[int]:
-    """Return the columns other than products, a response and those that it leads to."""
-    return [
-        v for v in np.flatnonzero(~structure.reach()[:, response]).tolist() if v not in structure.products
-    ]
+    """Return the columns other than written products, a response and those that it leads to."""
+    written = structure.products.keys() - structure.named_products
+    return [v for v in np.flatnonzero(~structure.reach()[:, response]).tolist() if v not in written]
+
+
+def _crossing(structure: Structure, source: int, point: Point) -> list[Point]:
+    """Return the points over which a source's slopes average to the effect of moving it."""
+    return [{**point, **held} for held in structure.switches.get(source, [{}])]
 
 
 def has_mediator(structure: Structure, response: int) -> bool:
@@ -48,15 +52,25 @@ def effects_function(
     # What the diagram rules out must be exactly zero, or its rounding error would pass for an estimate.
     is_linked = np.array([_has_back_route(structure, source, response) for source in sources])
 
-    def at_point(system: System, point: Point) -> np.ndarray:
+    def slopes(system: System, point: Point) -> np.ndarray:
         arrows = system.arrows(point)
         direct, mediated = arrows[:, response], np.zeros(arrows.shape[:2])
         for v in reversed(range(response)):
             mediated += (direct[:, v] + mediated[:, v])[:, None] * arrows[:, v]
-        direct, mediated = direct[:, sources], mediated[:, sources]
+        return np.stack([direct[:, sources], mediated[:, sources]])
+
+    def at_point(system: System, point: Point) -> np.ndarray:
+        direct, mediated = slopes(system, point)
+        directed = direct + mediated
+        for j, v in ((j, v) for j, v in enumerate(sources) if v in structure.switches):
+            # A cause that moderates its own route has one total, wherever its two parts are taken.
+            moved = np.mean([slopes(system, held)[..., j] for held in _crossing(structure, v, point)], axis=0)
+            directed[:, j] = moved.sum(axis=0)
+            if v not in point:
+                direct[:, j], mediated[:, j] = moved
         correlated = np.where(is_linked, system.correlation[:, response, sources] - direct - mediated, 0.0)
         indirect = mediated + correlated
-        parts = direct, mediated, correlated, indirect, direct + indirect, direct + mediated
+        parts = direct, mediated, correlated, indirect, direct + indirect, directed
         known, ratios = (
             dict(zip([*EFFECTS, "directed"], parts)),
             system.ratios(sources, [response], standardized),
@@ -101,6 +115,8 @@ def _walk(structure: Structure, source: int, response: int, directed: bool) -> I
     children = [
         [v for v, causes in enumerate(structure.causes) if u in causes] for u in range(structure.size)
     ]
+    if source in structure.products:
+        children[source], directed = [v for v in structure.responses if source in structure.parents[v]], True
     mates, reach = [np.flatnonzero(row).tolist() for row in structure.linked], structure.reach()
 
     def descend(forth: tuple[int, ...], leads: set[int]) -> Iterator[tuple[int, ...]]:
@@ -132,7 +148,8 @@ def find_routes(
         route for source in sources for route in _walk(structure, source, response, "correlated" not in kinds)
     )
     if kinds == ["direct"]:
-        walks = (Route((v,), (v, response)) for v in sources if v in structure.causes[response])
+        causes = {*structure.causes[response], *structure.parents[response]}
+        walks = (Route((v,), (v, response)) for v in sources if v in causes)
     routes = list(islice(walks, limit + 1))
     if len(routes) > limit:
         raise UnsupportedError(
@@ -147,10 +164,15 @@ def find_routes(
 
 def _products(system: System, routes: Sequence[Route], standardized: bool, point: Point) -> np.ndarray:
     """Return the product of the coefficients along each route, of shape (batch, routes)."""
-    arrows, values = system.arrows(point), np.ones((len(routes), len(system.paths)))
+    values, usual = np.ones((len(routes), len(system.paths))), system.arrows(point)[None]
+    crossed = {
+        v: np.stack(list(map(system.arrows, _crossing(system.structure, v, point))))
+        for v in system.structure.switches.keys() - point.keys()
+    }
     for value, route in zip(values, routes):
-        for target, source in (*pairwise(route.back), *pairwise(route.forth[::-1])):
-            value *= arrows[:, target, source]
+        arrows = usual if route.kind == "correlated" else crossed.get(route.back[0], usual)
+        targets, sources = np.transpose([*pairwise(route.back), *pairwise(route.forth[::-1])] or np.zeros((0, 2), int))
+        value *= arrows[..., targets, sources].prod(axis=-1).mean(axis=0)
         if route.is_bridged:
             value *= system.residual[:, route.back[-1], route.forth[0]]
     return values.T * system.ratios([r.back[0] for r in routes], [r.forth[-1] for r in routes], standardized)

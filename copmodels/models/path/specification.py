@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -23,6 +24,9 @@ from copmodels.models.path.diagram import Diagram
 from copmodels.models.path.iteration import SINGULAR
 from copmodels.models.path.structure import Structure, structure_of
 from copmodels.models.path.system import System
+
+# Gauss's two nodes between zero and one, over which a slope of up to the third degree averages exactly.
+CROSSING = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
 
 
 def is_normal(margin: Margin) -> bool:
@@ -46,6 +50,18 @@ def covariate_design(sample: Sample, code: str) -> Design:
 def columns_of(sample: Sample, diagram: Diagram) -> dict[str, list[str]]:
     """Return the names of each covariate's columns."""
     return {code: covariate_design(sample, code).names for code in diagram.covariates}
+
+
+def _switches(sample: Sample, structure: Structure) -> dict[int, list[dict[int, float]]]:
+    """Return `Structure.switches`. A factor's contrast is crossed with its others at the reference level."""
+    late = (v for v in structure.products if v not in structure.covariates)
+    found = {}
+    for v in {u for product in late for u in structure.bases(product)}.intersection(structure.covariates):
+        design = covariate_design(sample, structure.terms[v][0])
+        columns = list(map(structure.names.index, design.names))
+        if len(values := np.unique(design.matrix[:, columns.index(v)])) == 2:
+            found[v] = [dict.fromkeys(columns, 0.0) | {v: x} for x in values[0] + np.ptp(values) * CROSSING]
+    return found
 
 
 class PathSpecification(Specification, ABC):
@@ -94,6 +110,7 @@ class PathSpecification(Specification, ABC):
                 f"{len(sample.index)} rows.",
                 "Remove variables, or use more rows.",
             )
+        structure = replace(structure, switches=_switches(sample, structure))
         self.diagram, self.chosen, self._given, self._is_widened = diagram, copula, dict(margins), saturated
         self.structure: Structure = structure.saturated() if saturated else structure
         self._build(sample, margins)
@@ -153,6 +170,7 @@ class PathSpecification(Specification, ABC):
         structure = self.structure
         plain = [v for v in range(structure.size) if v not in structure.products]
         known = {structure.names[v]: [v] for v in plain}
+        known |= {structure.names[v]: [v] for v in structure.named_products}
         for v in plain:
             for alias in (structure.terms[v][0], *(self.reads(v) if v in structure.covariates else ())):
                 if alias not in structure.names:

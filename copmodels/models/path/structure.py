@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, product
 
@@ -12,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from copmodels.errors import FormulaError
 from copmodels.fitted.keys import CoefficientKey, Kind, Role, distinct
+from copmodels.formula.expressions import syntax
 from copmodels.models.path.diagram import Diagram
 from copmodels.models.path.products import Product
 
@@ -40,6 +42,9 @@ class Structure:
         The first few columns, which are conditioned on.
     terms : list of tuple of str
         The factors that each column comes from.
+    switches : dict
+        For each two-valued covariate in a product of a response, the points on the way from one value to
+        the other at which slopes average to the effect of that move.
     """
 
     names: list[str]
@@ -49,6 +54,7 @@ class Structure:
     products: dict[int, Product]
     covariates: list[int]
     terms: list[tuple[str, ...]]
+    switches: Mapping[int, Sequence[Mapping[int, float]]] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -63,6 +69,12 @@ class Structure:
     def factors(self) -> dict[int, list[int]]:
         """The columns that each product multiplies."""
         return {v: list(map(self.names.index, found.factors)) for v, found in self.products.items()}
+
+    @cached_property
+    def named_products(self) -> list[int]:
+        """The products of covariates that are columns of the data, and so may be causes in their own right."""
+        alone = (v for v in self.covariates if v in self.products and len(self.terms[v]) == 1)
+        return [v for v in alone if isinstance(syntax(self.terms[v][0]), ast.Name)]
 
     def bases(self, v: int) -> list[int]:
         """Return the columns, none of them a product, that a column is made of; twice for a square."""

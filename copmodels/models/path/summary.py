@@ -116,7 +116,7 @@ def effects_table(fit: PathFit, response: int, rename: Rename = str) -> Table:
     """Return the effects on a response."""
     structure, frame = fit.spec.structure, Tables(fit, fit.uncertainty).effects(response).rename(index=rename)
     headers, told = notes.effect_headers(list(frame)), notes.effect_notes(list(frame))
-    told += [notes.AT_THE_MEANS] * bool(structure.products)
+    told += notes.moderation_notes(structure, rename=rename)
     title = f"Effects on {rename(structure.names[response])}"
     return Table(frame[list(headers)], title, told, name="effects", headers=headers)
 

@@ -167,6 +167,7 @@ class System:
                     (slope * self.scales[:, u] / self.scales[:, v])[:, None] * chain[:, u]
                     for u, slope in zip(factors, slopes)
                 )
+                chain[:, v, v] = v in structure.named_products
             elif v in at:
                 values[:, v] = at[v]
             else:

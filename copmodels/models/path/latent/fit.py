@@ -15,7 +15,7 @@ from copmodels.engine.data import Data
 from copmodels.engine.endings import Status
 from copmodels.engine.errors import Errors
 from copmodels.engine.fitter import Fitter, Optimiser
-from copmodels.errors import DataError, UnsupportedError
+from copmodels.errors import DataError
 from copmodels.fitted.fit import Settings, default_covariance
 from copmodels.fitted.notices import withheld
 from copmodels.fitted.specification import Specification
@@ -25,7 +25,7 @@ from copmodels.models.path.latent.estimator import Estimated
 from copmodels.models.path.latent.influence import Influence
 from copmodels.models.path.latent.laws import law_of
 from copmodels.models.path.latent.moments import central, log_likelihood
-from copmodels.models.path.latent.scales import Limits, Transformation
+from copmodels.models.path.latent.scales import Interval, Limits, Transformation
 from copmodels.models.path.latent.specification import LatentSpecification
 from copmodels.models.path.specification import PathSpecification, refuse_singular
 
@@ -208,13 +208,12 @@ class LatentFit(PathFit):
     def scores_of(self, v: int, values: np.ndarray) -> np.ndarray:
         if (scale := self.spec.scoring.scales.get(v)) is None:
             return values
-        if not isinstance(scale, Transformation):
-            raise UnsupportedError(
-                f"{self.spec.structure.names[v]!r} is ordinal, so a value of it is a range of scores, "
-                "which at= cannot hold.",
-                "Read its moderation from the coefficient of its product.",
-            )
-        return scale.score_of(self.scales[v][0], values)
+        if isinstance(scale, Transformation):
+            return scale.score_of(self.scales[v][0], values)
+        # A category is a range of scores, and is held at their mean.
+        ordinal, mean, spread = self.spec.scoring.ordinal[v], self.system.means[0, v], self.system.scales[0, v]
+        cuts = (ordinal.cuts(self.scales[v][0]) - mean) / spread
+        return mean + spread * np.interp(values, ordinal.means, Interval.between(cuts[:-1], cuts[1:]).mean)
 
     @property
     def thresholds(self) -> dict[tuple[str, object], float]:
