@@ -177,7 +177,11 @@ def test_labelled_responses_stand_beside_least_squares_on_their_codes():
     )
     one, two = (cm.pathmodel(MODERATED, rows).fit() for rows in (data, labelled))
     assert_same(pickle.loads(pickle.dumps(two.least_squares)), one.least_squares)
-    assert str(two.summary()) == str(one.summary())
+    lines = str(two.summary()).splitlines()
+    assert [line for line in lines if line and "labels of" not in line] == list(
+        filter(None, str(one.summary()).splitlines())
+    )
+    assert "The labels of y are in the order 'no' < 'yes', so 'yes' counts as 1." in lines
     assert list(two.predict(which="probabilities")["y"]) == ["no", "yes"]
 
 

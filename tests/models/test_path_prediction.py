@@ -159,7 +159,7 @@ def test_the_copula_gains_on_skewed_data():
 
 def test_normality_is_checked_for_each_variable():
     data = system().assign(y=lambda d: np.exp(d["y"]))
-    table = cm.pathmodel("y ~ x", data).fit().normality()
+    table = cm.pathmodel("y ~ x", data).fit().normality(residuals=False)
     for name in "xy":
         z = (data[name] - data[name].mean()) / data[name].std()
         expected = [

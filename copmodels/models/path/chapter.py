@@ -277,7 +277,7 @@ class PathChapter(Chapter):
         )
 
     def diagnostics(self) -> list[Block]:
-        """Check each variable's normality, and each equation's residuals."""
+        """Check each equation's residuals, under least squares and under the model."""
         table = summary.normality_table(self.findings.normality)
         return [self.labels.table(table), or_reason("QQ plots are", self._qq)]
 

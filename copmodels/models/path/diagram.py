@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 
-from copmodels.errors import FormulaError, UnsupportedError, suggest
+from copmodels.errors import FormulaError, InputError, UnsupportedError, suggest
 from copmodels.formula import Formula, parse_formula, term_codes
-from copmodels.formula.expressions import analyse
+from copmodels.formula.expressions import analyse, syntax
 from copmodels.formula.grammar import GeneratedText
 from copmodels.formula.limits import MAX_CHARACTERS
 from copmodels.formula.state import State
@@ -54,6 +56,16 @@ def without_links(text: str) -> tuple[str, Links]:
     return " | ".join(equations), links
 
 
+def refuse_labels(text: str, error: InputError) -> None:
+    """Explain an error about a missing column that stands where lavaan has a label, as in ``a*x``."""
+    for name in re.findall(r"[~+]\s*(\w+)\s*\*", text[:MAX_CHARACTERS]):
+        if f"no column {name!r}" in str(error):
+            raise type(error)(
+                f"{error} If {name!r} is a label, as in lavaan, leave it out: here * makes an interaction. "
+                "Paths are named as in 'm:x', and paths() gives their products."
+            ) from error
+
+
 @dataclass(frozen=True, eq=False)
 class Diagram:
     """The equations of a path model, and the part that each of their factors plays.
@@ -67,12 +79,18 @@ class Diagram:
         The factors that are conditioned on.
     products : mapping
         The factors that the data show to be products of others.
+    observed : tuple of str
+        The variables that stand as they are because the data favour that over their scores.
+    undecided : tuple of str
+        The mediators with thresholds of which neither the user nor the data say that their scores act.
     """
 
     formula: Formula
     stated: Links = field(default_factory=dict)
     covariates: tuple[str, ...] = ()
     products: Mapping[str, Product] = field(default_factory=dict)
+    observed: tuple[str, ...] = ()
+    undecided: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, formula: Formula, links: Links | None = None) -> Diagram:
@@ -104,6 +122,16 @@ class Diagram:
                 found.setdefault(analyse(code).key, code)
         return found
 
+    @cached_property
+    def centred(self) -> dict[str, str]:
+        """For each ``center(v)`` beside v itself, that v. They differ only in the zero of a product."""
+        found = {}
+        for code in (code for code in self._spelling.values() if analyse(code).head == "center"):
+            match syntax(code):
+                case ast.Call(_, [inner], []) if (key := analyse(ast.unparse(inner)).key) in self._spelling:
+                    found[code] = self._spelling[key]
+        return {code: v for code, v in found.items() if code not in (r.name for r in self.formula.responses)}
+
     def _spelled(self, code: str) -> str:
         if (key := analyse(code).key) not in self._spelling:
             raise FormulaError(
@@ -115,7 +143,7 @@ class Diagram:
     @property
     def factors(self) -> list[str]:
         """Every response and regressor, in the order in which the formula first mentions them."""
-        return list(self._spelling.values())
+        return list(dict.fromkeys(self.centred.get(code, code) for code in self._spelling.values()))
 
     @property
     def variables(self) -> list[str]:
@@ -125,12 +153,19 @@ class Diagram:
     @cached_property
     def sides(self) -> dict[str, list[Term]]:
         """The terms of each left side, which has none if it was written as ``x ~ 1``."""
+        return {name: list(dict.fromkeys(map(self.uncentred, terms))) for name, terms in self.written.items()}
+
+    @cached_property
+    def written(self) -> dict[str, list[Term]]:
+        """The same, with any `centred` factors."""
         return {
-            self._spelled(r.name): list(
-                dict.fromkeys(tuple(map(self._spelled, term)) for term in term_codes(r.rhs))
-            )
+            self._spelled(r.name): [tuple(map(self._spelled, term)) for term in term_codes(r.rhs)]
             for r in self.formula.responses
         }
+
+    def uncentred(self, codes: Sequence[str]) -> Term:
+        """Return factors with each that is `centred` replaced by its variable."""
+        return tuple(self.centred.get(code, code) for code in codes)
 
     @cached_property
     def links(self) -> Links:
@@ -145,11 +180,13 @@ class Diagram:
 
     def to_state(self) -> dict[str, object]:
         """Return the diagram as plain data."""
-        return {"diagram": self.text, "covariates": self.covariates, "products": dict(self.products)}
+        roles = {"covariates": self.covariates, "observed": self.observed, "undecided": self.undecided}
+        return {"diagram": self.text, "products": dict(self.products), **roles}
 
     @classmethod
     def from_state(cls, state: State) -> Diagram:
         """Undo `to_state`. Format 1 had neither covariates nor products."""
         text, links = without_links(GeneratedText(state["diagram"]))
         products = {code: Product(*saved) for code, saved in state.get("products", {}).items()}
-        return cls(generated(text), links, tuple(state.get("covariates", ())), products)
+        roles = {role: tuple(state.get(role, ())) for role in ("covariates", "observed", "undecided")}
+        return cls(generated(text), links, products=products, **roles)

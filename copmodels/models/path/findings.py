@@ -73,8 +73,8 @@ class PathFindings(Findings):
 
     @cached_property
     def normality(self) -> pd.DataFrame:
-        """The checks of each variable's normality."""
-        return validation.normality(self.spec)
+        """The checks of the normality of least squares' residuals."""
+        return validation.normality(self.model)
 
     def residuals(self) -> pd.DataFrame:
         """Return the quantile residuals."""

@@ -100,6 +100,10 @@ class PathFit(Fit, ABC):
     def regression(self, response: int, given: Mapping[int, np.ndarray]) -> Regression:
         """Return the distribution of a response, given the values of some columns, none of them missing."""
 
+    @abstractmethod
+    def heights(self, points: Mapping[int, np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return, by column, the score at which each of some values begins, and each row's influence."""
+
     def scores_of(self, v: int, values: np.ndarray) -> np.ndarray:
         """Return a column's values on the scale on which it enters products."""
         return values

@@ -5,8 +5,9 @@ from functools import partial
 from copmodels.inference.findings import Findings
 from copmodels.models.path import summary
 from copmodels.models.path.chapter import PathChapter
+from copmodels.models.path.equality import equality_test
 from copmodels.models.path.findings import PathFindings
-from copmodels.models.path.groups import GroupedFit, equality_test, shared_paths
+from copmodels.models.path.groups import GroupedFit, shared_paths
 from copmodels.reporting.chapter import Chapter, Sections, paragraphs, search_facts
 from copmodels.reporting.document.blocks import Block, Section
 from copmodels.reporting.options import Options
@@ -60,10 +61,11 @@ class GroupedChapter(Chapter):
         opening += f" It is fitted apart for {listed(self.chapters)}."
         if not self.model.converged:
             return paragraphs(opening, "The fit did not converge, so no conclusion is drawn.")
-        pvalue = equality_test(self.model, shared_paths(self.model), standardized=False).pvalue
+        # Groups that hardly overlap have no common unit.
+        pvalue = equality_test(self.model, shared_paths(self.model), bool(self.model.linking.apart)).pvalue
+        paths = "standardised paths" if self.model.linking.apart else "paths"
         verdict = "rejects" if pvalue <= self.alpha else "does not reject"
-        test = (
-            f"A test {verdict} that the groups have the same paths ({p_equals(pvalue, self.options.digits)})."
-        )
+        found = p_equals(pvalue, self.options.digits)
+        test = f"A test {verdict} that the groups have the same {paths} ({found})."
         each = (f"Where {title}: {chapter.effects_findings()}" for title, chapter in self.chapters.items())
         return paragraphs(opening, test, *each)

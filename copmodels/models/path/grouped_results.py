@@ -20,8 +20,9 @@ from copmodels.models.base import Model
 from copmodels.models.frames import ResultFrame
 from copmodels.models.path import adequacy, notes, summary
 from copmodels.models.path.effects import Resampling
+from copmodels.models.path.equality import equality_test
 from copmodels.models.path.findings import PathFindings
-from copmodels.models.path.groups import GroupedFit, equality_test, shared_paths
+from copmodels.models.path.groups import GroupedFit, shared_paths
 from copmodels.models.path.results import PathResults
 from copmodels.models.results import Results
 from copmodels.reporting.comparison import ModelColumn
@@ -76,7 +77,7 @@ class GroupedResults(Resampling[GroupedFit], Results[GroupedFit], tag="path_grou
             Coefficients such as ``"y:m"``, or routes such as ``"x -> m -> y"``. By default, every path.
         standardized : bool
             By default unstandardised paths are compared, as in lavaan. A variable without a normal margin
-            has no unit of its own, and is measured against its spread in each group.
+            is measured on one transform for all groups; a binary one against its spread in each.
 
         Returns
         -------

@@ -17,7 +17,7 @@ from copmodels.engine.data import Data
 from copmodels.engine.endings import Status
 from copmodels.engine.errors import Errors, Freedom
 from copmodels.engine.fitter import Fitter
-from copmodels.errors import DataError, InputError, suggest
+from copmodels.errors import DataError, InputError
 from copmodels.fitted.bent import BentPaths
 from copmodels.fitted.estimands import Estimand, Tangent
 from copmodels.fitted.fit import Fit, default_covariance
@@ -25,12 +25,11 @@ from copmodels.fitted.keys import CoefficientKey, Role
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import BootstrapDraws, Delta, Uncertainty, widest
 from copmodels.formula.state import State
-from copmodels.inference.hypotheses import TestResult
+from copmodels.models.path.choice import refuse_undecided
 from copmodels.models.path.fit import PathFit, estimate_of, holding
+from copmodels.models.path.linking import Linking, common_units, widened_errors
 from copmodels.models.path.reading import FITS, estimated
-from copmodels.models.path.routes import KINDS, find_routes, routes_function, sources_of
 from copmodels.models.path.specification import PathSpecification
-from copmodels.models.path.system import System
 from copmodels.models.path.tables import Tables
 from copmodels.sizes import require_within
 
@@ -121,6 +120,7 @@ class GroupedFit(Fit):
                 fits[level] = estimated(
                     spec.of_sample(spec.sample.take(rows)), covariance.on_rows(rows), maxiter
                 )
+                refuse_undecided(fits[level])
             except InputError as error:
                 raise type(error)(f"In the group {level!r}: {error}") from error
         return cls(spec, fits, covariance)
@@ -164,6 +164,15 @@ class GroupedFit(Fit):
             # Sampling weights are rescaled within each group.
             influence[rows, block] = fit.influence() * fit.spec.weights.per_row.sum() / weights[rows].sum()
         return influence
+
+    @cached_property
+    def linking(self) -> Linking:
+        """The units in which the groups' unstandardised paths are compared."""
+        weights, errors = self.spec.weights, self.errors
+        names, apart, units, pulls = common_units(list(self.fits.values()), list(self.rows.values()), weights)
+        if names:
+            errors = widened_errors(errors, np.hstack([self._influence(), pulls]), self.covariance, weights)
+        return Linking(names, apart, units, errors)
 
     def allowed_stretch(self, factors: np.ndarray) -> np.ndarray:
         return np.concatenate(
@@ -248,38 +257,3 @@ def shared_paths(fit: GroupedFit) -> list[str]:
         for own in fit.fits.values()
     )
     return [name for name in first if all(name in names for names in others)]
-
-
-def _compared(fit: PathFit, names: Sequence[str], standardized: bool) -> Estimand:
-    """Return some coefficients of one group, or the products along some of its directed routes."""
-    spec, structure = fit.spec, fit.spec.structure
-    known = [key.name for key in structure.keys]
-    routes = {
-        route.label(structure.names): route
-        for v in (structure.responses if set(names) - set(known) else ())
-        for route in find_routes(structure, sources_of(structure, v), v, KINDS[:2])
-    }
-    for name in (name for name in names if name not in known and name not in routes):
-        raise InputError(f"{name!r} is no path or route of every group. {suggest(name, [*known, *routes])}")
-    places = [known.index(name) for name in names if name in known]
-    along = routes_function([routes[name] for name in names if name not in known], standardized, [{}])
-
-    def values(system: System) -> np.ndarray:
-        return np.hstack([system.coefficients(standardized)[:, places], along(system)])
-
-    return spec.estimand(lambda coefs: values(spec.systems(coefs)))
-
-
-def equality_test(fit: GroupedFit, names: Sequence[str], standardized: bool) -> TestResult:
-    """Test that some paths, or products along routes, are the same in every group."""
-    tangent = _Stacked(
-        [_compared(own, names, standardized) for own in fit.fits.values()], fit.blocks
-    ).tangent(fit.coefs)
-    contrasts = np.kron(np.diff(np.eye(len(fit.fits)), axis=0), np.eye(len(names)))
-    test = fit.delta.wald(Tangent(contrasts @ tangent.value, contrasts @ tangent.slopes))
-    law = "chi-square" if np.isinf(test.denominator) else f"F on {test.denominator:.3g} df"
-    subject = names[0] if len(names) == 1 else f"{len(names)} paths"
-    method = f"{law}, on the {'' if standardized else 'un'}standardised scale"
-    return TestResult(
-        f"Wald test that the groups agree in {subject}", test.statistic, test.pvalue, test.df, method
-    )

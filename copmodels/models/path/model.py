@@ -20,7 +20,8 @@ from copmodels.formula.source import DataLike
 from copmodels.formula.state import State
 from copmodels.models.base import Arrays, ByRow, Designs, FormulaInput, Model, Subset, read_sample
 from copmodels.models.path import prediction
-from copmodels.models.path.diagram import Diagram, Links, without_links
+from copmodels.models.path.choice import refuse_undecided
+from copmodels.models.path.diagram import Diagram, Links, refuse_labels, without_links
 from copmodels.models.path.grouped_results import GroupedResults
 from copmodels.models.path.groups import GroupedFit
 from copmodels.models.path.joint.conditional import JointRegression
@@ -42,8 +43,9 @@ class PathModel(Model):
     exog : array-like or list of them
         The regressors of every response, or of each. A column of ones is ignored.
     margins : str or Margin, or a list or dict of them by variable
-        "empirical" allows for any increasing transform, and gives thresholds to a variable with many ties;
-        "normal" is the classical model; "ordinal" asks for thresholds. A model of numeric variables alone
+        "empirical" allows for any increasing transform, and gives thresholds to a variable with many ties,
+        unless the data favour its own numbers and no dict or list names it. "normal" is the classical model;
+        "ordinal" asks for thresholds. A model of numeric variables alone
         also takes any continuous family. A list follows the order in which the variables first appear; a
         dict leaves the others empirical.
     copula : str or Copula
@@ -82,9 +84,14 @@ class PathModel(Model):
             text, links = without_links(endog.text)
             endog = endog._replace(text=text)
         way = "drop" if missing is None else missing
-        sample = read_sample(
-            endog, exog, margins=margins, copulas=copula, subset=subset, missing=way, weights=extras
-        )
+        try:
+            sample = read_sample(
+                endog, exog, margins=margins, copulas=copula, subset=subset, missing=way, weights=extras
+            )
+        except InputError as error:
+            if isinstance(endog, FormulaInput) and isinstance(endog.text, str):
+                refuse_labels(endog.text, error)
+            raise
         if parts := list(sample.formula.parts):
             raise FormulaError(
                 f"The part {parts[0]!r} has no place in a path model, whose margins and copula are the same "
@@ -148,7 +155,8 @@ class PathModel(Model):
         model.by = self.by
         if "by" in spec.sample.extras:
             return GroupedResults(model, GroupedFit.estimated(spec, covariance, maxiter))._warned()
-        return PathResults(model, estimated(spec, covariance, maxiter))._warned()
+        refuse_undecided(fit := estimated(spec, covariance, maxiter))
+        return PathResults(model, fit)._warned()
 
     @property
     def _joint(self) -> JointSpecification:

@@ -117,6 +117,17 @@ def role_notes(spec: PathSpecification, rename: Rename = str) -> list[str]:
     structure, notes = spec.structure, []
     if covariates := list(map(rename, spec.diagram.covariates)):
         notes.append(f"The model conditions on {listed(covariates)}. Covariates enter as they stand.")
+    if observed := list(map(rename, spec.diagram.observed)):
+        notes.append(
+            f"The paths join the observed numbers of {listed(observed)}, since the data speak against normal "
+            "scores. To keep a variable's score, name it in margins= as 'empirical' or 'ordinal'."
+        )
+    mediators = [v for v in structure.responses if any(v in causes for causes in structure.causes)]
+    for v in mediators:
+        if v in spec.thresholded:
+            notes.append(f"What {rename(structure.names[v])} passes on is its latent score, not its values.")
+        elif is_normal(spec.margins[spec.places[v]]) and pd.Series(spec.values(v)).nunique() == 2:
+            notes.append(f"What {rename(structure.names[v])} passes on is its observed value, as in PROCESS.")
     if spec.thresholded:
         names = listed(rename(structure.names[v]) for v in spec.thresholded)
         notes.append(f"The values of {names} are read as thresholds on normal scores, which the paths join.")

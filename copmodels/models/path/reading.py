@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from copmodels.formula.expressions import analyse, syntax
 from copmodels.formula.factors import Factor
 from copmodels.formula.program import require_finite
 from copmodels.formula.responses import responses_in
-from copmodels.margins import Bernoulli, Empirical, Margin, Ordinal
+from copmodels.margins import Bernoulli, Empirical, Margin, Normal, Ordinal
+from copmodels.models.path.choice import as_favoured
 from copmodels.models.path.diagram import Diagram, regressing
 from copmodels.models.path.fit import PathFit
 from copmodels.models.path.joint.fit import JointFit
@@ -182,7 +184,9 @@ class _Roles:
             )
         if isinstance(given, Ordinal | Bernoulli):
             return Ordinal("probit")
-        is_observed = is_normal(given) and (is_named or not factor.ordered)
+        # As in PROCESS, a two-valued mediator acts by its value, and a two-valued outcome has a link.
+        is_cause = any(code in term for terms in self.diagram.sides.values() for term in terms)
+        is_observed = is_normal(given) and (is_named or (is_cause and not factor.ordered))
         if (factor.levels is not None or _is_binary(values)) and not is_observed:
             return Ordinal("probit")
         is_tied = may_threshold and type(given) is Empirical and self.is_too_tied(code)
@@ -270,5 +274,15 @@ def specify(
     else:
         spec = JointSpecification(sample, diagram, chosen, family)
     _refuse_recodings(spec)
+    # A dict, a list, an ordered categorical and any family are all the user's own word on a variable's scale.
+    is_default = [type(given[code]) is Empirical and code not in named for code in chosen]
+    free = [code for code in compress(chosen, is_default) if not roles.factors[code].ordered]
+    if may_threshold and free and not isinstance(margins, list | tuple):
+        diagram = as_favoured(spec, free)
+        if diagram.observed or diagram.undecided:
+            chosen = {
+                code: Normal() if code in diagram.observed else chosen[code] for code in diagram.variables
+            }
+            spec = LatentSpecification(sample, diagram, chosen, family)
     refuse_heavy_ties(spec, "Use the Gaussian copula with empirical margins, which gives it thresholds.")
     return spec

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NoReturn, cast
 
 import pandas as pd
 
-from copmodels.arguments import Names, Seed
+from copmodels.arguments import Names, Seed, checked_flag
 from copmodels.errors import UnavailableError
 from copmodels.fitted.migration import fit_of_format_1
 from copmodels.formula.source import DataLike
@@ -133,8 +133,13 @@ class PathResults(Resampling[PathFit], Results[PathFit], tag="path"):
 
     by, equality_test = property(_no_groups), _no_groups
 
-    def normality(self) -> ResultFrame:
-        """Check whether each variable is normal, as least squares assumes.
+    def normality(self, *, residuals: bool = True) -> ResultFrame:
+        """Check whether each equation's least-squares residuals are normal, as its classical tests assume.
+
+        Parameters
+        ----------
+        residuals : bool
+            If False, check each variable instead, as the paper does.
 
         Returns
         -------
@@ -142,7 +147,8 @@ class PathResults(Resampling[PathFit], Results[PathFit], tag="path"):
             ``skewness``, excess ``kurtosis``, the Kolmogorov-Smirnov distance ``ks`` with the p-value of
             Lilliefors, which allows for the estimated mean and spread, and the Jarque-Bera test ``jb``.
         """
-        return ResultFrame.of(validation.normality(self._fit.spec), "Normality of each variable")
+        subject = "the least-squares residuals" if checked_flag(residuals, "residuals") else "each variable"
+        return ResultFrame.of(validation.normality(self._fit, residuals), f"Normality of {subject}")
 
     def predict(
         self,

@@ -171,7 +171,9 @@ def _products(system: System, routes: Sequence[Route], standardized: bool, point
     }
     for value, route in zip(values, routes):
         arrows = usual if route.kind == "correlated" else crossed.get(route.back[0], usual)
-        targets, sources = np.transpose([*pairwise(route.back), *pairwise(route.forth[::-1])] or np.zeros((0, 2), int))
+        targets, sources = np.transpose(
+            [*pairwise(route.back), *pairwise(route.forth[::-1])] or np.zeros((0, 2), int)
+        )
         value *= arrows[..., targets, sources].prod(axis=-1).mean(axis=0)
         if route.is_bridged:
             value *= system.residual[:, route.back[-1], route.forth[0]]

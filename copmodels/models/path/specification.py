@@ -16,7 +16,7 @@ from copmodels.errors import DataError, FormulaError
 from copmodels.fitted.estimands import Batched, Estimand
 from copmodels.fitted.families import find_name
 from copmodels.fitted.keys import CoefficientKey
-from copmodels.fitted.specification import Specification
+from copmodels.fitted.specification import Specification, weights_of
 from copmodels.formula import DataLike, Sample
 from copmodels.formula.design import Design
 from copmodels.margins import Margin, Normal
@@ -50,6 +50,18 @@ def covariate_design(sample: Sample, code: str) -> Design:
 def columns_of(sample: Sample, diagram: Diagram) -> dict[str, list[str]]:
     """Return the names of each covariate's columns."""
     return {code: covariate_design(sample, code).names for code in diagram.covariates}
+
+
+def _centres(sample: Sample, diagram: Diagram) -> dict[str, float]:
+    """Return the mean, where it is seen, of each variable that is also written as centred."""
+    found = {}
+    for code, name in diagram.centred.items():
+        factor = sample.factor(name)
+        factor.require_numbers("centred")
+        holes = sample.presence.in_any(factor.variables)
+        weights = weights_of(sample).per_row * (1 if holes is None else ~holes)
+        found[code] = float(np.average(factor.values, weights=weights))
+    return found
 
 
 def _switches(sample: Sample, structure: Structure) -> dict[int, list[dict[int, float]]]:
@@ -99,7 +111,7 @@ class PathSpecification(Specification, ABC):
         copula: Copula,
         saturated: bool = False,
     ) -> None:
-        structure = structure_of(diagram, columns_of(sample, diagram))
+        structure = structure_of(diagram, columns_of(sample, diagram), _centres(sample, diagram))
         if len(diagram.variables) > MAX_DIM:
             raise FormulaError(
                 f"The model has {len(diagram.variables)} variables, and the limit is {MAX_DIM}."

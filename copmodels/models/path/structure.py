@@ -72,7 +72,7 @@ class Structure:
 
     @cached_property
     def named_products(self) -> list[int]:
-        """The products of covariates that are columns of the data, and so may be causes in their own right."""
+        """The products of covariates that are columns of the data, and so may be causes themselves."""
         alone = (v for v in self.covariates if v in self.products and len(self.terms[v]) == 1)
         return [v for v in alone if isinstance(syntax(self.terms[v][0]), ast.Name)]
 
@@ -180,7 +180,10 @@ class Structure:
 class _Expanded:
     """The columns of a diagram's terms, by name, given those of its factors."""
 
-    def __init__(self, diagram: Diagram, columns: Mapping[str, Sequence[str]]) -> None:
+    def __init__(
+        self, diagram: Diagram, columns: Mapping[str, Sequence[str]], centres: Mapping[str, float]
+    ) -> None:
+        self._diagram, self._centres = diagram, centres
         self._columns = {code: columns.get(code, [code]) for code in diagram.factors}
         self.terms: dict[str, tuple[str, ...]] = {
             name: (code,) for code, names in self._columns.items() for name in names
@@ -188,8 +191,8 @@ class _Expanded:
         self.products = dict(diagram.products)
         self._spelling: dict[frozenset[str], str] = {}
         self.sides = {
-            response: [name for term in terms for name in self._of_term(term)]
-            for response, terms in diagram.sides.items()
+            response: list(dict.fromkeys(name for term in terms for name in self._of_term(term)))
+            for response, terms in diagram.written.items()
             if terms
         }
         for name in (name for found in self.products.values() for name in found.factors):
@@ -198,14 +201,15 @@ class _Expanded:
 
     def _of_term(self, term: tuple[str, ...]) -> list[str]:
         if len(term) == 1:
-            return list(self._columns[term[0]])
+            return list(self._columns[self._diagram.uncentred(term)[0]])
         names = []
         # As in patsy, the first factor's levels change fastest.
-        for backwards in product(*(self._columns[code] for code in reversed(term))):
+        for backwards in product(*(self._columns.get(code, [code]) for code in reversed(term))):
             factors = backwards[::-1]
             names.append(name := self._spelling.setdefault(frozenset(factors), ":".join(factors)))
-            self.terms.setdefault(name, term)
-            self.products.setdefault(name, Product(factors, [0.0] * len(factors)))
+            self.terms.setdefault(name, self._diagram.uncentred(term))
+            shifts = [self._centres.get(code, 0.0) for code in term]
+            self.products.setdefault(name, Product(self._diagram.uncentred(factors), shifts))
         return names
 
     def reads(self, name: str, among: Sequence[str]) -> bool:
@@ -265,9 +269,13 @@ def _links(diagram: Diagram, blocks: list[list[str]], names: list[str]) -> list[
     return [pair for pair, is_free in links.items() if is_free]
 
 
-def structure_of(diagram: Diagram, columns: Mapping[str, Sequence[str]] | None = None) -> Structure:
-    """Return the graph of a diagram. `columns` names those of each covariate."""
-    expanded = _Expanded(diagram, columns or {})
+def structure_of(
+    diagram: Diagram,
+    columns: Mapping[str, Sequence[str]] | None = None,
+    centres: Mapping[str, float] | None = None,
+) -> Structure:
+    """Return the graph of a diagram, given each covariate's `columns` and each centred factor's mean."""
+    expanded = _Expanded(diagram, columns or {}, centres or {})
     if not expanded.sides:
         raise FormulaError(f"{diagram.text!r} has no path.", "Give a response a regressor, as in 'y ~ x'.")
     blocks, fixed = _ordered(expanded, diagram)

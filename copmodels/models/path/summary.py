@@ -8,14 +8,15 @@ from dataclasses import replace
 
 import pandas as pd
 
-from copmodels.errors import UnsupportedError
+from copmodels.errors import DataError, UnsupportedError
 from copmodels.fitted.keys import Role
 from copmodels.inference.bootstrap import Replicates
 from copmodels.models.path import notes
 from copmodels.models.path.adequacy import fit_indices
+from copmodels.models.path.equality import equality_test
 from copmodels.models.path.findings import PathFindings
 from copmodels.models.path.fit import PathFit
-from copmodels.models.path.groups import GroupedFit, equality_test, shared_paths
+from copmodels.models.path.groups import GroupedFit, shared_paths
 from copmodels.models.path.joint.specification import JointSpecification
 from copmodels.models.path.routes import (
     KINDS,
@@ -223,22 +224,29 @@ def indices_table(indices: pd.Series) -> Table:
 def group_tables(fit: GroupedFit, rename: Rename = str) -> list[Block]:
     """Return each path in each group with the test that they agree, and any indices of fit."""
     names, keys = shared_paths(fit), {key.name: key for key in fit.first.spec.structure.keys}
-    columns = {
-        str(level): pd.Series(
-            own.system.coefficients(standardized=False)[0], [key.name for key in own.spec.structure.keys]
-        )[names]
-        for level, own in fit.fits.items()
-    }
-    tests = [equality_test(fit, [name], standardized=False) for name in names]
+    linking, tests, values = fit.linking, {}, {}
+    for name in names:
+        with suppress(DataError):
+            tests[name] = equality_test(fit, [name], standardized=False)
+    for (level, own), units in zip(fit.fits.items(), linking.log_units):
+        found = linking.applied(own.system, units[None]).coefficients(standardized=False)[0]
+        values[str(level)] = pd.Series(found, [key.name for key in own.spec.structure.keys])[names]
     rows = pd.MultiIndex.from_tuples(
         [(rename(keys[name].equation), rename(keys[name].term)) for name in names]
     )
-    frame = pd.DataFrame(columns).set_axis(rows)
+    frame, told = pd.DataFrame(values).set_axis(rows), []
     for column in ("statistic", "df", "pvalue"):
-        frame.insert(frame.shape[1], column, [getattr(test, column) for test in tests], allow_duplicates=True)
-    whole = equality_test(fit, names, standardized=False)
-    told = [f"{whole.name}: {whole.statistic:.3f} on {whole.df:g} df, {p_equals(whole.pvalue, 3)}."]
+        entries = [getattr(tests[name], column) if name in tests else float("nan") for name in names]
+        frame.insert(frame.shape[1], column, entries, allow_duplicates=True)
+    if tests:
+        whole = equality_test(fit, list(tests), standardized=False)
+        verdict = f"chi-square {whole.statistic:.3f} on {whole.df:g} df, {p_equals(whole.pvalue, 3)}"
+        told = [f"{whole.name}: {verdict}."]
     told += notes.unit_notes(fit.spec, rename)
+    if linking.names:
+        told.append(f"In this table the groups share one unit of {listed(map(rename, linking.names))}.")
+    if linking.apart:
+        told.append(f"They share too few values of {listed(map(rename, linking.apart))} to test its paths.")
     blocks: list[Block] = [Table(frame, "Unstandardised paths by group", told, {"df": "integer"}, "groups")]
     if fit.spec.structure.restrictions:
         blocks.append(indices_table(fit_indices(list(fit.fits.values()))))
@@ -246,10 +254,17 @@ def group_tables(fit: GroupedFit, rename: Rename = str) -> list[Block]:
 
 
 def normality_table(frame: pd.DataFrame) -> Table:
-    """Return the checks of each variable's normality."""
-    note = "Small p-values speak against normal margins, and so against least squares."
+    """Return the checks of the residuals' normality."""
+    note = "Small p-values say that the errors of least squares are not normal. Its regressors need not be."
     formats = {"ks_pvalue": "pvalue", "jb_pvalue": "pvalue"}
-    return Table(frame, "Normality of each variable", [note], formats, "normality", headers=NORMALITY_HEADERS)
+    return Table(
+        frame,
+        "Normality of the least-squares residuals",
+        [note],
+        formats,
+        "normality",
+        headers=NORMALITY_HEADERS,
+    )
 
 
 def unjoined_notes(findings: PathFindings, rename: Rename = str) -> list[str]:

@@ -11,7 +11,7 @@ from copmodels.arguments import checked_count
 from copmodels.errors import DataError, InputError, UnsupportedError
 from copmodels.fitted.model import information_criteria
 from copmodels.models.path.fit import PathFit
-from copmodels.models.path.prediction import known_rows
+from copmodels.models.path.prediction import known_rows, residuals
 from copmodels.models.path.specification import PathSpecification
 from copmodels.repetition import BATCH_VALUES, Repetition
 from copmodels.sizes import require_within
@@ -129,20 +129,23 @@ def cross_validate(
     return table
 
 
-def normality(spec: PathSpecification) -> pd.DataFrame:
-    """Return each variable's skewness and excess kurtosis, with two tests of normality."""
+def normality(fit: PathFit, of_residuals: bool = True) -> pd.DataFrame:
+    """Return the shape of each equation's least-squares residuals, or of each variable, with two tests."""
     # This module of statsmodels is slow to import.
     from statsmodels.stats.diagnostic import lilliefors
 
-    repeated = None
+    spec, repeated = fit.spec, None
     with suppress(UnsupportedError):
         repeated = spec.weights.repeated_rows()
-    rows = []
-    for outcome in spec.sample.outcomes:
-        y = outcome.values if repeated is None else outcome.values[repeated]
+    rows, columns = [], {name: outcome.values for name, outcome in zip(spec.responses, spec.sample.outcomes)}
+    if of_residuals:
+        left = residuals(fit if spec.is_normal else fit.least_squares, "response")
+        columns = {name: left[name].to_numpy() for name in left}
+    for values in columns.values():
+        y = values if repeated is None else values[repeated]
         z = stats.zscore(y[~np.isnan(y)] - np.nanmean(y))
         skewness, kurtosis = np.mean(z * z * z), np.mean((z * z) ** 2) - 3
         jarque_bera = len(z) / 6 * (skewness**2 + kurtosis**2 / 4)
         distance, pvalue = lilliefors(z, pvalmethod="approx") if len(z) > 4 else (np.nan, np.nan)
         rows.append([skewness, kurtosis, distance, pvalue, jarque_bera, stats.chi2.sf(jarque_bera, 2)])
-    return pd.DataFrame(rows, spec.responses, ["skewness", "kurtosis", "ks", "ks_pvalue", "jb", "jb_pvalue"])
+    return pd.DataFrame(rows, list(columns), ["skewness", "kurtosis", "ks", "ks_pvalue", "jb", "jb_pvalue"])

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from copmodels.engine.covariance import Covariance
 from copmodels.engine.endings import Status
@@ -97,6 +98,14 @@ class JointFit(PathFit):
 
     def influence(self) -> np.ndarray:
         return self.equations.pulls()
+
+    def heights(self, points: Mapping[int, np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+        found = []
+        for v, values in points.items():
+            is_below = self.spec.values(v)[:, None] < values
+            scores = special.ndtri(shares := self.spec.weights.shares @ is_below)
+            found.append((scores, (is_below - shares) * np.sqrt(2 * np.pi) * np.exp(0.5 * scores**2)))
+        return found
 
     def regression(self, response: int, given: Mapping[int, np.ndarray]) -> Regression:
         return JointRegression(self, response, given)

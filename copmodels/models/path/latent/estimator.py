@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
-from itertools import groupby
+from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -103,7 +103,7 @@ class Scoring:
     ) -> None:
         self.structure, self.values, self._weights = structure, dict(values), weights
         self.seen = np.ones((structure.size + 1, weights.nobs), bool)
-        self.tiers = self._tiers()
+        self.tiers = self._tiers(measures)
         self.patterns = Patterns(self.seen)
         self.scales: dict[int, Scale] = {
             v: self._scale(v, measures[v], tier)
@@ -115,11 +115,12 @@ class Scoring:
         self._late = [v for v in structure.products if v not in structure.covariates]
         self._centre()
 
-    def _tiers(self) -> list[Tier]:
+    def _tiers(self, measures: Mapping[int, Measure]) -> list[Tier]:
         """Group the variables by what their scales are estimated given, and set `seen`.
 
         That is the covariates; after a product of responses, also all before it, without which the variable
         would not be normal; and for a variable with gaps, those without, on which its gaps may depend.
+        A linear variable need not be normal either, so those after it are estimated given it.
         """
         structure, tiers = self.structure, []
         columns = range(len(structure.covariates), structure.size)
@@ -131,7 +132,11 @@ class Scoring:
             if not is_product:
                 self.values |= {v: np.where(known, self.values[v], np.nan) for v in members}
                 whole, before = [v for v in members if self.seen[v, known].all()], list(range(members[0]))
-                tiers += [Tier(before, whole), Tier(before + whole, [v for v in members if v not in whole])]
+                # Thresholds stay in one tier, within which their polychoric correlations are found.
+                plain = list(takewhile(lambda v: measures[v] is not Measure.THRESHOLDED, whole))
+                ends = [0, *(k + 1 for k, v in enumerate(plain) if measures[v] is Measure.LINEAR), len(whole)]
+                tiers += [Tier(before + whole[:start], whole[start:end]) for start, end in pairwise(ends)]
+                tiers.append(Tier(before + whole, [v for v in members if v not in whole]))
         return [tier for tier in tiers if tier.members]
 
     def _scale(self, v: int, measure: Measure, tier: Tier) -> Scale:

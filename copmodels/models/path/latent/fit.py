@@ -205,13 +205,25 @@ class LatentFit(PathFit):
     def regression(self, response: int, given: Mapping[int, np.ndarray]) -> Regression:
         return law_of(self.spec, self.system, self.scales, response, given)
 
+    def heights(self, points: Mapping[int, np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+        found, pulls = [], self._equations.scale_pulls()[0] if points else np.zeros(0)
+        for v, values in points.items():
+            matrix = self.spec.scoring.scales[v].heights(values)
+            own = pulls[:, self._equations.blocks[v]][:, : len(matrix)]
+            found.append((self.scales[v][0, : len(matrix)] @ matrix, own @ matrix))
+        return found
+
     def scores_of(self, v: int, values: np.ndarray) -> np.ndarray:
         if (scale := self.spec.scoring.scales.get(v)) is None:
             return values
         if isinstance(scale, Transformation):
             return scale.score_of(self.scales[v][0], values)
         # A category is a range of scores, and is held at their mean.
-        ordinal, mean, spread = self.spec.scoring.ordinal[v], self.system.means[0, v], self.system.scales[0, v]
+        ordinal, mean, spread = (
+            self.spec.scoring.ordinal[v],
+            self.system.means[0, v],
+            self.system.scales[0, v],
+        )
         cuts = (ordinal.cuts(self.scales[v][0]) - mean) / spread
         return mean + spread * np.interp(values, ordinal.means, Interval.between(cuts[:-1], cuts[1:]).mean)
 

@@ -95,14 +95,18 @@ class Influence:
         given = next(tier.given for tier in self.scoring.tiers if v in tier.members)
         return self.scoring.scales[v].equations(scored.params[v], [scored.scores[u].working for u in given])
 
-    def _through_scales(self, by_moments: np.ndarray) -> np.ndarray:
-        """Return what each row adds to the score by moving the transforms and thresholds."""
-        scoring, params, shares = self.scoring, self.params, self.spec.weights.shares
-        ends = [0, *accumulate(values.shape[1] for values in params.values())]
-        blocks = dict(zip(params, map(slice, ends, ends[1:])))
+    @cached_property
+    def blocks(self) -> dict[int, slice]:
+        """The place of each scale's parameters among those of all."""
+        ends = [0, *accumulate(values.shape[1] for values in self.params.values())]
+        return dict(zip(self.params, map(slice, ends, ends[1:])))
+
+    def scale_pulls(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's influence on the scales' parameters, and the slopes of the moments by those."""
+        scoring, params, shares, blocks = self.scoring, self.params, self.spec.weights.shares, self.blocks
         rows = np.vstack([self._equations(self.scored, v) for v in params])
         totals, entries = rows @ shares, self._entries(self.patterns.completed(self.sums, self.filling))[0]
-        own, moved = np.zeros((ends[-1], ends[-1])), np.zeros((len(entries), ends[-1]))
+        own, moved = np.zeros((len(rows), len(rows))), np.zeros((len(entries), len(rows)))
         for v, block in blocks.items():
             later = [u for tier in scoring.tiers if v in tier.given for u in tier.members if u in params]
             for place, step in enumerate(STEP * np.eye(params[v].shape[1]), block.start):
@@ -120,6 +124,11 @@ class Influence:
                 moved[:, place] = (
                     self._entries(self.patterns.completed(sums, self.filling))[0] - entries
                 ) / STEP
+        return -rows.T @ np.linalg.inv(own).T, moved
+
+    def _through_scales(self, by_moments: np.ndarray) -> np.ndarray:
+        """Return what each row adds to the score by moving the transforms and thresholds."""
+        scoring, params, blocks, (pulls, moved) = self.scoring, self.params, self.blocks, self.scale_pulls()
 
         def score(batch: np.ndarray) -> np.ndarray:
             moments = np.repeat(self.observed, len(batch), axis=0)
@@ -129,7 +138,7 @@ class Influence:
         slopes = by_moments @ moved
         if scoring.ordinal:
             slopes += differenced(score, np.hstack(list(params.values()))[0], self._at_once, STEP)
-        return -rows.T @ np.linalg.solve(own.T, slopes.T)
+        return pulls @ slopes.T
 
     @quiet
     def scores(self) -> np.ndarray:

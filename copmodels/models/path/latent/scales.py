@@ -126,6 +126,10 @@ class Scale(ABC):
         """Return the latent scores at a batch of parameters."""
 
     @abstractmethod
+    def heights(self, values: np.ndarray) -> np.ndarray:
+        """Return the matrix that takes the first parameters to the scores of values, but for a constant."""
+
+    @abstractmethod
     def equations(self, params: np.ndarray, design: Columns) -> np.ndarray:
         """Return each row's part, of shape (parameters, rows), of the equations that one sample solves."""
 
@@ -188,6 +192,9 @@ class Transformation(Scale):
         return (
             np.vstack([self._pieces / steepness[:, None] - errors * self._ramps, errors * known]) * self.seen
         )
+
+    def heights(self, values: np.ndarray) -> np.ndarray:
+        return self._ramps_at(self._marginal_score(values))
 
     def score_of(self, params: np.ndarray, values: np.ndarray, damped: bool = False) -> np.ndarray:
         """Return h at any values. If `damped`, it grows past the sample only as under a Pareto tail."""
@@ -331,6 +338,9 @@ class Thresholds(Scale):
             np.vstack([cuts, error.mean * known[0], error.mean**2 - params[0, -1]])[:, self._cells]
             * self.seen
         )
+
+    def heights(self, values: np.ndarray) -> np.ndarray:
+        return np.array([np.interp(values, self.lowest[1:], row) for row in np.eye(self.size)])
 
     def category_of(self, values: np.ndarray) -> np.ndarray:
         """Return the category of any values."""

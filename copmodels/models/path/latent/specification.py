@@ -98,7 +98,7 @@ class LatentSpecification(PathSpecification):
 
     @property
     def is_likelihood(self) -> bool:
-        return self.weights.is_likelihood and self.is_normal
+        return self.weights.is_likelihood and self.is_normal and not self.diagram.observed
 
     @property
     def is_pairwise(self) -> bool:
