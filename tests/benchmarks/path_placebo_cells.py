@@ -1,6 +1,6 @@
 """The validity study's path models whose variables act by their own numbers, and not by normal scores.
 
-Each claim is a test of a true null. A refusal makes no claim.
+Each claim is a test of a true null.
 """
 
 from functools import partial
@@ -9,7 +9,6 @@ import numpy as np
 from path_cells import as_test
 
 import copmodels as cm
-from copmodels.errors import DataError
 
 MEDIATION = "m ~ x | y ~ m + x"
 
@@ -21,10 +20,7 @@ def full_mediation(kind, margins, rng, n=400):
         "count": rng.poisson(np.exp(x - 0.3)),
         "skewed": np.exp(0.8 * x + first) / 2,
     }[kind]
-    try:
-        results = cm.pathmodel(MEDIATION, {"x": x, "m": m, "y": 0.7 * m + second}, margins=margins).fit()
-    except DataError:
-        return {}
+    results = cm.pathmodel(MEDIATION, {"x": x, "m": m, "y": 0.7 * m + second}, margins=margins).fit()
     return {"direct": as_test(0, results.pvalues["y:x"])}
 
 

@@ -14,6 +14,7 @@ import effect_cells
 import numpy as np
 import pandas as pd
 import path_cells
+import path_placebo_cells
 import selection_cells
 import survival_cells
 import validity_cells
@@ -27,6 +28,7 @@ CELLS = (
     | selection_cells.CELLS
     | effect_cells.CELLS
     | path_cells.CELLS
+    | path_placebo_cells.CELLS
     | survival_cells.CELLS
 )
 SIZE, COVERAGE = (2, 8), (91, 99)

@@ -37,7 +37,9 @@ def as_favoured(spec: PathSpecification, free: Collection[str]) -> Diagram:
     lead = {v: sum(evidence.as_cause[v] for evidence in found) for v in columns}
     clear = special.chdtri(1, CLEARLY)
     needed = clear if isinstance(spec, LatentSpecification) else special.chdtri(1, PLAINLY / len(columns))
-    observed = {v for v in columns if lead[v] > needed}.union(*(evidence.additive for evidence in found))
+    # Thresholds, which undo the attenuation of a coarse item, stay unless they would bias another path.
+    matters = [v for v in columns if v not in spec.thresholded or any(e.stakes[v] > APART for e in found)]
+    observed = {v for v in matters if lead[v] > needed}.union(*(evidence.additive for evidence in found))
     possible = [v for v in columns if lead[v] > -clear]
     if observed:
         # The model then conditions on its exogenous variables, as it would beside a factor.

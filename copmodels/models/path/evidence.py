@@ -20,7 +20,7 @@ from copmodels.numerics.tails import normal_score
 MOST_ROWS, FEWEST_ROWS, COLUMN_ROWS = 20_000, 40, 4
 LIMITS = Limits(25, 1e-8)
 # The usual levels of a chi-square on 2 df, and the lead by which one such statistic is clearly under another.
-SUSPECT, REFUTED, LEAD = *special.chdtri(2, [0.005, 0.001]), special.chdtri(1, 0.05)
+SUSPECT, REFUTED, LEAD = special.chdtri(2, 0.005), special.chdtri(2, 0.001), special.chdtri(1, 0.05)
 
 
 class _Rows:
@@ -62,8 +62,10 @@ class _Rows:
         return self.mean_test(place * bend) + self.mean_test(spread * line)
 
 
-def _wald(slopes: np.ndarray, cov: np.ndarray, places: list[int]) -> float:
-    return float(slopes[places] @ np.linalg.pinv(cov[np.ix_(places, places)]) @ slopes[places])
+def _without(slopes: np.ndarray, cov: np.ndarray, places: list[int]) -> tuple[float, np.ndarray]:
+    """Return Wald's statistic that some slopes are zero, and all the slopes if they are."""
+    pull = np.linalg.pinv(cov[np.ix_(places, places)]) @ slopes[places]
+    return slopes[places] @ pull, slopes - cov[:, places] @ pull
 
 
 class Evidence:
@@ -81,6 +83,8 @@ class Evidence:
     ----------
     as_cause : dict
         By column, the chi-square that its numbers add to its score, less that of what its score adds to them.
+    stakes : dict
+        By thresholded column, the most standard errors by which that choice moves another path.
     additive, multiplicative : set
         The moderated responses whose terms add on their own scale, or its log, and not under their transform.
     """
@@ -89,6 +93,7 @@ class Evidence:
     def __init__(self, spec: PathSpecification, open_: Collection[int], among: np.ndarray) -> None:
         self.spec, self.open, structure = spec, set(open_), spec.structure
         self.as_cause: dict[int, float] = defaultdict(float)
+        self.stakes: dict[int, float] = defaultdict(float)
         self.additive: set[int] = set()
         self.multiplicative: set[int] = set()
         values = {v: spec.values(v) for v in range(structure.size) if v not in structure.products}
@@ -160,8 +165,15 @@ class Evidence:
             slopes, cov, _ = rows.regressed(own, columns)
         for cause in (u for u in structure.causes[v] if u in self.open):
             terms = [u for u in doubled if cause in structure.bases(u)]
-            self.as_cause[cause] += _wald(slopes, cov, [len(given) + doubled.index(u) for u in terms])
-            self.as_cause[cause] -= _wald(slopes, cov, list(map(given.index, terms)))
+            gain, by_score = _without(slopes, cov, [len(given) + doubled.index(u) for u in terms])
+            loss, by_numbers = _without(slopes, cov, list(map(given.index, terms)))
+            self.as_cause[cause] += gain - loss
+            for u in (u for u in structure.parents[v] if u != cause and cause in self.spec.thresholded):
+                places = [j for j, w in enumerate([*given, *doubled]) if w == u]
+                # Where a path has two columns, their slopes are summed.
+                error = np.sqrt(cov[np.ix_(places, places)].sum())
+                moved = abs((by_score - by_numbers)[places].sum())
+                self.stakes[cause] = max(self.stakes[cause], moved / error)
 
     def _judge_response(self, v: int, y: np.ndarray, errors: np.ndarray, columns: list[np.ndarray]) -> None:
         """Look for a scale that is additive where the transform `y`, in making errors normal, is not."""

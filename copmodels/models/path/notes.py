@@ -131,10 +131,10 @@ def role_notes(spec: PathSpecification, rename: Rename = str) -> list[str]:
     if spec.thresholded:
         names = listed(rename(structure.names[v]) for v in spec.thresholded)
         notes.append(f"The values of {names} are read as thresholds on normal scores, which the paths join.")
-    for outcome in (outcome for outcome in spec.sample.outcomes if outcome.levels):
-        order = " < ".join(repr(str(level)) for level in outcome.levels)
-        top = f", so {str(outcome.levels[1])!r} counts as 1" if len(outcome.levels) == 2 else ""
-        notes.append(f"The labels of {rename(outcome.name)} are in the order {order}{top}.")
+    for outcome in spec.sample.outcomes:
+        if labels := [repr(str(level)) for level in outcome.levels or ()]:
+            top = f", so {labels[1]} counts as 1" if len(labels) == 2 else ""
+            notes.append(f"The labels of {rename(outcome.name)} are in the order {' < '.join(labels)}{top}.")
     for code, product in spec.diagram.products.items():
         notes.append(f"{rename(code)} is taken as the product of {listed(map(rename, product.factors))}.")
         if structure.names.index(code) in structure.named_products:
