@@ -49,6 +49,16 @@ def test_weak_paths_get_the_distribution_of_their_product(seed):
     assert touching.abs().min() < 1e-3 * row["se"]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_weak_routes_of_a_path_model_get_it_too(seed):
+    data = trial(0.15, 0.08, seed)
+    paths = cm.pathmodel("m ~ t | y ~ t + m", data, margins="normal").fit()
+    assert_is_product(paths.effect_intervals(standardized=False).loc["t", "mediated"], data)
+    assert_is_product(paths.paths(standardized=False).loc["t -> m -> y"], data)
+    moderated = cm.pathmodel("m ~ t * w | y ~ t + m", data, margins="normal").fit()
+    assert_is_product(moderated.moderated_mediation(standardized=False).iloc[0], data, "m ~ t * w", "t:w")
+
+
 @pytest.mark.parametrize(
     ("code", "term"),
     [("t * x", "t:x"), ("(t - 0.5) * (x - 2)", "t:x"), ("(t * x).round(3)", "t:x")],

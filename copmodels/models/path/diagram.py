@@ -17,7 +17,7 @@ from copmodels.formula.limits import MAX_CHARACTERS
 from copmodels.formula.state import State
 from copmodels.formula.terms import Term
 from copmodels.formula.tokens import spell, split, tokenise
-from copmodels.models.path.products import Product
+from copmodels.numerics.products import Product
 
 Links = Mapping[tuple[str, str], bool]
 """For each pair in a ``~~``, whether its correlation is free, rather than fixed at zero."""

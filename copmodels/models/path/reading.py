@@ -31,7 +31,6 @@ from copmodels.models.path.joint.specification import JointSpecification
 from copmodels.models.path.latent.fit import LatentFit
 from copmodels.models.path.latent.scales import MOST_CATEGORIES
 from copmodels.models.path.latent.specification import LatentSpecification, is_too_tied
-from copmodels.models.path.products import Product, find_products
 from copmodels.models.path.specification import (
     PathSpecification,
     columns_of,
@@ -40,6 +39,7 @@ from copmodels.models.path.specification import (
 )
 from copmodels.models.path.structure import structure_of
 from copmodels.models.path.system import require_identified
+from copmodels.numerics.products import Product, find_products
 
 FITS: dict[type[PathSpecification], type[PathFit]] = {
     JointSpecification: JointFit,

@@ -15,7 +15,7 @@ from copmodels.errors import FormulaError
 from copmodels.fitted.keys import CoefficientKey, Kind, Role, distinct
 from copmodels.formula.expressions import syntax
 from copmodels.models.path.diagram import Diagram
-from copmodels.models.path.products import Product
+from copmodels.numerics.products import Product
 
 Pair = tuple[int, int]
 

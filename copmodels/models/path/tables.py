@@ -11,6 +11,7 @@ import pandas as pd
 
 from copmodels.arguments import as_list
 from copmodels.errors import InputError
+from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.uncertainty import Uncertainty
 from copmodels.models.path.fit import PathFit
 from copmodels.models.path.routes import (
@@ -126,6 +127,22 @@ class Tables(NamedTuple):
     def _frame(self, function: Derived, alpha: float, index: pd.Index) -> pd.DataFrame:
         return self.fit.derived(function, alpha, self.uncertainty).frame(index)
 
+    def _with_products(
+        self, function: Derived, alpha: float, index: pd.Index, are_products: np.ndarray, standardized: bool
+    ) -> pd.DataFrame:
+        """Return a frame in which some values multiply the paths of several equations."""
+        spec = self.fit.spec
+
+        def by_equation(tangent: Tangent) -> np.ndarray:
+            paths = spec.estimand(lambda coefs: spec.systems(coefs).coefficients(standardized))
+            slopes = np.nan_to_num(paths.tangent(self.fit.coefs).slopes)
+            rates = np.nan_to_num(tangent.slopes) @ np.linalg.pinv(slopes, 1e-9) * are_products[:, None]
+            equations = np.array([key.equation for key in spec.structure.keys])
+            return np.array([rates * (equations == name) @ slopes for name in dict.fromkeys(equations)])
+
+        estimand = spec.estimand(lambda coefs: function(spec.systems(coefs)))
+        return self.uncertainty.of_products(estimand, by_equation, alpha).frame(index)
+
     def coefficients(self, standardized: bool, alpha: float) -> pd.DataFrame:
         """Return the paths and correlations; if unstandardised, also the intercepts of normal responses."""
         spec, structure = self.fit.spec, self.fit.spec.structure
@@ -161,7 +178,9 @@ class Tables(NamedTuple):
         """Return a row for each entry of `effects`, with its error, test and interval."""
         points = Points.read(self.fit, at)
         function, sources, names = self._effects(response, standardized, points)
-        return self._frame(function, alpha, points.labels(source=sources, effect=names))
+        index = points.labels(source=sources, effect=names)
+        are_products = index.isin(["mediated", "correlated", "indirect"], level="effect")
+        return self._with_products(function, alpha, index, are_products, standardized)
 
     def routes(
         self, routes: Sequence[Route], alpha: float, standardized: bool = True, at: At = None
@@ -169,9 +188,12 @@ class Tables(NamedTuple):
         """Return a row for each route and point, with its source, its kind, and its product."""
         points, names = Points.read(self.fit, at), self.fit.spec.structure.names
         index = points.labels(route=[route.label(names) for route in routes])
-        frame = self._frame(routes_function(routes, standardized, points.holds), alpha, index)
+        kinds = [route.kind for route in routes for _ in points.holds]
+        function = routes_function(routes, standardized, points.holds)
+        are_products = np.array([kind != "direct" for kind in kinds], bool)
+        frame = self._with_products(function, alpha, index, are_products, standardized)
         frame.insert(0, "source", [names[route.back[0]] for route in routes for _ in points.holds])
-        frame.insert(1, "kind", [route.kind for route in routes for _ in points.holds])
+        frame.insert(1, "kind", kinds)
         return frame
 
     def indices(
@@ -183,4 +205,5 @@ class Tables(NamedTuple):
         middles = {v: values.mean() for v, values in seen.items() if len(values) == 2}
         rows = [[route.label(names) for route, _ in pairs], [names[v] for _, v in pairs]]
         index = pd.MultiIndex.from_arrays(rows, names=["route", "moderator"])
-        return self._frame(indices_function(pairs, standardized, middles), alpha, index)
+        function = indices_function(pairs, standardized, middles)
+        return self._with_products(function, alpha, index, np.ones(len(pairs), bool), standardized)
