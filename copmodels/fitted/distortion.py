@@ -1,7 +1,7 @@
 """Withholding the errors of a copula that wrong margins have distorted.
 
-Under a wrong margin the probabilities crowd in the middle, or miss one tail, and a copula can mistake that for
-agreement. Their ranks have no such fault.
+Under a wrong margin the probabilities crowd in the middle, or miss one tail, and a copula can mistake that
+for agreement. Their ranks have no such fault.
 """
 
 from __future__ import annotations

@@ -56,7 +56,7 @@ def test_weibull_fits_are_survregs_and_spline_hazard_ratios_are_coxs(name):
     assert weibull.llf == pytest.approx(peer["llf"], abs=1e-6)
     np.testing.assert_allclose(weibull.params, peer["weibull"], 1e-5)
     np.testing.assert_allclose(weibull.bse, peer["weibull_se"], 1e-4)
-    spline = cm.copreg(formula, data, margins="spline_ph").fit()
+    spline = cm.copreg(formula, data, margins="spline_ph").fit(cov_type="nonrobust")
     slopes = slice(1, 1 + len(peer["cox"]))
     np.testing.assert_allclose(np.exp(-spline.params[slopes]), np.exp(peer["cox"]), 0.02)
     np.testing.assert_allclose(spline.bse[slopes], peer["cox_se"], 0.05)

@@ -60,7 +60,7 @@ def test_df_is_found_from_any_start(estimator):
 def test_a_row_forty_deviations_out(copula):
     data = simulate(["normal", "normal"], "t", 5000, 4, [0.5, 4])
     data.loc[0, "y1"] = 40
-    results = cm.copreg("y1 + y2 ~ x", data, copula=copula).fit()
+    results = cm.copreg("y1 + y2 ~ x", data, copula=copula).fit(cov_kwds={"use_correction": False})
     assert results.residuals()["y1"][0] > 40
     assert results.converged
     assert np.isfinite([results.llf, *results.bse]).all()

@@ -129,10 +129,10 @@ class PlainClayton(cm.copulas.Copula):
 
 def test_a_users_own_margin_gets_everything():
     data = simulate(["weibull", "normal"], "gaussian", 200, 0)
-    own = cm.copreg("y1 + y2 ~ x", data, margins=[Rayleigh, "normal"]).fit("fml")
+    own = cm.copreg("y1 + y2 ~ x", data, margins=[Rayleigh, "normal"]).fit("fml", cov_type="nonrobust")
     weibull = cm.copreg(
         "y1 + y2 ~ x | shape(y1) ~ 0 + offset(0 * x + log(2))", data, margins=["weibull", "normal"]
-    ).fit("fml")
+    ).fit("fml", cov_type="nonrobust")
     pd.testing.assert_frame_equal(own.summary_frame(), weibull.summary_frame(), rtol=1e-5)
     for which in ("mean", "variance", "median"):
         pd.testing.assert_frame_equal(own.predict(which=which), weibull.predict(which=which), rtol=1e-6)
