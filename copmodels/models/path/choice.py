@@ -35,19 +35,19 @@ def as_favoured(spec: PathSpecification, free: Collection[str]) -> Diagram:
             f"Write log({name}) in its place, or keep the transform with margins={{{name!r}: 'empirical'}}.",
         )
     lead = {v: sum(evidence.as_cause[v] for evidence in found) for v in columns}
-    clear = special.chdtri(1, CLEARLY)
-    needed = clear if isinstance(spec, LatentSpecification) else special.chdtri(1, PLAINLY / len(columns))
+    clear, plain = special.chdtri(1, [CLEARLY, PLAINLY / len(columns)])
+    needed = clear if isinstance(spec, LatentSpecification) else plain
     # Thresholds, which undo the attenuation of a coarse item, stay unless they would bias another path.
     matters = [v for v in columns if v not in spec.thresholded or any(e.stakes[v] > APART for e in found)]
     observed = {v for v in matters if lead[v] > needed}.union(*(evidence.additive for evidence in found))
-    possible = [v for v in columns if lead[v] > -clear]
     if observed:
         # The model then conditions on its exogenous variables, as it would beside a factor.
-        observed |= {v for v in possible if structure.names[v] not in diagram.sides}
+        observed |= {v for v in columns if lead[v] > -plain and structure.names[v] not in diagram.sides}
     undecided = [
         v
-        for v in possible
+        for v in columns
         if v in spec.thresholded and v in structure.responses and any(v in own for own in structure.causes)
+        if lead[v] > -clear
     ]
     names = [structure.names[v] for v in sorted(observed)]
     return replace(
