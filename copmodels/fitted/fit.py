@@ -13,7 +13,7 @@ import pandas as pd
 from copmodels.engine.covariance import COVARIANCES, Covariance, ModelBased, Robust, UnbiasedRobust
 from copmodels.engine.data import Data
 from copmodels.engine.endings import Status, has_converged
-from copmodels.engine.errors import Errors
+from copmodels.engine.errors import Errors, Unmeasured
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.estimators import ESTIMATORS, TWO_STAGES, Estimator
 from copmodels.engine.fitter import Estimate, Fitter, Optimiser
@@ -170,15 +170,15 @@ class Fit(FittedModel):
         """Return the errors of the same estimate under some assumptions."""
         return covariance.errors(self.equations, self.flags > 0)
 
+    def _biased(self, cov: np.ndarray) -> list[Unmeasured]:
+        """Return the equations whose estimates are too far off for their errors to mean anything."""
+        return [*biased_by_fixed_effects(self, cov), *distorted_by_margins(self, cov)]
+
     def _measured(self) -> Errors:
         errors = self.errors_under(self.covariance)
         if not self.covariance.correction:
             return errors
-        unmeasured = [
-            *errors.unmeasured,
-            *biased_by_fixed_effects(self, errors.cov),
-            *distorted_by_margins(self, errors.cov),
-        ]
+        unmeasured = [*errors.unmeasured, *self._biased(errors.cov)]
         if not self.converged:
             unmeasured += unsettled(self.equations, self.flags, errors.cov)
         return replace(errors, unmeasured=unmeasured)

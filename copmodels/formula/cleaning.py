@@ -213,9 +213,15 @@ def prepare(
     chosen = _Chosen(formula, source, raws, bindings, beside, rows, named)
     if missing is not None:
         return chosen.sample(way, keeps_empty)
-    _review_absences(chosen)
-    _review_selectors(chosen)
-    sample = chosen.sample(way)
+    try:
+        sample = chosen.sample(way)
+    except InputError:
+        # A response that the dropped rows leave constant has this for its cause.
+        _review_absences(chosen)
+        raise
+    if sample.n_dropped:
+        _review_absences(chosen)
+        _review_selectors(chosen)
     if 2 * sample.n_dropped > len(rows):
         warn(
             f"{sample.n_dropped:,} of the {len(rows):,} rows are dropped for missing values. The gaps are in "

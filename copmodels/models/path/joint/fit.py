@@ -12,7 +12,7 @@ from scipy import special
 
 from copmodels.engine.covariance import Covariance
 from copmodels.engine.endings import Status
-from copmodels.engine.errors import Errors
+from copmodels.engine.errors import Errors, Unmeasured
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.estimators import Estimator
 from copmodels.engine.fitter import Fitter, Optimiser
@@ -23,6 +23,7 @@ from copmodels.fitted.families import start_remedy
 from copmodels.fitted.fit import Settings, default_covariance
 from copmodels.fitted.notices import notices
 from copmodels.fitted.specification import Specification
+from copmodels.margins import Normal
 from copmodels.models.path.fit import PathFit, Regression
 from copmodels.models.path.joint.conditional import JointRegression
 from copmodels.models.path.joint.estimators import is_gaussian, path_estimator, score_moments
@@ -44,6 +45,10 @@ class JointFit(PathFit):
     @classmethod
     def estimator_for(cls, spec: Specification, tag: str) -> Estimator:
         return path_estimator(spec.likelihood)
+
+    def _biased(self, cov: np.ndarray) -> list[Unmeasured]:
+        """Return none under normal margins, whose paths are those of least squares whatever the data."""
+        return [] if all(isinstance(margin, Normal) for margin in self.spec.margins) else super()._biased(cov)
 
     def _measured(self) -> Errors:
         data, likelihood = self.spec.data, self.spec.likelihood
