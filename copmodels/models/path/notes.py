@@ -95,7 +95,7 @@ def route_notes(structure: Structure, routes: Sequence[Route]) -> list[str]:
 def interval_note(replicates: Replicates | None) -> str:
     """Say where intervals come from: these replicates, or else the delta method."""
     if replicates is None:
-        return "Intervals and p-values are by the delta method or, through a mediator, by the law of the product."
+        return "Intervals and p-values are by the delta method, or the product's law through a mediator."
     count = len(replicates.draws)
     return f"Intervals and p-values are percentiles of {count} {replicates.kind} bootstrap replicates."
 
