@@ -37,7 +37,7 @@ def _leaves_a_pattern(model: FittedModel, key: SmoothKey, scores: np.ndarray) ->
     stretches = min(len(key.smooth.penalty), int(weights.count) // (BINS_PER_COLUMN * FEWEST_IN_BIN))
     if not (count := BINS_PER_COLUMN * stretches):
         return False
-    bins = places * count // len(places)
+    bins = (places * count // len(places)).astype(int)
     sums, squares, sizes = (
         np.bincount(bins, values * weights.copies, count).reshape(stretches, -1)
         for values in (pulls, pulls**2, 1.0)
