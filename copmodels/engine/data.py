@@ -58,9 +58,14 @@ class Data:
         return [j for j, y in enumerate(self.responses) if y.entry is not None]
 
     @cached_property
+    def _stand_ins(self) -> Data:
+        return Data(list(map(_filled, self.responses, self.unseen)), self.weights)
+
+    @property
     def filled(self) -> Data:
         """The samples with stand-ins where a response is unseen, on which any formula can be evaluated."""
-        return Data(list(map(_filled, self.responses, self.unseen)), self.weights) if self.has_gaps else self
+        # Caching `self` would make a cycle, and keep each bootstrap batch in memory after its use.
+        return self._stand_ins if self.has_gaps else self
 
     def counting(self, counted: np.ndarray) -> Data:
         """Return `filled`, in which only the entries of a mask have any weight."""
