@@ -13,21 +13,22 @@ from copmodels.copulas.elliptical import (
     StudentTExchangeable,
 )
 from copmodels.copulas.rotated import Rotated, Signed
+from copmodels.copulas.serial import GaussianAR1, StudentTAR1
 from copmodels.errors import InputError, choose
 from copmodels.numerics.parameters import Parameter
 from copmodels.spellings import value_advice
 
 __all__ = [
     "AMH", "BB1", "BB7", "FGM", "REGISTRY", "Clayton", "Copula", "Frank", "Galambos", "Gaussian",
-    "GaussianExchangeable", "Gumbel", "Independence", "Joe", "Parameter", "Plackett", "Rotated", "Signed",
-    "StudentT", "StudentTExchangeable", "get", "register",
+    "GaussianAR1", "GaussianExchangeable", "Gumbel", "Independence", "Joe", "Parameter", "Plackett",
+    "Rotated", "Signed", "StudentT", "StudentTAR1", "StudentTExchangeable", "get", "register",
 ]  # fmt: skip
 
 REGISTRY: dict[str, type[Copula]] = {
     family.name: family
     for family in (
-        Independence, Gaussian, StudentT, GaussianExchangeable, StudentTExchangeable, Clayton, Gumbel, Frank,
-        Joe, AMH, FGM, Plackett, Galambos, BB1, BB7,
+        Independence, Gaussian, StudentT, GaussianExchangeable, StudentTExchangeable, GaussianAR1,
+        StudentTAR1, Clayton, Gumbel, Frank, Joe, AMH, FGM, Plackett, Galambos, BB1, BB7,
     )
 }  # fmt: skip
 

@@ -93,16 +93,20 @@ class Elliptical(Copula):
             raise InputError(f"A correlation shared by {dim} responses must be above {-1 / (dim - 1):.4g}.")
         return copula, [theta, *shape]
 
+    @staticmethod
+    def distance_and_volume(along: Real, length: Real, theta: Real, dim: int) -> tuple[Real, Real]:
+        """Return z' R⁻¹ z and log |R|, given the sum of the scores z and that of their squares."""
+        across, common = 1.0 - theta, 1.0 + (dim - 1) * theta
+        distance = length / across - along**2 * (theta / (across * common))
+        return distance, (dim - 1) * np.log(across) + np.log(common)
+
     def log_density(self, x: Sequence[Real], theta: Real, *shape: Real) -> Real:
         dim, (z, lost, _) = len(x), self.radial.scores(x, *shape)
         squares = [score**2 for score in z]
 
         def joint(along: Real, length: Real, theta: Real, *shape: Real) -> Real:
-            across, common = 1.0 - theta, 1.0 + (dim - 1) * theta
-            square = length / across - along**2 * (theta / (across * common))
-            return self.radial.log_kernel(square, dim, *shape) - 0.5 * (
-                (dim - 1) * np.log(across) + np.log(common)
-            )
+            distance, volume = self.distance_and_volume(along, length, theta, dim)
+            return self.radial.log_kernel(distance, dim, *shape) - 0.5 * volume
 
         singles = total(self.radial.log_kernel(square, 1, *shape) for square in squares)
         return chain(joint, total(z), total(squares), theta, *shape) - singles + lost

@@ -212,11 +212,11 @@ class MarginComponent(Component):
 
 
 class CopulaComponent(Component):
-    """The copula, which sees each response as a span."""
+    """The copula, which sees each response as a span. It joins `dim` of them."""
 
     def __init__(self, copula: Copula, predictors: Sequence[Predictor], place: Place) -> None:
         super().__init__(predictors, place)
-        self.copula = copula
+        self.copula, self.dim = copula, place.position
         self.varies = not all(predictor.is_constant for predictor in predictors)
 
     @property
@@ -256,12 +256,20 @@ class CopulaComponent(Component):
 
         return objective_of_seen(self.predictors, data, range(len(spans)), summands, self.coupled, fewest=2)
 
+    def correlation(self, spans: Sequence[Span], data: Data) -> np.ndarray:
+        """Return a batch of rough correlation matrices of what it joins."""
+        return normal_scores_correlation(spans, data)
+
+    def starting_values(self, correlation: np.ndarray) -> list[Floats]:
+        """Return the parameters that suit a batch of `correlation` matrices."""
+        return self.copula.start(correlation)
+
     def start(self, spans: Sequence[Span], data: Data, coefs: np.ndarray) -> None:
         """Set in `coefs` starting values from the spans."""
-        self.start_at(coefs, self.copula.start(normal_scores_correlation(spans, data)))
+        self.start_at(coefs, self.starting_values(self.correlation(spans, data)))
 
 
-def _rough_score(span: Span) -> np.ndarray:
+def rough_score(span: Span) -> np.ndarray:
     """Return the normal score of each span's middle, kept within five standard deviations."""
     middle = special.expit(span.upper) if span.exact is True else sum(map(special.expit, span.limits())) / 2
     return np.clip(np.nan_to_num(special.ndtri(middle)), -5, 5)
@@ -269,6 +277,6 @@ def _rough_score(span: Span) -> np.ndarray:
 
 def normal_scores_correlation(spans: Sequence[Span], data: Data) -> np.ndarray:
     """Return a batch of correlation matrices of the normal scores, safely inside the valid ones."""
-    cross = data.cross_product([_rough_score(span) for span in spans])
+    cross = data.cross_product([rough_score(span) for span in spans])
     spread = np.sqrt(np.diagonal(cross, axis1=1, axis2=2)) + 1e-100
     return np.where(np.eye(len(spans)), 1.0, 0.999 * cross / spread[:, None] / spread[..., None])

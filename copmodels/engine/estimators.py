@@ -70,7 +70,7 @@ class TwoStages(Estimator):
         return [*margins, self.copula_stage(likelihood)] if likelihood.is_joined else margins
 
     def is_maximum(self, likelihood: Likelihood) -> bool:
-        return len(likelihood.margins) == 1
+        return len(likelihood.margins) == 1 and not likelihood.is_joined
 
     def gain(self, full: Snapshot, loglik: np.ndarray, null: Fitter, changed: Collection[int]) -> np.ndarray:
         """Add up each restricted stage's own gain, with the earlier stages at their full fit."""

@@ -43,11 +43,14 @@ class Likelihood:
             its_predictors = predictors[place.predictor : place.predictor + len(margin.parameters)]
             self.margins.append(margin_component(margin, its_predictors, place))
             place = self.margins[-1].next_place
-        self.dependence = CopulaComponent(copula, predictors[place.predictor :], place)
+        self.dependence = self._joining(copula, predictors[place.predictor :], place)
         self.components: list[Component] = [*self.margins, self.dependence]
         self.ranked = [component for component in self.margins if isinstance(component, RankComponent)]
         self.columns = [columns for component in self.components for columns in component.columns]
         self.size = self.dependence.block.stop
+
+    def _joining(self, copula: Copula, predictors: Sequence[Predictor], place: Place) -> CopulaComponent:
+        return CopulaComponent(copula, predictors, place)
 
     @property
     def is_joined(self) -> bool:
@@ -68,6 +71,10 @@ class Likelihood:
         """Tell whether the copula's part is a composite over pairs."""
         are_points = [component.is_point(data) for component in self.margins]
         return not data.has_gaps and self.dependence.copula.is_pairwise(are_points)
+
+    def reported(self, data: Data) -> Likelihood:
+        """Return the likelihood whose value is reported, where estimates maximise only a part of it."""
+        return self
 
     def joint(self, data: Data, held: Mapping[int, Span] | None = None, margins: bool = True) -> Objective:
         """Return the whole, or without `margins` the copula's part, as a function of all coefficients.
@@ -171,7 +178,7 @@ class Snapshot:
 
     def whole(self) -> Objective:
         """Return the whole log-likelihood, with any ranks held where they are."""
-        return self.likelihood.joint(self.data, self.ranks)
+        return self.likelihood.reported(self.data).joint(self.data, self.ranks)
 
     def of_copula(self) -> Objective:
         """Return the copula's part, with the margins held where they are."""
@@ -191,5 +198,8 @@ class Snapshot:
         """Return each component's part of the log-likelihood, of shape (batch, components)."""
         joining = np.zeros(len(self.coefs))
         if self.likelihood.is_joined:
-            joining = self.of_copula()(self.coefs[:, self.likelihood.dependence.block], order=0).value
+            copula = Snapshot(
+                self.likelihood.reported(self.data), self.data, self.coefs, self.spans
+            ).of_copula()
+            joining = copula(self.coefs[:, self.likelihood.dependence.block], order=0).value
         return np.column_stack([self.margin_logliks(), joining])

@@ -30,6 +30,17 @@ class Evaluation(NamedTuple):
     gradient: np.ndarray
     hessian: np.ndarray
 
+    @classmethod
+    def zeros(cls, count: int, size: int, order: int) -> "Evaluation":
+        """Return an empty sum, with room for the derivatives up to an `order`."""
+        first, second = size * (order > 0), size * (order > 1)
+        return cls(np.zeros(count), np.zeros((count, first)), np.zeros((count, second, second)))
+
+
+def no_summands(pick: Pick, params: list[Real]) -> Real:
+    """Stand in for the `Summands` of an objective that finds its sum in another way."""
+    return 0.0
+
 
 class Objective:
     """A weighted sum over rows, as a function of the coefficients of some predictors.
@@ -70,6 +81,13 @@ class Objective:
         first, last = self.columns[i.variables[0]], self.columns[i.variables[-1]]
         return [(CombinedColumns(i), slice(first.start, last.stop))]
 
+    def parameters(self, coefs: np.ndarray, rows: slice, order: int) -> list[Real]:
+        """Return the parameters in some rows, with derivatives by their predictors up to an `order`."""
+        return [
+            p.parameter.from_predictor(variable(p.at(coefs[:, columns], rows), i, order if p.size else 0))
+            for i, (p, columns) in enumerate(zip(self.predictors, self.columns))
+        ]
+
     def _blocks(
         self, coefs: np.ndarray, members: np.ndarray, order: int
     ) -> Iterator[tuple[slice, slice, Pick, Real]]:
@@ -85,24 +103,16 @@ class Objective:
                     array = array if array.shape[1] == 1 else array[:, rows]
                     return array if len(array) == 1 else array[chosen]
 
-                params = [
-                    p.parameter.from_predictor(
-                        variable(p.at(coefs[part, columns], rows), i, order if p.size else 0)
-                    )
-                    for i, (p, columns) in enumerate(zip(self.predictors, self.columns))
-                ]
-                yield part, rows, pick, self.summands(pick, params)
+                yield part, rows, pick, self.summands(pick, self.parameters(coefs[part], rows, order))
 
     @quiet
     def __call__(self, coefs: np.ndarray, members: np.ndarray | None = None, order: int = 2) -> Evaluation:
         """Evaluate at `coefs`, of shape (batch, size), whose rows belong to these `members` of the data."""
-        count, size = coefs.shape
-        value, gradient = np.zeros(count), np.zeros((count, size * (order > 0)))
-        half = np.zeros((count, size * (order > 1), size * (order > 1)))
-        members = np.arange(count) if members is None else members
+        value, gradient, half = Evaluation.zeros(*coefs.shape, order)
+        members = np.arange(len(coefs)) if members is None else members
         for part, rows, pick, summands in self._blocks(coefs, members, order):
             weights = None if self.weights is None else pick(self.weights)
-            block = _Block(self, rows, part.stop - part.start, weights)
+            block = Block(self, rows, part.stop - part.start, weights)
             value[part] += block.weighted(value_of(summands)).sum(axis=1)
             if type(summands) is Jet:
                 block.add(summands, gradient[part], half[part])
@@ -136,7 +146,7 @@ class Objective:
         return result[0]
 
 
-class _Block:
+class Block:
     """Turns one block's derivatives by predictors into X'g and X'WX."""
 
     def __init__(self, objective: Objective, rows: slice, count: int, weights: np.ndarray | None) -> None:
@@ -145,6 +155,7 @@ class _Block:
         self.has_gaps = weights is not None and not weights.all()
 
     def weighted(self, array: np.ndarray | float) -> np.ndarray:
+        """Return values by row times their weights, in the block's whole shape."""
         if self.weights is not None:
             # A row that a resample leaves out must not count, even if its summand is infinite.
             array = (

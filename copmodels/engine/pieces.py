@@ -6,13 +6,8 @@ from functools import reduce
 import numpy as np
 
 from copmodels.engine.data import Data, Pattern
-from copmodels.engine.objective import Evaluation, Objective, Pick, Summands
+from copmodels.engine.objective import Evaluation, Objective, Summands, no_summands
 from copmodels.engine.predictor import Predictor
-from copmodels.numerics.jet import Real
-
-
-def _nothing(pick: Pick, params: list[Real]) -> Real:
-    return 0.0
 
 
 class Pieces(Objective):
@@ -21,7 +16,7 @@ class Pieces(Objective):
     def __init__(
         self, predictors: Sequence[Predictor], nobs: int, pieces: Sequence[tuple[Pattern, Objective]]
     ) -> None:
-        super().__init__(predictors, _nothing, nobs)
+        super().__init__(predictors, no_summands, nobs)
         self.pieces = pieces
 
     def __call__(self, coefs: np.ndarray, members: np.ndarray | None = None, order: int = 2) -> Evaluation:

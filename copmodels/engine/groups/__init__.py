@@ -1,0 +1,1 @@
+"""A copula over the rows of each group, in place of several responses."""
