@@ -11,6 +11,8 @@ import pandas as pd
 
 # A single series is cut into about the root of its length of windows, but at least this many.
 FEWEST_WINDOWS = 2
+# Where only some rows can be shown, a longer group is taken in runs of this many.
+LONGEST_RUN = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +90,19 @@ class Panel:
         """Tell whether some values by row differ inside a group."""
         first, second = self.neighbours
         return bool(np.any(values[first] != values[second]))
+
+    def drawn(self, shares: np.ndarray, count: int) -> np.ndarray:
+        """Return about `count` rows in whole groups, which are taken in proportion to their rows' shares."""
+        places = np.arange(len(self.groups)) - np.repeat(self.starts, self.sizes)
+        starts = np.flatnonzero(places % LONGEST_RUN == 0)
+        sizes, shuffled = (
+            np.diff(starts, append=len(places)),
+            np.random.default_rng(0).permutation(len(starts)),
+        )
+        chances = np.cumsum((np.add.reduceat(shares[self.order], starts) / sizes)[shuffled])
+        runs = max(round(count * chances[-1]), 1)
+        chosen = shuffled[np.searchsorted(chances, (np.arange(runs) + 0.5) * chances[-1] / runs)]
+        return np.concatenate([self.order[starts[run] : starts[run] + sizes[run]] for run in chosen])
 
     def on_rows(self, rows: slice | np.ndarray) -> Panel:
         """Return the panel of some rows. Each repeat of a group's rows makes another group."""

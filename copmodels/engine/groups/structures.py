@@ -37,16 +37,16 @@ class Structure:
     reach : int
         With how many of the rows that follow it a row is paired, in a pairwise likelihood.
     is_serial : bool
-        Whether dependence dies away with time.
+        Whether any dependence dies away with time, so that a long series holds many independent stretches.
     """
 
     title = "exchangeable"
     members: Sequence[str] = ("one row", "another row")
-    is_serial = False
 
     def __init__(self, copula: Copula, panel: Panel) -> None:
         self.copula, self.panel = copula, panel
         self.dim = self.reach = int(panel.sizes.max())
+        self.is_serial = not copula.parameters
 
     def on(self, panel: Panel) -> Self:
         """Return the same structure over other rows."""
@@ -71,8 +71,15 @@ class Structure:
         return self.copula, params
 
     def described(self, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows whose dependence a `pair` of `members` stands for."""
-        return self.panel.neighbours
+        """Return the pairs of rows that a `pair` of `members` stands for: here, those so far apart."""
+        apart = pair[1] - pair[0]
+        first = np.flatnonzero(self.panel.followers >= apart)
+        return self.panel.order[first], self.panel.order[first + apart]
+
+    @property
+    def checked_pairs(self) -> list[Pair]:
+        """The pairs that tests of fit look at. Neighbours alone would not show how dependence decays."""
+        return [(0, 1), (0, 2)] if self.panel.sizes.max() > 2 else [(0, 1)]
 
     def _of_pairs(
         self,
@@ -206,12 +213,13 @@ class Autoregression(_OfScores):
 
     title = "AR(1)"
     members = ("one row", "the next")
-    is_serial = True
 
     def __init__(self, copula: Elliptical, panel: Panel) -> None:
         super().__init__(copula, panel)
         # Neighbours hold nearly all the information, and under the Gaussian copula of points, all of it.
         self.radial, self.reach, self.dim = copula.radial, 1, 2
+        # Under the t copula, all of a group's rows share a scale.
+        self.is_serial = self.radial is NORMAL
 
     @property
     def compared(self) -> Structure:
@@ -232,7 +240,7 @@ class Autoregression(_OfScores):
         return self.copula, [decayed(params[0], self._steps(first, second)[None]), *params[1:]]
 
     def whole(self, most: int) -> Iterator[Stretch]:
-        return self.in_pairs(most) if self.radial is NORMAL else super().whole(most)
+        return self.in_pairs(most) if self.is_serial else super().whole(most)
 
     def _distance_and_volume(
         self, rows: np.ndarray, every: np.ndarray, tape: Tape, z: Real, thetas: Sequence[Real]
@@ -294,6 +302,10 @@ class Waves(_OfScores):
             self._correlations(first, second, params),
             *params[len(self.copula.edges) :],
         ]
+
+    @property
+    def checked_pairs(self) -> list[Pair]:
+        return list(self.copula.edges)
 
     def described(self, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
         rows = [np.flatnonzero(self._waves == wave) for wave in pair]

@@ -1,0 +1,169 @@
+"""Reading `within=` and `time=`, and choosing how a copula joins the rows that they group."""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from copmodels.copulas import Copula, Independence
+from copmodels.copulas.archimedean import INDEPENDENCE, Archimedean
+from copmodels.copulas.elliptical import Elliptical
+from copmodels.copulas.serial import Serial
+from copmodels.copulas.waves import ByWave
+from copmodels.engine.groups.panel import Panel
+from copmodels.engine.groups.structures import Autoregression, Exchangeable, SharedFrailty, Structure, Waves
+from copmodels.errors import DataError, InputError, UnsupportedError
+from copmodels.fitted.timeline import Timeline
+from copmodels.formula import DataLike, Sample
+from copmodels.formula.columns import Column, is_missing, typed
+from copmodels.formula.limits import quoted
+from copmodels.formula.source import Source
+
+GROUPING = ("within", "time")
+# With more waves than this, a correlation for each pair is beyond what a panel can tell.
+MOST_WAVES = 20
+
+
+def _numbered(labels: Column | None, nobs: int) -> tuple[np.ndarray, pd.Index]:
+    """Return each row's group, and the groups' labels. Sorting them makes draws ignore the order of rows."""
+    if labels is None:
+        return np.zeros(nobs, int), pd.Index([0])
+    return pd.factorize(pd.Series(np.asarray(labels)), sort=True)
+
+
+def _tells_order(copula: Copula) -> bool:
+    """Tell whether swapping two rows can change a copula's density, as under a quarter turn."""
+    params = [p.from_predictor(np.array(-0.5 - k)) for k, p in enumerate(copula.parameters)]
+    x = [np.array(-1.0), np.array(2.0)]
+    return not np.isclose(copula.log_density(x, *params), copula.log_density(x[::-1], *params))
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """The groups of a model's rows, as the user knows them.
+
+    Attributes
+    ----------
+    panel : Panel
+    labels : Index
+        Those of the groups.
+    timeline : Timeline or None
+    columns : dict
+        For each of ``within`` and ``time`` that was given, the name of its column.
+    """
+
+    panel: Panel
+    labels: pd.Index
+    timeline: Timeline | None
+    columns: dict[str, str]
+
+    @classmethod
+    def of(cls, sample: Sample) -> Grouping | None:
+        """Return the grouping of a sample's rows, if it has one."""
+        columns = {what: sample.extra_columns.get(what, what) for what in GROUPING if what in sample.extras}
+        if not columns:
+            return None
+        if len(sample.outcomes) > 1:
+            raise UnsupportedError(
+                "within= and time= join the rows of one response, in place of several responses.",
+                "Fit one response at a time; or join the responses without within=, and allow for the groups "
+                "with fit(cov_type='cluster', cov_kwds={'groups': ...}).",
+            )
+        groups, labels = _numbered(sample.extras.get("within"), len(sample.index))
+        if "time" not in columns:
+            return cls(Panel(groups), labels, None, columns)
+        timeline = Timeline.of(groups, sample.extras["time"])
+        return cls(timeline.panel(groups, sample.extras["time"]), labels, timeline, columns)
+
+    def on_new(self, new: DataLike) -> Grouping:
+        """Return the grouping of new rows, which hold it in the same columns."""
+        source, found = Source(new), {}
+        for what, name in self.columns.items():
+            if source.find(name) is None or is_missing(raw := source.column(name)).any():
+                raise DataError(
+                    f"New rows are drawn group by group, so each needs a value of {quoted(name)}."
+                )
+            found[what] = typed(raw, name)
+        groups, labels = _numbered(found.get("within"), len(source.index))
+        panel = Panel(groups) if self.timeline is None else self.timeline.panel(groups, found["time"])
+        return replace(self, panel=panel, labels=labels)
+
+    @property
+    def name(self) -> str:
+        """What a group is called."""
+        return self.columns.get("within", "within")
+
+    def _timed(self, copula: Copula) -> Timeline:
+        """Return the timeline, for a copula that tells a group's rows apart by their times."""
+        if self.timeline is None:
+            raise InputError(
+                f"The {copula.name} copula needs the order of each group's rows.",
+                "Give time=, the column that says when each was observed.",
+            )
+        panel, (first, second) = self.panel, self.panel.neighbours
+        when = panel.waves if panel.times is None else panel.times
+        assert when is not None and panel.waves is not None
+        if (repeated := first[when[first] == when[second]]).size:
+            group, wave = (
+                self.labels[panel.groups[repeated[0]]],
+                self.timeline.labels[panel.waves[repeated[0]]],
+            )
+            whose = f" where {self.name} is {quoted(group)}" if "within" in self.columns else ""
+            raise DataError(
+                f"{self.columns['time']} is {quoted(wave)} in more than one row{whose}; {len(repeated):,} of "
+                f"the rows repeat a time in their group. The {copula.name} copula needs one row for each.",
+                "Drop or average the repeats, check within=, or use copula='gaussian_exchangeable'.",
+            )
+        return self.timeline
+
+    def _autoregression(self, copula: Serial) -> Structure:
+        timeline = self._timed(copula)
+        if timeline.unit is None:
+            raise DataError(
+                f"{quoted(self.columns['time'])} is text, which tells neither the order of the waves nor the "
+                f"gaps between them, as the {copula.name} copula needs.",
+                "Use numbers, dates (pd.to_datetime) or an ordered pd.Categorical.",
+            )
+        if not timeline.is_regular:
+            # A negative correlation has no power but the whole ones.
+            copula, (theta, *shape) = copy(copula), copula.parameters
+            copula.parameters = (replace(theta, link="log_odds", below=INDEPENDENCE, ceiling=16.0), *shape)
+        return Autoregression(copula, self.panel)
+
+    def _by_wave(self, copula: Elliptical) -> Structure:
+        timeline = self._timed(copula)
+        if len(timeline.waves) > MOST_WAVES:
+            raise UnsupportedError(
+                f"With time=, the {copula.name} copula has a correlation for each pair of waves, and "
+                f"{quoted(self.columns['time'])} has {len(timeline.waves):,}, where at most {MOST_WAVES} may.",
+                f"Use copula='{copula.name}_ar1' or '{copula.name}_exchangeable'.",
+            )
+        return Waves(ByWave(copula, timeline.labels), self.panel)
+
+    def structure(self, family: Copula) -> Structure:
+        """Return the way in which a family joins these groups."""
+        family, panel, longest = family.simplified(), self.panel, int(self.panel.sizes.max())
+        if isinstance(family, Serial):
+            return self._autoregression(family)
+        if isinstance(family, Elliptical):
+            has_waves = family.by_pair and self.timeline is not None and len(self.timeline.waves) > 2
+            return self._by_wave(family) if has_waves else Exchangeable(family, panel)
+        if isinstance(family, Independence):
+            return Structure(family, panel)
+        if longest > 2 >= family.max_dim:
+            raise InputError(
+                f"The {family.name} copula joins only two rows, and the largest group has {longest:,}.",
+                "Use a Gaussian or t copula, 'clayton', 'gumbel', 'frank' or 'joe'.",
+            )
+        copula = family.for_responses(["first", "second", "third"][: max(longest, 2)])
+        if copula.edges:
+            raise UnsupportedError(
+                f"The {family.name} copula treats each pair of responses apart, so it cannot join groups.",
+                "Use a Gaussian or t copula, 'clayton', 'gumbel', 'frank' or 'joe'.",
+            )
+        if _tells_order(copula):
+            self._timed(copula)
+        return (SharedFrailty if isinstance(copula.core, Archimedean) else Structure)(copula, panel)
