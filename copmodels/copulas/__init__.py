@@ -14,6 +14,7 @@ from copmodels.copulas.elliptical import (
 )
 from copmodels.copulas.rotated import Rotated, Signed
 from copmodels.copulas.serial import GaussianAR1, StudentTAR1
+from copmodels.copulas.vines.vine import Vine
 from copmodels.errors import InputError, choose
 from copmodels.numerics.parameters import Parameter
 from copmodels.spellings import value_advice
@@ -21,7 +22,7 @@ from copmodels.spellings import value_advice
 __all__ = [
     "AMH", "BB1", "BB7", "FGM", "REGISTRY", "Clayton", "Copula", "Frank", "Galambos", "Gaussian",
     "GaussianAR1", "GaussianExchangeable", "Gumbel", "Independence", "Joe", "Parameter", "Plackett",
-    "Rotated", "Signed", "StudentT", "StudentTAR1", "StudentTExchangeable", "get", "register",
+    "Rotated", "Signed", "StudentT", "StudentTAR1", "StudentTExchangeable", "Vine", "get", "register",
 ]  # fmt: skip
 
 REGISTRY: dict[str, type[Copula]] = {
@@ -46,7 +47,8 @@ def get(name: str | Copula | type[Copula]) -> Copula:
     ----------
     name : str or Copula
         A family's name, in any letter case. The suffix ``90``, ``180`` or ``270`` rotates it, and
-        ``_signed`` lets Clayton, Gumbel or Joe switch sign. ``"normal"`` is ``"gaussian"``.
+        ``_signed`` lets Clayton, Gumbel or Joe switch sign. ``"normal"`` is ``"gaussian"``, and
+        ``"vine"`` is a `Vine` that is yet to be chosen.
 
     Returns
     -------
@@ -65,5 +67,6 @@ def get(name: str | Copula | type[Copula]) -> Copula:
     match = re.fullmatch(r"(.+?)(90|180|270|_signed)", text)
     # GJRM's codes, such as C90, end like ours, and are refused whole.
     if match is None or name in REGISTRY or value_advice("copula", text, ()):
-        return REGISTRY[choose("copula", name, REGISTRY)]()
+        known = {**REGISTRY, Vine.name: Vine}
+        return known[choose("copula", name, known)]()
     return Signed(get(match[1])) if match[2] == "_signed" else Rotated(get(match[1]), int(match[2]))

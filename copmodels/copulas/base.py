@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations, product
 
@@ -16,6 +16,7 @@ from copmodels.calls import checked_call
 from copmodels.copulas.mixed import log_dependence_among
 from copmodels.copulas.rectangles import log_dependence, log_pair_probability
 from copmodels.errors import InputError
+from copmodels.margins import Margin
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.parameters import Named, Parameter, Reduction, checked, checked_log_odds
@@ -59,6 +60,10 @@ class Copula(Named):
         The most responses, of three or more, that `log_mixed` takes as intervals.
     radially_symmetric : bool
         Whether reversing every response leaves it as it is.
+    is_layered : bool
+        Whether some parameters act on what others give, so that all are coupled in every row.
+    reads_margins : sequence of int
+        The responses whose point masses shape the dependence of others. See `with_margins`.
     """
 
     name = "copula"
@@ -69,6 +74,8 @@ class Copula(Named):
     by_pair = False
     most_intervals = 0
     radially_symmetric = False
+    is_layered = False
+    reads_margins: Sequence[int] = ()
 
     def log_density(self, x: Sequence[Real], *params: Real) -> Real:
         """Return the log density."""
@@ -100,6 +107,18 @@ class Copula(Named):
     def pairs(self, dim: int) -> list[Pair]:
         """Return the pairs of responses whose dependence it describes."""
         return list(combinations(range(dim), 2))
+
+    def given(self, pair: Pair) -> list[int]:
+        """Return the responses that the dependence of one of its `pairs` is conditional on."""
+        return []
+
+    def of_pair(self, pair: Pair, *params: Real) -> tuple[Copula, Sequence[Real]]:
+        """Return the copula of a pair, conditional on the responses `given`, and its parameters."""
+        return self.among(pair, *params)
+
+    def seen_by(self, pairs: Sequence[Pair], spans: Sequence[Span], *params: Real) -> list[list[Span]]:
+        """Return the two spans that `of_pair` joins, for each of some pairs."""
+        return [[spans[j] for j in pair] for pair in pairs]
 
     def is_pairwise(self, are_points: Sequence[bool]) -> bool:
         """Tell whether `log_likelihood` sums over pairs, given which responses are always points."""
@@ -181,6 +200,14 @@ class Copula(Named):
     def for_responses(self, names: Sequence[str]) -> Copula:
         """Return the copula with the parameters that a model of these responses has."""
         self.check_dim(len(names))
+        return self
+
+    def as_recorded(self, margins: Sequence[Margin], censored: Collection[int], has_gaps: bool) -> Copula:
+        """Return the copula of responses with these margins, some `censored`, and perhaps some unseen."""
+        return self
+
+    def with_margins(self, margins: Mapping[int, tuple[Margin, int]]) -> Copula:
+        """Return the copula whose parameters are followed by so many of each margin in `reads_margins`."""
         return self
 
     def floors(self, dim: int) -> dict[str, float]:

@@ -41,7 +41,7 @@ class Scores(NamedTuple):
 
 
 @cache
-def _points(dim: int) -> np.ndarray:
+def cube_points(dim: int) -> np.ndarray:
     """Return fixed, evenly spread points of the unit cube, so that a probability never varies by call."""
     if dim == 1:
         return special.expit(tanh_sinh(1 / 12).nodes)[None, :]
@@ -109,7 +109,7 @@ class Radial:
     ) -> Floats:
         """Return the probability of a box given the first responses, conditioning on one at a time."""
         dim, count = factor.shape[-1], len(limits)
-        points = _points(count - 1) if count > 1 else np.zeros((0, 1))
+        points = cube_points(count - 1) if count > 1 else np.zeros((0, 1))
         weights = tanh_sinh(1 / 12).weights if count == 2 else np.full(points.shape[1], 1 / points.shape[1])
         ends = [self.score(np.asarray(x), *shape) for pair in limits for x in pair]
         entries = [factor[..., i, j] for i in range(dim) for j in range(dim)]

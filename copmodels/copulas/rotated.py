@@ -100,6 +100,10 @@ class Rotated(Reflected):
     def __init__(self, base: Copula, degrees: int) -> None:
         if degrees not in SIGNS:
             raise InputError(f"A copula rotates by 90, 180 or 270 degrees, not {degrees!r}.")
+        if base.is_layered:
+            raise InputError(
+                "A vine is not rotated as a whole.", "Rotate its pairs, as in {'a,b': 'gumbel180'}."
+            )
         self.base, self.degrees, self.name = base, degrees, f"{base.name}{degrees}"
         self.title = f"{base.title} (rotated {degrees}°)"
         self.parameters, self.max_dim = base.parameters, base.max_dim if degrees == 180 else 2

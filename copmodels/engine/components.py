@@ -72,9 +72,9 @@ class Component:
         return Place(self.position + 1, self.numbers.stop, self.block.stop)
 
     @quiet
-    def parameters(self, coefs: np.ndarray) -> list[np.ndarray]:
-        """Return the family's parameters in every row, from a batch of all the coefficients."""
-        pairs = zip(self.predictors, self.columns)
+    def parameters(self, coefs: np.ndarray, some: slice = slice(None)) -> list[np.ndarray]:
+        """Return the family's parameters, or `some`, in every row, from a batch of all the coefficients."""
+        pairs = zip(self.predictors[some], self.columns[some])
         return [p.parameter.from_predictor(p.at(coefs[:, columns])) for p, columns in pairs]
 
     def working_design(self, index: int) -> WorkingDesign:
@@ -222,7 +222,7 @@ class CopulaComponent(Component):
     @property
     def coupled(self) -> int:
         """How many predictors have a dense Hessian of their own in each row."""
-        return len(self.predictors) if self.varies else 0
+        return len(self.predictors) if self.varies or self.copula.is_layered else 0
 
     def informed(self, data: Data) -> np.ndarray:
         return data.seen_count(range(self.position)) > 1

@@ -8,6 +8,7 @@ import numpy as np
 from copmodels.engine.components import MarginComponent
 from copmodels.engine.fitter import Estimate, Fitter
 from copmodels.engine.likelihood import Likelihood, Snapshot
+from copmodels.engine.pair_stages import pair_stages
 from copmodels.engine.stages import CopulaStage, JointStage, MarginStage, Stage
 
 
@@ -64,20 +65,28 @@ class TwoStages(Estimator):
         """Return the stage of the copula."""
         return CopulaStage(likelihood, self.rough)
 
+    def copula_stages(self, likelihood: Likelihood) -> Sequence[Stage]:
+        """Return the stages that follow the margins': none, the copula's, or one for each pair of a vine."""
+        if not likelihood.is_joined:
+            return []
+        return pair_stages(likelihood, self.rough) or [self.copula_stage(likelihood)]
+
     def stages(self, likelihood: Likelihood) -> Sequence[Stage]:
-        """Return a stage for each component that has parameters, in the order of the components."""
-        margins = [self.margin_stage(component) for component in likelihood.margins]
-        return [*margins, self.copula_stage(likelihood)] if likelihood.is_joined else margins
+        """Return a stage for each margin, in order, and then the copula's."""
+        return [*map(self.margin_stage, likelihood.margins), *self.copula_stages(likelihood)]
 
     def is_maximum(self, likelihood: Likelihood) -> bool:
         return len(likelihood.margins) == 1 and not likelihood.is_joined
 
     def gain(self, full: Snapshot, loglik: np.ndarray, null: Fitter, changed: Collection[int]) -> np.ndarray:
         """Add up each restricted stage's own gain, with the earlier stages at their full fit."""
-        if null.likelihood.is_joined and null.likelihood.dependence.position in changed:
+        last = null.likelihood.dependence.position
+        if null.likelihood.is_joined and last in changed:
             null.see(full.spans)
+            if len(self.copula_stages(full.likelihood)) > 1:
+                null.at.conditionals = full.conditionals
         for position, stage in enumerate(self.stages(null.likelihood)):
-            if position in changed:
+            if min(position, last) in changed:
                 stage.run(null)
         return 2 * (loglik - null.estimate.loglik)[:, sorted(changed)].sum(axis=1)
 

@@ -154,7 +154,7 @@ class Fitter:
             tolerance = ROUGH_GAIN if roughly else None
             if rough:
                 tolerance = max(ROUGH_GAIN, ROUGH_GAIN_PER_ROW * self._count)
-            penalty = self.likelihood.penalty(estimate.smoothing)[block, block]
+            penalty = self.likelihood.penalty(estimate.smoothing, block)
             optimum = solve(start, penalty, partial(self.optimiser.climb, tolerance=tolerance, kinked=kinked))
             estimate.iterations += optimum.iterations
             return optimum

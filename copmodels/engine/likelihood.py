@@ -8,14 +8,15 @@ from typing import cast
 
 import numpy as np
 
-from copmodels.copulas import Copula
+from copmodels.copulas import Copula, Vine
+from copmodels.copulas.vines.links import Conditionals
 from copmodels.engine.components import Component, CopulaComponent, MarginComponent, Place
 from copmodels.engine.data import Data, Pattern
 from copmodels.engine.objective import Objective, Pick
 from copmodels.engine.pieces import objective_of_seen
 from copmodels.engine.predictor import Predictor, penalised_directions
 from copmodels.engine.semiparametric import RankComponent, margin_component
-from copmodels.engine.terms import Rows
+from copmodels.engine.terms import ALL, Rows
 from copmodels.margins import Margin
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Real, total
@@ -113,9 +114,9 @@ class Likelihood:
     def _penalised(self) -> np.ndarray:
         return penalised_directions(self.predictors)
 
-    def penalty(self, smoothing: np.ndarray) -> np.ndarray:
-        """Return the matrix S of the penalty b'Sb / 2, given the precision of each penalised direction."""
-        return (self._penalised.T * smoothing) @ self._penalised
+    def penalty(self, smoothing: np.ndarray, block: slice = ALL) -> np.ndarray:
+        """Return a block of S in the penalty b'Sb / 2, given the precision of each penalised direction."""
+        return (self._penalised[:, block].T * smoothing) @ self._penalised[:, block]
 
     def content_order(self, data: Data) -> np.ndarray:
         """Return the rows sorted by what they hold, so that a choice among them ignores their order."""
@@ -160,6 +161,14 @@ class Snapshot:
     def spans(self) -> list[Span]:
         """What the copula sees of each response."""
         return [self._span(component) for component in self.likelihood.margins]
+
+    @cached_property
+    def conditionals(self) -> Conditionals:
+        """What each pair of a vine sees, found when first needed, once the earlier trees are fitted."""
+        dependence = self.likelihood.dependence
+        return cast(Vine, dependence.copula).conditionals(
+            self.spans, partial(dependence.parameters, self.coefs)
+        )
 
     @property
     def ranks(self) -> dict[int, Span]:

@@ -36,6 +36,8 @@ LEAST_CURVATURE, STEP_CURVATURE = 1e-12, 1e-13
 MOST_STRIKES = 8
 # A trial this short cannot be cut back further; at a corner, the second. Under the third gain it has arrived.
 SHORTEST_TRIAL, SHORTEST_AT_CORNER, STUCK_GAIN = 1e-9, 1e-5, 1e-5
+# A search is given up if its floor is further off than this many gains, and this much besides.
+HOPED_GAINS, HOPED_BESIDES = 1.5, 0.5
 # The relative rounding error of the objective.
 ROUNDING = 1e-14
 
@@ -123,6 +125,12 @@ class _Search:
             self.drift[moved[drifting]], self.drift[moved[flat]] = step[drifting], flattest[flat]
         self.status[moved[(self.strikes[moved] > MOST_STRIKES) & ~interior]] = Status.RUNAWAY
 
+    def is_hopeful(self, active: np.ndarray, floors: np.ndarray) -> np.ndarray:
+        """Tell which searches might still reach their floors, as far as their curvature shows."""
+        is_concave = np.linalg.eigvalsh(self.penalty - self.hessian[active])[:, 0] > 0
+        reach = self.value[active] + HOPED_GAINS * self.gain[active] + HOPED_BESIDES
+        return (reach > floors[active]) | ~is_concave
+
     def _lingers(self, moved: np.ndarray, gain: np.ndarray, length: np.ndarray) -> np.ndarray:
         """Tell where a full step left the next one as long, though gaining less: a flat way out."""
         return (
@@ -193,11 +201,12 @@ def maximise(
     maxiter: int = 100,
     tolerance: float | None = None,
     kinked: bool = False,
+    floors: np.ndarray | None = None,
 ) -> Optimum:
     """Maximise ``objective(b) - b' penalty b / 2`` from each row of `start`.
 
     A fit has converged when the gain of its next step is below `tolerance`. If `kinked`, a corner also
-    counts as a maximum.
+    counts as a maximum. A search that plainly cannot rise to its entry of `floors` is left unfinished.
     """
     usual = min(max(TOLERANCE_PER_ROW * objective.nobs, FINEST_TOLERANCE), COARSEST_TOLERANCE)
     search = _Search(objective, start, penalty, tolerance or usual, kinked)
@@ -207,6 +216,8 @@ def maximise(
         if moved.size:
             search.plan(moved)
         active = active[(search.status[active] == Status.UNFINISHED) & (search.iterations[active] < maxiter)]
+        if floors is not None:
+            active = active[search.is_hopeful(active, floors)]
         if not active.size:
             break
         better = search.attempt(active)

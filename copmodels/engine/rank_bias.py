@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from copmodels.copulas import Vine
+from copmodels.copulas.vines.likelihood import PairByPair
 from copmodels.engine.components import CopulaComponent, Place
 from copmodels.engine.data import Data
 from copmodels.engine.likelihood import Snapshot
@@ -81,8 +83,10 @@ def _biases(at: Snapshot, weights: Weights, cov: np.ndarray, levels: np.ndarray)
         (SIMULATED_ROWS // size, size),
         [Predictor(p.parameter, [Constant(size)]) for p in dependence.predictors],
     )
+    # Ranks are fitted in stages, and so a vine pair by pair.
+    family = PairByPair(dependence.copula.links) if isinstance(dependence.copula, Vine) else dependence.copula
     copula, found = (
-        CopulaComponent(dependence.copula, constants, Place(0, 0, 0)),
+        CopulaComponent(family, constants, Place(0, 0, 0)),
         np.zeros((2, len(constants))),
     )
     drawn = dependence.copula.sample(rng, shape, len(likelihood.margins), *copula.parameters(levels))

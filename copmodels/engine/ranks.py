@@ -1,5 +1,7 @@
 """How a row reaches the copula's estimate through the ranks of all the others."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from copmodels.engine.likelihood import Snapshot
@@ -10,6 +12,22 @@ from copmodels.numerics.span import Span
 CORRECTION_ROWS = 50_000
 # The step, in log-odds, of the forward difference.
 STEP = 1e-6
+
+
+def through_ranks(x: np.ndarray, every: np.ndarray, shares: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a map from some rows' scores' slopes by their ranks `x` to what `every` row adds to them."""
+    order = np.argsort(x)
+    # A tied row raises the other's average rank by a half.
+    first, last = (np.searchsorted(x[order], every, side) for side in ("left", "right"))
+    # Slopes by log-odds become slopes by probability.
+    factors = (2.0 * shares * (1.0 + np.cosh(x)))[:, None]
+
+    def added(slopes: np.ndarray) -> np.ndarray:
+        above = np.cumsum((slopes * factors)[order[::-1]], axis=0)[::-1]
+        above = np.vstack([above, np.zeros(slopes.shape[1])])
+        return 0.5 * (above[first] + above[last])
+
+    return added
 
 
 @quiet
@@ -31,11 +49,5 @@ def rank_correction(at: Snapshot) -> np.ndarray:
     for j, ranks in at.ranks.items():
         x, moved = spans[j].upper[0], [*spans[:j], Span.point(spans[j].upper + STEP), *spans[j + 1 :]]
         slopes = (dependence.objective(moved, some).scores(coefs) - scores) / STEP
-        # Slopes by log-odds become slopes by probability.
-        slopes *= (2.0 * shares * (1.0 + np.cosh(x)))[:, None]
-        order = np.argsort(x)
-        above = np.vstack([np.cumsum(slopes[order[::-1]], axis=0)[::-1], np.zeros(len(coefs))])
-        # A tied row raises the other's average rank by a half.
-        first, last = (np.searchsorted(x[order], ranks.upper[0], side) for side in ("left", "right"))
-        correction += 0.5 * (above[first] + above[last])
+        correction += through_ranks(x, ranks.upper[0], shares)(slopes)
     return correction - np.average(correction, axis=0, weights=data.row_weights)

@@ -20,7 +20,14 @@ class Stage(ABC):
     """One maximisation, over the coefficients `block` of the predictors `numbers`.
 
     A `rough` stage only prepares the start of a later one.
+
+    Attributes
+    ----------
+    is_orthogonal : bool
+        Whether, under the model, its scores are uncorrelated with those of every earlier stage.
     """
+
+    is_orthogonal = False
 
     def __init__(self, numbers: slice, block: slice, rough: bool) -> None:
         self.numbers, self.block, self.rough = numbers, block, rough
@@ -84,6 +91,8 @@ class MarginStage(Stage):
 
 class CopulaStage(Stage):
     """The copula, with the margins held where they are."""
+
+    is_orthogonal = True
 
     def __init__(self, likelihood: Likelihood, rough: bool = False) -> None:
         self.component = likelihood.dependence

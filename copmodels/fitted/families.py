@@ -5,7 +5,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from copmodels import copulas, margins
 from copmodels.arguments import as_list, by_name, require_order
-from copmodels.copulas import Copula
+from copmodels.copulas import Copula, Vine
 from copmodels.errors import InputError, suggest
 from copmodels.formula import normalise, quote
 from copmodels.formula.grammar import Formula
@@ -85,6 +85,8 @@ def one_per_response(given: object, formula: Formula, what: str) -> list[Any]:
 
 def own_class(family: Margin | Copula) -> str | None:
     """Return the name of a family's class if that is the user's own. The package's go by name alone."""
+    if isinstance(family, Vine):
+        return next(filter(None, map(own_class, family.stated_pairs.values())), None)
     kind = type(family.core)
     return None if kind.__module__.startswith("copmodels.") else kind.__name__
 
@@ -105,9 +107,10 @@ def start_remedy(used_margins: Sequence[Margin], copula: Copula, otherwise: str)
 def families_state(used_margins: Sequence[Margin], copula: Copula) -> dict[str, object]:
     """Return families as plain data."""
     described = [{"name": m.name, "own_class": own_class(m), "options": m.options} for m in used_margins]
+    options = {"pairs": copula.structure, "chosen_by": copula.chosen_by} if isinstance(copula, Vine) else {}
     return {
         "margins": described,
-        "copula": {"name": copula.name, "own_class": own_class(copula), "options": {}},
+        "copula": {"name": copula.name, "own_class": own_class(copula), "options": options},
     }
 
 
@@ -124,8 +127,16 @@ def _restored(get: Callable[..., Family], described: State) -> Family:
     return family
 
 
+def _copula(name: str, pairs: Mapping[str, str] | None = None, chosen_by: str = "") -> Copula:
+    if not pairs:
+        return copulas.get(name)
+    vine = Vine(pairs)
+    vine.chosen_by = chosen_by
+    return vine
+
+
 def restore_families(state: State) -> Families:
     """Undo `families_state`."""
     return [_restored(margins.get, margin) for margin in state["margins"]], _restored(
-        copulas.get, state["copula"]
+        _copula, state["copula"]
     )

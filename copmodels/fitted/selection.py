@@ -8,7 +8,7 @@ import numpy as np
 
 from copmodels.copulas import Copula
 from copmodels.copulas.regimes import Regimes
-from copmodels.errors import DataError
+from copmodels.errors import DataError, UnsupportedError
 from copmodels.fitted.responses import CodedResponse
 from copmodels.formula import Formula, Sample
 from copmodels.formula.expressions import syntax
@@ -81,4 +81,8 @@ def joining(copula: Copula, formula: Formula) -> Copula:
     switches = [j for j, response in enumerate(formula.responses) if response.regime is None]
     if len(switches) == len(names) or not copula.parameters:
         return copula.for_responses(names)
+    if copula.is_layered:
+        raise UnsupportedError(
+            "A switching model has one pair in each regime, so it takes no vine.", "Name the pairs' family."
+        )
     return Regimes(copula.for_responses(names[:2]), switches[0])

@@ -143,11 +143,11 @@ class Formula:
         return _assemble(responses, kept | labelled, self.vocabulary)
 
     def without(self, parameters: Collection[str]) -> "Formula":
-        """Return the formula without the parts of these parameters of the copula."""
+        """Return the formula without the parts of these parameters of the copula, or with these labels."""
         kept = {
             label: part
             for label, part in self.labelled.items()
-            if part.owner or part.parameter not in parameters
+            if part.owner or not (part.parameter in parameters or label in parameters)
         }
         return _assemble(self.responses, kept, self.vocabulary)
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from scipy import linalg
 
-from copmodels.copulas import Copula
+from copmodels.copulas import Copula, Vine
 from copmodels.engine.predictor import Predictor, widened
 from copmodels.errors import InputError
 from copmodels.fitted.equations import Equation
@@ -69,9 +69,10 @@ class Nesting:
         # For each of the full model's equations, by number: the null's that it becomes, or where it is held.
         self._kept: dict[int, Equation] = {}
         self._held: dict[int, float] = {}
+        self.on_boundary = False
         self._match_margins(null)
         self._match_copula(null)
-        self.on_boundary = bool(np.isinf(list(self._held.values())).any())
+        self.on_boundary |= bool(np.isinf(list(self._held.values())).any())
         if not null.likelihood.is_joined:
             self.on_boundary |= full.copula.independence_on_boundary
         self.changed, rows = set(), [np.zeros((0, len(full.names)))]
@@ -101,8 +102,25 @@ class Nesting:
                 )
             self._match(full.of_response(j), null.of_response(j), held)
 
+    def _match_pairs(self, vine: Vine, simpler: Vine, null: Specification) -> None:
+        """Match each pair of a restricted vine with its own. Those that it lacks are independent."""
+        links = {link.edge.in_order(): link for link in vine.links}
+        for link in simpler.links:
+            own = links.pop(link.edge.in_order(), None)
+            held = own and held_parameters(own.copula, link.copula)
+            if not own or held is None or (own.edge != link.edge and not link.is_exchangeable):
+                raise InputError(
+                    f"The vines are not nested: the pair {link.edge.label(null.responses)!r} of the "
+                    "restricted one is not a simpler case of the same pair.",
+                    "Compare the fits with vuong_test or cm.compare.",
+                )
+            self._match(self._full.dependence[own.numbers], null.dependence[link.numbers], held)
+        self.on_boundary = any(link.copula.independence_on_boundary for link in links.values())
+
     def _match_copula(self, null: Specification) -> None:
         full = self._full
+        if isinstance(full.copula, Vine) and isinstance(null.copula, Vine):
+            return self._match_pairs(full.copula, null.copula, null)
         held = held_parameters(full.copula, null.copula) if null.likelihood.is_joined else {}
         if held is None:
             raise InputError(

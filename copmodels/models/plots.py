@@ -221,6 +221,12 @@ class PlottedResults(Results[Fitted]):
 
         return dependence.copula_check(self._fit, canvas.on_screen(ax, labels, alpha), pair, rng).figure
 
+    def plot_vine(self, *, ax: Panels = None, labels: GivenLabels = None) -> Figure:
+        """Draw the first trees of a vine, up to four, with each pair's family and Kendall's tau."""
+        from copmodels.reporting.figures import canvas, trees
+
+        return trees.trees(self._fit, canvas.on_screen(ax, labels)).figure
+
     def plot_tails(
         self,
         pair: Sequence[str] | None = None,

@@ -15,6 +15,7 @@ from copmodels.copulas import Copula, Independence
 from copmodels.copulas.base import Box
 from copmodels.engine.predictor import laid_out
 from copmodels.margins import Margin
+from copmodels.margins.places import EVERYWHERE, Places, gaps_between, point_masses
 from copmodels.numerics.branches import quiet, select
 from copmodels.numerics.jet import Floats
 from copmodels.numerics.quadrature import Rule, blockwise, tanh_sinh
@@ -32,9 +33,6 @@ NEGLIGIBLE_TAIL, LARGEST_COUNT = 1e-12, 200
 OPEN_SHARE = 0.6
 # A row whose nodes miss the probability of its conditions by more than this share takes the finer rule.
 MISSED, FINE_RULE = 1e-6, tanh_sinh(1 / 32, 3.6)
-Places = tuple[Floats, Floats]
-"""The lower and upper limit of a place."""
-EVERYWHERE: Places = (-np.inf, np.inf)
 
 
 def _ratio(copula: Distribution[Copula], points: Sequence[Floats], boxes: Box, limits: Box) -> Floats:
@@ -228,19 +226,6 @@ def likelihood(joint: Joint, conditions: Conditions, rows: slice) -> Floats:
     return found
 
 
-def point_masses(margin: Distribution[Margin]) -> dict[float, Places]:
-    """Return the places of each value that has a probability of its own in a margin that is not discrete."""
-    family, params = margin
-    spans = {} if family.is_continuous else {y: family.span(np.array(y), *params) for y in (0.0, 1.0)}
-    return {y: span.limits() for y, span in spans.items() if not np.all(span.exact)}
-
-
-def gaps_between(masses: Sequence[Places]) -> list[Places]:
-    """Return the places that some runs of places, in order, leave over."""
-    edges = [-np.inf, *(end for places in masses for end in places), np.inf]
-    return [(low, high) for low, high in zip(edges[::2], edges[1::2]) if np.any(low < high)]
-
-
 class Conditional:
     """One response's distribution in each row.
 
@@ -289,7 +274,7 @@ class Conditional:
 
     @property
     def _masses(self) -> list[tuple[float, Places]]:
-        return list(point_masses(Distribution(self.margin, self.params)).items())
+        return list(point_masses(self.margin, self.params).items())
 
     @quiet
     def mean(self) -> Floats:

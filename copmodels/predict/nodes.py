@@ -14,9 +14,9 @@ from scipy import special
 
 from copmodels.errors import UnsupportedError
 from copmodels.margins import Margin
+from copmodels.margins.places import Places, gaps_between, point_masses
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.span import Span
-from copmodels.predict.conditioning import Places, gaps_between, point_masses
 from copmodels.predict.given import with_regressors
 from copmodels.predict.scenario import Distribution, Scenario
 
@@ -81,7 +81,7 @@ def _of_margin(margin: Distribution[Margin], offsets: np.ndarray, step: float) -
         for part in parts[1:]:
             part[1] = np.where(np.isfinite(beyond), part[1], 0.0)
     else:
-        masses = point_masses(margin)
+        masses = point_masses(*margin)
         parts = [[np.array([[value]]), np.ones((1, 1))] for value in masses]
         parts += [_spread(margin, gap, offsets, step) for gap in gaps_between(list(masses.values()))]
     return [np.vstack(both) for both in zip(*(np.broadcast_arrays(*part, offsets)[:2] for part in parts))]

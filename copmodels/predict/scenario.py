@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from typing import Generic, NamedTuple, TypeVar
 
@@ -39,6 +39,15 @@ class Distribution(NamedTuple, Generic[Family]):
 def among(copula: Distribution[Copula], kept: Sequence[int]) -> Distribution[Copula]:
     """Return the copula of some responses, in the order given."""
     return Distribution(*copula.family.among(kept, *copula.params))
+
+
+def joint_law(
+    copula: Copula, params: Sequence[np.ndarray], margin_of: Callable[[int], Distribution[Margin]]
+) -> Distribution[Copula]:
+    """Return a copula together with any margins that it reads, whose parameters then follow its own."""
+    margins = {j: margin_of(j) for j in copula.reads_margins}
+    family = copula.with_margins({j: (margin, len(own)) for j, (margin, own) in margins.items()})
+    return Distribution(family, [*params, *(value for _, own in margins.values() for value in own)])
 
 
 def known_values(spec: Specification, name: str) -> pd.Series:
@@ -187,9 +196,8 @@ class Scenario:
     def copula(self) -> Distribution[Copula]:
         """Return the copula in every row, at the estimate."""
         inputs, coefs = self.inputs(self.spec.dependence), self.model.coefs[None]
-        return Distribution(
-            self.spec.copula, [x.predictor.parameter.from_predictor(x.at(coefs)) for x in inputs]
-        )
+        params = [x.predictor.parameter.from_predictor(x.at(coefs)) for x in inputs]
+        return joint_law(self.spec.copula, params, self.margin)
 
 
 class _Picked(Scenario):
@@ -248,6 +256,8 @@ class Responses:
         self, scenario: Scenario, positions: Sequence[int], elsewhere: Mapping[int, Scenario] | None = None
     ) -> None:
         spec, self._model = scenario.spec, scenario.model
+        if len(positions) > 1:
+            positions = list(dict.fromkeys([*positions, *spec.copula.reads_margins]))
         self._margins = {j: (elsewhere or {}).get(j, scenario).inputs(spec.of_response(j)) for j in positions}
         self._lines = {j: inputs[0].predictor for j, inputs in self._margins.items()}
         for j, inputs in self._margins.items():
@@ -266,7 +276,7 @@ class Responses:
             fitted, predicted = self._model.fitted_margins[j], [next(values) for _ in inputs]
             margins[j] = Distribution(fitted.family, fitted.parameters(predicted, self._lines[j], rows))
         params = self._copula.nearest_valid(len(self._model.spec.responses), list(values))
-        return Joint(margins, Distribution(self._copula, params))
+        return Joint(margins, joint_law(self._copula, params, margins.__getitem__))
 
     def at_estimate(self) -> Joint:
         """Return the distribution in every row, at the estimate."""

@@ -257,6 +257,11 @@ def specify(
 ) -> PathSpecification:
     """Return the path model of a diagram; by default, of the equations of the sample's responses."""
     roles, family = _Roles(sample, diagram or Diagram.of(sample.formula)), copulas.get(copula).simplified()
+    if family.is_layered:
+        raise UnsupportedError(
+            "A path model takes no vine: its paths follow from one matrix of correlations.",
+            "Use 'gaussian' or 't', or cm.copreg for a vine.",
+        )
     given, named = _read_margins(margins, roles.diagram.factors)
     diagram = roles.resolved({code: given[code] for code in named})
     for code in (code for code in named if code not in diagram.variables and not _has_scores(given[code])):

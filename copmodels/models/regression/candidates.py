@@ -22,6 +22,7 @@ from copmodels.fitted.identification import require_identified
 from copmodels.fitted.misfit import with_safe_errors
 from copmodels.fitted.model import information_criteria
 from copmodels.fitted.specification import Specification
+from copmodels.fitted.vines import require_fixed_masses, with_chosen_pairs
 from copmodels.formula import Outcome, Sample
 from copmodels.margins import Margin, Support
 from copmodels.models.settings import read_estimator
@@ -191,10 +192,10 @@ def _margin_fits(
 def _joined(sample: Sample, alone: Sequence[Fit], copula: Copula) -> Fit:
     """Fit a copula on margins that are already fitted."""
     sample = sample.with_growth({label: g for fit in alone for label, g in fit.spec.sample.growth.items()})
-    lost = set(sample.formula.vocabulary.copula) - {p.name for p in copula.parameters}
-    spec = Specification(
-        sample.with_formula(sample.formula.without(lost)), [fit.spec.margins[0] for fit in alone], copula
-    )
+    lost = set(sample.formula.vocabulary.copula) - {p.stem for p in copula.parameters}
+    sample, chosen = sample.with_formula(sample.formula.without(lost)), [fit.spec.margins[0] for fit in alone]
+    spec = Specification(sample, chosen, with_chosen_pairs(sample, chosen, copula))
+    require_fixed_masses(spec)
     require_estimable(spec)
     require_known_entry(spec)
     require_identified(spec)

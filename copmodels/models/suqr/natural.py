@@ -39,7 +39,8 @@ def natural_draws(model: FittedModel, draws: Draws) -> NaturalDraws:
     spec, named, taus = model.spec, draws.values(model.coefficients), {}
     columns: dict[str, np.ndarray] = {}
     dependence: list[str] = []
-    partials = spec.dependence[: len(spec.copula.edges)]
+    edges = spec.copula.edges
+    partials = [] if spec.copula.is_layered else spec.dependence[: len(edges)]
     for equation in spec.equations:
         found = {}
         if equation.role is Role.LOCATION or not equation.design.is_constant:
@@ -50,7 +51,7 @@ def natural_draws(model: FittedModel, draws: Draws) -> NaturalDraws:
         if equation.role is Role.DEPENDENCE:
             dependence += found
     for pair in distinct_pairs(spec) if spec.likelihood.is_joined else ():
-        means, suffix = mean_measures(model, pair), f"({pair_name(spec, pair, ',')})" if partials else ""
+        means, suffix = mean_measures(model, pair), f"({pair_name(spec, pair, ',')})" if edges else ""
         taus[f"tau{suffix}"] = draws.values(means["tau"])[:, 0]
         if partials:
             columns[f"rho{suffix}"] = draws.values(means["theta"])[:, 0]

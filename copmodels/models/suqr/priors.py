@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from copmodels.copulas import Copula
+from copmodels.copulas import Copula, Vine
 from copmodels.engine.fitter import Estimate
 from copmodels.engine.mcmc.approximation import matrix_power
 from copmodels.engine.predictor import Predictor
@@ -181,6 +181,8 @@ def _uniform_tau(copula: Copula, k: int) -> Curve:
 
 
 def _dependence_curves(copula: Copula) -> list[Curve]:
+    if isinstance(copula, Vine):
+        return [curve for link in copula.links for curve in _dependence_curves(link.copula)]
     if copula.edges:
         # These independent betas on the partial correlations make the matrix uniform: LKJ(1).
         betas: list[Curve] = [partial(_symmetric_beta, (copula.max_dim - j) / 2) for j, _ in copula.edges]

@@ -7,7 +7,7 @@ import numpy as np
 from copmodels.engine.covariance import Covariance
 from copmodels.engine.data import Data
 from copmodels.engine.endings import has_converged
-from copmodels.engine.estimators import FULL_LIKELIHOOD, TWO_STAGES
+from copmodels.engine.estimators import FULL_LIKELIHOOD, TWO_STAGES, TwoStages
 from copmodels.engine.fitter import Fitter, Optimiser
 from copmodels.engine.likelihood import Snapshot
 from copmodels.engine.matrices import whitening
@@ -17,7 +17,6 @@ from copmodels.engine.mcmc.sampler import Sampler, warmed_up
 from copmodels.engine.newton import maximise
 from copmodels.engine.objective import Objective
 from copmodels.engine.predictor import units_of
-from copmodels.engine.stages import CopulaStage
 from copmodels.errors import DataError, UnsupportedError
 from copmodels.fitted.fit import default_covariance
 from copmodels.fitted.growth import grown
@@ -72,8 +71,8 @@ def _two_stages(spec: Specification, smoothing: np.ndarray | None, data: Data | 
                 f"The terms fit {name!r} exactly, in all rows or in those that share a sigma, which leaves "
                 "no error to model. Remove terms, or merge rare levels."
             )
-    if likelihood.is_joined:
-        CopulaStage(likelihood, rough=True).run(fitter)
+    for stage in TwoStages(rough=True).copula_stages(likelihood):
+        stage.run(fitter)
     for predictor, columns, flag in zip(
         dependence.predictors, dependence.columns, estimate.flags[0, dependence.numbers]
     ):

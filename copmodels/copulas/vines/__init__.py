@@ -1,0 +1,1 @@
+"""Regular vines: copulas of many responses, built from a copula for each pair."""
