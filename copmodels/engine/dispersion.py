@@ -127,7 +127,7 @@ def allowances(
     # partial to. In two stages, the slopes of dependence already get as much from the noise in their
     # derivatives by the margins.
     dependence = likelihood.dependence
-    partial = max(len(dependence.copula.edges) / len(likelihood.margins) - 0.5, 0.0)
+    partial = max(len(dependence.copula.edges) / dependence.dim - 0.5, 0.0)
     for predictor, columns in zip(dependence.predictors, dependence.columns):
         if predictor.is_constant or likelihood.ranked or equations.is_maximum or cov is not None:
             stretch[columns] *= np.sqrt(

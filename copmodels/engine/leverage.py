@@ -264,9 +264,10 @@ def leverages(
     equations: EstimatingEquations, groups: np.ndarray | None
 ) -> Iterator[tuple[Component, int, Leverage]]:
     """Yield each equation, as a component and an index within it, with the leverages of the units on it."""
+    data = equations.at.data
     for component in equations.at.likelihood.components:
         for index, (predictor, columns) in enumerate(zip(component.predictors, component.columns)):
-            if predictor.is_constant and not equations.at.data.has_gaps:
+            if predictor.is_constant and not data.has_gaps and component.informed(data).all():
                 yield component, index, ConstantLeverage.of_units(columns, equations.weights, groups)
             elif predictor.size:
                 yield component, index, DesignLeverage.of_equation(equations, component, index, groups)

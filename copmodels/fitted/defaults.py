@@ -10,6 +10,7 @@ from copmodels.fitted.entry import require_known_entry
 from copmodels.fitted.families import CopulaLike, MarginLike
 from copmodels.fitted.gaps import require_estimable
 from copmodels.fitted.identification import require_exclusions, require_identified
+from copmodels.fitted.joinable import require_joinable
 from copmodels.fitted.recodings import refuse_recodings
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.ties import refuse_heavy_ties
@@ -59,7 +60,9 @@ def checked_specification(
             remedy = f"Name its margin in margins=: {insist}'bernoulli' for a logit or probit."
             refuse_two_values(outcome, "the default normal margin", remedy)
     chosen = [margins.get("normal" if margin is None else margin) for margin in given]
-    spec = Specification(sample, chosen, copulas.get("gaussian" if copula is None else copula))
+    default = "gaussian_ar1" if "time" in sample.extras else "gaussian"
+    spec = Specification(sample, chosen, copulas.get(default if copula is None else copula))
+    require_joinable(spec)
     require_estimable(spec)
     require_known_entry(spec)
     require_levels(spec)

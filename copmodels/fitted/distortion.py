@@ -28,13 +28,19 @@ BY_CHANCE, UNEVEN = 1e-3, 0.03
 LARGE = 0.15
 
 
+def _worth(fit: Fit) -> float:
+    """Return how many independent rows the data are worth at least."""
+    panel = fit.spec.panel
+    return fit.spec.weights.worth if panel is None else float(panel.units.max() + 1)
+
+
 def _uneven(fit: Fit) -> list[str]:
     """Return the responses whose probabilities are far from uniform."""
     weights, found = fit.spec.weights, []
     for name, span in zip(fit.spec.responses, fit.at.spans):
         tenths = np.minimum(10 * special.expit(np.nan_to_num(span.upper[0])), 9).astype(int)
         distance = 10 * np.sum((np.bincount(tenths, weights.shares, 10) - 0.1) ** 2)
-        if distance > max(UNEVEN, special.chdtri(9, BY_CHANCE) / weights.worth):
+        if distance > max(UNEVEN, special.chdtri(9, BY_CHANCE) / _worth(fit)):
             found.append(name)
     return found
 
@@ -77,7 +83,7 @@ def distorted_by_margins(fit: Fit, cov: np.ndarray) -> list[Unmeasured]:
     )
     fitted, ranked = _mean_taus(fit, fit.coefs[own]), _mean_taus(fit, found.coefs[0])
     # That is the error of tau under independence. The Gaussian copula finds none there, whatever the margins.
-    error = 2 / 3 / np.sqrt(spec.weights.worth)
+    error = 2 / 3 / np.sqrt(_worth(fit))
     is_invented = (np.abs(fitted) - np.abs(ranked) > error) & (not isinstance(spec.copula.core, Gaussian))
     is_wrong = is_invented | (np.abs(fitted - ranked) > max(LARGE, 3 * error))
     if not is_wrong.any():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -10,19 +11,26 @@ import pandas as pd
 
 from copmodels.copulas import Copula, Independence
 from copmodels.copulas.archimedean import INDEPENDENCE, Archimedean
+from copmodels.copulas.base import MAX_DIM
 from copmodels.copulas.elliptical import Elliptical
 from copmodels.copulas.serial import Serial
 from copmodels.copulas.waves import ByWave
 from copmodels.engine.groups.panel import Panel
-from copmodels.engine.groups.structures import Autoregression, Exchangeable, SharedFrailty, Structure, Waves
+from copmodels.engine.groups.structures import (
+    Autoregression,
+    Exchangeable,
+    GroupStructure,
+    SharedFrailty,
+    Waves,
+)
 from copmodels.errors import DataError, InputError, UnsupportedError
 from copmodels.fitted.timeline import Timeline
 from copmodels.formula import DataLike, Sample
 from copmodels.formula.columns import Column, is_missing, typed
 from copmodels.formula.limits import quoted
+from copmodels.formula.sample import GROUPING
 from copmodels.formula.source import Source
 
-GROUPING = ("within", "time")
 # With more waves than this, a correlation for each pair is beyond what a panel can tell.
 MOST_WAVES = 20
 
@@ -78,8 +86,10 @@ class Grouping:
         timeline = Timeline.of(groups, sample.extras["time"])
         return cls(timeline.panel(groups, sample.extras["time"]), labels, timeline, columns)
 
-    def on_new(self, new: DataLike) -> Grouping:
-        """Return the grouping of new rows, which hold it in the same columns."""
+    def on_new(
+        self, new: DataLike, structure: GroupStructure, params: Sequence[np.ndarray]
+    ) -> GroupStructure:
+        """Return a fitted structure over new rows, in which the copula has these parameters."""
         source, found = Source(new), {}
         for what, name in self.columns.items():
             if source.find(name) is None or is_missing(raw := source.column(name)).any():
@@ -88,8 +98,20 @@ class Grouping:
                 )
             found[what] = typed(raw, name)
         groups, labels = _numbered(found.get("within"), len(source.index))
-        panel = Panel(groups) if self.timeline is None else self.timeline.panel(groups, found["time"])
-        return replace(self, panel=panel, labels=labels)
+        panel, is_timed = Panel(groups), isinstance(structure, Autoregression | Waves)
+        if self.timeline is not None and is_timed:
+            panel = self.timeline.on_new(
+                groups, found["time"], any_time=isinstance(structure, Autoregression)
+            )
+            replace(self, panel=panel, labels=labels)._timed(structure.copula)
+        elif self.timeline is not None:
+            panel = Timeline.of(groups, found["time"]).panel(groups, found["time"])
+        if any(p.size > 1 and panel.varies_within(np.nan_to_num(p[0]).round(10)) for p in params):
+            raise DataError("The copula's covariates vary inside a new group, and a group has one copula.")
+        if not is_timed and (longest := panel.sizes.max(initial=0)) > structure.dim:
+            # Negative dependence that the fit's groups could share may be impossible for larger ones.
+            structure.copula.stated(min(longest, MAX_DIM), [p.ravel() for p in params])
+        return structure.on(panel)
 
     @property
     def name(self) -> str:
@@ -107,10 +129,8 @@ class Grouping:
         when = panel.waves if panel.times is None else panel.times
         assert when is not None and panel.waves is not None
         if (repeated := first[when[first] == when[second]]).size:
-            group, wave = (
-                self.labels[panel.groups[repeated[0]]],
-                self.timeline.labels[panel.waves[repeated[0]]],
-            )
+            row = repeated[0]
+            group, wave = self.labels[panel.groups[row]], self.timeline.labels[panel.waves[row]]
             whose = f" where {self.name} is {quoted(group)}" if "within" in self.columns else ""
             raise DataError(
                 f"{self.columns['time']} is {quoted(wave)} in more than one row{whose}; {len(repeated):,} of "
@@ -119,7 +139,7 @@ class Grouping:
             )
         return self.timeline
 
-    def _autoregression(self, copula: Serial) -> Structure:
+    def _autoregression(self, copula: Serial) -> GroupStructure:
         timeline = self._timed(copula)
         if timeline.unit is None:
             raise DataError(
@@ -133,17 +153,17 @@ class Grouping:
             copula.parameters = (replace(theta, link="log_odds", below=INDEPENDENCE, ceiling=16.0), *shape)
         return Autoregression(copula, self.panel)
 
-    def _by_wave(self, copula: Elliptical) -> Structure:
+    def _by_wave(self, copula: Elliptical) -> GroupStructure:
         timeline = self._timed(copula)
         if len(timeline.waves) > MOST_WAVES:
             raise UnsupportedError(
                 f"With time=, the {copula.name} copula has a correlation for each pair of waves, and "
-                f"{quoted(self.columns['time'])} has {len(timeline.waves):,}, where at most {MOST_WAVES} may.",
+                f"{quoted(self.columns['time'])} has {len(timeline.waves):,}, of at most {MOST_WAVES}.",
                 f"Use copula='{copula.name}_ar1' or '{copula.name}_exchangeable'.",
             )
         return Waves(ByWave(copula, timeline.labels), self.panel)
 
-    def structure(self, family: Copula) -> Structure:
+    def structure(self, family: Copula) -> GroupStructure:
         """Return the way in which a family joins these groups."""
         family, panel, longest = family.simplified(), self.panel, int(self.panel.sizes.max())
         if isinstance(family, Serial):
@@ -152,7 +172,7 @@ class Grouping:
             has_waves = family.by_pair and self.timeline is not None and len(self.timeline.waves) > 2
             return self._by_wave(family) if has_waves else Exchangeable(family, panel)
         if isinstance(family, Independence):
-            return Structure(family, panel)
+            return GroupStructure(family, panel)
         if longest > 2 >= family.max_dim:
             raise InputError(
                 f"The {family.name} copula joins only two rows, and the largest group has {longest:,}.",
@@ -166,4 +186,4 @@ class Grouping:
             )
         if _tells_order(copula):
             self._timed(copula)
-        return (SharedFrailty if isinstance(copula.core, Archimedean) else Structure)(copula, panel)
+        return (SharedFrailty if isinstance(copula.core, Archimedean) else GroupStructure)(copula, panel)

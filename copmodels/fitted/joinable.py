@@ -3,7 +3,7 @@
 import numpy as np
 
 from copmodels.engine.groups.panel import Panel
-from copmodels.engine.groups.structures import Autoregression, Structure, Waves
+from copmodels.engine.groups.structures import Autoregression, GroupStructure, Waves
 from copmodels.engine.weights import Frequencies
 from copmodels.errors import DataError, UnsupportedError
 from copmodels.fitted.grouping import Grouping
@@ -25,7 +25,7 @@ def _require_weights_by_group(spec: Specification, grouping: Grouping) -> None:
         )
     if spec.likelihood.is_joined and grouping.panel.varies_within(spec.weights.per_row):
         raise DataError(
-            f"sample_weights differ between rows of the same {grouping.name}, and a copula weighs whole groups.",
+            f"sample_weights differ within a {grouping.name}, and a copula weighs whole groups.",
             f"Give each group one weight. Otherwise, {CLUSTERED}",
         )
 
@@ -70,8 +70,8 @@ def _require_shared_waves(structure: Waves, grouping: Grouping) -> None:
     first, second = min(structure.copula.edges, key=lambda pair: shared[pair])
     if shared[first, second] < FEWEST_SHARED:
         raise DataError(
-            f"{shared[first, second]:g} groups have both {quoted(names[first])} and {quoted(names[second])} of "
-            f"{grouping.columns['time']}, too few for a correlation of their own.",
+            f"{shared[first, second]:g} groups have both {quoted(names[first])} and {quoted(names[second])} "
+            f"of {grouping.columns['time']}, too few for a correlation of their own.",
             remedy,
         )
 
@@ -86,7 +86,7 @@ def _has_group_effects(spec: Specification, panel: Panel) -> bool:
     return bool(np.allclose(design @ np.linalg.lstsq(design, levels)[0], levels, 0, 1e-6))
 
 
-def _require_groups(spec: Specification, structure: Structure, grouping: Grouping) -> None:
+def _require_groups(spec: Specification, structure: GroupStructure, grouping: Grouping) -> None:
     panel, copula = structure.panel, structure.copula
     joined = int(np.sum(panel.sizes > 1))
     if not joined:
@@ -104,11 +104,11 @@ def _require_groups(spec: Specification, structure: Structure, grouping: Groupin
         _require_shared_waves(structure, grouping)
     if not isinstance(structure, Autoregression) and _has_group_effects(spec, panel):
         raise UnsupportedError(
-            f"The formula gives each {grouping.name} a level of its own, which leaves the {copula.name} copula "
-            "nothing to describe.",
+            f"The formula gives each {grouping.name} a level of its own, which leaves the {copula.name} "
+            "copula nothing to describe.",
             f"Drop that term. To keep it, {CLUSTERED}",
         )
-    if spec.is_pairwise and (pairs := np.minimum(panel.followers, structure.reach).sum()) > MOST_PAIRS:
+    if spec.is_pairwise and (pairs := structure.pair_count) > MOST_PAIRS:
         raise UnsupportedError(
             f"The pairwise likelihood of these groups has {pairs:,} pairs, and the limit is {MOST_PAIRS:,}.",
             f"copula='gaussian_ar1' pairs only neighbours in time, and {CLUSTERED}",
@@ -117,15 +117,17 @@ def _require_groups(spec: Specification, structure: Structure, grouping: Groupin
 
 def require_joinable(spec: Specification) -> None:
     """Refuse a model of grouped rows that has no likelihood, or that would mislead."""
-    if spec.grouping is None or spec.structure is None:
+    if spec.grouping is None or spec.within is None:
         return
     _require_weights_by_group(spec, spec.grouping)
     if not spec.likelihood.is_joined:
         return
+    if spec.likelihood.ranked:
+        raise UnsupportedError("The ald and empirical margins cannot yet be joined within groups.", CLUSTERED)
     if spec.data.delayed:
         raise UnsupportedError(
             "With delayed entry, a group's likelihood depends on the members who never entered.", CLUSTERED
         )
     _refuse_own_past(spec)
     _require_dependence_by_group(spec, spec.grouping)
-    _require_groups(spec, spec.structure, spec.grouping)
+    _require_groups(spec, spec.within, spec.grouping)

@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from copmodels.engine.components import FittedMargin
-from copmodels.engine.covariance import Covariance, ModelBased
+from copmodels.engine.covariance import Covariance, ModelBased, Serial
 from copmodels.engine.errors import Errors
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.estimators import TWO_STAGES
 from copmodels.engine.likelihood import Snapshot
+from copmodels.engine.weights import group_totals
 from copmodels.fitted.coefficients import Coefficients
 from copmodels.fitted.estimands import Estimand, Linear
 from copmodels.fitted.keys import CoefficientKey
@@ -89,7 +90,21 @@ class FittedModel:
     @property
     def assumes_independent_rows(self) -> bool:
         """Whether its uncertainty takes the rows to be independent."""
-        return self.covariance.assumes_independent_rows
+        return self.covariance.assumes_independent_rows and self.spec.panel is None
+
+    @property
+    def units(self) -> np.ndarray | None:
+        """What its uncertainty takes to be independent, for each row, unless each observation is."""
+        units, panel = self.covariance.units(self.spec.nobs), self.spec.panel
+        return panel.units if units is None and panel is not None else units
+
+    @property
+    def describes_its_rows(self) -> bool:
+        """Whether samples from it have all the dependence among rows that its uncertainty allows for."""
+        panel, units = self.spec.panel, self.units
+        if panel is None or units is None or not self.spec.likelihood.is_joined:
+            return self.covariance.assumes_independent_rows
+        return bool(units.max() + 1 >= len(panel.sizes)) or self.covariance.tag == Serial.tag
 
     @property
     def independent_units(self) -> float:
@@ -177,7 +192,10 @@ class FittedModel:
         """
         if self.spec.is_pairwise:
             scores = self.at.whole().scores(self.coefs) * self.spec.weights.per_row[:, None]
-            return float(np.sum(scores * self.equations.pulls()))
+            pulls = self.equations.pulls()
+            if (panel := self.spec.panel) is not None:
+                scores, pulls = group_totals(scores, panel.units), group_totals(pulls, panel.units)
+            return float(np.sum(scores * pulls))
         return float(sum(self.edf[c.block].sum() for c in self.spec.likelihood.components if c.is_likelihood))
 
     @property
@@ -198,8 +216,12 @@ class FittedModel:
         spec, weights = self.spec, self.spec.weights
         if weights.values is None and spec.nobs <= most:
             return self
-        order, size = spec.content_order, min(round(weights.worth), most)
+        size = min(round(weights.worth), most)
+        if spec.panel is not None:
+            return FittedModel(
+                spec.on_rows(spec.panel.drawn(weights.shares, size)), self.coefs, self.smoothing
+            )
         # Shuffled, since rows evenly spread over the responses would agree with the model more than a sample.
-        order = np.random.default_rng(0).permutation(order)
+        order = np.random.default_rng(0).permutation(spec.content_order)
         rows = order[np.searchsorted(np.cumsum(weights.shares[order]), (np.arange(size) + 0.5) / size)]
         return FittedModel(spec.on_rows(rows), self.coefs, self.smoothing)

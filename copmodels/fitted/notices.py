@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from copmodels.engine.components import normal_scores_correlation
+from copmodels.copulas.serial import Serial
 from copmodels.engine.endings import Status
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.incidental import biased_by_fixed_effects
@@ -32,15 +32,15 @@ NAMED = 4
 def rotation_hint(model: FittedModel) -> str:
     """Name the copulas that would serve, if the data lean the way that this one cannot."""
     spec, copula = model.spec, model.spec.copula
-    (matrix,) = normal_scores_correlation(model.at.spans, spec.data)
+    (matrix,) = spec.likelihood.dependence.correlation(model.at.spans, spec.data)
     lean = matrix[np.triu_indices(len(matrix), 1)].mean()
     reach = np.mean(copula.kendall(*[p.from_predictor(np.zeros(1)) for p in copula.parameters]))
-    if lean * reach >= 0:
+    if lean * reach >= 0 or isinstance(copula, Serial):
         return ""
     turns = ("90", "270") if lean < 0 else ("", "180")
     options = " or ".join(f"'{copula.core.name}{turn}'" for turn in turns)
-    if len(matrix) > 2:
-        options = "'gaussian' or 't'"
+    if spec.likelihood.dependence.dim > 2:
+        options = "'gaussian' or 't'" if spec.panel is None else "'gaussian_exchangeable'"
     sign = "negative" if lean < 0 else "positive"
     return f"The residual dependence is {sign}, which {copula.name} cannot express: try {options}."
 
@@ -64,6 +64,8 @@ def _boundary(fit: Fit, equation: Equation) -> str:
 def _runaway(fit: Fit, equation: Equation) -> str:
     start = f"The fit did not converge: {equation.label} ran away"
     if equation.role is Role.DEPENDENCE:
+        if fit.spec.panel is not None:
+            return f"{start}, as it does where a group's rows are alike. Check the data, or use fewer terms."
         if fit.estimator.is_maximum(fit.spec.likelihood) and not fit.spec.needs_full_likelihood:
             return (
                 f"{start}. The full likelihood grows without bound as the margins make some rows agree "

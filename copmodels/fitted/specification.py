@@ -12,6 +12,9 @@ import pandas as pd
 from copmodels.copulas import Copula, Independence
 from copmodels.copulas.base import Pair
 from copmodels.engine.data import Data
+from copmodels.engine.groups.likelihood import GroupLikelihood
+from copmodels.engine.groups.panel import Panel
+from copmodels.engine.groups.structures import GroupStructure
 from copmodels.engine.likelihood import Likelihood
 from copmodels.engine.predictor import Predictor
 from copmodels.engine.terms import Constant, Dense, Penalty
@@ -21,6 +24,7 @@ from copmodels.fitted.by_hand import ByHand
 from copmodels.fitted.competing import ending_pairs, limits
 from copmodels.fitted.coordinates import Coordinates
 from copmodels.fitted.equations import Equation, SmoothKey, equations_of
+from copmodels.fitted.grouping import Grouping
 from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.responses import CodedResponse
 from copmodels.fitted.selection import joining, selections_of
@@ -43,7 +47,7 @@ def weights_of(sample: Sample) -> Weights:
         raise InputError("Give freq_weights or sample_weights, not both.")
     if not given:
         return Weights(len(sample.index))
-    values = sample.extras[given[0]]
+    values = np.asarray(sample.extras[given[0]])
     if values.dtype.kind not in "biuf" or not np.all((values >= 0) & np.isfinite(values)) or not values.any():
         raise DataError(f"{given[0]} must be finite numbers of 0 or more, and not all 0.")
     return WEIGHTS[given[0]](values)
@@ -66,6 +70,9 @@ class Specification:
     coded : list of CodedResponse
     family, copula : Copula
         As the user chose it, and with the parameters that these responses give it.
+    grouping : Grouping or None
+    within : GroupStructure or None
+        How the copula joins the rows of each group, if it does so in place of joining responses.
     selections : dict of Selection
         By position, the event under which each selected response or regime is seen.
     keys : list of CoefficientKey
@@ -85,6 +92,12 @@ class Specification:
         self.responses = [response.name for response in self.coded]
         self.margins = [response.margin for response in self.coded]
         self.copula = joining(copula, self.formula) if len(self.coded) > 1 else Independence()
+        self.grouping = Grouping.of(sample)
+        self.within: GroupStructure | None = None
+        if self.grouping is not None:
+            whole = self.grouping.structure(copula)
+            self.within = whole if rows is None else whole.on(whole.panel.on_rows(rows))
+            self.copula = whole.copula
         self.selections = selections_of(sample, self.coded)
         observed = [y.observed.indexed(lambda array: self.used(array)[None]) for y in self.coded]
         self.data = Data(observed, None if self.weights.values is None else self.weights.values[None])
@@ -93,7 +106,12 @@ class Specification:
         self.keys = [key for equation in self.equations for key in equation.keys]
         self.coordinates = Coordinates(self.equations, [j for j, m in enumerate(self.margins) if m.ordered])
         self.names = self.coordinates.names
-        self.likelihood = Likelihood(self.margins, self.copula, [self._predictor(e) for e in self.equations])
+        predictors = [self._predictor(equation) for equation in self.equations]
+        self.likelihood = (
+            Likelihood(self.margins, self.copula, predictors)
+            if self.within is None
+            else GroupLikelihood(self.margins[0], self.within, predictors)
+        )
         self._check_size()
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -157,6 +175,16 @@ class Specification:
     def content_order(self) -> np.ndarray:
         """The rows, sorted by what they hold."""
         return self.likelihood.content_order(self.data)
+
+    @property
+    def panel(self) -> Panel | None:
+        """The groups of the rows in use, if they have any."""
+        return None if self.within is None else self.within.panel
+
+    @property
+    def members(self) -> Sequence[str]:
+        """What the copula's pairs are of: the responses, or rows of a group. One alone has no dependence."""
+        return self.responses if self.within is None else self.within.members
 
     @property
     def locations(self) -> list[Equation]:
@@ -248,6 +276,13 @@ class Specification:
     def is_pairwise(self) -> bool:
         """Whether the likelihood is a composite over pairs."""
         return self.likelihood.is_pairwise(self.data)
+
+    @property
+    def pairing(self) -> str:
+        """Which pairs the reported likelihood sums over, if any. Only those that agree in this compare."""
+        if not self.is_pairwise:
+            return ""
+        return "neighbours" if self.within and self.within.compared.reach == 1 else "all pairs"
 
     @property
     def is_likelihood(self) -> bool:

@@ -10,6 +10,7 @@ import pandas as pd
 from copmodels.engine.groups.panel import Panel
 from copmodels.errors import DataError
 from copmodels.formula.columns import Column, typed
+from copmodels.formula.limits import quoted, quoted_list
 
 # A step is fine enough to count in if the usual gap is at most this many of them.
 MOST_STEPS = 10
@@ -106,6 +107,20 @@ class Timeline:
         counted = _counted(self.waves[waves] if self.unit == "level" else times, self.unit)
         steps = (counted - pd.Series(counted).groupby(groups).transform("min").to_numpy()) / self.step
         return Panel(groups, np.where(_is_whole(steps), steps.round(), steps), waves)
+
+    def on_new(self, groups: np.ndarray, column: Column, any_time: bool) -> Panel:
+        """Return the panel of new rows, whose times must be among the `waves` unless `any_time` will do."""
+        times = _as_index(column)
+        unknown = times[self.waves.get_indexer(times) < 0]
+        is_alike = (times.dtype.kind in "biuf") if self.unit == "" else type(times) is type(self.waves)
+        if len(unknown) and not (any_time and is_alike and self.unit != "level"):
+            raise DataError(
+                f"The time {quoted(unknown[0])} is new. The model's waves are {quoted_list(self.labels)}."
+            )
+        panel = self.panel(groups, column)
+        if self.is_regular and panel.times is not None and np.any(panel.times % 1):
+            raise DataError(f"New rows of a group must be whole steps apart, and a step is {self.step_text}.")
+        return panel
 
     @property
     def labels(self) -> list[str]:

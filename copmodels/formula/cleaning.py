@@ -4,11 +4,12 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from copmodels.errors import DataError, InputError, choose, warn, without_fit_warnings
 from copmodels.formula.absences import depends, refuse_telling_absences
-from copmodels.formula.columns import Raw, is_missing, typed
+from copmodels.formula.columns import Column, Raw, is_missing, typed
 from copmodels.formula.comparisons import review_comparisons, review_masks
 from copmodels.formula.context import Context
 from copmodels.formula.environment import Environment
@@ -30,6 +31,11 @@ from copmodels.formula.review import review_gaps, review_text, review_values
 from copmodels.formula.sample import Sample
 from copmodels.formula.source import DataLike, Source
 from copmodels.formula.terms import parse_right_side
+
+
+def _typed_beside(raw: Raw, what: str) -> Column:
+    """Return a column beside the formula's. Ordered categories keep the unused ones, which may be gaps."""
+    return raw if isinstance(raw, pd.Categorical) and raw.ordered else typed(raw, what)
 
 
 class _Chosen(NamedTuple):
@@ -104,7 +110,7 @@ class _Chosen(NamedTuple):
             formula,
             source.index if self.is_whole(kept) else source.index[kept],
             len(self.rows) - len(kept),
-            {what: np.asarray(typed(raw, what)) for what, raw in self.on(self.beside, kept).items()},
+            {what: _typed_beside(raw, what) for what, raw in self.on(self.beside, kept).items()},
             scope,
             (source, kept),
             presence=presence,

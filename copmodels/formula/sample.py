@@ -38,6 +38,8 @@ from copmodels.formula.source import DataLike, Source, aligned, as_raw
 from copmodels.formula.terms import parse_right_side
 from copmodels.formula.tokens import normalise
 
+# The extras that put rows in groups.
+GROUPING = ("within", "time")
 # A right side, whether it keeps its intercept, and the growth of its smooths.
 _DesignKey = tuple[str, bool, frozenset[tuple[str, int]]]
 _IN_OLD_ORDER = "give {} as a NumPy array in the order that the rows had"
@@ -73,8 +75,8 @@ class Sample:
         The caller's labels of the kept rows.
     n_dropped : int
         How many rows were dropped for missing values.
-    extras : dict of ndarray
-        Weights and groups on the kept rows.
+    extras : dict
+        Weights, groups and times on the kept rows.
     outcomes : tuple of Outcome
         The responses' values.
     growth : mapping
@@ -88,7 +90,7 @@ class Sample:
     formula: Formula
     index: pd.Index
     n_dropped: int
-    extras: dict[str, np.ndarray]
+    extras: dict[str, Column]
     _scope: Scope
     # The caller's data and the kept rows' positions in it, which are not saved.
     _origin: tuple[Source, np.ndarray] | None
@@ -343,9 +345,7 @@ class Sample:
             formula = parse_formula(text, state["margin_parameters"], state["copula_parameters"])
             bindings = plain.decode_bindings(state["constants"], state["unsaved"], environment)
             columns = {name: plain.decode_column(column) for name, column in state["columns"].items()}
-            extras = {
-                name: np.asarray(plain.decode_column(values)) for name, values in state["extras"].items()
-            }
+            extras = {name: plain.decode_column(values) for name, values in state["extras"].items()}
             index = plain.decode_index(state["index"])
             if {len(column) for column in (*columns.values(), *extras.values())} != {len(index)}:
                 raise ValueError("the columns and the index differ in length")

@@ -10,11 +10,10 @@ from copmodels.arguments import Seed
 from copmodels.copulas.base import Pair
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import critical_value
-from copmodels.inference.diagnostics import copula_at, pair_places
+from copmodels.inference.couples import pair_places
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import blockwise
 from copmodels.predict.curves import representative
-from copmodels.predict.scenario import among
 
 # A PP plot compares the copulas at this many rows, and contours on this grid of probabilities.
 COMPARED_ROWS = 200
@@ -54,7 +53,7 @@ class CopulaAgreement:
     """The empirical copula of one pair's residuals, and the mean of the rows' fitted copulas."""
 
     def __init__(self, model: FittedModel, pair: Pair, rng: Seed) -> None:
-        self._places, self._copula = pair_places(model, pair, rng), among(copula_at(model.at), pair)
+        self._places, (_, self._copula, _) = pair_places(model, pair, rng)
         self.points = special.expit(self._places[0]), special.expit(self._places[1])
 
     @quiet

@@ -1,77 +1,33 @@
 """Influence, and descriptive checks of the margins and the copula."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from copmodels.arguments import Seed, as_list, checked_count, generator
-from copmodels.copulas import Copula
+from copmodels.arguments import Seed, as_list, checked_count
 from copmodels.copulas.base import Pair
 from copmodels.engine.data import Data
 from copmodels.engine.endings import has_converged
-from copmodels.engine.likelihood import Snapshot
-from copmodels.errors import UnsupportedError
+from copmodels.engine.weights import group_totals
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import FittedModel
+from copmodels.fitted.specification import Specification
+from copmodels.inference.couples import pair_places
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import slices
-from copmodels.numerics.span import Span
-from copmodels.predict.dependence import measures
-from copmodels.predict.residuals import draws_by_content, places
-from copmodels.predict.scenario import Distribution, Scenario, among
+from copmodels.predict.residuals import places
 
 # Leaving out every row in turn costs the square of their number, so it stops at this many values.
 REFIT_VALUES = 250_000
-# Rounds of filling in each of two coarse responses given the other.
-GIBBS_ROUNDS = 6
 
 
-@quiet
-def filled_in(
-    spans: Sequence[Span], pair: Pair, whole: Distribution[Copula], draw: Callable[[], np.ndarray]
-) -> list[np.ndarray]:
-    """Return two responses' probabilities as log-odds, with intervals filled in from the fitted copula.
-
-    Filling them independently would weaken the dependence that is to be compared with the fitted one. `draw`
-    gives a logistic value for each row.
-    """
-    spans = [spans[j] for j in pair]
-    x = [np.asarray(span.upper if span.exact is True else span.at(draw())) for span in spans]
-
-    def redrawn(k: int) -> np.ndarray:
-        (copula, params), given = among(whole, (pair[1 - k], pair[k])), x[1 - k]
-        levels = spans[k].with_ends(lambda end: copula.conditional([given, end], *params))
-        drawn = copula.conditional_quantile([given], levels.at(draw()), *params)
-        return np.where(np.isfinite(drawn), np.clip(drawn, *spans[k].limits()), x[k])
-
-    coarse = [k for k in (0, 1) if spans[k].exact is not True]
-    for k in coarse:
-        # A response of which nothing is known follows the other at once.
-        if np.any(unseen := spans[k].open_below & spans[k].open_above):
-            x[k] = np.where(unseen, redrawn(k), x[k])
-    for _ in range(GIBBS_ROUNDS if len(coarse) == 2 else 1):
-        for k in coarse:
-            x[k] = redrawn(k)
-    return x
-
-
-def copula_at(at: Snapshot) -> Distribution[Copula]:
-    """Return the copula in every row of a batch of fits."""
-    return Distribution(at.likelihood.dependence.copula, at.likelihood.dependence.parameters(at.coefs))
-
-
-def pair_places(model: FittedModel, pair: Pair, rng: Seed) -> list[np.ndarray]:
-    """Return a pair of a fit's responses `filled_in`, whatever the order of its rows."""
-    if model.spec.data.delayed:
-        raise UnsupportedError(
-            "With delayed entry the rows are no sample of the copula, so they cannot be compared with it.",
-            "Use gof(), whose replicates enter as the data did.",
-        )
-    draw = partial(draws_by_content, model, generator(rng))
-    return [x[0] for x in filled_in(model.at.spans, pair, copula_at(model.at), draw)]
+def left_out(spec: Specification) -> tuple[np.ndarray, pd.Index]:
+    """Return, for each row, the number of what `influence` leaves it out with; and the labels of those."""
+    if spec.grouping is None or spec.grouping.panel.is_series:
+        return np.arange(spec.nobs), spec.index
+    return spec.grouping.panel.groups, spec.grouping.labels.rename(spec.grouping.name)
 
 
 @quiet
@@ -80,13 +36,16 @@ def influence(fit: Fit, standardize: bool, refits: int | None = None) -> pd.Data
 
     Small samples are refitted without each row. In large ones a first-order formula serves, except for
     the rows of greatest pull or leverage, where it can be far off. `refits` is how many rows to refit.
+    Where rows come in several groups, whole groups take their place.
     """
     spec, weights, known = fit.spec, fit.spec.weights, fit.estimates
     one_copy = weights.each * np.minimum(weights.copies, 1.0)
-    changes = fit.pulls() * one_copy[:, None]
+    units, index = left_out(spec)
+    changes = group_totals(fit.pulls() * one_copy[:, None], units)
     pull = np.nan_to_num(np.abs(changes / known.se)).max(axis=1)
     leverage = np.max(
-        [np.einsum("ij,ij->i", p.dense(), p.dense()) for p in spec.likelihood.predictors], axis=0
+        [np.bincount(units, np.einsum("ij,ij->i", p.dense(), p.dense())) for p in spec.likelihood.predictors],
+        axis=0,
     )
     # Rows of equal leverage, as in one level of a factor, are taken in the order of their pull.
     by_pull, by_leverage = (np.argsort(np.lexsort(keys)) for keys in ([-pull], [-pull, -leverage.round(9)]))
@@ -94,8 +53,7 @@ def influence(fit: Fit, standardize: bool, refits: int | None = None) -> pd.Data
     chosen = chosen[: REFIT_VALUES // spec.footprint if refits is None else refits]
     for part in slices(len(chosen), 100) if len(chosen) else ():
         rows = chosen[part]
-        kept = np.tile(weights.per_row, (len(rows), 1))
-        kept[np.arange(len(rows)), rows] -= one_copy[rows]
+        kept = weights.per_row - one_copy * (units == rows[:, None])
         estimate = fit.refit(Data(spec.data.responses, kept)).estimate
         done = has_converged(estimate.status)
         exact = known.values - fit.coefficients.at(estimate.coefs[done])
@@ -103,7 +61,7 @@ def influence(fit: Fit, standardize: bool, refits: int | None = None) -> pd.Data
         sizes = [predictor.size for predictor in spec.likelihood.predictors]
         on_boundary = np.repeat(estimate.flags[done] > 0, sizes, axis=1)
         changes[rows[done]] = np.where(on_boundary, changes[rows[done]], exact)
-    return pd.DataFrame(changes / known.se if standardize else changes, spec.index, spec.names)
+    return pd.DataFrame(changes / known.se if standardize else changes, index, spec.names)
 
 
 def _trend(column: pd.Series, values: np.ndarray) -> tuple[float, float]:
@@ -136,8 +94,9 @@ def tail_probabilities(
     model: FittedModel, levels: float | Sequence[float], pair: Pair, rng: Seed
 ) -> pd.DataFrame:
     """Return the share of rows with both responses in a tail, observed and fitted, with a 95% range."""
-    (u, v), shares, count = pair_places(model, pair, rng), model.spec.weights.shares, round(model.spec.count)
-    (copula, params), rows = among(copula_at(model.at), pair), {}
+    (u, v), (_, (copula, params), (_, used)) = pair_places(model, pair, rng)
+    weights, rows = model.spec.weights, {}
+    shares, count = weights.per_row[used] / weights.per_row[used].sum(), round(weights.copies[used].sum())
     for tail, side in (("lower", 1.0), ("upper", -1.0)):
         for level in as_list(levels):
             edge = special.logit(level)
@@ -153,15 +112,15 @@ def tail_probabilities(
     return pd.DataFrame(list(rows.values()), index, ["empirical", "fitted", "lower", "upper"])
 
 
+@quiet
 def local_tau(model: FittedModel, column: pd.Series, bins: int | None, pair: Pair, rng: Seed) -> pd.DataFrame:
     """Return Kendall's tau of the residuals within groups of a column, beside the mean fitted tau."""
-    u, v = pair_places(model, pair, rng)
+    (u, v), (_, (copula, params), (_, used)) = pair_places(model, pair, rng)
+    column = column.iloc[used].reset_index(drop=True)
     bins = checked_count(int(np.clip(len(column) // 14, 1, 8)) if bins is None else bins, "bins")
     numeric = pd.api.types.is_numeric_dtype(column) and column.nunique() > bins
     groups = pd.qcut(column, bins, duplicates="drop") if numeric else column
-    table = pd.DataFrame(
-        {"u": u, "v": v, "fitted": measures(Scenario(model), pair)["tau"].values(model.coefs)}
-    )
+    table = pd.DataFrame({"u": u, "v": v, "fitted": np.resize(copula.kendall(*params), len(u))})
     rows = {}
     for label, part in table.groupby(groups, observed=True):
         if len(part) >= 5:

@@ -19,7 +19,7 @@ ENOUGH = 30
 def rescaling(fit: Fit, scheme: Scheme, draws: np.ndarray) -> np.ndarray:
     """Return the factor that gives each coefficient's draws the 95% range of its t law, where it matters."""
     errors = fit.errors
-    if isinstance(scheme, Clusters) and fit.covariance.correction and fit.assumes_independent_rows:
+    if isinstance(scheme, Clusters) and fit.covariance.correction and fit.covariance.assumes_independent_rows:
         errors = fit.errors_under(Clustered(scheme.units))
     df = errors.df(np.eye(len(fit.coefs)))
     ranges = np.ptp(np.quantile(draws, [0.025, 0.975], axis=0, method="weibull"), axis=0)

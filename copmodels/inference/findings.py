@@ -114,6 +114,8 @@ class ConditionalFindings(Findings):
             work *= INTERVAL_COST
         if spec.likelihood.is_joined and self.model.equations.is_maximum:
             work *= JOINT_COST
+        if spec.within is not None and spec.is_pairwise:
+            work *= max(spec.within.pair_count / spec.nobs, 1.0)
         return work + (SINGLE_WORK if spec.is_recursive else 0) + RANKED_WORK * len(spec.likelihood.ranked)
 
     @cached_property
@@ -147,7 +149,7 @@ class ConditionalFindings(Findings):
         model, spec, scenario = self.model, self.spec, Scenario(self.model)
         on = spec.formula.responses[pair[1]].stem
         intervention = read_intervention(scenario, spec.responses[pair[0]], on)
-        measure = Measure(model.uncertainty, self.alpha, Population(model, model.covariance.units(spec.nobs)))
+        measure = Measure(model.uncertainty, self.alpha, Population(model, model.units))
         asked = (
             intervention.arms(None),
             read_outcomes(spec, pair[1], None, None),

@@ -10,12 +10,13 @@ from scipy import special
 
 from copmodels.arguments import generator
 from copmodels.copulas import Copula
+from copmodels.copulas.base import Pair
 from copmodels.engine.likelihood import Snapshot
 from copmodels.errors import UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Keyed
 from copmodels.fitted.specification import Specification
-from copmodels.inference.diagnostics import copula_at, filled_in
+from copmodels.inference.couples import couples
 from copmodels.inference.hypotheses import Tally, exceedance_pvalues, usable_refits
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import blockwise
@@ -23,7 +24,7 @@ from copmodels.numerics.ranks import dominance_counts
 from copmodels.numerics.special import softplus
 from copmodels.predict.dependence import tested_pairs
 from copmodels.predict.residuals import randomised
-from copmodels.predict.scenario import Distribution, among
+from copmodels.predict.scenario import Distribution
 from copmodels.predict.selected import span_among_seen
 from copmodels.predict.simulation import rounding_step, simulated
 from copmodels.repetition import Repetition
@@ -89,6 +90,12 @@ def _copula_statistics(pair: Distribution[Copula], u: np.ndarray, v: np.ndarray)
     return np.array([squares.sum(axis=1), (squares / (fitted * (1 - fitted) + 1 / n)).sum(axis=1), kendall])
 
 
+def _tested_pairs(spec: Specification) -> list[Pair]:
+    if spec.within is None:
+        return tested_pairs(spec.copula, len(spec.responses))
+    return spec.within.checked_pairs
+
+
 @quiet
 def _statistics(spec: Specification, at: Snapshot, rng: np.random.Generator) -> np.ndarray:
     def draw() -> np.ndarray:
@@ -101,23 +108,22 @@ def _statistics(spec: Specification, at: Snapshot, rng: np.random.Generator) -> 
     columns = [
         s for c in at.likelihood.margins if c.assumes_distribution for s in _margin_statistics(x[c.position])
     ]
-    if len(x) > 1:
-        copula = copula_at(at)
-        by_pair = [
-            _copula_statistics(
-                among(copula, (i, j)),
-                *(filled_in(at.spans, (i, j), copula, draw) if at.data.has_gaps else (x[i], x[j])),
-            )
-            for i, j in tested_pairs(copula.family, len(x))
-        ]
-        columns += list(np.mean(by_pair, axis=0))
+
+    def of_copula(pair: Pair) -> np.ndarray:
+        found = couples(spec, at, pair)
+        # Under groups, every member is a row of the one response.
+        places = [x[j % len(x)][:, rows] for j, rows in zip(pair, found.rows)]
+        return _copula_statistics(found.copula, *(found.filled_in(draw) if at.data.has_gaps else places))
+
+    if len(spec.members) > 1:
+        columns += list(np.mean(list(map(of_copula, _tested_pairs(spec))), axis=0))
     return np.column_stack(columns)
 
 
 def _tests(spec: Specification) -> list[FitTest]:
     testable = [spec.responses[c.position] for c in spec.likelihood.margins if c.assumes_distribution]
     tests = [FitTest(statistic, response) for response in testable for statistic in MARGIN_TESTS]
-    if len(spec.responses) > 1:
+    if len(spec.members) > 1:
         tests += map(FitTest, COPULA_TESTS)
     if not tests:
         raise UnsupportedError(
@@ -161,15 +167,16 @@ def _notes(fit: Fit, tally: Tally, failures: Sequence[str]) -> list[str]:
         notes.append(
             "A margin is tested on the rows that have it, given the responses that may decide which do."
         )
-    if len(spec.responses) > 2:
-        pairs = tested_pairs(spec.copula, len(spec.responses))
-        notes.append(f"The copula's statistics are means over {len(pairs)} pairs.")
+    if len(spec.members) > 2:
+        notes.append(f"The copula's statistics are means over {len(_tested_pairs(spec))} pairs.")
+    elif spec.panel is not None and spec.panel.sizes.max() > 2:
+        notes.append("The copula's statistics are means over neighbouring rows and over rows two apart.")
     return notes
 
 
 def goodness_of_fit(fit: Fit, repetition: Repetition) -> Goodness:
     """Test each margin and the copula, by a parametric bootstrap if there are any replicates."""
-    if not (fit.spec.weights.is_likelihood and fit.assumes_independent_rows):
+    if not (fit.spec.weights.is_likelihood and fit.describes_its_rows):
         raise UnsupportedError(
             "The goodness-of-fit tests simulate independent rows of equal weight, which do not resemble "
             "clustered, serial or weighted samples. Look at plot_residuals() and plot_copula() instead."

@@ -188,17 +188,35 @@ def likelihood_scale(spec: Specification) -> dict[str, Hashable]:
     return dict(zip(spec.responses, map(margin_scale, spec.likelihood.margins)))
 
 
+def _shared_units(first: Specification, second: Specification) -> np.ndarray | None:
+    """Return what is independent in both of two models, for each row, unless the rows themselves are."""
+    panels = [spec.panel for spec in (first, second) if spec.panel is not None]
+    if not panels:
+        return None
+    if first.pairing != second.pairing:
+        raise UnsupportedError(
+            "The two likelihoods are not on one scale: they sum over different pairs of rows."
+        )
+    if not np.array_equal(panels[0].units, panels[-1].units):
+        raise InputError("The two models group their rows differently. Give both the same within= and time=.")
+    return panels[0].units
+
+
 def _advantages(first: FittedModel, second: FittedModel) -> tuple[np.ndarray, np.ndarray]:
-    """Return how much better the first model fits each row, less the AIC's charge, and the rows' weights."""
+    """Return how much better the first model fits each row or group, less the AIC's charge, and weights."""
     same_responses(first, second)
     if likelihood_scale(first.spec) != likelihood_scale(second.spec):
         raise UnsupportedError("One model gives a response a density and the other a probability or a rank.")
-    if not (first.spec.weights.is_likelihood and first.assumes_independent_rows):
+    if not (first.spec.weights.is_likelihood and (first.describes_its_rows or second.describes_its_rows)):
         raise UnsupportedError("This test assumes independent rows, without sampling weights or clusters.")
     gaps = first.row_logliks() - second.row_logliks()
     if np.ptp(gaps) < 1e-8:
         raise InputError("The two models give every row the same likelihood.")
-    return gaps - (first.complexity - second.complexity) / first.spec.count, first.spec.weights.per_row
+    weights = first.spec.weights.per_row
+    if (units := _shared_units(first.spec, second.spec)) is not None:
+        gaps = np.bincount(units, gaps)
+        weights = np.ones(len(gaps))
+    return gaps - (first.complexity - second.complexity) / weights.sum(), weights
 
 
 def _verdict(favours_first: bool, law: str) -> str:
@@ -220,6 +238,5 @@ def clarke_test(first: FittedModel, second: FittedModel) -> TestResult:
     # The binomial's tail, as a beta's: SciPy's own takes counts of only 32 bits.
     fewer = float(min(wins, count - wins))
     pvalue = min(1.0, 2 * float(special.betainc(count - fewer, fewer + 1, 0.5)))
-    return TestResult(
-        "Clarke test", float(wins), pvalue, np.nan, _verdict(2 * wins > count, f"binomial, of {count} rows")
-    )
+    law = f"binomial, of {count} {'rows' if len(gaps) == first.spec.nobs else 'groups of rows'}"
+    return TestResult("Clarke test", float(wins), pvalue, np.nan, _verdict(2 * wins > count, law))

@@ -15,6 +15,7 @@ from copmodels.engine.matrices import quadratic_forms
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.families import CopulaLike
 from copmodels.fitted.fit import Fit
+from copmodels.fitted.grouped_errors import has_own_errors
 from copmodels.fitted.growth import with_growth
 from copmodels.fitted.profiles import free_margins, freedom_factor, profiled_coefficients
 from copmodels.fitted.specification import Specification
@@ -173,7 +174,7 @@ def _asymptotic(full: Fit, null: Fit, nesting: Nesting, name: str) -> TestResult
 
 def _beyond_the_model(full: Fit, nesting: Nesting) -> float:
     """Return how much more the statistic varies under a sandwich that the user chose than under the model."""
-    if full.covariance.assumes_model or not full.spec.is_likelihood:
+    if full.covariance.assumes_model or not has_own_errors(full.spec, full.estimator):
         return 1.0
     modelled = ModelBased(correction=full.covariance.correction).errors(full.equations, full.flags > 0)
     return float(chi2_weights(nesting.directions, full.cov, modelled.cov).mean())
@@ -182,7 +183,7 @@ def _beyond_the_model(full: Fit, nesting: Nesting) -> float:
 def _bootstrapped(
     test: TestResult, full: Fit, null: Fit, nesting: Nesting, repetition: Repetition
 ) -> TestResult:
-    if not full.assumes_independent_rows:
+    if not full.describes_its_rows:
         raise UnsupportedError(
             "A parametric bootstrap draws independent rows, which clustered or serial data are not. Use "
             "reps=0, whose weighted chi-square allows for them."

@@ -13,6 +13,7 @@ from copmodels.engine.data import Data
 from copmodels.engine.weights import Weights, group_totals, times_drawn
 from copmodels.errors import DataError, InputError, choose
 from copmodels.fitted.fit import Fit
+from copmodels.fitted.grouped_errors import require_serial, whole_groups
 from copmodels.predict.simulation import Batch, simulated
 
 # Counted rows are repeated, for the skewness of their pulls, up to about this many observations.
@@ -112,20 +113,24 @@ class WithinStrata(Clusters):
 
 
 class Blocks(Clusters):
-    """Runs of rows, which wrap around the end so that every row is drawn equally often."""
+    """Runs of rows, which wrap around the end so that every row is drawn equally often.
+
+    `order` lists the rows in the order of time.
+    """
 
     kind = "block"
 
-    def __init__(self, nobs: int, length: int | None) -> None:
+    def __init__(self, order: np.ndarray, length: int | None) -> None:
+        nobs, self._places = len(order), np.argsort(order)
         length = checked_count(round(1.5 * nobs ** (1 / 3)) if length is None else length, "block_length")
         if 2 * length > nobs:
             raise InputError(f"block_length must be at most half of the {nobs} rows.")
-        super().__init__(np.arange(nobs) // length)
+        super().__init__(self._places // length)
 
     def resampled(self, weights: Weights, rng: np.random.Generator, count: int) -> np.ndarray:
         nobs = weights.nobs
-        drawn = (rng.integers(nobs, size=(count, self.size))[:, self.units] + np.arange(nobs)) % nobs
-        return weights.per_row * times_drawn(drawn, nobs)
+        drawn = (rng.integers(nobs, size=(count, self.size))[:, self.units] + self._places) % nobs
+        return weights.per_row * times_drawn(drawn, nobs)[:, self._places]
 
 
 def _default_kind(fit: Fit) -> str:
@@ -150,14 +155,20 @@ def read_scheme(
     )
     if (groups is not None and kind != Clusters.kind) or (block_length is not None and kind != Blocks.kind):
         raise InputError("groups goes with kind='cluster', and block_length with kind='block'.")
-    if kind == Blocks.kind:
+    spec, panel = fit.spec, fit.spec.panel
+    if kind == Blocks.kind or (kind == Pairs.kind and panel is not None and panel.is_series):
+        require_serial(spec, "A block bootstrap")
         if block_length is None and isinstance(fit.covariance, Serial):
             block_length = min(fit.covariance.maxlags + 1, fit.spec.nobs // 2)
-        return Blocks(fit.spec.nobs, block_length)
-    if kind != Clusters.kind:
-        return Pairs() if kind == Pairs.kind else Parametric()
+        return Blocks(np.arange(spec.nobs) if panel is None else panel.order, block_length)
+    if kind == Parametric.kind:
+        return Parametric()
     if groups is not None:
-        return Clusters(cluster_codes(fit.spec.sample.align(groups, "groups")))
+        return Clusters(whole_groups(spec, cluster_codes(spec.sample.align(groups, "groups"))))
+    if panel is not None and not panel.is_series and not isinstance(fit.covariance, Clustered):
+        return Clusters(panel.groups)
+    if kind == Pairs.kind and panel is None:
+        return Pairs()
     if not isinstance(fit.covariance, Clustered):
         raise InputError("A cluster bootstrap needs groups: a column's name, or a label for each row.")
     return (

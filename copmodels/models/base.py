@@ -261,14 +261,15 @@ class Model(GenericLikelihoodModel):
         They ask for this name first, and assume that the coefficients maximise a sum over single rows.
         """
         spec = self.spec
-        if not isinstance(spec.weights, Frequencies) and not any(margin.ranked for margin in spec.margins):
+        is_plain = spec.panel is None and not isinstance(spec.weights, Frequencies)
+        if is_plain and not any(margin.ranked for margin in spec.margins):
             scores = self.score_obs(params)
             scaled = scores / np.maximum(np.linalg.norm(scores, axis=0), np.finfo(float).tiny)
             if scaled.sum(axis=0) @ np.linalg.lstsq(scaled, np.ones(len(scaled)))[0] < AT_MAXIMUM:
                 return scores
         raise UnsupportedError(
             "statsmodels' sandwiches assume one maximum of a likelihood, so they would be wrong under two "
-            "stages, ranks, smooths or frequency weights. Use fit(cov_type='HC0'), 'cluster' or 'HAC'."
+            "stages, ranks, smooths, within= or frequency weights. Use fit(cov_type=...)."
         )
 
     def _not_here(self, *args: object, **options: object) -> NoReturn:

@@ -138,8 +138,7 @@ class Predicting:
 
     def _units(self) -> np.ndarray | None:
         """Return the independent unit of each row, unless each observation is one."""
-        model = self._source[0]
-        return model.covariance.units(model.spec.nobs)
+        return self._source[0].units
 
     def _measure(self, new: DataLike | None, alpha: float) -> Measure:
         model, uncertainty = self._source

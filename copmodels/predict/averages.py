@@ -77,7 +77,7 @@ def row_weights(scenario: Scenario) -> np.ndarray:
     if kind is None or (new is None and spec.rows is not None):
         return np.ones(scenario.size)
     if new is None:
-        return spec.sample.extras[kind].astype(float)
+        return np.asarray(spec.sample.extras[kind], float)
     name, source = spec.sample.extra_columns.get(kind, kind), Source(new)
     if source.find(name) is None:
         if scenario.size == 1:

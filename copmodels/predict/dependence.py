@@ -27,15 +27,17 @@ GROUPS = 200
 
 
 def require_dependence(spec: Specification) -> None:
-    """Raise unless the model has responses to join."""
-    if len(spec.responses) < 2:
-        raise UnsupportedError("Dependence needs two or more responses, and the model has one.")
+    """Raise unless the model has responses, or rows, to join."""
+    if len(spec.members) < 2:
+        raise UnsupportedError(
+            "Dependence needs two or more responses, or within=, and the model has one response."
+        )
 
 
 def distinct_pairs(spec: Specification) -> list[Pair]:
     """Return every pair of responses or, where all pairs are alike, the first."""
     require_dependence(spec)
-    return spec.copula.pairs(len(spec.responses)) if spec.copula.edges else [(0, 1)]
+    return spec.copula.pairs(len(spec.members)) if spec.copula.edges else [(0, 1)]
 
 
 def tested_pairs(copula: Copula, dim: int) -> list[Pair]:
@@ -45,7 +47,7 @@ def tested_pairs(copula: Copula, dim: int) -> list[Pair]:
 
 def pair_name(spec: Specification, pair: Pair, separator: str = ", ") -> str:
     """Return the names of two responses."""
-    return separator.join(spec.responses[j] for j in pair)
+    return separator.join(spec.members[j] for j in pair)
 
 
 def read_pair(spec: Specification, pair: Sequence[str] | None) -> Pair:
@@ -53,7 +55,7 @@ def read_pair(spec: Specification, pair: Sequence[str] | None) -> Pair:
     require_dependence(spec)
     if pair is None:
         return 0, 1
-    found = sorted({find_name(name, spec.responses) for name in pair}) if np.shape(pair) == (2,) else []
+    found = sorted({find_name(name, spec.members) for name in pair}) if np.shape(pair) == (2,) else []
     if len(found) != 2:
         raise InputError(f"pair must name two different responses, not {pair!r}.")
     return found[0], found[1]
@@ -63,7 +65,7 @@ def measures(scenario: Scenario, pair: Pair) -> dict[str, Quantity]:
     """Return the parameters of one pair's copula, its tau and its tail dependence."""
     copula, equations = scenario.spec.copula, scenario.spec.dependence
     involved, family = copula.involved(pair), copula.among(pair, *[0.0] * len(equations))[0]
-    inputs, dim = scenario.inputs([equations[k] for k in involved]), len(scenario.spec.responses)
+    inputs, dim = scenario.inputs([equations[k] for k in involved]), scenario.spec.likelihood.dependence.dim
 
     def of_pair(etas: list[Real]) -> list[Real]:
         """Return the predictors of the pair's own parameters."""

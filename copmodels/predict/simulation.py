@@ -39,6 +39,17 @@ def _with_drawn_regressors(scenario: Scenario, j: int, drawn: Known, count: int)
     return Scenario(scenario.model, tiled.reset_index(drop=True).assign(**columns))
 
 
+def _within_groups(
+    scenario: Scenario, params: list[np.ndarray], rng: np.random.Generator, count: int
+) -> np.ndarray:
+    """Draw each row's probability together with those of its group."""
+    grouping, structure = scenario.spec.grouping, scenario.spec.within
+    assert grouping is not None and structure is not None
+    if scenario.new is not None:
+        structure = grouping.on_new(scenario.new, structure, params)
+    return structure.sample(rng, count, list(map(np.nan_to_num, params)))
+
+
 @quiet
 def draw(scenario: Scenario, rng: np.random.Generator, count: int) -> list[np.ndarray]:
     """Draw each response `count` times in every row, as arrays of shape (count, rows).
@@ -51,6 +62,8 @@ def draw(scenario: Scenario, rng: np.random.Generator, count: int) -> list[np.nd
     if late and spec.likelihood.is_joined:
         places = entered_pair(copula, params, scenario.model.at.entry_places, rng.logistic(size=(2, *shape)))
         late = []
+    elif spec.grouping is not None:
+        places = [_within_groups(scenario, list(params), rng, count)]
     else:
         places = copula.sample(rng, shape, len(spec.responses), *map(np.nan_to_num, params))
     values: dict[int, np.ndarray] = {}

@@ -35,7 +35,7 @@ def _symbol(spec: Specification, equation: Equation, labels: Labels) -> str:
     edge = dict(zip(spec.dependence, spec.copula.edges)).get(equation)
     if edge is None:
         return symbol
-    given = ",".join(map(labels, spec.responses[: edge[0]]))
+    given = ",".join(map(labels, spec.responses[: edge[0]])) if spec.panel is None else ""
     return symbol + name(f"({pair_text(spec, edge, labels, ',')}{only_if(given, ';')}{given})")
 
 
@@ -62,21 +62,22 @@ def model_equations(spec: Specification, labels: Labels) -> list[Block]:
         if margin.q is not None:
             by_level.setdefault(margin.q, []).append(labels(response))
     levels = [f"the {centre_name(q)} of {listed(names)}" for q, names in by_level.items()]
-    if count > 1:
+    if len(spec.members) > 1:
         shared = dict.fromkeys(GREEK.get(p.stem, name(p.stem)) for p in spec.copula.parameters)
-        inner = "F_1, F_2" if count == 2 else f"F_1, …, F_{{{count}}}"
+        inner = "F_1, F_2" if count == 2 else f"F_1, …, F_{{{count if count > 1 else 'n'}}}"
         arguments = "; ".join(filter(None, [inner, ", ".join(shared)]))
         lines.append(f"F = C_{name(spec.copula.title)}({arguments})")
     varying = [equation for equation in spec.equations if not equation.design.is_constant]
     lines += [_predictor_line(spec, e, number, labels) for number, e in enumerate(varying[:MAX_EQUATIONS], 1)]
     text = joined(
         only_if(
-            count > 1,
-            "F is the joint distribution function, C the copula, and each numbered F that of one response.",
+            len(spec.members) > 1,
+            "F is the joint distribution function, C the copula, and each numbered F that of one "
+            + ("response." if spec.panel is None else "row of a group."),
         ),
         only_if(levels, f"The location μ is {listed(levels)}."),
         only_if(
-            spec.copula.edges,
+            spec.copula.edges and spec.panel is None,
             "Each θ is the partial correlation of a pair, given the responses before the first of the two.",
         ),
         only_if(

@@ -15,7 +15,7 @@ from copmodels.fitted.model import FittedModel
 from copmodels.inference.hypotheses import likelihood_scale, same_responses
 from copmodels.reporting.document import Table
 from copmodels.reporting.labels import Labels
-from copmodels.reporting.summaries import criteria_facts
+from copmodels.reporting.summaries import copula_name, criteria_facts
 from copmodels.reporting.wording import listed
 
 
@@ -75,7 +75,7 @@ class ModelColumn:
         except InputError:
             return False
         first, second = (
-            (likelihood_scale(c.model.spec), c.model.spec.is_pairwise, c.scale) for c in (self, other)
+            (likelihood_scale(c.model.spec), c.model.spec.pairing, c.scale) for c in (self, other)
         )
         return first == second
 
@@ -100,10 +100,11 @@ def described(model: FittedModel, kind: str, estimator: str, errors: str) -> dic
         "Model": kind,
         "Margins": ", ".join(dict.fromkeys(margins)),
         "Links": ", ".join(dict.fromkeys(str(margin.options["link"]) for margin in spec.margins)),
-        "Copula": spec.copula.title if len(spec.responses) > 1 else "",
+        "Copula": copula_name(spec, spec.copula.title) if len(spec.members) > 1 else "",
         "Estimator": estimator,
         "Standard errors": errors,
         "Observations": spec.nobs,
+        "Groups": "" if spec.panel is None else len(spec.panel.sizes),
     }
 
 

@@ -169,7 +169,7 @@ class ConditionalChapter(Chapter):
         model, canvas, by_pair = self.model, self.canvas, bool(self.spec.copula.edges)
         text = (
             "Kendall's tau runs from −1 to 1, and is 0 under independence. Tail dependence is the limiting "
-            "chance that one response is extreme when the other is."
+            f"chance that one {'response' if self.spec.panel is None else 'row'} is extreme when another is."
         )
         blocks: list[Block] = [Paragraph(text), self._dependence_table()]
         profile = Profile.of_dependence(model)
@@ -180,7 +180,9 @@ class ConditionalChapter(Chapter):
             blocks.append(
                 or_reason("The figure of tau is", dependence.dependence, model, canvas, source, rng=seed)
             )
-        return [*blocks, or_reason("Density contours are", dependence.contours, model, canvas)]
+        if self.spec.panel is None:
+            blocks.append(or_reason("Density contours are", dependence.contours, model, canvas))
+        return blocks
 
     def checks_found(self) -> str:
         """Say what the tests of fit, and those of the residuals, found."""
@@ -236,7 +238,7 @@ class ConditionalChapter(Chapter):
         ]
         if self.spec.covariates and len(self.findings.trends):
             blocks.append(self._trends())
-        if len(self.spec.responses) > 1:
+        if len(self.spec.members) > 1:
             blocks.append(
                 or_reason("The check of the copula is", dependence.copula_check, model, canvas, rng=seed)
             )

@@ -12,7 +12,7 @@ from copmodels.inference.goodness import FitTest, Goodness
 from copmodels.predict.changes import Change
 from copmodels.predict.marginal_effects import EffectKey
 from copmodels.reporting.options import Options
-from copmodels.reporting.summaries import pair_text
+from copmodels.reporting.summaries import copula_name, pair_text
 from copmodels.reporting.wording import (
     centre_name,
     counted,
@@ -60,7 +60,8 @@ class Writer:
         stand += only_if(not spec.weights.is_likelihood, ", with sampling weights")
         dropped = spec.sample.n_dropped
         lost = only_if(dropped, f" ({counted(dropped, 'more row')} had missing values)")
-        return f"{counted(spec.nobs, 'row')}{lost}{stand}"
+        groups = f" in {counted(len(spec.panel.sizes), 'group')}" if spec.panel else ""
+        return f"{counted(spec.nobs, 'row')}{groups}{lost}{stand}"
 
     def opening(self, model: str, responses: Sequence[str] = ()) -> str:
         """Say what was fitted, and to what."""
@@ -68,6 +69,9 @@ class Writer:
         subject = (
             f"This {model} of {listed(map(self.labels, responses or spec.responses))} uses {self.rows()}."
         )
+        if spec.panel is not None and spec.likelihood.is_joined:
+            copula = copula_name(spec, spec.copula.title)
+            return f"{subject} The margin is {families[0]}, and the {copula} copula joins a group's rows."
         if len(spec.responses) == 1:
             return f"{subject} The margin is {families[0]}."
         return f"{subject} The margins are {listed(families)}, joined by the {spec.copula.title} copula."
@@ -162,6 +166,10 @@ class Writer:
                 f"{excludes_zero(taus).sum():,} of the {len(taus):,} pairs."
             )
         row, each = taus.iloc[0], only_if(len(self.spec.responses) > 2, " for every pair of responses")
+        if self.spec.panel is not None:
+            each = f" between {pair_text(self.spec, pairs[0], self.labels)} of its group"
+        elif self.spec.copula.edges:
+            each = ""
         interval = self.interval(row["lower"], row["upper"], kind)
         return f"{tau} is {self.number(row['estimate'])}{each} ({interval})."
 

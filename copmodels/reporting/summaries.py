@@ -8,6 +8,7 @@ import pandas as pd
 
 from copmodels.copulas.base import Pair
 from copmodels.engine.covariance import Covariance
+from copmodels.engine.groups.panel import Panel
 from copmodels.errors import UnsupportedError
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import Keyed, Kind, Role
@@ -35,12 +36,26 @@ def interval_headers(alpha: float) -> dict[str, str]:
 
 def pair_text(spec: Specification, pair: Pair, rename: Rename, separator: str = " and ") -> str:
     """Return "a and b"."""
-    return separator.join(rename(spec.responses[j]) for j in pair)
+    return separator.join(rename(spec.members[j]) for j in pair)
+
+
+def group_sizes(panel: Panel) -> str:
+    """Return the range of the groups' sizes, as in "2 to 5"."""
+    return " to ".join(dict.fromkeys(f"{size:,}" for size in (panel.sizes.min(), panel.sizes.max())))
+
+
+def copula_name(spec: Specification, name: str) -> str:
+    """Return the `name` of a model's copula, with its structure over groups where that is not plain."""
+    structure = spec.within
+    has_forms = structure is not None and spec.copula.name in ("gaussian", "t")
+    return f"{name} {structure.title}" if structure and has_forms else name
 
 
 def row_facts(spec: Specification) -> dict[str, object]:
     """Return the counts of rows."""
     facts: dict[str, object] = {"Observations": spec.nobs}
+    if spec.panel is not None and not spec.panel.is_series:
+        facts |= {"Groups": len(spec.panel.sizes), "Rows in a group": group_sizes(spec.panel)}
     partial = [outcome for outcome in spec.sample.outcomes if not outcome.seen.all()]
     facts |= {f"With {outcome.name}": int(spec.used(outcome.seen).sum()) for outcome in partial}
     if spec.sample.n_dropped:

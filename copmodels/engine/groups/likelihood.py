@@ -10,7 +10,7 @@ import numpy as np
 from copmodels.copulas import Copula
 from copmodels.engine.components import CopulaComponent, Place, rough_score
 from copmodels.engine.data import Data
-from copmodels.engine.groups.structures import Structure
+from copmodels.engine.groups.structures import GroupStructure
 from copmodels.engine.groups.tape import GroupObjective
 from copmodels.engine.likelihood import Likelihood
 from copmodels.engine.objective import Objective, Pick
@@ -27,7 +27,7 @@ STRONGEST_START = 0.995
 class GroupComponent(CopulaComponent):
     """The copula over the rows of each group."""
 
-    def __init__(self, structure: Structure, predictors: Sequence[Predictor], place: Place) -> None:
+    def __init__(self, structure: GroupStructure, predictors: Sequence[Predictor], place: Place) -> None:
         super().__init__(structure.copula, predictors, place)
         self.structure, self.dim = structure, structure.dim
 
@@ -65,11 +65,11 @@ class GroupComponent(CopulaComponent):
 
 
 class GroupLikelihood(Likelihood):
-    """One margin, whose rows a `Structure` joins."""
+    """One margin, whose rows a `GroupStructure` joins."""
 
     dependence: GroupComponent
 
-    def __init__(self, margin: Margin, structure: Structure, predictors: Sequence[Predictor]) -> None:
+    def __init__(self, margin: Margin, structure: GroupStructure, predictors: Sequence[Predictor]) -> None:
         self.structure = structure
         super().__init__([margin], structure.copula, predictors)
 

@@ -24,7 +24,7 @@ from copmodels.numerics.quadrature import slices
 from copmodels.numerics.span import Span
 
 
-class Structure:
+class GroupStructure:
     """A copula under which every pair of a group's rows is alike. It is fitted through those pairs.
 
     Attributes
@@ -55,9 +55,14 @@ class Structure:
         return other
 
     @property
-    def compared(self) -> Structure:
+    def compared(self) -> GroupStructure:
         """The structure with the pairs over which it is compared with others."""
         return self
+
+    @property
+    def pair_count(self) -> int:
+        """The pairs in a pairwise likelihood."""
+        return int(np.minimum(self.panel.followers, self.reach).sum())
 
     @property
     def has_density(self) -> bool:
@@ -152,7 +157,7 @@ class Structure:
         return drawn
 
 
-class SharedFrailty(Structure):
+class SharedFrailty(GroupStructure):
     """An Archimedean copula, perhaps of the reversed rows. Its density needs only their generators' sum."""
 
     @property
@@ -169,7 +174,7 @@ class SharedFrailty(Structure):
         return [Summand(kernel, every[0]), Summand(slopes, every.ravel())]
 
 
-class _OfScores(Structure):
+class _OfScores(GroupStructure):
     """An elliptical copula, whose density needs a squared distance and the volume of the correlations."""
 
     radial: Radial
@@ -222,7 +227,7 @@ class Autoregression(_OfScores):
         self.is_serial = self.radial is NORMAL
 
     @property
-    def compared(self) -> Structure:
+    def compared(self) -> GroupStructure:
         # Over neighbours alone it could not be told from an exchangeable copula.
         if not 2 < (longest := int(self.panel.sizes.max())) <= MAX_DIM:
             return self

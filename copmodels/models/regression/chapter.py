@@ -222,7 +222,7 @@ class RegressionChapter(ConditionalChapter):
 
     def paths(self) -> list[Block]:
         """Give the path effects of the same variables, where there is a path model."""
-        if not with_covariates(self.spec) or self.spec.data.has_gaps:
+        if not with_covariates(self.spec) or self.spec.data.has_gaps or self.spec.panel is not None:
             return []
         found = attempt(lambda: PathChapter(self.findings.paths(), self.options).as_guest())
         if not isinstance(found, Refusal):
@@ -253,20 +253,20 @@ class RegressionChapter(ConditionalChapter):
         pulls = every[estimates.notable(self.spec)]
         sizes = np.nan_to_num(pulls.abs().to_numpy()).round(8)
         rows = np.argsort(-sizes.max(axis=1), kind="stable")[:SHOWN_ROWS]
-        columns = sizes[rows].argmax(axis=1)
+        columns, unit = sizes[rows].argmax(axis=1), "row" if len(pulls) == self.spec.nobs else "group"
         frame = pd.DataFrame(
             {
-                "Row": [row_label(label) for label in pulls.index[rows]],
+                unit.capitalize(): [row_label(label) for label in pulls.index[rows]],
                 "Coefficient moved most": [self.labels(name) for name in pulls.columns[columns]],
                 "Pull": pulls.to_numpy()[rows, columns],
             }
         )
         refitted = findings.refits
         note = joined(
-            "The pull is the estimate less that without the row, in standard errors.",
+            f"The pull is the estimate less that without the {unit}, in standard errors.",
             only_if(
                 0 < refitted < len(pulls),
-                f"The model was refitted without each of {counted(refitted, 'row')}; the pulls of the others "
+                f"The model was refitted without each of {counted(refitted, unit)}; the pulls of the others "
                 "are first-order approximations.",
             ),
             only_if(refitted == 0, "All are first-order approximations."),
@@ -274,10 +274,10 @@ class RegressionChapter(ConditionalChapter):
         plain = every.loc[:, [key.kind is not Kind.SMOOTH for key in self.spec.keys]]
         large = int((plain.abs().max(axis=1) > 1).sum())
         text = (
-            f"{counted(large, 'row')} {'moves' if large == 1 else 'move'} a coefficient by more than its "
+            f"{counted(large, unit)} {'moves' if large == 1 else 'move'} a coefficient by more than its "
             "standard error."
             if large
-            else "No single row moves a coefficient by more than its standard error."
+            else f"No single {unit} moves a coefficient by more than its standard error."
         )
         if findings.pivot and isinstance(findings.constancy, NestedTest):
             text += (
@@ -287,7 +287,7 @@ class RegressionChapter(ConditionalChapter):
             )
         return [
             Paragraph(text),
-            Table(frame, "The most influential rows", [note], name="influence"),
+            Table(frame, f"The most influential {unit}s", [note], name="influence"),
             estimates.influence(self.spec, every, self.canvas),
         ]
 

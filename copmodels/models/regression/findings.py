@@ -12,6 +12,7 @@ from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Kind, Role
+from copmodels.fitted.specification import Specification
 from copmodels.inference import diagnostics, nested
 from copmodels.inference.findings import ConditionalFindings, Refusal, attempt
 from copmodels.inference.hypotheses import TestResult, smooth_tests, term_tests
@@ -50,6 +51,15 @@ def _constant(label: str, equation: Equation) -> str:
     """Return an equation's part without its covariates. Offsets are not estimated, so they stay."""
     offsets = [f"offset({code})" for code in equation.design.side.offsets]
     return f"{label} ~ {' + '.join(['1', *offsets])}"
+
+
+def refuse_groups(spec: Specification) -> None:
+    """Refuse the path model of a regression whose rows come in groups."""
+    if spec.grouping is not None:
+        raise UnsupportedError(
+            "A path model does not join the rows of a group.",
+            "Use cm.pathmodel(...).fit(cov_type='cluster', cov_kwds={'groups': ...}).",
+        )
 
 
 class RegressionFindings(ConditionalFindings):
@@ -122,7 +132,8 @@ class RegressionFindings(ConditionalFindings):
     def pivot(self) -> Pivot | None:
         """Of the rows that pull most on the copula's slopes, the one that `constancy` needs most."""
         spec = self.spec
-        if spec.nobs * len(spec.names) > MAX_REFIT_SIZE or not isinstance(self.constancy, NestedTest):
+        is_large = spec.nobs * len(spec.names) > MAX_REFIT_SIZE
+        if is_large or spec.panel is not None or not isinstance(self.constancy, NestedTest):
             return None
         slopes = [
             key.name for key in spec.keys if key.role is Role.DEPENDENCE and key.kind is not Kind.INTERCEPT

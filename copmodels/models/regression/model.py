@@ -20,8 +20,8 @@ from copmodels.fitted.ties import refuse_ordered_ties
 from copmodels.formula.source import DataLike
 from copmodels.models.base import Arrays, ByRow, Designs, Model, Subset, read_sample
 from copmodels.models.conditional import predicted_at
+from copmodels.models.grouped_settings import read_method
 from copmodels.models.regression.results import CopulaRegressionResults
-from copmodels.models.settings import read_covariance, read_estimator
 from copmodels.predict.given import Given
 
 
@@ -51,6 +51,12 @@ class CopulaRegression(Model):
     missing : {"drop", "available", "raise"}, optional
         A row that lacks some responses is dropped, contributes those that it has, or is an error. By default
         it is dropped, unless its lack of one response plainly depends on another.
+    within : str or array-like, optional
+        Each row's group. The copula then joins the rows of a group, for one response in long form.
+    time : str or array-like, optional
+        When each row was observed: numbers, dates or ordered categories. With it the default copula is
+        "gaussian_ar1", and "gaussian" and "t" have a correlation for each pair of waves. Without `within`,
+        all rows are one series.
     """
 
     def __init__(
@@ -65,8 +71,15 @@ class CopulaRegression(Model):
         sample_weights: ByRow = None,
         subset: Subset = None,
         missing: str | None = None,
+        within: ByRow = None,
+        time: ByRow = None,
     ) -> None:
-        weights = {"freq_weights": freq_weights, "sample_weights": sample_weights}
+        weights = {
+            "freq_weights": freq_weights,
+            "sample_weights": sample_weights,
+            "within": within,
+            "time": time,
+        }
         sample = read_sample(
             endog,
             exog,
@@ -96,13 +109,15 @@ class CopulaRegression(Model):
         ----------
         estimator : {"ifm", "fml"}, optional
             Two stages, in which each margin equals its own regression, or full maximum likelihood. The
-            default is two stages, unless a response is a regressor of another, or some rows lack one.
+            default is two stages, unless a response is a regressor of another, some rows lack one, or the
+            copula joins groups.
         method : {"newton", "bfgs", "lbfgs", "nm", "powell", "cg"}
             Whichever is used, Newton's method checks and polishes its answer.
         cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "survey", "HAC"}, optional
             Each allows for both stages. "nonrobust" becomes "HC2" under sampling weights, a pairwise
             likelihood, or ``ald`` and ``empirical`` margins. The default is "nonrobust", or "HC2" where
-            the data plainly refute the model's own errors.
+            the data plainly refute the model's own errors. With ``within`` it is "cluster" over the
+            groups, or "HAC" for a single series.
         cov_kwds : dict, optional
             ``groups`` for "cluster", with ``strata`` for "survey", and ``maxlags`` for "HAC".
             Under any, ``use_correction=False`` gives the plain large-sample errors, tests and intervals.
@@ -116,11 +131,11 @@ class CopulaRegression(Model):
         -------
         CopulaRegressionResults
         """
-        spec, covariance = read_covariance(self.spec, "nonrobust" if cov_type is None else cov_type, cov_kwds)
+        spec, chosen, covariance = read_method(self.spec, estimator, cov_type, cov_kwds)
         optimiser = Optimiser(
             choose("method", method, ["newton", *SCIPY_METHODS]), checked_count(maxiter, "maxiter", 0)
         )
-        settings = Settings(read_estimator(spec, estimator), covariance, optimiser)
+        settings = Settings(chosen, covariance, optimiser)
         fit = Fit.of(spec, settings, None if start_params is None else spec.coordinates.read(start_params))
         fit = grown(fit, fit.on)
         fit = with_safe_errors(fit) if cov_type is None else fit

@@ -43,7 +43,8 @@ class EvidenceWriter(Writer):
 
     def independence(self, test: NestedTest) -> str:
         """Weigh the evidence against independence."""
-        return self._evidence("the responses are dependent", test)
+        subject = "the responses" if self.spec.panel is None else "the rows of a group"
+        return self._evidence(f"{subject} are dependent", test)
 
     def constancy(self, test: NestedTest, covariates: list[str], pivot: Pivot | None) -> str:
         """Weigh the evidence that dependence varies, and say if one row supplies most of it."""

@@ -24,6 +24,7 @@ from copmodels.models.path import PathModel
 from copmodels.models.path.reading import estimated, specify
 from copmodels.models.path.results import PathResults
 from copmodels.models.process import QuantileProcess
+from copmodels.models.regression.findings import refuse_groups
 from copmodels.models.regression.summary import regression_column, regression_summary
 from copmodels.models.resampled import RegressionBootstrap
 from copmodels.models.results import Results
@@ -160,7 +161,8 @@ class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
         reps : int
         kind : {"parametric", "pairs", "cluster", "block"}, optional
             The default assumes what the fit's errors do: parametric for the model's own, cluster for
-            clustered, block for HAC, and pairs for any other sandwich.
+            clustered, block for HAC, and pairs for any other sandwich. With ``within``, each kind redraws
+            whole groups, or blocks of a series.
         groups : str or array-like, optional
             The clusters. By default, those of the fit.
         block_length : int, optional
@@ -174,6 +176,8 @@ class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
 
     def influence(self, standardize: bool = True) -> pd.DataFrame:
         """Return each row's pull on each coefficient: the estimate less that without the row.
+
+        With ``within``, it is each group's pull.
 
         Parameters
         ----------
@@ -196,6 +200,7 @@ class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
         self, margins: OneEach[MarginLike] = "empirical", copula: CopulaLike = "gaussian"
     ) -> PathResults:
         """Fit the path model of the same variables, rows and ``cov_type``, with these margins and copula."""
+        refuse_groups(self._fit.spec)
         spec = specify(self._fit.spec.sample, margins, copula)
         return PathResults(PathModel.of(spec), estimated(spec, self._fit.covariance_for(spec)))._warned()
 

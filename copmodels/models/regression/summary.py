@@ -10,6 +10,7 @@ from copmodels.fitted.identification import identification_notes
 from copmodels.fitted.misfit import misfit_notes
 from copmodels.fitted.profiles import profiled_coefficients
 from copmodels.inference.hypotheses import smooth_tests
+from copmodels.models.regression.group_notes import group_notes
 from copmodels.predict.dependence import average_dependence
 from copmodels.reporting import summaries
 from copmodels.reporting.comparison import ModelColumn, described
@@ -20,7 +21,7 @@ from copmodels.reporting.wording import listed
 
 def model_title(fit: Fit) -> str:
     """Name the kind of model."""
-    return "Copula regression" if len(fit.spec.responses) > 1 else "Regression"
+    return "Copula regression" if len(fit.spec.members) > 1 else "Regression"
 
 
 def estimator_text(fit: Fit) -> str:
@@ -45,7 +46,8 @@ def _spelled(value: object) -> str:
 def method_notes(fit: Fit) -> list[str]:
     """Return what a reader needs to know of an objective that is not a plain likelihood."""
     spec, notes = fit.spec, identification_notes(fit.spec) + misfit_notes(fit)
-    if spec.is_pairwise:
+    notes += group_notes(fit)
+    if spec.is_pairwise and spec.panel is None:
         notes.append(
             "With three or more responses, some of them discrete or censored, the fit is by pairwise "
             "likelihood. Errors are sandwiches, and the criteria compare only between pairwise fits."
@@ -110,7 +112,9 @@ def coefficient_table(fit: Fit, alpha: float, rows: Sequence[tuple[str, str]] | 
 def regression_summary(fit: Fit, alpha: float, title: str | None) -> Summary:
     """Return the summary of a copula regression."""
     spec = fit.spec
-    facts: dict[str, object] = {"Copula": spec.copula.name} if len(spec.responses) > 1 else {}
+    facts: dict[str, object] = {}
+    if len(spec.members) > 1:
+        facts["Copula"] = summaries.copula_name(spec, spec.copula.name)
     facts |= method_facts(fit) | summaries.row_facts(spec) | {"Converged": fit.converged}
     blocks: list[Block] = [
         *map(Notice, fit.warnings),

@@ -68,7 +68,7 @@ def chosen_pairs(spec: Specification, pair: Sequence[str] | None, most: int) -> 
     if pair is not None:
         return [read_pair(spec, pair)], ""
     require_dependence(spec)
-    dim = len(spec.responses)
+    dim = len(spec.members)
     pairs, total = tested_pairs(spec.copula, dim)[:most], len(spec.copula.pairs(dim))
     return pairs, only_if(len(pairs) < total, f"The figure shows {len(pairs)} of the {total:,} pairs.")
 

@@ -49,7 +49,7 @@ def _by_pair(
     estimate, _, lower, upper, _ = Interval.joined(
         [quantities[positions].intervals(uncertainty, canvas.alpha) for positions in drawn]
     )
-    alike = pair is None and len(pairs) == 1 and len(spec.responses) > 2
+    alike = pair is None and len(pairs) == 1 and len(spec.members) > 2
     names = ["Every pair"] if alike else [pair_text(spec, positions, canvas.labels) for positions in drawn]
     title = MEASURES.get(key, key)
     with canvas.panels(1, height=framing.forest_height(names, 1)) as (figure, (ax,)):
@@ -103,7 +103,7 @@ def dependence(
                 rug=None if profile.levels else profile.positions(profile.column),
                 reference=0 if key == "tau" else None,
                 joined=profile.levels is None,
-                title=pair_text(spec, positions, canvas.labels) if len(spec.responses) > 2 else "",
+                title=pair_text(spec, positions, canvas.labels) if len(spec.members) > 2 else "",
                 xlabel=canvas.labels(profile.name),
                 ylabel=MEASURES.get(key, key),
             )
@@ -135,6 +135,11 @@ def contours(
 ) -> Figure:
     """Draw the joint density of two responses at some values of the covariates."""
     spec, ((positions,), left_out) = model.spec, chosen_pairs(model.spec, pair, 1)
+    if spec.panel is not None:
+        raise UnsupportedError(
+            "Joint densities are drawn for two responses, and here the copula joins the rows of one.",
+            "plot_copula() draws the copula of two rows.",
+        )
     first, second = (spec.responses[j] for j in positions)
     if not all(
         spec.margins[j].is_continuous and spec.likelihood.margins[j].assumes_distribution for j in positions
@@ -215,7 +220,7 @@ def copula_check(
         for positions, left, right in zip(pairs, axes[::2], axes[1::2]):
             agreement = CopulaAgreement(rows, positions, rng)
             fitted, empirical, lower, upper = agreement.pp(canvas.alpha)
-            title = pair_text(model.spec, positions, canvas.labels) if len(model.spec.responses) > 2 else ""
+            title = pair_text(model.spec, positions, canvas.labels) if len(model.spec.members) > 2 else ""
             painters.qq(
                 left,
                 fitted,
@@ -231,8 +236,8 @@ def copula_check(
                 [Surface(grid, grid, fitted, "Fitted"), Surface(grid, grid, empirical, "Empirical")],
                 levels=[0.1, 0.3, 0.5, 0.7, 0.9],
                 points=agreement.points,
-                xlabel=f"F({canvas.labels(model.spec.responses[positions[0]])})",
-                ylabel=f"F({canvas.labels(model.spec.responses[positions[1]])})",
+                xlabel=f"F({canvas.labels(model.spec.members[positions[0]])})",
+                ylabel=f"F({canvas.labels(model.spec.members[positions[1]])})",
             )
     caption = joined(
         "The empirical copula of the residuals against the fitted one"

@@ -123,7 +123,7 @@ def influence(spec: Specification, pulls: pd.DataFrame, canvas: Canvas, params: 
         names = [name for name in names if name in most]
     # The last digits of a refit are noise, which would differ after saving and loading.
     pulls = pulls[names].round(4)
-    threshold = 2 / np.sqrt(len(pulls))
+    threshold, unit = 2 / np.sqrt(len(pulls)), "row" if len(pulls) == spec.nobs else "group"
     with canvas.panels(len(names)) as (figure, axes):
         for ax, name in zip(axes, names):
             title = canvas.labels(name)
@@ -131,13 +131,16 @@ def influence(spec: Specification, pulls: pd.DataFrame, canvas: Canvas, params: 
                 ax, pulls[name], pulls.index, threshold=threshold, title=title, ylabel="Standard errors"
             )
     caption = joined(
-        "Each row's pull on a coefficient: the estimate less that without the row, in standard errors. "
-        "Dashed lines mark the usual screen of 2 over the root of the number of rows.",
+        f"Each {unit}'s pull on a coefficient: the estimate less that without the {unit}, in standard "
+        f"errors. Dashed lines mark the usual screen of 2 over the root of the number of {unit}s.",
         only_if(len(pulls) > painters.MAX_STEMS, f"Only the {painters.MAX_STEMS} longest stems are drawn."),
         left_out,
     )
     return Figure(
-        figure, caption, f"Stem plots of each row's pull on {listed(map(canvas.labels, names))}.", "influence"
+        figure,
+        caption,
+        f"Stem plots of each {unit}'s pull on {listed(map(canvas.labels, names))}.",
+        "influence",
     )
 
 
