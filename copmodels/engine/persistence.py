@@ -10,13 +10,16 @@ from copmodels.engine.matrices import whitening
 # About a trend, a unit root's autocorrelation falls short by this much, in the median, over the rows
 # (Andrews 1993).
 UNIT_ROOT_BIAS = 9.0
+# The autocorrelation is taken this many standard errors up, at its one-sided 95% limit.
+UPPER_LIMIT = 1.645
 
 
 class Persistence:
     """How persistent one equation's scores are, and what Bartlett's kernel would miss if they were an AR(1).
 
     This is in the manner of Andrews and Monahan (1992). It works along the most and least persistent
-    directions, so the basis does not matter.
+    directions, so the basis does not matter. A series that happens to look like a trend also looks less
+    persistent than it is, so the autocorrelation is taken at its upper limit.
     """
 
     def __init__(self, scores: np.ndarray, lags: int) -> None:
@@ -25,6 +28,7 @@ class Persistence:
         lagged = white[1:].T @ white[:-1]
         rho, directions = np.linalg.eigh((lagged + lagged.T) / 2)
         rho = np.clip(rho * (1 + UNIT_ROOT_BIAS / count), 0.0, 1 - 2 / count)
+        rho = np.minimum(rho + UPPER_LIMIT * np.sqrt((1 - rho**2) / count), 1 - 2 / count)
         self._axes, self._found = whiten @ directions, 1 - 2 * rho * (1 - rho**width) / (width * (1 - rho**2))
         # An AR(1)'s long-run variance has half as many degrees of freedom as it has effective rows.
         self._noise = (1 - self._found) ** 2 * 2 * (1 + rho) / (count * (1 - rho))

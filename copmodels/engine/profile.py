@@ -14,6 +14,7 @@ from copmodels.engine.held import Held
 from copmodels.engine.matrices import quadratic_forms
 from copmodels.engine.newton import maximise
 from copmodels.engine.predictor import units_of
+from copmodels.engine.score_test import ScoreTest
 from copmodels.engine.stages import Stage
 from copmodels.numerics.branches import quiet
 
@@ -73,6 +74,8 @@ class Profiler:
         What each likelihood ratio is divided by.
     free : FreeMargins, optional
         If given, a value counts as no worse than it does there.
+    score_test : ScoreTest, optional
+        Likewise.
     """
 
     def __init__(
@@ -82,8 +85,9 @@ class Profiler:
         directions: np.ndarray,
         weights: np.ndarray,
         free: FreeMargins | None,
+        score_test: ScoreTest | None,
     ) -> None:
-        self.at, self.stage = equations.at, stage
+        self.at, self.stage, self.score_test = equations.at, stage, score_test
         self.directions, self.weights, self.free = directions, weights, free
         block = self.stage.block
         self.objective, self.penalty = self.stage.objective(self.at), equations.penalty[block, block]
@@ -129,6 +133,11 @@ class Profiler:
         mine = [kept & (owners == j) for j in range(len(traces))]
         return [trace.joined(Trace(offsets[m], coefs[m], roots[m])) for trace, m in zip(traces, mine)]
 
+    def _capped(self, traces: list[Trace], nulls: np.ndarray) -> list[Trace]:
+        if self.score_test is None:
+            return traces
+        return list(map(self.score_test.capped, range(len(traces)), traces, self.directions, nulls))
+
     def _starts(self, j: int, trace: Trace, offsets: np.ndarray) -> np.ndarray:
         """Start between the known points or, beyond them, on the line of the normal approximation."""
         inside = np.clip(offsets, trace.offsets[0], trace.offsets[-1])
@@ -167,8 +176,8 @@ class Profiler:
         ]
         for _ in range(MOST_ROUNDS):
             traces = self._visit(traces, wanted)
-            wanted = [self._next(j, trace, tried[j]) for j, trace in enumerate(traces)]
+            wanted = [self._next(j, trace, tried[j]) for j, trace in enumerate(self._capped(traces, nulls))]
             tried = [np.r_[old, new] for old, new in zip(tried, wanted)]
             if not any(map(len, wanted)):
                 break
-        return traces
+        return self._capped(traces, nulls)

@@ -23,11 +23,12 @@ from copmodels.engine.unsettled import unsettled
 from copmodels.errors import DataError
 from copmodels.fitted.distortion import distorted_by_margins
 from copmodels.fitted.families import start_remedy
+from copmodels.fitted.fragile import fragile_coefficients
 from copmodels.fitted.incidental import biased_by_fixed_effects
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.notices import notices
 from copmodels.fitted.profiled import Profiled
-from copmodels.fitted.profiles import paths_of, skewed_margins
+from copmodels.fitted.profiles import paths_of
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Delta
 from copmodels.formula.state import State
@@ -154,13 +155,18 @@ class Fit(FittedModel):
         return self._measured() if self._cov is None else replace(self._measured(), cov=self._cov)
 
     @cached_property
+    def fragile(self) -> list[int]:
+        """The coefficients that rest on a few rows."""
+        return fragile_coefficients(self)
+
+    @cached_property
     def delta(self) -> Delta:
         if not self.covariance.correction:
             return Delta(self.coefs, self.errors)
         # Most margins keep the tests of their own regressions, unless the copula is what identifies them.
         every = np.arange(len(self.coefs))
         block = every if self.spec.confounded_pairs else every[self.spec.likelihood.dependence.block]
-        block = np.union1d(block, skewed_margins(self)).astype(int)
+        block = np.union1d(block, self.fragile).astype(int)
         # A copy finds the profiles, so that this fit is not kept alive by a cycle.
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), errors=self.errors)

@@ -1,12 +1,13 @@
 """Noticing where the data refute a model's own errors, so that the default can turn to a sandwich.
 
-A normal margin's dispersion scales its location's errors to the data. Another's fits its shape instead,
+A normal margin's dispersion scales its location's errors to the data, on average. Another's fits its shape,
 and the errors of the slopes of a shape or of dependence rest wholly on the assumed distributions.
 """
 
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from copmodels.engine.covariance import UnbiasedRobust
 from copmodels.engine.data import Data
@@ -14,14 +15,19 @@ from copmodels.engine.dispersion import used_up
 from copmodels.engine.matrices import positive_inverse, quadratic_forms
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.fit import Fit
-from copmodels.fitted.keys import Role
-from copmodels.margins.positive import LogNormal
-from copmodels.margins.real import Normal
+from copmodels.fitted.fragile import is_least_squares
+from copmodels.fitted.keys import Kind, Role
+from copmodels.numerics.branches import quiet
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import softplus
+from copmodels.numerics.tails import normal_score
 
 # Scores may vary by up to this factor more than the model says, and by so many standard errors of that ratio.
 TOLERATED, CHANCE = 1.25, 4.0
+# Users check least squares against other programs, so its errors stay until they are a fifth too small.
+TOLERATED_IN_LEAST_SQUARES = 1.5
+# Its slopes are looked at if there are at most so many, and if effectively this many rows decide each.
+MOST_SLOPES, FEWEST_PULLING = 100, 3
 # A location's scores are less skewed, so fewer errors are as sure.
 LOCATION_CHANCE = 3.0
 # The variance of a squared score over its mean, where that is quadratic in a normal residual.
@@ -48,7 +54,7 @@ def _is_exposed(fit: Fit, equation: Equation) -> bool:
     margin = fit.spec.margins[equation.position]
     # A normal margin's scale is the spread of its location's scores, and a category's chance sets its own.
     is_categorical = margin.support.discrete and margin.support.high < np.inf
-    return not (is_categorical or isinstance(margin.core, Normal | LogNormal))
+    return not (is_categorical or is_least_squares(fit, equation))
 
 
 def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
@@ -81,6 +87,36 @@ def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
     return ratio if ratio > 1 + by_chance else 0.0
 
 
+def _unevenness(fit: Fit, equation: Equation) -> float:
+    """Return how many times a slope's variance exceeds that of least squares, or 0 if within chance.
+
+    The evidence is Glejser's (1969): the size of the residuals goes with a row's pull on that slope, or
+    with its square.
+    """
+    spec, columns, margin = fit.spec, equation.columns, fit.spec.likelihood.margins[equation.position]
+    slopes = [columns.start + i for i, key in enumerate(equation.keys) if key.kind is Kind.SLOPE]
+    if not 0 < len(slopes) <= MOST_SLOPES or not margin.is_point(spec.data) or spec.data.delayed:
+        return 0.0
+    copies, location = spec.weights.copies * margin.informed(spec.data)[0], margin.predictors[0]
+    count, precision = copies.sum(), 1 / margin.parameters(fit.at.coefs)[1][0]
+    sizes = np.abs(np.nan_to_num(normal_score(fit.at.spans[margin.position].at(0.0))[0], posinf=0, neginf=0))
+    squares, centred = copies * sizes**2, sizes - copies @ sizes / count
+    centred *= copies / np.sqrt(copies @ centred**2 / count)
+    moves = spec.coordinates.transform[slopes, columns] @ fit.equations.naive[columns, columns]
+    least, worst = -special.ndtri(special.ndtr(-LOCATION_CHANCE) / len(slopes)), 0.0
+    for move in moves:
+        pulls = np.diff(location.at(np.array([0 * move, move])), axis=0)[0] * precision
+        shares = pulls**2 / (copies @ pulls**2)
+        ratio = count * (shares @ squares) / squares.sum()
+        if ratio > max(TOLERATED_IN_LEAST_SQUARES, worst) and copies @ shares**2 < 1 / FEWEST_PULLING:
+            scores = [
+                centred @ x / np.sqrt(copies @ (x - copies @ x / count) ** 2) for x in (pulls, shares)
+            ]
+            worst = ratio if max(abs(scores[0]), scores[1]) > least else worst
+    return float(worst)
+
+
+@quiet
 def misfits(fit: Fit) -> dict[str, float]:
     """Return, by label, how many times more the scores vary than the model says, where that is plain."""
     spec, found = fit.spec, {}
@@ -92,6 +128,9 @@ def misfits(fit: Fit) -> dict[str, float]:
         scores, first = stage.objective(fit.at).scores(fit.coefs[stage.block]), stage.block.start
         for e in inside:
             found[e.label] = _excess(fit, e, scores[:, e.columns.start - first : e.columns.stop - first])
+    for equation in spec.locations if spec.is_likelihood and fit.converged else ():
+        if is_least_squares(fit, equation):
+            found[equation.label] = _unevenness(fit, equation)
     return {label: ratio for label, ratio in found.items() if ratio}
 
 
@@ -172,5 +211,5 @@ def misfit_notes(fit: Fit) -> list[str]:
     label = max(found, key=found.__getitem__)
     return [
         f"The scores of {label} vary {found[label]:.1f} times as much as the model allows, so the errors "
-        "are a sandwich. A margin with a dispersion, or with heavier tails, may fit better."
+        "are a sandwich. A margin with a dispersion, a formula for it, or heavier tails may fit better."
     ]

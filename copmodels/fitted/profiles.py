@@ -1,7 +1,7 @@
 """The profiles of the coefficients whose likelihood may be far from a parabola.
 
-Those are the effect of a response that is a regressor and, in a small sample, the copula's and those of a
-margin that fits its own tails.
+Those are the effect of a response that is a regressor and, in a small sample, the copula's and those that
+rest on a few rows.
 """
 
 from __future__ import annotations
@@ -12,12 +12,15 @@ import numpy as np
 from scipy import linalg, special
 from scipy.interpolate import PchipInterpolator
 
+from copmodels.engine.covariance import Robust
 from copmodels.engine.dispersion import used_up
 from copmodels.engine.free_margins import FreeMargins
 from copmodels.engine.matrices import positive_inverse, quadratic_forms
 from copmodels.engine.profile import Profiler, Trace
-from copmodels.engine.stages import CopulaStage, Stage
+from copmodels.engine.score_test import ScoreTest
+from copmodels.engine.stages import CopulaStage, MarginStage, Stage
 from copmodels.fitted.equations import Equation
+from copmodels.fitted.fragile import MOST_WORK
 from copmodels.fitted.keys import Kind
 from copmodels.numerics.branches import quiet
 
@@ -26,11 +29,7 @@ if TYPE_CHECKING:
 
 # A predictor of the copula whose standard error is under this in every row has a parabola for a likelihood.
 SURE = 0.2
-# The most profiles of a fit; and the most rows times coefficients of the copula, unless a response is a
-# regressor.
-MOST_PROFILES, MOST_WORK = 24, 500_000
-# With this many rows for each of its coefficients, a margin's likelihood is nearly a parabola.
-ROWS_PER_COEFFICIENT = 25
+MOST_PROFILES = 24
 # A factor for the instruments under this needs no profile of its own.
 NOTABLE_FACTOR = 1.1
 # Directions whose cosine is within this of one are the same.
@@ -108,21 +107,6 @@ def instrument_factor(fit: Fit) -> float:
     return factor
 
 
-def skewed_margins(fit: Fit) -> list[int]:
-    """Return the location's coefficients of each margin that fits its tails from few rows, as gev may."""
-    spec = fit.spec
-    return [
-        i
-        for equation, margin in zip(spec.locations, spec.margins)
-        if margin.is_continuous
-        and len(margin.parameters) > 2
-        and not margin.ordered
-        and not equation.design.smooths
-        if spec.count < ROWS_PER_COEFFICIENT * spec.likelihood.margins[equation.position].size
-        for i in range(equation.columns.start, equation.columns.stop)
-    ]
-
-
 def profiled_directions(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """Return the combinations whose intervals come from the likelihood, and which are shared."""
     spec, size = fit.spec, len(fit.coefs)
@@ -132,7 +116,7 @@ def profiled_directions(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     is_affordable = len(unsure) * spec.nobs <= MOST_WORK or bool(spec.confounded_pairs)
     unsure *= is_affordable
     is_weak = spec.likelihood.is_joined and (unsure or instrument_factor(fit) >= NOTABLE_FACTOR)
-    slopes = sorted({*(spec.endogenous if is_weak else ()), *skewed_margins(fit)})
+    slopes = sorted({*(spec.endogenous if is_weak else ()), *fit.fragile})
     if not (unsure or slopes):
         return np.zeros((0, size)), np.zeros(0, bool)
     unbent = [
@@ -149,11 +133,15 @@ def profiled_directions(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     return directions[kept], (alike & is_shared).any(axis=1)[kept]
 
 
+def _are_named(fit: Fit, directions: np.ndarray) -> np.ndarray:
+    """Tell, with shape (coefficients, directions), which named coefficient each direction is."""
+    named = fit.spec.coordinates.transform
+    return np.abs(named @ directions.T / np.linalg.norm(named, axis=1, keepdims=True) - 1) < PARALLEL
+
+
 def profiled_coefficients(fit: Fit) -> np.ndarray:
     """Tell which named coefficients are among the `profiled_directions`."""
-    named = fit.spec.coordinates.transform
-    cosines = named @ profiled_directions(fit)[0].T / np.linalg.norm(named, axis=1, keepdims=True)
-    return (np.abs(cosines - 1) < PARALLEL).any(axis=1)
+    return _are_named(fit, profiled_directions(fit)[0]).any(axis=1)
 
 
 def _finely(trace: Trace) -> tuple[Trace, np.ndarray]:
@@ -220,6 +208,17 @@ def paths_of(fit: Fit) -> list[Path]:
     ]
 
 
+def _score_test(fit: Fit, stage: Stage, directions: np.ndarray) -> ScoreTest | None:
+    """Return the score test that the profiles of a stage's slopes must also pass, if there is one."""
+    # One row beyond a fitted tail moves the slopes to itself, and so hides from the checks of the model.
+    if not isinstance(fit.covariance, Robust) and not isinstance(stage, MarginStage):
+        return None
+    sandwich = fit.covariance if isinstance(fit.covariance, Robust) else Robust()
+    is_slope = [key.kind is Kind.SLOPE for key in fit.spec.keys]
+    tested = _are_named(fit, directions)[is_slope].any(axis=0)
+    return ScoreTest(fit.equations, stage, sandwich, tested, fit.errors.df(directions))
+
+
 @quiet
 def _paths(fit: Fit, stage: Stage, directions: np.ndarray, is_shared: np.ndarray) -> list[Path]:
     equations, block, paths = fit.equations, stage.block, []
@@ -228,7 +227,8 @@ def _paths(fit: Fit, stage: Stage, directions: np.ndarray, is_shared: np.ndarray
     weights = variances / quadratic_forms(directions, equations.naive) * instrument_factor(fit)
     if free := free_margins(fit) if isinstance(stage, CopulaStage) else None:
         weights = np.full(len(directions), freedom_factor(fit))
-    profiler = Profiler(equations, stage, directions[:, block], weights, free)
+    score_test = _score_test(fit, stage, directions)
+    profiler = Profiler(equations, stage, directions[:, block], weights, free, score_test)
     # In two stages, a rival in another stage is no rival in this one.
     rivals = fit.rivals.coefs[:, block]
     traces = profiler.traces(
