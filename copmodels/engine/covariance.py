@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
@@ -185,7 +186,14 @@ class Robust(Covariance):
             found.alone.extend(self.unmeasured(leverage))
         return found
 
+    def combined(self, measure: Callable[[Robust], Errors]) -> Errors:
+        """Return its errors, given a way to `measure` those of a sandwich over one kind of unit."""
+        return measure(self)
+
     def errors(self, equations: EstimatingEquations, on_boundary: np.ndarray) -> Errors:
+        return self.combined(lambda sandwich: sandwich._over_units(equations, on_boundary))
+
+    def _over_units(self, equations: EstimatingEquations, on_boundary: np.ndarray) -> Errors:
         weights, likelihood = equations.weights, equations.at.likelihood
         scores = self.unit_scores(equations.scores(), weights)
         support = self._allow_for_leverage(equations, scores) if self.correction or self.power else None

@@ -33,9 +33,17 @@ class ScoreTest:
     """
 
     def __init__(
-        self, equations: EstimatingEquations, stage: Stage, sandwich: Robust, tested: np.ndarray, df: np.ndarray
+        self,
+        equations: EstimatingEquations,
+        stage: Stage,
+        sandwich: Robust,
+        tested: np.ndarray,
+        df: np.ndarray,
     ) -> None:
-        self.objective, self.penalty = stage.objective(equations.at), equations.penalty[stage.block, stage.block]
+        self.objective, self.penalty = (
+            stage.objective(equations.at),
+            equations.penalty[stage.block, stage.block],
+        )
         self.weights, self.sandwich, self.tested, self.df = equations.weights, sandwich, tested, df
         self.inverse = equations.naive[stage.block, stage.block]
         self._known: dict[bytes, float] = {}

@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from copmodels.engine.covariance import COVARIANCES, Covariance, ModelBased, Robust, UnbiasedRobust
+from copmodels.engine.covariance import Covariance, ModelBased, Robust, UnbiasedRobust
 from copmodels.engine.data import Data
 from copmodels.engine.endings import Status, has_converged
 from copmodels.engine.errors import Errors, Unmeasured
@@ -29,6 +29,7 @@ from copmodels.fitted.model import FittedModel
 from copmodels.fitted.notices import notices
 from copmodels.fitted.profiled import Profiled
 from copmodels.fitted.profiles import paths_of
+from copmodels.fitted.saved_covariance import covariance_state, saved_covariance
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Delta
 from copmodels.formula.state import State
@@ -53,6 +54,12 @@ def default_covariance(spec: Specification, correction: bool = True) -> Covarian
     if spec.is_likelihood:
         return ModelBased(correction=correction)
     return UnbiasedRobust() if correction else Robust(correction=False)
+
+
+def _member(batch: Estimate, i: int) -> Estimate:
+    """Return one fit of a batch."""
+    own = {name: getattr(batch, name)[i : i + 1] for name in _SAVED_BY_SAMPLE}
+    return Estimate(**own, smoothing=batch.smoothing)
 
 
 def _refuse_exact_fits(spec: Specification) -> None:
@@ -97,13 +104,28 @@ class Fit(FittedModel):
         fit = cls._climbed(spec, settings, start)
         return fit.searched() if start is None and settings.optimiser.maxiter else fit
 
+    def _ignoring_outliers(self) -> list[Self]:
+        """Return this fit and the maxima that one batch of trimmed starts leads to, the highest first."""
+        spec, fits = self.spec, [self]
+        found = ((margin, trimmed_start(self.at, margin)) for margin in spec.likelihood.margins)
+        if not (starts := {margin: start for margin, start in found if start is not None}):
+            return fits
+        batch = Data(spec.data.responses, np.tile(spec.weights.per_row, (len(starts), 1)))
+        ends, best = self.refit(batch, start=np.array([*starts.values()])).estimate, self.coefs.copy()
+        for i, margin in enumerate(starts):
+            fits = self._ranked(fits, end := type(self)(spec, _member(ends, i), self.settings))
+            if self._ranked([self], end)[0] is end:
+                best[margin.block] = end.coefs[margin.block]
+        if fits[0] is not self:
+            # Several margins may have risen, and under smooths each maximum chooses its own penalty.
+            best[spec.likelihood.dependence.block] = np.nan
+            with suppress(DataError):
+                fits = self._ranked(fits, self._climbed(spec, self.settings, best, warm_up=True))
+        return fits
+
     def searched(self) -> Self:
         """Return the highest maximum that other starts lead to, with the rest as its `rivals`."""
-        spec, fits = self.spec, [self]
-        for component in spec.likelihood.margins:
-            if (start := trimmed_start(fits[0].at, component)) is not None:
-                with suppress(DataError):
-                    fits = self._ranked(fits, self._climbed(spec, self.settings, start, warm_up=True))
+        spec, fits = self.spec, self._ignoring_outliers()
         rises, coefs = other_maxima(fits[0].equations, spec.confounded_pairs)
         heights = fits[0].llf + rises
         if len(rises) and rises[0] > 0:
@@ -272,7 +294,7 @@ class Fit(FittedModel):
             "rivals": list(self.rivals),
             "information": self.equations.information,
             "estimator": self.estimator.tag,
-            "covariance": [self.covariance.tag, asdict(self.covariance)],
+            "covariance": covariance_state(self.covariance),
             "optimiser": asdict(self.settings.optimiser),
         }
 
@@ -285,9 +307,8 @@ class Fit(FittedModel):
     def from_state(cls, spec: Specification, state: State) -> Self:
         """Undo `to_state`. A covariance or an information that is None is computed afresh."""
         estimate = Estimate(**{name: state[name] for name in (*_SAVED_BY_SAMPLE, "smoothing")})
-        kind, options = state["covariance"]
         estimator = cls.estimator_for(spec, state["estimator"])
-        settings = Settings(estimator, COVARIANCES[kind](**options), Optimiser(**state["optimiser"]))
+        settings = Settings(estimator, saved_covariance(state["covariance"]), Optimiser(**state["optimiser"]))
         fit = cls(spec, estimate, settings, state["cov"])
         fit.rivals = Maxima(*state["rivals"])
         if state["information"] is not None:

@@ -41,6 +41,12 @@ def _kurtosis(fit: Fit, equation: Equation) -> float:
     return shares @ squares**2 / (shares @ squares) ** 2
 
 
+@quiet
+def has_heavy_tails(fit: Fit, equation: Equation) -> bool:
+    """Tell whether an equation's scores have heavier tails than an exponential law."""
+    return bool(_kurtosis(fit, equation) > HEAVY_KURTOSIS)
+
+
 def _fits_tails_from_few(fit: Fit, equation: Equation) -> bool:
     """Tell whether an equation is the location of a margin that fits its tails from few rows, as gev may."""
     if equation.role is not Role.LOCATION:

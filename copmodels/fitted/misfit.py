@@ -95,9 +95,9 @@ def _unevenness(fit: Fit, equation: Equation) -> float:
     """
     spec, columns, margin = fit.spec, equation.columns, fit.spec.likelihood.margins[equation.position]
     slopes = [columns.start + i for i, key in enumerate(equation.keys) if key.kind is Kind.SLOPE]
-    if not 0 < len(slopes) <= MOST_SLOPES or not margin.is_point(spec.data) or spec.data.delayed:
+    if not 0 < len(slopes) <= MOST_SLOPES or not margin.is_point(spec.data):
         return 0.0
-    copies, location = spec.weights.copies * margin.informed(spec.data)[0], margin.predictors[0]
+    copies, location = spec.weights.copies, margin.predictors[0]
     count, precision = copies.sum(), 1 / margin.parameters(fit.at.coefs)[1][0]
     sizes = np.abs(np.nan_to_num(normal_score(fit.at.spans[margin.position].at(0.0))[0], posinf=0, neginf=0))
     squares, centred = copies * sizes**2, sizes - copies @ sizes / count
@@ -109,9 +109,7 @@ def _unevenness(fit: Fit, equation: Equation) -> float:
         shares = pulls**2 / (copies @ pulls**2)
         ratio = count * (shares @ squares) / squares.sum()
         if ratio > max(TOLERATED_IN_LEAST_SQUARES, worst) and copies @ shares**2 < 1 / FEWEST_PULLING:
-            scores = [
-                centred @ x / np.sqrt(copies @ (x - copies @ x / count) ** 2) for x in (pulls, shares)
-            ]
+            scores = [centred @ x / np.sqrt(copies @ (x - copies @ x / count) ** 2) for x in (pulls, shares)]
             worst = ratio if max(abs(scores[0]), scores[1]) > least else worst
     return float(worst)
 
@@ -128,7 +126,9 @@ def misfits(fit: Fit) -> dict[str, float]:
         scores, first = stage.objective(fit.at).scores(fit.coefs[stage.block]), stage.block.start
         for e in inside:
             found[e.label] = _excess(fit, e, scores[:, e.columns.start - first : e.columns.stop - first])
-    for equation in spec.locations if spec.is_likelihood and fit.converged else ():
+    # Where a margin's residuals need the copula to mean anything, their size may go with its regressors.
+    stand_alone = spec.is_likelihood and fit.converged and not spec.needs_full_likelihood
+    for equation in spec.locations if stand_alone else ():
         if is_least_squares(fit, equation):
             found[equation.label] = _unevenness(fit, equation)
     return {label: ratio for label, ratio in found.items() if ratio}

@@ -20,7 +20,7 @@ from copmodels.engine.profile import Profiler, Trace
 from copmodels.engine.score_test import ScoreTest
 from copmodels.engine.stages import CopulaStage, MarginStage, Stage
 from copmodels.fitted.equations import Equation
-from copmodels.fitted.fragile import MOST_WORK
+from copmodels.fitted.fragile import MOST_WORK, has_heavy_tails
 from copmodels.fitted.keys import Kind
 from copmodels.numerics.branches import quiet
 
@@ -141,7 +141,7 @@ def _are_named(fit: Fit, directions: np.ndarray) -> np.ndarray:
 
 def profiled_coefficients(fit: Fit) -> np.ndarray:
     """Tell which named coefficients are among the `profiled_directions`."""
-    return _are_named(fit, profiled_directions(fit)[0]).any(axis=1)
+    return np.asarray(_are_named(fit, profiled_directions(fit)[0]).any(axis=1))
 
 
 def _finely(trace: Trace) -> tuple[Trace, np.ndarray]:
@@ -210,12 +210,14 @@ def paths_of(fit: Fit) -> list[Path]:
 
 def _score_test(fit: Fit, stage: Stage, directions: np.ndarray) -> ScoreTest | None:
     """Return the score test that the profiles of a stage's slopes must also pass, if there is one."""
-    # One row beyond a fitted tail moves the slopes to itself, and so hides from the checks of the model.
-    if not isinstance(fit.covariance, Robust) and not isinstance(stage, MarginStage):
+    sandwich = fit.covariance if isinstance(fit.covariance, Robust) else None
+    # A row beyond a fitted tail moves the slopes to itself, and so hides from the checks of the model.
+    if isinstance(stage, MarginStage) and has_heavy_tails(fit, fit.spec.locations[stage.component.position]):
+        sandwich = sandwich or Robust()
+    if sandwich is None:
         return None
-    sandwich = fit.covariance if isinstance(fit.covariance, Robust) else Robust()
     is_slope = [key.kind is Kind.SLOPE for key in fit.spec.keys]
-    tested = _are_named(fit, directions)[is_slope].any(axis=0)
+    tested = np.asarray(_are_named(fit, directions)[is_slope].any(axis=0))
     return ScoreTest(fit.equations, stage, sandwich, tested, fit.errors.df(directions))
 
 

@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+from pandas.api.types import is_list_like
+
 from copmodels.arguments import checked_count, checked_flag
 from copmodels.engine.covariance import COVARIANCES, Clustered, Covariance, ModelBased, Serial, Stratified
 from copmodels.engine.estimators import ESTIMATORS, FULL_LIKELIHOOD, TWO_STAGES, Estimator
+from copmodels.engine.two_way import Crossed
 from copmodels.engine.weights import Frequencies
 from copmodels.errors import InputError, UnsupportedError, choose
 from copmodels.fitted.fit import default_covariance
@@ -42,6 +46,22 @@ def _serial(spec: Specification, options: Mapping[str, Any], correction: bool) -
     return Serial(min(lags, spec.nobs - 1), correction=correction)
 
 
+def _ways(groups: Any, nobs: int) -> list[Any]:
+    """Return each way of clustering, from one column, a list of columns, or a table of them."""
+    if len(getattr(groups, "shape", ())) == 2:
+        ways = [groups[name] for name in groups.columns] if hasattr(groups, "columns") else list(groups.T)
+    elif isinstance(groups, list | tuple) and 0 < len(groups) < min(nobs, 4):
+        ways = list(groups) if isinstance(groups[0], str) or is_list_like(groups[0]) else [groups]
+    else:
+        ways = [groups]
+    if len(ways) > 2:
+        raise InputError(
+            f"groups has {len(ways)} columns, and clusters can cross in two ways at most.",
+            "Leave out any that lies within another.",
+        )
+    return ways
+
+
 def _clustered(
     spec: Specification, options: Mapping[str, Any], correction: bool
 ) -> tuple[Specification, Clustered]:
@@ -49,10 +69,15 @@ def _clustered(
         raise InputError(
             "cov_type='cluster' needs cov_kwds={'groups': ...}: a column's name, or a label per row."
         )
-    labels = spec.sample.align(options["groups"], "groups")
-    if (lost := labels.isna().to_numpy()).any():
+    ways = [spec.sample.align(way, "groups") for way in _ways(options["groups"], spec.nobs)]
+    if (lost := np.any([labels.isna() for labels in ways], axis=0)).any():
         spec = spec.of_sample(spec.sample.take(~lost, dropped=int(lost.sum())))
-    return spec, Clustered(cluster_codes(labels.dropna()), correction=correction)
+    groups, *others = sorted((cluster_codes(labels[~lost]) for labels in ways), key=np.max)
+    crossed = Crossed(groups, others[0], correction=correction) if others else None
+    # Where one way lies within the other, the coarser says it all.
+    if crossed and crossed.cells.max() > crossed.others.max():
+        return spec, crossed
+    return spec, Clustered(groups, correction=correction)
 
 
 def read_covariance(

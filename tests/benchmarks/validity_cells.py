@@ -220,6 +220,35 @@ def skewed(n, rng):
     return coefficients(results, {"theta:z": 0, "sigma(a):z": 0})
 
 
+def heavy_placebo(formula, margin, name, rng, n=200):
+    """Responses with a few giants, as firms' sales have, and a covariate that has nothing to do with them."""
+    a, b = np.ceil(np.exp(1.5 * np.array(scores(rng, independent(n), 0.8))))
+    data = {
+        "a": a + (margin != "poisson") * rng.random(n),
+        "b": b + rng.random(n),
+        "z": rng.standard_normal(n),
+    }
+    return coefficients(cm.copreg(formula, data, margins=margin).fit(), {name: 0})
+
+
+def uneven_spread(n, rng):
+    x, z = rng.standard_normal((2, n))
+    data = {"x": x, "z": z, "y": SLOPE * x + np.exp(0.5 * z) * rng.standard_normal(n)}
+    return coefficients(cm.copreg("y ~ x + z", data).fit(), {"y:z": 0, "y:x": SLOPE})
+
+
+def two_ways(firms, years, share, rng):
+    """Each way has a `share` of the variance of every variable."""
+    firm, year = np.divmod(np.arange(firms * years), years)
+
+    def draw(rng):
+        shared = rng.standard_normal(firms)[firm] + rng.standard_normal(years)[year]
+        return np.sqrt(share) * shared + np.sqrt(1 - 2 * share) * rng.standard_normal(len(firm))
+
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": [firm, year]}}
+    return regression(rng, draw(rng), draw(rng), scores(rng, draw), **options)
+
+
 def trend(n, rho, rng):
     data = {"t": np.arange(n) / n, "x": rng.standard_normal(n)}
     data["y"] = SLOPE * data["x"] + autoregressive(n, rho)(rng)
@@ -313,6 +342,14 @@ CELLS = {
     **{f"a trend, {n} rows, rho {rho}": partial(trend, n, rho) for n, rho in ((100, 0.9), (200, 0.97))},
     **{f"{margin} margin, 20 rows": partial(fitted_tails, margin, 20) for margin in ("gev", "t")},
     "skewed responses under normal margins": partial(skewed, 200),
+    "giants, a placebo on theta": partial(heavy_placebo, "a + b ~ 1 | theta ~ z", "normal", "theta:z"),
+    "giants, a placebo on sigma": partial(heavy_placebo, "a ~ 1 | sigma(a) ~ z", "normal", "sigma(a):z"),
+    "giants, a placebo on a count": partial(heavy_placebo, "a ~ z", "poisson", "a:z"),
+    **{f"uneven spread, {n} rows": partial(uneven_spread, n) for n in (41, 200, 1000)},
+    **{
+        f"two-way clusters, {firms} by {years}, shares of {share}": partial(two_ways, firms, years, share)
+        for firms, years, share in ((50, 10, 0.25), (20, 20, 0.0))
+    },
     "an overdispersed count under a Poisson margin": partial(overdispersed, 200),
     **{f"ten instruments with slopes of {slope}": partial(many_instruments, slope) for slope in (0, 0.2)},
     "a boundary in another equation": boundary_elsewhere,

@@ -92,7 +92,7 @@ def test_habits_are_refused_with_a_remedy(kind):
         results.model.fit(cov_kwds={"use_correction": "False"})
     for groups in (["water", "support"], DATA[["water", "support"]]):
         with pytest.raises(InputError, match="two-way"):
-            results.model.fit(cov_type="cluster", cov_kwds={"groups": groups})
+            results.bootstrap(10, groups=groups)
 
 
 @pytest.mark.parametrize("test", ["compare_lr_test", "vuong_test", "clarke_test"])

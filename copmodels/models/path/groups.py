@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, Self, cast
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from copmodels.engine.covariance import COVARIANCES, Covariance, Robust
+from copmodels.engine.covariance import Covariance, Robust
 from copmodels.engine.data import Data
 from copmodels.engine.endings import Status
 from copmodels.engine.errors import Errors, Freedom
@@ -22,6 +22,7 @@ from copmodels.fitted.bent import BentPaths
 from copmodels.fitted.estimands import Estimand, Tangent
 from copmodels.fitted.fit import Fit, default_covariance
 from copmodels.fitted.keys import CoefficientKey, Role
+from copmodels.fitted.saved_covariance import covariance_state, saved_covariance
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import BootstrapDraws, Delta, Uncertainty, widest
 from copmodels.formula.state import State
@@ -225,17 +226,17 @@ class GroupedFit(Fit):
         return holding(self.spec, data, estimate_of(status, np.hstack([estimate.coefs for estimate in each])))
 
     def to_state(self) -> dict[str, object]:
-        covariance = [self.covariance.tag, asdict(self.covariance)]
+        covariance = covariance_state(self.covariance)
         return {"groups": [fit.to_state() for fit in self.fits.values()], "covariance": covariance}
 
     @classmethod
     def from_state(cls, spec: Specification, state: State) -> Self:
-        spec, (kind, options) = cast(PathSpecification, spec), state["covariance"]
+        spec = cast(PathSpecification, spec)
         fits = {
             level: FITS[type(spec)].from_state(spec.of_sample(spec.sample.take(rows)), saved)
             for (level, rows), saved in zip(group_rows(spec).items(), state["groups"])
         }
-        return cls(spec, fits, COVARIANCES[kind](**options))
+        return cls(spec, fits, saved_covariance(state["covariance"]))
 
 
 def parts_of(fit: Fit, uncertainty: Uncertainty) -> dict[Hashable, Tables]:

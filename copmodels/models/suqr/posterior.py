@@ -9,13 +9,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from copmodels.engine.covariance import COVARIANCES, Covariance
+from copmodels.engine.covariance import Covariance
 from copmodels.engine.errors import Errors, Unmeasured
 from copmodels.engine.likelihood import Snapshot
 from copmodels.engine.mcmc.convergence import Run, Standard
 from copmodels.fitted.fit import Fit, Settings, default_covariance
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.notices import withheld
+from copmodels.fitted.saved_covariance import covariance_state, saved_covariance
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, PosteriorDraws
 from copmodels.formula.state import State
@@ -148,7 +149,7 @@ class Posterior(FittedModel):
             "standard": list(self.standard),
             "start": self.start,
             "smoothing": self.smoothing,
-            "covariance": [self.covariance.tag, asdict(self.covariance)],
+            "covariance": covariance_state(self.covariance),
             "unmeasured": [[part.columns.start, part.columns.stop, *part[1:]] for part in self.unmeasured],
         }
 
@@ -164,7 +165,7 @@ class Posterior(FittedModel):
             standard,
             state["start"],
             state["smoothing"],
-            COVARIANCES[state["covariance"][0]](**state["covariance"][1]),
+            saved_covariance(state["covariance"]),
             [
                 Unmeasured(slice(start, stop), root, reason)
                 for start, stop, root, reason in state["unmeasured"]

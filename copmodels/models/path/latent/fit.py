@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
 import pandas as pd
 
-from copmodels.engine.covariance import COVARIANCES, Covariance
+from copmodels.engine.covariance import Covariance
 from copmodels.engine.data import Data
 from copmodels.engine.endings import Status
 from copmodels.engine.errors import Errors
@@ -18,6 +17,7 @@ from copmodels.engine.fitter import Fitter, Optimiser
 from copmodels.errors import DataError
 from copmodels.fitted.fit import Settings, default_covariance
 from copmodels.fitted.notices import withheld
+from copmodels.fitted.saved_covariance import covariance_state, saved_covariance
 from copmodels.fitted.specification import Specification
 from copmodels.formula.state import State
 from copmodels.models.path.fit import PathFit, Regression, estimate_of, holding
@@ -242,14 +242,13 @@ class LatentFit(PathFit):
             "scales": self.scales,
             "observed": self.observed,
             "cov": self.cov,
-            "covariance": [self.covariance.tag, asdict(self.covariance)],
+            "covariance": covariance_state(self.covariance),
             "maxiter": self.settings.optimiser.maxiter,
         }
 
     @classmethod
     def from_state(cls, spec: Specification, state: State) -> Self:
-        kind, options = state["covariance"]
         settings = Settings(
-            covariance=COVARIANCES[kind](**options), optimiser=Optimiser(maxiter=state["maxiter"])
+            covariance=saved_covariance(state["covariance"]), optimiser=Optimiser(maxiter=state["maxiter"])
         )
         return cls._made(cast(LatentSpecification, spec), settings, state)

@@ -215,5 +215,5 @@ class Influence:
     def errors(self, covariance: Covariance, naive: np.ndarray) -> Errors:
         """Return the errors of the coefficients."""
         if isinstance(covariance, Robust):
-            return self._by_sandwich(naive, covariance)
+            return covariance.combined(lambda sandwich: self._by_sandwich(naive, sandwich))
         return self._by_model(naive, covariance.correction)
