@@ -118,7 +118,7 @@ def trees(model: FittedModel, canvas: Canvas) -> Figure:
             ax.set_ylim(len(responses) - 0.5, -0.5)
             label(ax, title=f"Tree {number}")
     caption = joined(
-        "The trees of the vine. Each node is joined to the one that it hangs from, by the family on its right.",
+        "The trees of the vine. Each node is joined to the one that it hangs from by the family beside it.",
         only_if(
             count > 1,
             "The nodes of a later tree are the pairs of the one before. Two of them are joined by the "

@@ -1,0 +1,33 @@
+"""Vines and samples that tests, benchmarks and studies share."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from copmodels.copulas import Vine, get
+from copmodels.copulas.vines.structure import allowed_edges, nodes_after, spanning
+
+THREE = {"a,b": "clayton", "b,c": "gumbel", "a,c;b": "frank"}
+MIXED = ["gaussian", "t", "clayton", "gumbel180", "frank", "joe", "bb1", "bb7", "clayton90", "gumbel270"]
+OTHER_PARAMETER = {"t": [5.0], "bb1": [1.05], "bb7": [0.1]}
+
+
+def random_vine(rng, dim, trees=3):
+    """Return a vine of mixed families, whose dependence weakens tree by tree, and its parameters."""
+    names, pairs, tree, params = [f"y{j + 1}" for j in range(dim)], {}, [], []
+    for number in range(1, min(trees, dim - 1) + 1):
+        allowed = allowed_edges(nodes_after(tree, dim))
+        tree = spanning(allowed[i] for i in rng.permutation(len(allowed)))
+        for edge in tree:
+            pairs[edge.label(names)] = family = MIXED[rng.integers(len(MIXED))]
+            tau = (0.1 + rng.uniform(0.2, 0.5) / number) * (-1 if family.endswith(("90", "270")) else 1)
+            others = OTHER_PARAMETER.get(family, [])
+            params += [float(get(family).tau_inverse(tau, *others)), *others]
+    return Vine(pairs).for_responses(names), params
+
+
+def normal_responses(rng, vine, params, n, x=None):
+    """Return responses that are a covariate x plus standard normal errors under a vine."""
+    x = rng.normal(size=n) if x is None else x
+    u = vine.rvs(*params, size=n, dim=len(vine.names), rng=rng)
+    return pd.DataFrame(stats.norm.ppf(u) + x[:, None], columns=vine.names).assign(x=x)
