@@ -1,6 +1,5 @@
 """Vines and samples that tests, benchmarks and studies share."""
 
-import numpy as np
 import pandas as pd
 from scipy import stats
 

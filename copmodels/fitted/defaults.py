@@ -14,6 +14,7 @@ from copmodels.fitted.joinable import require_joinable
 from copmodels.fitted.recodings import refuse_recodings
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.ties import refuse_heavy_ties
+from copmodels.fitted.vines import require_fixed_masses, with_chosen_pairs
 from copmodels.formula import Outcome, Sample
 
 
@@ -61,7 +62,9 @@ def checked_specification(
             refuse_two_values(outcome, "the default normal margin", remedy)
     chosen = [margins.get("normal" if margin is None else margin) for margin in given]
     default = "gaussian_ar1" if "time" in sample.extras else "gaussian"
-    spec = Specification(sample, chosen, copulas.get(default if copula is None else copula))
+    family = with_chosen_pairs(sample, chosen, copulas.get(default if copula is None else copula))
+    spec = Specification(sample, chosen, family)
+    require_fixed_masses(spec)
     require_joinable(spec)
     require_estimable(spec)
     require_known_entry(spec)

@@ -13,8 +13,9 @@ from scipy import special
 
 from copmodels.copulas import Gaussian
 from copmodels.engine.errors import Unmeasured
+from copmodels.engine.estimators import TWO_STAGES
+from copmodels.engine.fitter import Fitter, Optimiser
 from copmodels.engine.matrices import positive_root
-from copmodels.engine.newton import maximise
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.ranks import rank_log_odds
 from copmodels.numerics.span import Span
@@ -53,7 +54,7 @@ def _mean_taus(fit: Fit, coefs: np.ndarray) -> np.ndarray:
         p.parameter.from_predictor(p.at(whole[:, own]).mean())
         for p, own in zip(dependence.predictors, dependence.columns)
     ]
-    pairs = (spec.copula.among(pair, *levels) for pair in spec.copula.edges or [(0, 1)])
+    pairs = (spec.copula.of_pair(pair, *levels) for pair in spec.copula.edges or [(0, 1)])
     return np.array([np.mean(family.kendall(*values)) for family, values in pairs])
 
 
@@ -76,12 +77,12 @@ def distorted_by_margins(fit: Fit, cov: np.ndarray) -> list[Unmeasured]:
         return []
     own = dependence.block
     ranks = [Span.point(rank_log_odds(span.upper, spec.data.weights)) for span in fit.at.spans]
-    start = fit.at.coefs.copy()
-    dependence.start(ranks, spec.data, start)
-    found = maximise(
-        dependence.objective(ranks, spec.data), start[:, own], fit.equations.penalty[own, own], 20, 0.01
-    )
-    fitted, ranked = _mean_taus(fit, fit.coefs[own]), _mean_taus(fit, found.coefs[0])
+    start = np.r_[fit.coefs[: own.start], np.full(dependence.size, np.nan)]
+    fitter = Fitter(spec.likelihood, spec.data, Optimiser(maxiter=20), start, fit.smoothing)
+    fitter.see(ranks)
+    for stage in TWO_STAGES.copula_stages(spec.likelihood):
+        stage.run(fitter)
+    fitted, ranked = _mean_taus(fit, fit.coefs[own]), _mean_taus(fit, fitter.estimate.coefs[0, own])
     # That is the error of tau under independence. The Gaussian copula finds none there, whatever the margins.
     error = 2 / 3 / np.sqrt(_worth(fit))
     is_invented = (np.abs(fitted) - np.abs(ranked) > error) & (not isinstance(spec.copula.core, Gaussian))

@@ -32,6 +32,8 @@ NAMED = 4
 def rotation_hint(model: FittedModel) -> str:
     """Name the copulas that would serve, if the data lean the way that this one cannot."""
     spec, copula = model.spec, model.spec.copula
+    if copula.is_layered:
+        return ""
     (matrix,) = spec.likelihood.dependence.correlation(model.at.spans, spec.data)
     lean = matrix[np.triu_indices(len(matrix), 1)].mean()
     reach = np.mean(copula.kendall(*[p.from_predictor(np.zeros(1)) for p in copula.parameters]))

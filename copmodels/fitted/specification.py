@@ -101,6 +101,8 @@ class Specification:
         self.selections = selections_of(sample, self.coded)
         observed = [y.observed.indexed(lambda array: self.used(array)[None]) for y in self.coded]
         self.data = Data(observed, None if self.weights.values is None else self.weights.values[None])
+        censored = [j for j, y in enumerate(observed) if y.lower is not None]
+        self.copula = self.copula.as_recorded(self.margins, censored, self.data.has_gaps)
         self.nobs, self.count = self.weights.nobs, self.weights.count
         self.equations = equations_of(sample, self.margins, self.copula)
         self.keys = [key for equation in self.equations for key in equation.keys]

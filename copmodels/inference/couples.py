@@ -18,7 +18,7 @@ from copmodels.fitted.specification import Specification
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.span import Span
 from copmodels.predict.residuals import draws_by_content
-from copmodels.predict.scenario import Distribution, among
+from copmodels.predict.scenario import Distribution, among, joint_law
 
 # Rounds of filling in each of two coarse responses given the other.
 GIBBS_ROUNDS = 6
@@ -65,13 +65,17 @@ def _on(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
     return values if values.shape[1] == 1 else values[:, rows]
 
 
-def couples(spec: Specification, at: Snapshot, pair: Pair) -> Couples:
-    """Return a pair of a specification's `members`, in a batch of fits."""
-    dependence, structure = at.likelihood.dependence, spec.within
+def couples(spec: Specification, at: Snapshot, pair: Pair, spans: Sequence[Span]) -> Couples:
+    """Return a pair of a specification's `members`, in a batch of fits whose responses have these spans."""
+    margins, dependence, structure = at.likelihood.margins, at.likelihood.dependence, spec.within
     params = dependence.parameters(at.coefs)
     if structure is None:
-        copula = among(Distribution(dependence.copula, params), pair)
-        return Couples([at.spans[j] for j in pair], copula, (ALL, ALL))
+        whole = joint_law(
+            dependence.copula,
+            params,
+            lambda j: Distribution(margins[j].margin, margins[j].parameters(at.coefs)),
+        )
+        return Couples([spans[j] for j in pair], among(whole, pair), (ALL, ALL))
     if structure.panel.waves is None:
         # Rows without a time are shuffled, since the data may have been sorted by the response.
         places = np.empty(spec.nobs, int)
@@ -81,16 +85,35 @@ def couples(spec: Specification, at: Snapshot, pair: Pair) -> Couples:
     if len(first) < 2:
         raise UnsupportedError("Too few groups have both of the rows to compare them with the copula.")
     family, values = structure.between(first, second, [_on(second, p) for p in params])
-    spans = [at.spans[0].indexed(partial(_on, own)) for own in rows]
-    return Couples(spans, Distribution(family, values), rows)
+    return Couples([spans[0].indexed(partial(_on, own)) for own in rows], Distribution(family, values), rows)
 
 
-def pair_places(model: FittedModel, pair: Pair, rng: Seed) -> tuple[list[np.ndarray], Couples]:
+def conditional_couples(
+    spec: Specification, at: Snapshot, pairs: Sequence[Pair], spans: Sequence[Span]
+) -> list[Couples]:
+    """Return the `couples` of some pairs, each given any responses that the copula describes it given."""
+    copula, params = spec.copula, at.likelihood.dependence.parameters(at.coefs)
+    if not any(map(copula.given, pairs)):
+        return [couples(spec, at, pair, spans) for pair in pairs]
+    return [
+        Couples(own, Distribution(*copula.of_pair(pair, *params)), (ALL, ALL))
+        for pair, own in zip(pairs, copula.seen_by(pairs, spans, *params))
+    ]
+
+
+def pair_places(
+    model: FittedModel, pair: Pair, rng: Seed, conditional: bool = False
+) -> tuple[list[np.ndarray], Couples]:
     """Return a pair of a fit's members `filled_in`, whatever the order of its rows, and their `couples`."""
     if model.spec.data.delayed:
         raise UnsupportedError(
             "With delayed entry the rows are no sample of the copula, so they cannot be compared with it.",
             "Use gof(), whose replicates enter as the data did.",
         )
-    found = couples(model.spec, model.at, pair)
+    spec, at = model.spec, model.at
+    found = (
+        conditional_couples(spec, at, [pair], at.spans)[0]
+        if conditional
+        else couples(spec, at, pair, at.spans)
+    )
     return [x[0] for x in found.filled_in(partial(draws_by_content, model, generator(rng)))], found

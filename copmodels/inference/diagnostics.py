@@ -115,7 +115,7 @@ def tail_probabilities(
 @quiet
 def local_tau(model: FittedModel, column: pd.Series, bins: int | None, pair: Pair, rng: Seed) -> pd.DataFrame:
     """Return Kendall's tau of the residuals within groups of a column, beside the mean fitted tau."""
-    (u, v), (_, (copula, params), (_, used)) = pair_places(model, pair, rng)
+    (u, v), (_, (copula, params), (_, used)) = pair_places(model, pair, rng, conditional=True)
     column = column.iloc[used].reset_index(drop=True)
     bins = checked_count(int(np.clip(len(column) // 14, 1, 8)) if bins is None else bins, "bins")
     numeric = pd.api.types.is_numeric_dtype(column) and column.nunique() > bins

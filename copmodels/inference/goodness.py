@@ -16,11 +16,12 @@ from copmodels.errors import UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Keyed
 from copmodels.fitted.specification import Specification
-from copmodels.inference.couples import couples
+from copmodels.inference.couples import conditional_couples
 from copmodels.inference.hypotheses import Tally, exceedance_pvalues, usable_refits
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import blockwise
 from copmodels.numerics.ranks import dominance_counts
+from copmodels.numerics.span import Span
 from copmodels.numerics.special import softplus
 from copmodels.predict.dependence import tested_pairs
 from copmodels.predict.residuals import randomised
@@ -108,15 +109,10 @@ def _statistics(spec: Specification, at: Snapshot, rng: np.random.Generator) -> 
     columns = [
         s for c in at.likelihood.margins if c.assumes_distribution for s in _margin_statistics(x[c.position])
     ]
-
-    def of_copula(pair: Pair) -> np.ndarray:
-        found = couples(spec, at, pair)
-        # Under groups, every member is a row of the one response.
-        places = [x[j % len(x)][:, rows] for j, rows in zip(pair, found.rows)]
-        return _copula_statistics(found.copula, *(found.filled_in(draw) if at.data.has_gaps else places))
-
     if len(spec.members) > 1:
-        columns += list(np.mean(list(map(of_copula, _tested_pairs(spec))), axis=0))
+        spans = at.spans if at.data.has_gaps else list(map(Span.point, x))
+        found = conditional_couples(spec, at, _tested_pairs(spec), spans)
+        columns += list(np.mean([_copula_statistics(c.copula, *c.filled_in(draw)) for c in found], axis=0))
     return np.column_stack(columns)
 
 
@@ -171,6 +167,8 @@ def _notes(fit: Fit, tally: Tally, failures: Sequence[str]) -> list[str]:
         notes.append(f"The copula's statistics are means over {len(_tested_pairs(spec))} pairs.")
     elif spec.panel is not None and spec.panel.sizes.max() > 2:
         notes.append("The copula's statistics are means over neighbouring rows and over rows two apart.")
+    if spec.copula.is_layered:
+        notes.append("Each pair is tested given the responses between, and refits keep the vine's structure.")
     return notes
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from copmodels import copulas
+from copmodels.copulas import Copula
 from copmodels.engine.covariance import ModelBased
 from copmodels.engine.dispersion import allowances
 from copmodels.engine.endings import Status, has_converged
@@ -18,8 +19,9 @@ from copmodels.fitted.fit import Fit
 from copmodels.fitted.grouped_errors import has_own_errors
 from copmodels.fitted.growth import with_growth
 from copmodels.fitted.profiles import free_margins, freedom_factor, profiled_coefficients
+from copmodels.fitted.selection import joining
 from copmodels.fitted.specification import Specification
-from copmodels.formula import Environment
+from copmodels.formula import Environment, Formula
 from copmodels.inference.hypotheses import (
     Tally,
     TestResult,
@@ -78,6 +80,12 @@ def ratio_pvalue(
     return pvalue, f"{law}, in an even mixture with one df fewer, since the null is on a boundary"
 
 
+def _names_in(family: Copula, formula: Formula) -> set[str]:
+    """Return the names by which a formula may give parts to a copula's parameters."""
+    copula = joining(family, formula) if len(formula.responses) > 1 else family
+    return {name for parameter in copula.parameters for name in (parameter.name, parameter.stem)}
+
+
 def restricted_spec(
     spec: Specification,
     formula: str | None,
@@ -89,7 +97,7 @@ def restricted_spec(
         raise InputError("Say what to test: a restricted part such as 'theta ~ 1', or copula='independence'.")
     family = spec.family if copula is None else copulas.get(copula)
     parsed = spec.formula if formula is None else spec.formula.replace(formula)
-    lost = {p.name for p in spec.family.parameters} - {p.name for p in family.parameters}
+    lost = _names_in(spec.family, parsed) - _names_in(family, parsed)
     return Specification(spec.sample.with_formula(parsed.without(lost), environment), spec.margins, family)
 
 

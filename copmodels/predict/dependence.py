@@ -35,19 +35,29 @@ def require_dependence(spec: Specification) -> None:
 
 
 def distinct_pairs(spec: Specification) -> list[Pair]:
-    """Return every pair of responses or, where all pairs are alike, the first."""
+    """Return every pair of responses that may have dependence or, where all pairs are alike, the first."""
     require_dependence(spec)
-    return spec.copula.pairs(len(spec.members)) if spec.copula.edges else [(0, 1)]
+    copula = spec.copula
+    return list(filter(copula.involved, copula.pairs(len(spec.members)))) if copula.edges else [(0, 1)]
+
+
+def varying_pairs(spec: Specification) -> list[Pair]:
+    """Return the pairs whose dependence differs between rows."""
+    varying = {k for k, equation in enumerate(spec.dependence) if not equation.design.is_constant}
+    return [pair for pair in distinct_pairs(spec) if varying.intersection(spec.copula.involved(pair))]
 
 
 def tested_pairs(copula: Copula, dim: int) -> list[Pair]:
-    """Return every pair of responses; or beyond five responses, each with the next."""
-    return copula.pairs(dim) if dim <= 5 else [(j, j + 1) for j in range(dim - 1)]
+    """Return every pair of responses; beyond five, each with the next, or a vine's first two trees."""
+    if dim <= 5 or copula.is_layered:
+        return [pair for pair in copula.pairs(dim) if dim <= 5 or len(copula.given(pair)) < 2]
+    return [(j, j + 1) for j in range(dim - 1)]
 
 
 def pair_name(spec: Specification, pair: Pair, separator: str = ", ") -> str:
-    """Return the names of two responses."""
-    return separator.join(spec.members[j] for j in pair)
+    """Return the names of two responses and, after a semicolon, of any that their dependence is given."""
+    groups = (separator.join(spec.members[j] for j in group) for group in (pair, spec.copula.given(pair)))
+    return separator.replace(",", ";").join(filter(None, groups))
 
 
 def read_pair(spec: Specification, pair: Sequence[str] | None) -> Pair:
@@ -64,13 +74,13 @@ def read_pair(spec: Specification, pair: Sequence[str] | None) -> Pair:
 def measures(scenario: Scenario, pair: Pair) -> dict[str, Quantity]:
     """Return the parameters of one pair's copula, its tau and its tail dependence."""
     copula, equations = scenario.spec.copula, scenario.spec.dependence
-    involved, family = copula.involved(pair), copula.among(pair, *[0.0] * len(equations))[0]
+    involved, family = copula.involved(pair), copula.of_pair(pair, *[0.0] * len(equations))[0]
     inputs, dim = scenario.inputs([equations[k] for k in involved]), scenario.spec.likelihood.dependence.dim
 
     def of_pair(etas: list[Real]) -> list[Real]:
         """Return the predictors of the pair's own parameters."""
         known = {k: equations[k].parameter.from_predictor(eta) for k, eta in zip(involved, etas)}
-        values = copula.among(pair, *[known.get(k, 0.0) for k in range(len(equations))])[1]
+        values = copula.of_pair(pair, *[known.get(k, 0.0) for k in range(len(equations))])[1]
         return [parameter.to_predictor(value) for parameter, value in zip(family.parameters, values)]
 
     def quantity(function: Callable[..., Floats]) -> Quantity:

@@ -35,7 +35,8 @@ def _symbol(spec: Specification, equation: Equation, labels: Labels) -> str:
     edge = dict(zip(spec.dependence, spec.copula.edges)).get(equation)
     if edge is None:
         return symbol
-    given = ",".join(map(labels, spec.responses[: edge[0]])) if spec.panel is None else ""
+    between = spec.copula.given(edge) if spec.copula.is_layered else range(edge[0])
+    given = ",".join(labels(spec.responses[j]) for j in between) if spec.panel is None else ""
     return symbol + name(f"({pair_text(spec, edge, labels, ',')}{only_if(given, ';')}{given})")
 
 
@@ -77,7 +78,7 @@ def model_equations(spec: Specification, labels: Labels) -> list[Block]:
         ),
         only_if(levels, f"The location μ is {listed(levels)}."),
         only_if(
-            spec.copula.edges and spec.panel is None,
+            spec.copula.edges and spec.panel is None and not spec.copula.is_layered,
             "Each θ is the partial correlation of a pair, given the responses before the first of the two.",
         ),
         only_if(

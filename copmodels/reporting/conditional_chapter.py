@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
+from copmodels.copulas import Vine
 from copmodels.copulas.unstructured import Unstructured
 from copmodels.fitted.keys import Keyed, Kind, Role
 from copmodels.fitted.specification import variables_of
@@ -20,7 +21,7 @@ from copmodels.reporting import summaries
 from copmodels.reporting.chapter import Chapter, Sections, left_out, or_reason
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Paragraph
-from copmodels.reporting.figures import dependence, estimates, margins
+from copmodels.reporting.figures import dependence, estimates, margins, trees
 from copmodels.reporting.figures.axes import HELD, spelled
 from copmodels.reporting.figures.canvas import sampling_note
 from copmodels.reporting.prose import excludes_zero
@@ -78,7 +79,7 @@ class ConditionalChapter(Chapter):
         if key.response is not None:
             return self.labels(spec.responses[key.response]), change
         if key.pair is not None and spec.copula.edges:
-            return f"tau({summaries.pair_text(spec, key.pair, self.labels, ', ')})", change
+            return f"tau({summaries.given_text(spec, key.pair, self.labels, ', ')})", change
         return summaries.MEASURES["tau"], change
 
     def effects_blocks(self) -> list[Block]:
@@ -172,6 +173,8 @@ class ConditionalChapter(Chapter):
             f"chance that one {'response' if self.spec.panel is None else 'row'} is extreme when another is."
         )
         blocks: list[Block] = [Paragraph(text), self._dependence_table()]
+        if isinstance(self.spec.copula, Vine):
+            blocks.append(trees.trees(model, canvas))
         profile = Profile.of_dependence(model)
         if profile and not by_pair:
             blocks.append(or_reason("Dependence along the covariate is", self._dependence_along, profile))

@@ -12,7 +12,7 @@ from copmodels.inference.goodness import FitTest, Goodness
 from copmodels.predict.changes import Change
 from copmodels.predict.marginal_effects import EffectKey
 from copmodels.reporting.options import Options
-from copmodels.reporting.summaries import copula_name, pair_text
+from copmodels.reporting.summaries import copula_name, given_text, pair_text
 from copmodels.reporting.wording import (
     centre_name,
     counted,
@@ -158,7 +158,7 @@ class Writer:
         if len(taus) > 1:
             low, high = (
                 f"{self.number(taus['estimate'].iloc[at])} "
-                f"({pair_text(self.spec, pairs[at], self.labels, ', ')})"
+                f"({given_text(self.spec, pairs[at], self.labels, ', ')})"
                 for at in (taus["estimate"].argmin(), taus["estimate"].argmax())
             )
             return (
@@ -169,7 +169,7 @@ class Writer:
         if self.spec.panel is not None:
             each = f" between {pair_text(self.spec, pairs[0], self.labels)} of its group"
         elif self.spec.copula.edges:
-            each = ""
+            each = f" for {given_text(self.spec, pairs[0], self.labels)}"
         interval = self.interval(row["lower"], row["upper"], kind)
         return f"{tau} is {self.number(row['estimate'])}{each} ({interval})."
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from copmodels.copulas import Vine
 from copmodels.copulas.base import Pair
 from copmodels.engine.covariance import Covariance
 from copmodels.engine.groups.panel import Panel
@@ -19,6 +20,7 @@ from copmodels.predict.ratios import hazard_ratios, ratios
 from copmodels.predict.survival import censored_times
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.grid import HEADERS
+from copmodels.reporting.wording import only_if
 
 Rename = Callable[[str], str]
 """Gives the text to show for a variable, a term or an equation."""
@@ -49,6 +51,31 @@ def copula_name(spec: Specification, name: str) -> str:
     structure = spec.within
     has_forms = structure is not None and spec.copula.name in ("gaussian", "t")
     return f"{name} {structure.title}" if structure and has_forms else name
+
+
+def given_text(spec: Specification, pair: Pair, rename: Rename, separator: str = " and ") -> str:
+    """Return "a and c", or "a and c given b" where the copula describes their dependence so."""
+    given = ", ".join(rename(spec.responses[j]) for j in spec.copula.given(pair))
+    return pair_text(spec, pair, rename, separator) + only_if(given, f" given {given}")
+
+
+def vine_notes(spec: Specification) -> list[str]:
+    """Return what a reader needs to know of how a vine was chosen, and what its errors leave out."""
+    vine = spec.copula
+    if not isinstance(vine, Vine):
+        return []
+    notes = []
+    if vine.chosen_by:
+        notes.append(
+            f"The vine was chosen from these data, tree by tree, with each pair's family by "
+            f"{vine.chosen_by.upper()}. The errors, tests and criteria take the chosen structure as given."
+        )
+    if independent := len(vine.copulas) - len(vine.links):
+        notes.append(
+            f"Of its {len(vine.copulas):,} pairs, the vine takes {independent:,} to be independent, given "
+            "any responses between them."
+        )
+    return notes
 
 
 def row_facts(spec: Specification) -> dict[str, object]:
@@ -82,7 +109,8 @@ def equation_title(spec: Specification, equation: Equation, rename: Rename = str
     subject, parameter = rename(equation.label), equation.parameter
     if equation.role is Role.LOCATION:
         return f"{subject}: {spec.margins[equation.position].label}"
-    family = f"{spec.copula.name} copula " if equation.role is Role.DEPENDENCE else ""
+    copula = spec.copula.family_of(parameter) if isinstance(spec.copula, Vine) else spec.copula
+    family = f"{copula.name} copula " if equation.role is Role.DEPENDENCE else ""
     link = f"log({parameter.name} - 1)" if parameter.link == "log_minus_one" else parameter.link
     return f"{subject}: {family}({link} link)"
 
@@ -139,12 +167,20 @@ def dependence_table(
 ) -> Table:
     """Return the table of average dependence."""
     if spec.copula.edges:
-        title, rows = "Kendall's tau by pair", [pair_text(spec, pair, rename, ", ") for pair, _ in found.keys]
+        title, rows = (
+            "Kendall's tau by pair",
+            [given_text(spec, pair, rename, ", ") for pair, _ in found.keys],
+        )
     else:
         title, rows = "Dependence", [MEASURES.get(measure, measure) for _, measure in found.keys]
     if spec.likelihood.dependence.varies:
         title += ", averaged over the rows"
-    return Table(found.frame.set_axis(rows), title, name="dependence", headers=interval_headers(alpha))
+    frame = found.frame.set_axis(rows)
+    if isinstance(spec.copula, Vine):
+        links = [spec.copula.link_of[pair] for pair, _ in found.keys]
+        frame.insert(0, "Family", [link.copula.name for link in links])
+        frame.index = pd.MultiIndex.from_arrays([[f"Tree {link.edge.tree}" for link in links], rows])
+    return Table(frame, title, name="dependence", headers=interval_headers(alpha))
 
 
 def bootstrap_table(replicates: Replicates, alpha: float, method: str = "percentile") -> Table:

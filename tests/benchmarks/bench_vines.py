@@ -60,7 +60,11 @@ def main():
     for dim in (20, 50):
         data, pairs = sample(dim, 3), dim * (dim - 1) / 2
         found = seconds(lambda data=data: chosen(data).bse)
-        show(f"{dim} responses ({found:.3g} s): time for each pair, over that at 10", found / pairs / (base / 45), at_most=1)
+        show(
+            f"{dim} responses ({found:.3g} s): time for each pair, over that at 10",
+            found / pairs / (base / 45),
+            at_most=1,
+        )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from copmodels.engine.pair_stages import PairStage
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.identification import identification_notes
 from copmodels.fitted.misfit import misfit_notes
@@ -27,6 +28,8 @@ def model_title(fit: Fit) -> str:
 def estimator_text(fit: Fit) -> str:
     """Name the estimator."""
     spec = fit.spec
+    if isinstance(fit.equations.stages[-1], PairStage):
+        return "margins, then tree by tree"
     if spec.likelihood.is_joined:
         return f"{fit.estimator.title}, pairwise" if spec.is_pairwise else fit.estimator.title
     if len(spec.responses) > 1:
@@ -45,7 +48,10 @@ def _spelled(value: object) -> str:
 
 def method_notes(fit: Fit) -> list[str]:
     """Return what a reader needs to know of an objective that is not a plain likelihood."""
-    spec, notes = fit.spec, identification_notes(fit.spec) + misfit_notes(fit)
+    spec, notes = (
+        fit.spec,
+        identification_notes(fit.spec) + misfit_notes(fit) + summaries.vine_notes(fit.spec),
+    )
     notes += group_notes(fit)
     if spec.is_pairwise and spec.panel is None:
         notes.append(

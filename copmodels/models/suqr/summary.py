@@ -9,7 +9,14 @@ from copmodels.models.suqr.posterior import Posterior
 from copmodels.reporting.comparison import ModelColumn, described
 from copmodels.reporting.document import Summary, Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Notice, Paragraph
-from copmodels.reporting.summaries import Rename, coefficient_table, interval_headers, row_facts, rows_assumed
+from copmodels.reporting.summaries import (
+    Rename,
+    coefficient_table,
+    interval_headers,
+    row_facts,
+    rows_assumed,
+    vine_notes,
+)
 from copmodels.reporting.wording import only_if
 
 HEADERS = {"estimate": "Post. mean", "se": "Post. SD", "rhat": "R-hat", "ess_bulk": "Bulk ESS"}
@@ -40,7 +47,7 @@ def posterior_notes(posterior: Posterior) -> list[str]:
     method += f" {rows_assumed(posterior.covariance)}"
     stated = "weak, and scales with the data" if posterior.prior.name == "default" else repr(posterior.prior)
     sampling = f"The prior is {stated}. The draws are by {posterior.run.method}."
-    return [*identification_notes(posterior.spec), method, sampling]
+    return [*identification_notes(posterior.spec), *vine_notes(posterior.spec), method, sampling]
 
 
 def natural_tables(posterior: Posterior, alpha: float, rename: Rename = str) -> list[Block]:

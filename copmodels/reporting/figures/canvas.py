@@ -69,7 +69,10 @@ def chosen_pairs(spec: Specification, pair: Sequence[str] | None, most: int) -> 
         return [read_pair(spec, pair)], ""
     require_dependence(spec)
     dim = len(spec.members)
-    pairs, total = tested_pairs(spec.copula, dim)[:most], len(spec.copula.pairs(dim))
+    pairs, total = (
+        [pair for pair in tested_pairs(spec.copula, dim) if not spec.copula.given(pair)][:most],
+        len(spec.copula.pairs(dim)),
+    )
     return pairs, only_if(len(pairs) < total, f"The figure shows {len(pairs)} of the {total:,} pairs.")
 
 

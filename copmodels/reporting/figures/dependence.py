@@ -15,7 +15,7 @@ from copmodels.fitted.uncertainty import Interval, Uncertainty
 from copmodels.inference import diagnostics
 from copmodels.inference.agreement import COMPARED_ROWS, CONTOUR_GRID, CopulaAgreement
 from copmodels.predict.curves import joint_density
-from copmodels.predict.dependence import distinct_pairs, measures
+from copmodels.predict.dependence import distinct_pairs, measures, varying_pairs
 from copmodels.predict.profiles import Profile, typical_rows
 from copmodels.predict.scenario import Scenario
 from copmodels.reporting.document.blocks import Figure
@@ -23,7 +23,7 @@ from copmodels.reporting.figures.axes import HELD, mark, spelled
 from copmodels.reporting.figures.canvas import Canvas, chosen_pairs, drawn_rows, first_few
 from copmodels.reporting.plotting import framing, painters
 from copmodels.reporting.plotting.painters import Series, Surface
-from copmodels.reporting.summaries import MEASURES, pair_text
+from copmodels.reporting.summaries import MEASURES, given_text, pair_text
 from copmodels.reporting.wording import joined, listed, only_if, percent
 
 MAX_NAMED_PAIRS = 28
@@ -43,14 +43,15 @@ def _by_pair(
     """Draw a measure that is the same in every row, for each pair."""
     spec, scenario = model.spec, Scenario(model, typical_rows(model.spec, pd.DataFrame(index=[0])))
     pairs = distinct_pairs(spec) if pair is None else chosen_pairs(model.spec, pair, 1)[0]
-    quantities = {positions: measures(scenario, positions)[key] for positions in pairs}
-    strongest = sorted(pairs, key=lambda positions: -abs(quantities[positions].values(model.coefs)[0]))
+    found = {positions: measures(scenario, positions) for positions in pairs}
+    quantities = {positions: own[key] for positions, own in found.items() if key in own}
+    strongest = sorted(quantities, key=lambda positions: -abs(quantities[positions].values(model.coefs)[0]))
     drawn, left_out = first_few(strongest, "pairs: the strongest", MAX_NAMED_PAIRS)
     estimate, _, lower, upper, _ = Interval.joined(
         [quantities[positions].intervals(uncertainty, canvas.alpha) for positions in drawn]
     )
-    alike = pair is None and len(pairs) == 1 and len(spec.members) > 2
-    names = ["Every pair"] if alike else [pair_text(spec, positions, canvas.labels) for positions in drawn]
+    alike = pair is None and not spec.copula.edges and len(spec.members) > 2
+    names = ["Every pair"] if alike else [given_text(spec, positions, canvas.labels) for positions in drawn]
     title = MEASURES.get(key, key)
     with canvas.panels(1, height=framing.forest_height(names, 1)) as (figure, (ax,)):
         painters.forest(ax, names, estimate, lower, upper, xlabel=title)
@@ -80,10 +81,13 @@ def dependence(
 ) -> Figure:
     """Draw measures of dependence along a covariate; or, if the copula has none, by pair."""
     spec, (pairs, left_out) = model.spec, chosen_pairs(model.spec, pair, 6)
-    offered = measures(Scenario(model), pairs[0])
+    if pair is None and spec.copula.is_layered:
+        pairs, left_out = first_few(varying_pairs(spec) or distinct_pairs(spec), "pairs", 6)
+    by_pair = [measures(Scenario(model), positions) for positions in pairs]
+    offered = [key for key in by_pair[0] if all(key in found for found in by_pair)]
     profile = Profile(model, covariate) if covariate else Profile.of_dependence(model)
     with_parameter = profile and spec.likelihood.is_joined and len(pairs) == 1
-    default = [next(iter(offered)), "tau"] if with_parameter else ["tau"]
+    default = [offered[0], "tau"] if with_parameter else ["tau"]
     keys = [choose("measure", key, offered) for key in as_list(which or default)]
     if profile is None:
         if len(keys) > 1:
@@ -103,7 +107,7 @@ def dependence(
                 rug=None if profile.levels else profile.positions(profile.column),
                 reference=0 if key == "tau" else None,
                 joined=profile.levels is None,
-                title=pair_text(spec, positions, canvas.labels) if len(spec.members) > 2 else "",
+                title=given_text(spec, positions, canvas.labels) if len(spec.members) > 2 else "",
                 xlabel=canvas.labels(profile.name),
                 ylabel=MEASURES.get(key, key),
             )
