@@ -51,8 +51,8 @@ def _require_one_way(groups: object, n: int) -> None:
         groups, "shape", ()
     )[1:] > (1,):
         raise DataError(
-            "groups takes one column: two-way clustering is not offered. Cluster by the coarser one, and "
-            "put the other in the formula, as in + C(t)."
+            "groups takes one column here. For two-way clusters, give both to fit(cov_type='cluster'), "
+            "whose bootstrap then keeps them."
         )
 
 

@@ -11,11 +11,8 @@ from copmodels.fitted.uncertainty import critical_values
 from copmodels.inference.schemes import Clusters, Scheme
 from copmodels.numerics.branches import quiet
 
-# With this many degrees of freedom, percentiles are within 4% of the right width.
-ENOUGH = 30
 
-
-@quiet
+@quiet@quiet
 def rescaling(fit: Fit, scheme: Scheme, draws: np.ndarray) -> np.ndarray:
     """Return the factor that gives each coefficient's draws the 95% range of its t law, where it matters."""
     errors = fit.errors
@@ -26,4 +23,4 @@ def rescaling(fit: Fit, scheme: Scheme, draws: np.ndarray) -> np.ndarray:
     factors = 2 * critical_values(0.05, df) * np.sqrt(np.diag(errors.cov)) / ranges
     # A wider range than the model's own may be the very thing that the bootstrap was to find.
     factors = factors if errors.is_sandwich else np.maximum(factors, 1.0)
-    return fit.allowed_stretch(np.where((df < ENOUGH) & np.isfinite(factors), factors, 1.0))
+    return fit.allowed_stretch(np.where((df < scheme.enough_units) & np.isfinite(factors), factors, 1.0))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from copmodels.arguments import checked_count
 from copmodels.engine.covariance import Clustered, Serial, Stratified
 from copmodels.engine.data import Data
+from copmodels.engine.two_way import Crossed
 from copmodels.engine.weights import Weights, group_totals, times_drawn
 from copmodels.errors import DataError, InputError, choose
 from copmodels.fitted.fit import Fit
@@ -39,6 +40,8 @@ class Scheme(ABC):
     """A way to draw replicates, which users know as `kind`."""
 
     kind: str
+    enough_units: float = 30
+    """With this many degrees of freedom, its percentiles are within 4% of the right width."""
 
     def source(self, fit: Fit) -> Fit:
         """Return the fit whose rows the replicates have."""
@@ -112,6 +115,20 @@ class WithinStrata(Clusters):
         return weights.per_row * times[:, self.units]
 
 
+class Pigeonholes(Clusters):
+    """The clusters of two ways apart. A row counts as often as both of its own were drawn (Owen 2007)."""
+
+    # Each row's own noise is counted three times, which `rescaling` takes out.
+    enough_units = np.inf
+
+    def __init__(self, design: Crossed) -> None:
+        super().__init__(design.groups)
+        self.others = Clusters(design.others)
+
+    def resampled(self, weights: Weights, rng: np.random.Generator, count: int) -> np.ndarray:
+        return super().resampled(weights, rng, count) * self.others.resampled(Weights(weights.nobs), rng, count)
+
+
 class Blocks(Clusters):
     """Runs of rows, which wrap around the end so that every row is drawn equally often.
 
@@ -171,6 +188,8 @@ def read_scheme(
         return Pairs()
     if not isinstance(fit.covariance, Clustered):
         raise InputError("A cluster bootstrap needs groups: a column's name, or a label for each row.")
+    if isinstance(fit.covariance, Crossed):
+        return Pigeonholes(fit.covariance)
     return (
         WithinStrata(fit.covariance)
         if isinstance(fit.covariance, Stratified)
