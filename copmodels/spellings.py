@@ -38,7 +38,11 @@ _ARGUMENT_ADVICE = {
         "inverse probabilities of selection. For rows of unequal precision, give sigma(y) a formula."
     ),
     "freq_weights sample_weights": "Weights go to cm.copreg or cm.pathmodel. cm.suqr takes none.",
-    "groups group cluster clusters": _CLUSTERED,
+    "groups group cluster clusters": f"{_CLUSTERED} To model the groups too, give cm.copreg within=.",
+    "within time waves wave subject entity panel id correlation cormat corstr cov_struct": (
+        "cm.copreg(..., within='id', time='wave') joins the rows of each group, with a copula such as "
+        f"'gaussian_exchangeable' or 'gaussian_ar1'. {_CLUSTERED}"
+    ),
     "robust vce vcov se": f"{_ROBUST} {_CLUSTERED}",
     "maxlags": "Write fit(cov_type='HAC', cov_kwds={'maxlags': ...}).",
     "cov_type cov_kwds estimator method": "Where a model has that choice, it is an argument of fit().",
@@ -94,7 +98,9 @@ _MARGINS = {
 }
 _COPULAS = {
     "independence": "i indep independent product none",
-    "gaussian": "n gauss norm",
+    "gaussian": "n gauss norm unstructured un corsymm",
+    "gaussian_exchangeable": "exchangeable exch cs compsymm corcompsymm equicorrelated",
+    "gaussian_ar1": "ar ar1 car1 corar1 corcar1 autoregressive",
     "t": "student studentt",
     "frank": "f",
     "plackett": "pl",

@@ -122,6 +122,7 @@ def rank_bias(at: Snapshot, weights: Weights, cov: np.ndarray) -> RankBias:
     if not (
         likelihood.ranked
         and likelihood.is_joined
+        and len(likelihood.margins) > 1
         and (round(weights.worth) <= LONGEST_SAMPLE or _has_lines(at))
     ):
         return RankBias(*np.zeros((2, dependence.size)))

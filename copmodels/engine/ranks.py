@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from copmodels.engine.groups.likelihood import GroupComponent
 from copmodels.engine.likelihood import Snapshot
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.span import Span
@@ -30,14 +31,8 @@ def through_ranks(x: np.ndarray, every: np.ndarray, shares: np.ndarray) -> Calla
     return added
 
 
-@quiet
-def rank_correction(at: Snapshot) -> np.ndarray:
-    """Return what each row adds to the copula's score by shifting the ranks of the others.
-
-    This is the correction of Genest, Ghoudi and Rivest (1995). Its shape is (rows, copula's coefficients).
-    """
+def _of_responses(at: Snapshot, coefs: np.ndarray) -> np.ndarray:
     likelihood, data = at.likelihood, at.data
-    coefs = at.coefs[0, likelihood.dependence.block]
     rows = likelihood.representative_rows(data, CORRECTION_ROWS)
     dependence, some = likelihood.on_rows(rows).dependence, data.on_rows(rows)
     spans = [span.indexed(lambda array: array[:, rows]) for span in at.spans]
@@ -50,4 +45,21 @@ def rank_correction(at: Snapshot) -> np.ndarray:
         x, moved = spans[j].upper[0], [*spans[:j], Span.point(spans[j].upper + STEP), *spans[j + 1 :]]
         slopes = (dependence.objective(moved, some).scores(coefs) - scores) / STEP
         correction += through_ranks(x, ranks.upper[0], shares)(slopes)
-    return correction - np.average(correction, axis=0, weights=data.row_weights)
+    return correction
+
+
+@quiet
+def rank_correction(at: Snapshot) -> np.ndarray:
+    """Return what each row adds to the copula's score by shifting the ranks of the others.
+
+    This is the correction of Genest, Ghoudi and Rivest (1995). Its shape is (rows, copula's coefficients).
+    """
+    dependence, weights = at.likelihood.dependence, at.data.row_weights
+    coefs = at.coefs[0, dependence.block]
+    if isinstance(dependence, GroupComponent):
+        (span,) = at.spans
+        added = through_ranks(span.upper[0], span.upper[0], weights / weights.sum())
+        correction = added(dependence.score_slopes(span, at.data, coefs, STEP))
+    else:
+        correction = _of_responses(at, coefs)
+    return correction - np.average(correction, axis=0, weights=weights)

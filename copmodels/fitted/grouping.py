@@ -33,6 +33,7 @@ from copmodels.formula.source import Source
 
 # With more waves than this, a correlation for each pair is beyond what a panel can tell.
 MOST_WAVES = 20
+FOR_GROUPS = "Use a Gaussian or t copula, 'clayton', 'gumbel', 'frank' or 'joe'."
 
 
 def _numbered(labels: Column | None, nobs: int) -> tuple[np.ndarray, pd.Index]:
@@ -173,17 +174,17 @@ class Grouping:
             return self._by_wave(family) if has_waves else Exchangeable(family, panel)
         if isinstance(family, Independence):
             return GroupStructure(family, panel)
+        if family.is_layered:
+            raise UnsupportedError(
+                f"The {family.name} copula treats each pair of responses apart, so it cannot join groups.",
+                FOR_GROUPS,
+            )
         if longest > 2 >= family.max_dim:
             raise InputError(
                 f"The {family.name} copula joins only two rows, and the largest group has {longest:,}.",
-                "Use a Gaussian or t copula, 'clayton', 'gumbel', 'frank' or 'joe'.",
+                FOR_GROUPS,
             )
         copula = family.for_responses(["first", "second", "third"][: max(longest, 2)])
-        if copula.edges:
-            raise UnsupportedError(
-                f"The {family.name} copula treats each pair of responses apart, so it cannot join groups.",
-                "Use a Gaussian or t copula, 'clayton', 'gumbel', 'frank' or 'joe'.",
-            )
         if _tells_order(copula):
             self._timed(copula)
         return (SharedFrailty if isinstance(copula.core, Archimedean) else GroupStructure)(copula, panel)

@@ -122,8 +122,6 @@ def require_joinable(spec: Specification) -> None:
     _require_weights_by_group(spec, spec.grouping)
     if not spec.likelihood.is_joined:
         return
-    if spec.likelihood.ranked:
-        raise UnsupportedError("The ald and empirical margins cannot yet be joined within groups.", CLUSTERED)
     if spec.data.delayed:
         raise UnsupportedError(
             "With delayed entry, a group's likelihood depends on the members who never entered.", CLUSTERED

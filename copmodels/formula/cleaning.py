@@ -15,7 +15,7 @@ from copmodels.formula.context import Context
 from copmodels.formula.environment import Environment
 from copmodels.formula.expressions import analyse
 from copmodels.formula.factors import Scope
-from copmodels.formula.grammar import Formula
+from copmodels.formula.grammar import Formula, require_joined
 from copmodels.formula.lookup import (
     context_of,
     declared_levels,
@@ -28,7 +28,7 @@ from copmodels.formula.lookup import (
 from copmodels.formula.presence import Presence, Survey, with_stand_ins
 from copmodels.formula.responses import responses_in
 from copmodels.formula.review import review_gaps, review_text, review_values
-from copmodels.formula.sample import Sample
+from copmodels.formula.sample import GROUPING, Sample
 from copmodels.formula.source import DataLike, Source
 from copmodels.formula.terms import parse_right_side
 
@@ -207,6 +207,8 @@ def prepare(
         Whether "available" also keeps the rows that have every covariate, but no response.
     """
     way = choose("value of missing", "drop" if missing is None else missing, ("drop", "available", "raise"))
+    if all((extras or {}).get(what) is None for what in GROUPING):
+        require_joined(formula)
     source, outer = Source(data), Context(environment or {})
     review_text(formula, source, outer)
     raws, bindings = resolve(formula, source, outer)

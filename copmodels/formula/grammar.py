@@ -306,6 +306,20 @@ def _column_hint(label: str) -> str:
     return f' A data column called {label} is written Q("{label}").' if label.isidentifier() else ""
 
 
+def _refuse_copula_part(label: str, responses: int) -> None:
+    raise FormulaError(
+        f"The part {quoted(label)} belongs to the copula, which needs two or more responses, or one and "
+        f"within=; the formula has {responses}.{_column_hint(label)}"
+    )
+
+
+def require_joined(formula: Formula) -> None:
+    """Refuse a part of the copula in a formula of one response, whose rows are not in groups."""
+    for label, part in formula.labelled.items():
+        if part.owner is None and len(formula.responses) < 2:
+            _refuse_copula_part(label, 1)
+
+
 def _check_count(responses: int) -> None:
     if responses > MAX_RESPONSES:
         raise FormulaError(f"The formula has more responses than the limit of {MAX_RESPONSES}.")
@@ -314,11 +328,8 @@ def _check_count(responses: int) -> None:
 def _assemble(responses: Sequence[Response], labelled: _Labelled, vocabulary: Vocabulary) -> Formula:
     _check_count(len(responses))
     for label, (_, owner, rhs) in labelled.items():
-        if owner is None and len(responses) < 2:
-            raise FormulaError(
-                f"The part {quoted(label)} belongs to the copula, which needs two or more responses; the "
-                f"formula has {len(responses)}.{_column_hint(label)}"
-            )
+        if owner is None and not responses:
+            _refuse_copula_part(label, 0)
         if owner is None and (used := responses_in([rhs], responses)):
             raise FormulaError(
                 f"The copula's part {quoted(label)} uses the response {quoted(used[0])}. Dependence can vary "

@@ -74,7 +74,8 @@ class ConditionalResults(Effects, PlottedResults[Fitted]):
     ) -> pd.DataFrame:
         """Draw the responses from the fitted model, before any censoring.
 
-        A selected response is NaN where its drawn condition fails.
+        A selected response is NaN where its drawn condition fails. With ``within``, a group's rows are drawn
+        together, so new rows need that column, and that of ``time``.
 
         Parameters
         ----------
@@ -122,6 +123,8 @@ class ConditionalResults(Effects, PlottedResults[Fitted]):
     def residual_trends(self, rng: Seed = 0) -> ResultFrame:
         """Test each response's quantile residuals, and their spread, against each covariate."""
         note = "Kendall's tau for numbers, and the Kruskal-Wallis test for factors."
+        if not self._fit.assumes_independent_rows:
+            note += " The p-values take the rows to be independent, and so may be too small here."
         return ResultFrame.of(
             diagnostics.residual_trends(self._fit, rng), "Residuals against covariates", [note]
         )

@@ -137,7 +137,7 @@ class Scenario:
 
     def input(self, equation: Equation) -> Input:
         """Return an equation's predictor on the rows, which is NaN where it gives an impossible copula."""
-        source, copula, dim = self._input(equation), self.spec.copula, len(self.spec.responses)
+        source, copula, dim = self._input(equation), self.spec.copula, self.spec.likelihood.dependence.dim
         floor = copula.floors(dim).get(equation.parameter.name) if equation.role is Role.DEPENDENCE else None
         if floor is None:
             return source
@@ -147,8 +147,9 @@ class Scenario:
             return source
         warnings.warn(
             f"In {impossible.sum()} of {self.size} rows the fit puts {equation.label} below {floor:.4g}, "
-            f"which {dim} responses cannot share, so what depends on the copula is NaN there. Stay nearer "
-            f"the data, or use copula='{copula.core.identity}', which gives each pair its own correlation.",
+            f"which {dim} {'rows' if self.spec.panel else 'responses'} cannot share, so what depends on "
+            f"the copula is NaN there. Stay nearer the data, or use copula='{copula.core.identity}', which "
+            "gives each pair its own correlation.",
             FitWarning,
             stacklevel=2,
         )

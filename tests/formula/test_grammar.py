@@ -68,7 +68,6 @@ def test_replace_and_only(parse):
         ("a + b ~ log(a)", "own right side"),
         ("a + b ~ x | theta ~ a", "uses the response 'a'"),
         ("y + theta ~ x", r'Q\("theta"\)'),
-        ("y ~ x | theta ~ x", r'Q\("theta"\)'),
         ("y ~ x | sigam(y) ~ z", "Did you mean 'sigma'"),
         ("water ~ x | sigma(watr) ~ z", "Did you mean 'water'"),
         ("a + b ~ x | theta(a) ~ z", "for a pair"),

@@ -15,9 +15,10 @@ from copmodels.engine.groups.tape import GroupObjective
 from copmodels.engine.likelihood import Likelihood
 from copmodels.engine.objective import Objective, Pick
 from copmodels.engine.predictor import Predictor
-from copmodels.engine.terms import Rows
+from copmodels.engine.terms import Constant, Rows
 from copmodels.margins import Margin
 from copmodels.numerics.jet import Floats, Real
+from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.span import Span
 
 # A start stays this far inside perfect dependence.
@@ -42,8 +43,8 @@ class GroupComponent(CopulaComponent):
         are_points: bool,
         data: Data,
         own: Objective | None = None,
-    ) -> Objective:
-        """Return its part of the log-likelihood as a `GroupObjective`: exact where that can be."""
+    ) -> GroupObjective:
+        """Return its part of the log-likelihood: exact where that can be."""
         structure = self.structure
         stretches = structure.whole if are_points and structure.has_density else structure.in_pairs
         return GroupObjective(predictors, seen, stretches, data.weights, len(self.predictors), own)
@@ -53,6 +54,16 @@ class GroupComponent(CopulaComponent):
         return self.summed(
             self.predictors, lambda pick, params: (span.indexed(pick), params), span.exact is True, data
         )
+
+    def score_slopes(self, span: Span, data: Data, coefs: np.ndarray, step: float) -> np.ndarray:
+        """Return how its group's score moves with each row's place, of shape (rows, coefficients)."""
+        place = Predictor(Parameter("place"), [Constant(data.nobs)], span.upper[0])
+        objective = self.summed(
+            [place, *self.predictors], lambda pick, params: (Span.point(params[0]), params[1:]), True, data
+        )
+        moved = np.pad(coefs + step * np.eye(self.size + 1, self.size, -1), ((0, 0), (1, 0)))
+        slopes = objective.slopes_by_row(moved, 0)
+        return (slopes[1:] - slopes[0]).T / step
 
     def correlation(self, spans: Sequence[Span], data: Data) -> np.ndarray:
         scores = rough_score(spans[0])

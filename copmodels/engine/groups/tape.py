@@ -112,30 +112,55 @@ class Tape(Objective):
 
         return self._mapped(x, shape[0] * shape[1], forward, lambda values: np.tile(values, shape[0]))
 
-    def add(self, weighted: Sequence[tuple[Summand, np.ndarray | None]], to: Evaluation) -> None:
-        """Add summands, times their weights, to a value, a gradient and half of a Hessian."""
+    def _unwound(self, blocks: Sequence[tuple[Jet, Block]]) -> Iterator[tuple[Jet, Block]]:
+        """Yield each jet that was mapped, weighted by the slope in it of some weighted summands."""
         pending: dict[int, np.ndarray] = {}
 
-        def add_jet(jet: Jet, block: Block, gradient: np.ndarray) -> None:
-            block.add(jet, gradient, to.hessian)
-            for i in jet.grad.keys() & self._entries.keys() if to.hessian.size else ():
+        def note(jet: Jet, block: Block) -> None:
+            for i in jet.grad.keys() & self._entries.keys():
                 pending[i] = pending.get(i, 0.0) + block.weighted(jet.grad[i])
 
-        for (values, owners), weights in weighted:
-            block = Block(self, slice(0, len(owners)), self.count, weights)
-            to.value[:] += block.weighted(value_of(values)).sum(axis=1)
-            if type(values) is Jet:
-                add_jet(values, block, to.gradient)
-        # Variables that map one jet share its curvature, which is added once.
+        for jet, block in blocks:
+            note(jet, block)
+        # Variables that map one jet are gathered, so that it is visited once.
         owed: dict[int, np.ndarray] = {}
         firsts = {id(entry.source): i for i, entry in reversed(self._entries.items())}
         for i, (source, length, _, back) in reversed(self._entries.items()):
             if i in pending:
                 owed[id(source)] = owed.get(id(source), 0.0) + back(pending[i])
             if firsts[id(source)] == i and id(source) in owed:
-                block = Block(self, slice(0, length), self.count, owed[id(source)])
-                # The gradient has all of it already.
-                add_jet(source, block, np.zeros_like(to.gradient))
+                note(source, block := Block(self, slice(0, length), self.count, owed[id(source)]))
+                yield source, block
+
+    def _blocks_of(self, summands: Sequence[Summand], weights: np.ndarray | None) -> list[tuple[Real, Block]]:
+        return [
+            (
+                values,
+                Block(
+                    self, slice(0, len(owners)), self.count, None if weights is None else weights[:, owners]
+                ),
+            )
+            for values, owners in summands
+        ]
+
+    def add(self, summands: Sequence[Summand], weights: np.ndarray | None, to: Evaluation) -> None:
+        """Add summands, times their rows' weights, to a value, a gradient and half of a Hessian."""
+        blocks = self._blocks_of(summands, weights)
+        for values, block in blocks:
+            to.value[:] += block.weighted(value_of(values)).sum(axis=1)
+        for jet, block in (jets := [pair for pair in blocks if type(pair[0]) is Jet]):
+            block.add(jet, to.gradient, to.hessian)
+        for jet, block in self._unwound(jets) if to.hessian.size else ():
+            # The gradient has all of it already.
+            block.add(jet, np.zeros_like(to.gradient), to.hessian)
+
+    def slopes_by_row(self, summands: Sequence[Summand], i: int) -> np.ndarray:
+        """Return the slope of the summands' total by each row's value of one predictor."""
+        blocks = self._blocks_of(summands, None)
+        found = (
+            block.weighted(jet.grad[i]) for jet, block in [*blocks, *self._unwound(blocks)] if i in jet.grad
+        )
+        return sum(found, np.zeros((self.count, self.nobs)))
 
 
 class Stretch(NamedTuple):
@@ -196,8 +221,7 @@ class GroupObjective(Objective):
         members = np.arange(len(coefs)) if members is None else members
         for part, _, pick, tape, summands in self._taped(coefs, members, order):
             weights = None if self.weights is None else pick(self.weights)
-            weighted = [(s, None if weights is None else weights[:, s.owners]) for s in summands]
-            tape.add(weighted, Evaluation(*(array[part] for array in found)))
+            tape.add(summands, weights, Evaluation(*(array[part] for array in found)))
         value, gradient, half = found
         hessian = half + half.swapaxes(1, 2)
         if self.own is not None:
@@ -216,6 +240,14 @@ class GroupObjective(Objective):
             for values, owners in summands:
                 np.add.at(result[part], (ALL, rows[owners]), values)
         return result if self.own is None else result + self.own.rows(coefs[:, : self.own.size])
+
+    @quiet
+    def slopes_by_row(self, coefs: np.ndarray, i: int) -> np.ndarray:
+        """Return the copula's unweighted slope by each row's value of one predictor, for a batch."""
+        result = np.zeros((len(coefs), self.nobs))
+        for part, rows, _, tape, summands in self._taped(coefs, np.arange(len(coefs)), 1):
+            result[part, rows] += tape.slopes_by_row(summands, i)
+        return result
 
     @quiet
     def scores(self, coefs: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

@@ -10,22 +10,25 @@ import pandas as pd
 
 from copmodels import copulas, margins
 from copmodels.copulas import Copula
+from copmodels.copulas.elliptical import Elliptical
 from copmodels.engine.endings import Status
 from copmodels.engine.fitter import Fitter, Optimiser
 from copmodels.errors import DataError, InputError
 from copmodels.fitted.defaults import check_candidates, has_two_values, require_levels
 from copmodels.fitted.entry import require_known_entry
-from copmodels.fitted.fit import Fit, Settings, default_covariance
+from copmodels.fitted.fit import Fit, Settings
 from copmodels.fitted.gaps import require_estimable
+from copmodels.fitted.grouping import Grouping
 from copmodels.fitted.growth import grown
 from copmodels.fitted.identification import require_identified
+from copmodels.fitted.joinable import require_joinable
 from copmodels.fitted.misfit import with_safe_errors
 from copmodels.fitted.model import information_criteria
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.vines import require_fixed_masses, with_chosen_pairs
 from copmodels.formula import Outcome, Sample
 from copmodels.margins import Margin, Support
-from copmodels.models.settings import read_estimator
+from copmodels.models.grouped_settings import read_method
 
 # Copulas are tried with the best few margins of each response, in at most this many combinations.
 COMBINATIONS = 4
@@ -125,6 +128,33 @@ def suitable_copulas(dim: int) -> list[Copula]:
     return [copulas.get(name) for name in names[: None if dim > 1 else 1]]
 
 
+def _copulas_for_groups(grouping: Grouping) -> list[Copula]:
+    """Return the copulas worth trying for the rows of these groups."""
+    if grouping.panel.is_series:
+        return [copulas.get(name) for name in ("independence", "gaussian_ar1")]
+    forms = ["_exchangeable"] + ["_ar1", ""] * (
+        grouping.timeline is not None and len(grouping.timeline.waves) > 2
+    )
+    return [
+        *(copulas.get(name + form) for name in ("gaussian", "t") for form in forms),
+        *(copula for copula in suitable_copulas(3) if not isinstance(copula, Elliptical)),
+    ]
+
+
+def _on_one_scale(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Return the candidates, without the fits whose likelihood sums over other pairs than the first's."""
+    joined = [
+        fit.spec for _, fit, _ in candidates if fit and fit.spec.panel and fit.spec.likelihood.is_joined
+    ]
+    note = "Its likelihood is not comparable: in groups this large it sums over other pairs of rows."
+    return [
+        Candidate(c.labels, None, note)
+        if c.fit and c.fit.spec in joined and c.fit.spec.pairing != joined[0].pairing
+        else c
+        for c in candidates
+    ]
+
+
 def _tried(labels: dict[str, str], attempt: Callable[[], Fit]) -> Candidate:
     try:
         fit = attempt()
@@ -195,17 +225,18 @@ def _joined(sample: Sample, alone: Sequence[Fit], copula: Copula) -> Fit:
     lost = set(sample.formula.vocabulary.copula) - {p.stem for p in copula.parameters}
     sample, chosen = sample.with_formula(sample.formula.without(lost)), [fit.spec.margins[0] for fit in alone]
     spec = Specification(sample, chosen, with_chosen_pairs(sample, chosen, copula))
+    require_joinable(spec)
     require_fixed_masses(spec)
     require_estimable(spec)
     require_known_entry(spec)
     require_identified(spec)
-    estimator, fitter = read_estimator(spec, None), Fitter(spec.likelihood, spec.data, Optimiser())
+    (_, estimator, covariance), fitter = read_method(spec), Fitter(spec.likelihood, spec.data, Optimiser())
     for component, fit in zip(spec.likelihood.margins, alone):
         fitter.adopt(component, fit.estimate)
     fitter.see([fit.at.spans[0] for fit in alone])
     for stage in [*estimator.warm_up(spec.likelihood), *estimator.stages(spec.likelihood)][len(alone) :]:
         stage.run(fitter)
-    fit = Fit(spec, fitter.estimate, Settings(estimator, default_covariance(spec))).searched()
+    fit = Fit(spec, fitter.estimate, Settings(estimator, covariance)).searched()
     return with_safe_errors(grown(fit, fit.on))
 
 
@@ -216,8 +247,10 @@ def select(
     criterion: str,
 ) -> tuple[list[Fit | None], pd.DataFrame, pd.DataFrame]:
     """Return the joint fits from best to worst, their table, and the table of each response's margins."""
+    grouping = Grouping.of(sample)
     found = [_margin_fits(sample, j, given, criterion) for j, given in enumerate(offered)]
     check_candidates(sample, [fits[0].spec.margins[0] for fits, _ in found], families)
+    families = families or (_copulas_for_groups(grouping) if grouping else suitable_copulas(len(found)))
     depth = max(1, int(COMBINATIONS ** (1 / len(found)) + 1e-9))
     tried = [
         _tried(
@@ -225,9 +258,9 @@ def select(
             partial(_joined, sample, alone, copula),
         )
         for alone in product(*(fits[:depth] for fits, _ in found))
-        for copula in families or suitable_copulas(len(found))
+        for copula in families
     ]
-    ranked, table = _ranked(tried, criterion)
+    ranked, table = _ranked(_on_one_scale(tried), criterion)
     if ranked[0].fit is None:
         raise DataError(f"No copula could be fitted. The first said: {ranked[0].note}")
     return (

@@ -67,6 +67,8 @@ def select(
     missing: str | None = None,
     freq_weights: ByRow = None,
     sample_weights: ByRow = None,
+    within: ByRow = None,
+    time: ByRow = None,
 ) -> Selection:
     """Rank margins, links and copulas for a formula.
 
@@ -80,12 +82,13 @@ def select(
     margins : list, or dict of lists by response, optional
         By default, all that suit each response's values.
     copulas : list, optional
-        By default independence, Gaussian, t, Frank, and each rotation of Clayton, Gumbel and Joe. They must
+        By default independence, Gaussian, t, Frank, and each rotation of Clayton, Gumbel and Joe; with
+        `within`, each form of those that joins groups. They must
         be named wherever `CopulaRegression` needs its copula named.
     links : list of str, optional
         Links to try with each margin that takes them.
     criterion : {"aic", "aicc", "bic", "caic", "hqic"}
-    subset, missing, freq_weights, sample_weights : optional
+    subset, missing, freq_weights, sample_weights, within, time : optional
         As in `CopulaRegression`. Under sampling weights, the criteria count Kish's effective number of rows.
 
     Returns
@@ -94,7 +97,7 @@ def select(
         A row per candidate. Its attribute ``best`` is the winning fit, and ``by_margin`` the margins' table.
     """
     source = FormulaInput(formula, data, capture_environment(1))
-    weights = {"freq_weights": freq_weights, "sample_weights": sample_weights}
+    weights = {"freq_weights": freq_weights, "sample_weights": sample_weights, "within": within, "time": time}
     sample = read_sample(
         source, margins=margins, copulas=copulas, subset=subset, missing=missing, weights=weights
     )
