@@ -318,9 +318,10 @@ class Stratified(Clustered):
 
 @dataclass(frozen=True, eq=False)
 class Serial(Robust):
-    """M from a Bartlett kernel over the scores of rows in time order."""
+    """M from a Bartlett kernel over the scores of rows in time order: as they stand, or as in `order`."""
 
     maxlags: int
+    order: np.ndarray | None = None
     tag, unit = "HAC", "window"
     remedy = "A window is as long as the lags. Drop the term, or use fewer lags"
     assumes_independent_rows = False
@@ -331,10 +332,15 @@ class Serial(Robust):
 
     def units(self, nobs: int) -> np.ndarray:
         """Return runs of rows about as long as the kernel, which stand for its overlapping windows."""
-        return np.arange(nobs) * max(round(nobs / (self.maxlags + 1)), 2) // nobs
+        places = np.arange(nobs) if self.order is None else np.argsort(self.order)
+        return places * max(round(nobs / (self.maxlags + 1)), 2) // nobs
 
     def unit_scores(self, scores: np.ndarray, weights: Weights) -> np.ndarray:
-        return scores * weights.per_row[:, None]
+        scores = scores * weights.per_row[:, None]
+        return scores if self.order is None else scores[self.order]
+
+    def on_rows(self, kept: np.ndarray) -> Covariance:
+        return self if self.order is None else replace(self, order=np.argsort(np.argsort(self.order)[kept]))
 
     def cross_product(self, scores: np.ndarray) -> np.ndarray:
         # Bartlett's weights are the share of windows that hold both rows of a pair.

@@ -36,7 +36,8 @@ class Maxima(NamedTuple):
 
 def _dependence_starts(likelihood: Likelihood, coefs: np.ndarray, pairs: Sequence[Pair]) -> np.ndarray:
     """Return copies of an estimate with other dependence. In `pairs`, one explains or selects another."""
-    dependence, copula, dim = likelihood.dependence, likelihood.dependence.copula, len(likelihood.margins)
+    dependence, copula = likelihood.dependence, likelihood.dependence.copula
+    dim = max(len(likelihood.margins), 2)
     starts = [coefs[:0]]
     if pairs := [*pairs] or [(0, 1)] * copula.kinked:
         matrices = np.tile(np.eye(dim), (len(pairs), len(CORRELATIONS), 1, 1))

@@ -17,7 +17,7 @@ def whole_groups(spec: Specification, clusters: np.ndarray) -> np.ndarray:
     if spec.grouping and spec.likelihood.is_joined and spec.grouping.panel.varies_within(clusters):
         raise DataError(
             f"groups splits the rows of a {spec.grouping.name}, which the copula joins.",
-            "Leave it out, or give clusters that each hold whole groups.",
+            "Leave it out, or give clusters of whole groups. Under copula='independence', any will do.",
         )
     return clusters
 

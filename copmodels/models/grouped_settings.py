@@ -1,13 +1,13 @@
 """Reading the estimator and the covariance of a model whose rows may come in groups."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from copmodels.engine.covariance import COVARIANCES, Clustered, Covariance, ModelBased, Serial, Stratified
 from copmodels.engine.estimators import FULL_LIKELIHOOD, Estimator
 from copmodels.engine.groups.panel import Panel
+from copmodels.engine.two_way import Crossed
 from copmodels.errors import UnsupportedError, choose
 from copmodels.fitted.grouped_errors import has_own_errors, require_serial, whole_groups
 from copmodels.fitted.specification import Specification
@@ -22,9 +22,9 @@ def _over_groups(
     """Return a covariance that keeps each group's rows together, or follows them through time."""
     if tag == Serial.tag:
         require_serial(spec, "A HAC error")
-        if not np.array_equal(panel.order, np.arange(spec.nobs)):
-            raise UnsupportedError("Sort the rows by group and time.")
-        return read_covariance(spec, tag, options)
+        spec, covariance = read_covariance(spec, tag, options)
+        assert isinstance(covariance, Serial)
+        return spec, replace(covariance, order=panel.order)
     if tag not in (Clustered.tag, Stratified.tag):
         raise UnsupportedError(
             f"{tag} errors take the rows to be independent, which those of a group are not.",
@@ -33,8 +33,11 @@ def _over_groups(
     if isinstance(options, Mapping | None) and (options or {}).get("groups") is None:
         options = {**(options or {}), "groups": panel.groups}
     spec, covariance = read_covariance(spec, tag, options)
-    if (units := covariance.units(spec.nobs)) is not None:
-        whole_groups(spec, units)
+    assert isinstance(covariance, Clustered)
+    for clusters in (
+        (covariance.groups, covariance.others) if isinstance(covariance, Crossed) else (covariance.groups,)
+    ):
+        whole_groups(spec, clusters)
     return spec, covariance
 
 

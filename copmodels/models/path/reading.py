@@ -11,6 +11,7 @@ from copmodels import copulas
 from copmodels import margins as margin_families
 from copmodels.arguments import by_name
 from copmodels.copulas import Copula, Gaussian
+from copmodels.copulas.serial import Serial
 from copmodels.engine.covariance import Covariance
 from copmodels.errors import DataError, FormulaError, UnsupportedError
 from copmodels.fitted.families import CopulaLike, MarginLike, OneEach, find_name, one_each
@@ -261,6 +262,11 @@ def specify(
         raise UnsupportedError(
             "A path model takes no vine: its paths follow from one matrix of correlations.",
             "Use 'gaussian' or 't', or cm.copreg for a vine.",
+        )
+    if isinstance(family, Serial):
+        raise UnsupportedError(
+            f"The {family.name} copula needs responses in the order of time, which a diagram does not have.",
+            "Use 'gaussian' or 't', or cm.copreg.",
         )
     given, named = _read_margins(margins, roles.diagram.factors)
     diagram = roles.resolved({code: given[code] for code in named})
