@@ -13,6 +13,7 @@ import warnings
 import effect_cells
 import numpy as np
 import pandas as pd
+import panel_cells
 import path_cells
 import path_placebo_cells
 import selection_cells
@@ -30,6 +31,7 @@ CELLS = (
     | path_cells.CELLS
     | path_placebo_cells.CELLS
     | survival_cells.CELLS
+    | panel_cells.CELLS
 )
 SIZE, COVERAGE = (2, 8), (91, 99)
 # Fewer answers than this say too little of a rate to judge it.
