@@ -12,7 +12,7 @@ from copmodels.inference.schemes import Clusters, Scheme
 from copmodels.numerics.branches import quiet
 
 
-@quiet@quiet
+@quiet
 def rescaling(fit: Fit, scheme: Scheme, draws: np.ndarray) -> np.ndarray:
     """Return the factor that gives each coefficient's draws the 95% range of its t law, where it matters."""
     errors = fit.errors
