@@ -2,6 +2,7 @@
 
 import pandas as pd
 from scipy import stats
+from scipy.optimize.elementwise import find_root
 
 from copmodels.copulas import Vine, get
 from copmodels.copulas.vines.structure import allowed_edges, nodes_after, spanning
@@ -30,3 +31,19 @@ def normal_responses(rng, vine, params, n, x=None):
     x = rng.normal(size=n) if x is None else x
     u = vine.rvs(*params, size=n, dim=len(vine.names), rng=rng)
     return pd.DataFrame(stats.norm.ppf(u) + x[:, None], columns=vine.names).assign(x=x)
+
+
+def counts_between(rng, n, theta):
+    """Return normal a and c, joined through a count b by `THREE`, drawn by the pair copulas' own methods."""
+    x, u = rng.normal(size=n), rng.uniform(size=n)
+    b = stats.poisson.ppf(u, mean := np.exp(0.3 * x))
+    low, high = stats.poisson.cdf([b - 1, b], mean)
+    data, levels = pd.DataFrame({"x": x, "b": b}), get("frank").rvs(theta, size=n, rng=rng).T
+    for name, family, strength, level in zip("ac", ("clayton", "gumbel"), (2.0, 1.8), levels):
+
+        def gap(v, low, high, level, copula=get(family), strength=strength):  # noqa: B008
+            ends = [copula.cdf(np.column_stack([v, end]), strength) for end in (low, high)]
+            return (ends[1] - ends[0]) / (high - low) - level
+
+        data[name] = x + stats.norm.ppf(find_root(gap, (0.0, 1.0), args=(low, high, level)).x)
+    return data
