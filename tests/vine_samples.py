@@ -1,5 +1,6 @@
 """Vines and samples that tests, benchmarks and studies share."""
 
+import numpy as np
 import pandas as pd
 from scipy import stats
 from scipy.optimize.elementwise import find_root

@@ -84,7 +84,7 @@ def _sandwich(equations: EstimatingEquations, meat: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class ModelBased(Covariance):
-    """M from the model. Only the margins' scores are correlated, and those are rescaled to match."""
+    """M from the model. Where stages' scores are correlated, their cross-products are rescaled to match."""
 
     tag = "nonrobust"
     assumes_model = True
@@ -92,12 +92,12 @@ class ModelBased(Covariance):
     def _plain(self, equations: EstimatingEquations) -> np.ndarray:
         if equations.is_maximum:
             return equations.naive
-        information, stop = equations.information, equations.at.likelihood.dependence.block.start
-        margins = [stage for stage in equations.stages if stage.block.stop <= stop]
-        scores = equations.scores(margins)
+        correlated = [stage for stage in equations.stages if not stage.is_orthogonal]
+        information, stop = equations.information, correlated[-1].block.stop
+        scores = equations.scores(correlated)
         scores *= np.sqrt(equations.weights.per_row)[:, None]
         cross = scores.T @ scores + equations.penalty[:stop, :stop]
-        blocks = [stage.block for stage in margins]
+        blocks = [stage.block for stage in correlated]
         factor = linalg.block_diag(*(matching(information[b, b], cross[b, b]) for b in blocks))
         meat = information.copy()
         meat[:stop, :stop] = factor @ cross @ factor.T

@@ -46,7 +46,7 @@ def _dependence_starts(likelihood: Likelihood, coefs: np.ndarray, pairs: Sequenc
         starts.append(np.repeat(coefs, len(pairs) * len(CORRELATIONS), axis=0))
         dependence.start_at(starts[-1], copula.start(matrices.reshape(-1, dim, dim)))
     # The degrees of freedom of a t copula set its tails alone, and so compete with no other parameter.
-    if len(copula.parameters) > 1 and not copula.radially_symmetric:
+    if len(copula.parameters) > 1 and not (copula.radially_symmetric or copula.is_layered):
         for raised in dependence.predictors:
             starts.append(coefs.copy())
             for predictor, columns in zip(dependence.predictors, dependence.columns):
@@ -86,7 +86,8 @@ def other_maxima(equations: EstimatingEquations, pairs: Sequence[Pair]) -> Maxim
     """Return the maxima of a fit's last stage that other starts lead to. Most models need no such search."""
     at, likelihood = equations.at, equations.at.likelihood
     own = likelihood.dependence.block
-    starts = _dependence_starts(likelihood, at.coefs, pairs) if own.stop > own.start else at.coefs[:0]
+    is_last = own.stop > own.start >= equations.stages[-1].block.start
+    starts = _dependence_starts(likelihood, at.coefs, pairs) if is_last else at.coefs[:0]
     if not len(starts) or _is_plainly_alone(equations, starts):
         return Maxima(np.zeros(0), starts[:0])
     block, kinked = equations.stages[-1].block, likelihood.dependence.copula.kinked

@@ -183,7 +183,7 @@ def free_margins(fit: Fit) -> FreeMargins | None:
     """
     applies = (
         fit.covariance.assumes_model
-        and not fit.equations.is_maximum
+        and isinstance(fit.equations.stages[-1], CopulaStage)
         and fit.spec.likelihood.dependence.varies
     )
     return FreeMargins(fit.equations, fit.cov) if applies else None

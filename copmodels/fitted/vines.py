@@ -14,7 +14,7 @@ from copmodels.fitted.competing import ending_pairs
 from copmodels.fitted.coordinates import Basis
 from copmodels.fitted.fit import Fit, Settings
 from copmodels.fitted.growth import grown
-from copmodels.fitted.specification import Specification
+from copmodels.fitted.specification import Specification, weights_of
 from copmodels.formula import Sample
 from copmodels.margins import Margin
 from copmodels.numerics.parameters import Parameter
@@ -36,7 +36,8 @@ def with_chosen_pairs(sample: Sample, margins: Sequence[Margin], copula: Copula)
     """Return a copula as it is or, for a vine without pairs, the one chosen on the margins' own fits."""
     if not isinstance(copula, Vine) or copula.names or len(margins) < 2:
         return copula
-    formula = sample.formula
+    formula, counted = sample.formula, weights_of(sample).per_row > 0
+    sample = sample if counted.all() else sample.take(counted)
     alone = Specification(
         sample.with_formula(formula.without(formula.vocabulary.copula)), margins, Independence()
     )
@@ -52,7 +53,7 @@ def with_chosen_pairs(sample: Sample, margins: Sequence[Margin], copula: Copula)
 
     @cache
     def predictor(parameter: Parameter, rhs: str) -> Predictor:
-        design = alone.sample.design(rhs, intercept=True, label=parameter.name)
+        design = sample.design(rhs, intercept=True, label=parameter.name)
         return Predictor(parameter, Basis(design).terms, design.offset)
 
     def predictors_of(edge: Edge, family: Copula) -> tuple[Predictor, ...]:

@@ -19,6 +19,7 @@ import path_placebo_cells
 import selection_cells
 import survival_cells
 import validity_cells
+import vine_cells
 from joblib import Parallel, delayed
 from validity_cells import Claim
 
@@ -31,6 +32,7 @@ CELLS = (
     | path_cells.CELLS
     | path_placebo_cells.CELLS
     | survival_cells.CELLS
+    | vine_cells.CELLS
     | panel_cells.CELLS
 )
 SIZE, COVERAGE = (2, 8), (91, 99)

@@ -20,7 +20,9 @@ TAU = float(cm.copulas.get("frank").tau(FRANK))
 
 def claims(results, truths, tau=TAU):
     row = results.dependence(NEW).loc[0, "a, c; b"]
-    return coefficients(results, truths) | {"tau(a,c;b)": Claim(tau, row["tau_ci_lower"], row["tau_ci_upper"])}
+    return coefficients(results, truths) | {
+        "tau(a,c;b)": Claim(tau, row["tau_ci_lower"], row["tau_ci_upper"])
+    }
 
 
 def second_tree(n, rng, margins="normal", slope=None, **options):
@@ -44,11 +46,15 @@ def independent_pair(n, rng):
     data = normal_responses(rng, VINE, [2.0, 1.8, 1e-9], n)
     results = cm.copreg("a + b + c ~ x", data, copula=VINE).fit()
     test = results.lr_test(copula=cm.copulas.Vine({"a,b": "clayton", "b,c": "gumbel"}))
-    return claims(results, {"theta(a,c;b):Intercept": 0}, 0) | {"lr_test": Claim(0, -np.inf, np.inf, test.pvalue)}
+    return claims(results, {"theta(a,c;b):Intercept": 0}, 0) | {
+        "lr_test": Claim(0, -np.inf, np.inf, test.pvalue)
+    }
 
 
 def counts(n, rng):
-    results = cm.copreg("a + b + c ~ x", counts_between(rng, n, FRANK), margins={"b": "poisson"}, copula=VINE).fit()
+    results = cm.copreg(
+        "a + b + c ~ x", counts_between(rng, n, FRANK), margins={"b": "poisson"}, copula=VINE
+    ).fit()
     return claims(results, {"theta(a,c;b):Intercept": FRANK})
 
 
@@ -62,9 +68,13 @@ def censored(n, rng):
 def clusters(count, rng):
     groups, draw = clustered_rows(count, rng)
     b, first, second = draw(rng), draw(rng), draw(rng)
-    data = pd.DataFrame({"b": b, "a": 0.6 * b + 0.8 * first, "c": 0.6 * b + 0.8 * (0.6 * first + 0.8 * second)})
+    data = pd.DataFrame(
+        {"b": b, "a": 0.6 * b + 0.8 * first, "c": 0.6 * b + 0.8 * (0.6 * first + 0.8 * second)}
+    )
     vine = cm.copulas.Vine(dict.fromkeys(THREE, "gaussian"))
-    results = cm.copreg("a + b + c ~ x", data.assign(x=draw(rng)), copula=vine).fit(cov_type="cluster", cov_kwds={"groups": groups})
+    results = cm.copreg("a + b + c ~ x", data.assign(x=draw(rng)), copula=vine).fit(
+        cov_type="cluster", cov_kwds={"groups": groups}
+    )
     return claims(results, {"theta(a,c;b):Intercept": np.arctanh(0.6)}, 2 / np.pi * np.arcsin(0.6))
 
 

@@ -30,7 +30,9 @@ def partials(vine):
 
 @pytest.mark.parametrize("case", PEER, ids=lambda case: "-".join(case["margins"]))
 def test_the_likelihood_is_pyvinecopulibs(case):
-    model = cm.copreg("a + b + c + d + e ~ 1", case["data"], margins=case["margins"], copula=Vine(case["pairs"]))
+    model = cm.copreg(
+        "a + b + c + d + e ~ 1", case["data"], margins=case["margins"], copula=Vine(case["pairs"])
+    )
     laws = {"normal": ([0, 0], stats.norm.logpdf), "poisson": ([np.log(2)], stats.poisson(2).logpmf)}
     params = [value for name in case["margins"] for value in laws[name][0]]
     params += [p.to_predictor(value) for p, value in zip(model.copula.parameters, case["parameters"])]
@@ -46,7 +48,9 @@ def test_a_gaussian_vine_has_the_gaussian_copulas_density_and_probabilities():
     np.testing.assert_allclose(vine.cdf(u, *values), normal.cdf(special.ndtri(u)), atol=2e-4)
 
 
-@pytest.mark.parametrize("kept", [(0, 2), (3, 0), (0, 2, 1), (3, 1, 2), (0, 3, 1), (3, 0, 2, 1), (0, 1, 2, 3)])
+@pytest.mark.parametrize(
+    "kept", [(0, 2), (3, 0), (0, 2, 1), (3, 1, 2), (0, 3, 1), (3, 0, 2, 1), (0, 1, 2, 3)]
+)
 def test_any_response_of_a_gaussian_vine_is_normal_given_any_others(kept):
     vine, z = Vine(ALL_GAUSSIAN), np.array([-1.5, 0.4, 1.0])[: len(kept) - 1]
     matrix = CORRELATION[np.ix_(kept, kept)]
@@ -73,7 +77,16 @@ def test_draws_follow_the_distribution_function_of_any_regular_vine(seed):
 
 def test_the_probabilities_of_discrete_responses_sum_to_one_and_keep_their_margins():
     rows = np.array(list(product([0, 1], repeat=4)))
-    vine = Vine({"a,b": "clayton", "b,c": "gumbel90", "b,d": "t", "a,c;b": "frank", "d,c;b": "joe270", "a,d;b,c": "bb1"})
+    vine = Vine(
+        {
+            "a,b": "clayton",
+            "b,c": "gumbel90",
+            "b,d": "t",
+            "a,c;b": "frank",
+            "d,c;b": "joe270",
+            "a,d;b,c": "bb1",
+        }
+    )
     model = cm.copreg("a + b + c + d ~ 1", dict(zip("abcd", rows.T)), margins="bernoulli", copula=vine)
     levels = np.array([-1.0, 0.3, 0.8, -0.2])
     chances = np.exp(model.loglikeobs([*levels, 0.5, 0.2, 0.6, 1.5, 3.0, -0.3, -0.5, -1.0]))
@@ -84,18 +97,31 @@ def test_the_probabilities_of_discrete_responses_sum_to_one_and_keep_their_margi
 @pytest.mark.parametrize("limits", [(0.7, 1.0), (0.1, 0.3), (0.0, 1.0)])
 def test_a_hidden_response_between_others_is_integrated_over(limits):
     vine, params = Vine(THREE), (3.0, 2.5, -2.0)
-    exact = integrate.quad(lambda b: vine.pdf([0.4, b, 0.8], *params), *limits, epsabs=1e-12)[0] / np.ptp(limits)
+    exact = integrate.quad(lambda b: vine.pdf([0.4, b, 0.8], *params), *limits, epsabs=1e-12)[0] / np.ptp(
+        limits
+    )
     a, c = (Span.point(special.logit(np.array([u]))) for u in (0.4, 0.8))
     with np.errstate(all="ignore"):
         if limits == (0.0, 1.0):
             found = vine.log_likelihood_among([0, 2], [a, c], *params)
         else:
-            found = vine.log_likelihood([a, Span.between(*special.logit(np.array(limits))[:, None]), c], *params)
+            found = vine.log_likelihood(
+                [a, Span.between(*special.logit(np.array(limits))[:, None]), c], *params
+            )
     np.testing.assert_allclose(found, np.log(exact), atol=1e-7)
 
 
 def test_derivatives_pass_through_every_tree():
-    vine = Vine({"a,b": "clayton", "b,c": "t", "c,d": "joe90", "a,c;b": "frank", "a,d;b,c": "gumbel", "b,d;c": "independence"})
+    vine = Vine(
+        {
+            "a,b": "clayton",
+            "b,c": "t",
+            "c,d": "joe90",
+            "a,c;b": "frank",
+            "a,d;b,c": "gumbel",
+            "b,d;c": "independence",
+        }
+    )
 
     def loglik(a, b, c, d, *params):
         return vine.log_likelihood([*map(Span.point, (a, b, c)), Span(d, d + 0.7)], *params)

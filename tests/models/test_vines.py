@@ -57,7 +57,9 @@ def test_censored_and_unseen_responses_of_a_gaussian_vine_have_the_normal_likeli
 
 def test_errors_are_those_of_the_stacked_equations_of_every_stage(data):
     """Each stage's log-likelihood is written out here, from the pair copulas' public methods."""
-    results = cm.copreg("a + b + c ~ 1 | theta(b,c) ~ z", data, copula=Vine(THREE)).fit(cov_type="HC0", cov_kwds=PLAIN)
+    results = cm.copreg("a + b + c ~ 1 | theta(b,c) ~ z", data, copula=Vine(THREE)).fit(
+        cov_type="HC0", cov_kwds=PLAIN
+    )
     clayton, gumbel, frank = map(get, THREE.values())
 
     def logliks(p):
@@ -88,7 +90,9 @@ def test_default_errors_match_the_bootstrap_where_earlier_stages_matter(margins)
 
 def test_full_likelihood_is_a_maximum_above_the_trees_own(stated):
     full = stated.model.fit("fml")
-    best = optimize.minimize(lambda p: -stated.model.loglike(p), stated.params, jac=lambda p: -stated.model.score(p))
+    best = optimize.minimize(
+        lambda p: -stated.model.loglike(p), stated.params, jac=lambda p: -stated.model.score(p)
+    )
     assert full.llf == pytest.approx(-best.fun, abs=1e-5)
     assert full.llf > stated.llf == pytest.approx(stated.model.loglike(stated.params))
 
@@ -98,9 +102,14 @@ def test_a_pair_varies_and_is_tested_alone(stated):
     assert slope["lower"] < 2 < slope["upper"]
     taus = stated.dependence({"x": [0, 0], "z": [-1, 1]})["tau"].unstack()
     assert list(np.ptp(taus, axis=0) > 0.2) == [name == "a, c; b" for name in taus]
-    constant, truncated = stated.lr_test("theta ~ 1"), stated.lr_test(copula=Vine({"b,c": "gumbel", "b,a": "clayton"}))
+    constant, truncated = (
+        stated.lr_test("theta ~ 1"),
+        stated.lr_test(copula=Vine({"b,c": "gumbel", "b,a": "clayton"})),
+    )
     assert (constant.df, truncated.df) == (1, 2)
-    first_tree = cm.copreg("a + b + c ~ x", stated.model.spec.frame, copula=Vine({"a,b": "clayton", "b,c": "gumbel"})).fit()
+    first_tree = cm.copreg(
+        "a + b + c ~ x", stated.model.spec.frame, copula=Vine({"a,b": "clayton", "b,c": "gumbel"})
+    ).fit()
     assert truncated.statistic == pytest.approx(2 * (stated.llf - first_tree.llf))
     with pytest.raises(cm.InputError, match="not nested"):
         stated.lr_test(copula=Vine({"a,c": "clayton", "b,c": "gumbel"}))
@@ -128,10 +137,14 @@ def test_simulations_probabilities_and_the_likelihood_agree_about_point_masses(m
     given = results.probability(NEW, below=below, given={"b": 0}).item()
     assert given == pytest.approx(both[none].mean(), abs=0.02)
     # Given the mass at zero, the second tree's copula joins the two conditional probabilities.
-    singles = [results.probability(NEW, below={name: end}, given={"b": 0}).item() for name, end in below.items()]
+    singles = [
+        results.probability(NEW, below={name: end}, given={"b": 0}).item() for name, end in below.items()
+    ]
     assert given == pytest.approx(get("frank").cdf(singles, results.params.iloc[-1]), abs=1e-5)
     mean = results.predict(NEW, given={"a": 1.0})
-    assert mean.iloc[0].tolist() == pytest.approx(drawn[drawn["a"].between(0.85, 1.15)][["b", "c"]].mean().tolist(), abs=0.08)
+    assert mean.iloc[0].tolist() == pytest.approx(
+        drawn[drawn["a"].between(0.85, 1.15)][["b", "c"]].mean().tolist(), abs=0.08
+    )
 
 
 def test_the_choice_finds_a_plain_vine_and_is_its_fit(data):
@@ -168,14 +181,18 @@ def test_a_pair_whose_dependence_changes_sign_is_chosen_with_its_formula():
     rng = np.random.default_rng(4)
     z = np.tile([-1.0, 1.0], 150)
     sample = normal_responses(rng, Vine(THREE), [3.0, 3.0, 6 * z], 300).assign(z=z)
-    results = cm.copreg("a + b + c ~ x | theta ~ z", sample, copula=Vine(families=["independence", "frank"])).fit()
+    results = cm.copreg(
+        "a + b + c ~ x | theta ~ z", sample, copula=Vine(families=["independence", "frank"])
+    ).fit()
     assert results.tvalues["theta(a,c;b):z"] > 5
 
 
 def test_frequency_weights_choose_as_repeated_rows_do(data):
     counted = data.head(150).assign(count=np.arange(150) % 4)
     weighted = cm.copreg("a + b + c ~ x", counted, copula="vine", freq_weights="count").fit()
-    repeated = cm.copreg("a + b + c ~ x", counted.loc[counted.index.repeat(counted["count"])], copula="vine").fit()
+    repeated = cm.copreg(
+        "a + b + c ~ x", counted.loc[counted.index.repeat(counted["count"])], copula="vine"
+    ).fit()
     pd.testing.assert_series_equal(weighted.params, repeated.params, atol=1e-4)
     pd.testing.assert_series_equal(weighted.bse, repeated.bse, rtol=1e-3)
 
