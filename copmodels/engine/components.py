@@ -90,6 +90,10 @@ class Component:
         """Tell which rows it has a part in."""
         raise NotImplementedError
 
+    def has_quadratic_score(self, index: int) -> bool:
+        """Tell whether a unit's score for one of its predictors is as skewed as a chi-square."""
+        return False
+
     def needs_start(self, coefs: np.ndarray) -> bool:
         """Tell whether any of its coefficients is still NaN."""
         return bool(np.isnan(coefs[:, self.block]).any())
@@ -132,6 +136,9 @@ class MarginComponent(Component):
 
     def informed(self, data: Data) -> np.ndarray:
         return data.seen_count([self.position]) > 0
+
+    def has_quadratic_score(self, index: int) -> bool:
+        return bool(index) and not self.margin.ordered
 
     def values(self, data: Data) -> np.ndarray:
         """Return its response in each sample."""

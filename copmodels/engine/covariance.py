@@ -10,10 +10,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from copmodels.engine.components import MarginComponent
 from copmodels.engine.dispersion import allowances, used_up
 from copmodels.engine.errors import CappedFreedom, Errors, EvenFreedom, Freedom, Unmeasured
 from copmodels.engine.estimating import EstimatingEquations
+from copmodels.engine.groups.few_groups import with_few_groups
 from copmodels.engine.leverage import Leverage, leverages
 from copmodels.engine.matrices import matching, positive_root
 from copmodels.engine.persistence import Persistence, SerialFreedom
@@ -180,7 +180,7 @@ class Robust(Covariance):
             if isinstance(component, QuantileComponent) and is_quantile:
                 freedom, spoiled = of_quantile(equations, component, None if groups is None else freedom)
                 found.spoiled.extend(spoiled)
-            elif index and isinstance(component, MarginComponent) and not component.margin.ordered:
+            elif component.has_quadratic_score(index):
                 freedom = CappedFreedom(freedom, 1 + QUADRATIC_WORTH * count)
             found.freedoms.append(freedom)
             found.alone.extend(self.unmeasured(leverage))
@@ -216,6 +216,7 @@ class Robust(Covariance):
         cov = stretch @ cov @ stretch.T
         last, bias = likelihood.dependence.block, rank_bias(equations.at, equations.weights, cov)
         shift[last] = -bias.by_ranking - bias.by_scrambling
+        shift = with_few_groups(equations, cov, shift)
         # The scrambling is measured on blurred residuals, and so is known only to its own size.
         cov[last, last] += np.outer(bias.by_scrambling, bias.by_scrambling)
         for part in support.alone:

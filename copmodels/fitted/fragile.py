@@ -36,9 +36,11 @@ def _kurtosis(fit: Fit, equation: Equation) -> float:
     stage = next(stage for stage in fit.equations.stages if equation.columns.stop <= stage.block.stop)
     own = slice(equation.columns.start - stage.block.start, equation.columns.stop - stage.block.start)
     scores = stage.objective(fit.at).scores(fit.coefs[stage.block])[:, own]
-    squares = (scores @ fit.spec.likelihood.predictors[equation.number].mean) ** 2
-    shares = fit.spec.weights.shares
-    return shares @ squares**2 / (shares @ squares) ** 2
+    pulls, shares = scores @ fit.spec.likelihood.predictors[equation.number].mean, fit.spec.weights.shares
+    if (panel := fit.spec.panel) is not None:
+        # Only the totals of joined rows have a meaning.
+        pulls, shares = np.bincount(panel.units, pulls), np.bincount(panel.units, shares)
+    return shares @ pulls**4 / (shares @ pulls**2) ** 2
 
 
 @quiet

@@ -126,7 +126,9 @@ class Pigeonholes(Clusters):
         self.others = Clusters(design.others)
 
     def resampled(self, weights: Weights, rng: np.random.Generator, count: int) -> np.ndarray:
-        return super().resampled(weights, rng, count) * self.others.resampled(Weights(weights.nobs), rng, count)
+        return super().resampled(weights, rng, count) * self.others.resampled(
+            Weights(weights.nobs), rng, count
+        )
 
 
 class Blocks(Clusters):

@@ -57,7 +57,9 @@ CELLS = {
             ("poisson", 200, 5, "gaussian_ar1"),
         )
     },
-    "within, normal, 60 groups of 4, unstructured": partial(grouped, "normal", 60, 4, "mixed", copula="gaussian"),
+    "within, normal, 60 groups of 4, unstructured": partial(
+        grouped, "normal", 60, 4, "mixed", copula="gaussian"
+    ),
     "within, overdispersed poisson, 200 groups of 5": partial(
         grouped, "negbin", 200, 5, "exchangeable", margin="poisson"
     ),

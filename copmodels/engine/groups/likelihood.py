@@ -36,6 +36,10 @@ class GroupComponent(CopulaComponent):
         panel = self.structure.panel
         return (panel.sizes > 1)[panel.groups][None]
 
+    def has_quadratic_score(self, index: int) -> bool:
+        # What all of a group's rows share is measured by the square of their mean.
+        return not self.structure.is_serial and self.dim > 2
+
     def summed(
         self,
         predictors: Sequence[Predictor],
