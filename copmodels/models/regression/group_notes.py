@@ -28,6 +28,11 @@ def group_notes(fit: Fit) -> list[str]:
     if spec.is_pairwise:
         why = "some rows are discrete or censored" if fit.has_intervals else "a group is large"
         notes.append(PAIRWISE.format(why, only_if(spec.pairing == "neighbours", " of an AR(1)")))
+    if not (fit.equations.is_maximum or spec.likelihood.ranked):
+        notes.append(
+            "In two stages the margin's estimates do not rest on the copula. The default turns to them where "
+            "those of the full likelihood plainly differ, which speaks against the copula or the margin."
+        )
     if fit.covariance.assumes_model:
         notes.append("The errors hold only if the copula is right. The default ones allow for a wrong one.")
     elif isinstance(fit.covariance, Clustered) and len(grouping.labels) < FEW_GROUPS:

@@ -17,6 +17,7 @@ from copmodels.fitted.fit import Fit, Settings
 from copmodels.fitted.growth import grown
 from copmodels.fitted.misfit import with_safe_errors
 from copmodels.fitted.ties import refuse_ordered_ties
+from copmodels.fitted.wrong_copula import with_safe_estimator
 from copmodels.formula.source import DataLike
 from copmodels.models.base import Arrays, ByRow, Designs, Model, Subset, read_sample
 from copmodels.models.conditional import predicted_at
@@ -110,7 +111,7 @@ class CopulaRegression(Model):
         estimator : {"ifm", "fml"}, optional
             Two stages, in which each margin equals its own regression, or full maximum likelihood. The
             default is two stages, unless a response is a regressor of another, some rows lack one, or the
-            copula joins groups.
+            copula joins groups. There it turns to two stages if the copula plainly biases the margin.
         method : {"newton", "bfgs", "lbfgs", "nm", "powell", "cg"}
             Whichever is used, Newton's method checks and polishes its answer.
         cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "survey", "HAC"}, optional
@@ -138,6 +139,7 @@ class CopulaRegression(Model):
         settings = Settings(chosen, covariance, optimiser)
         fit = Fit.of(spec, settings, None if start_params is None else spec.coordinates.read(start_params))
         fit = grown(fit, fit.on)
+        fit = with_safe_estimator(fit) if estimator is None else fit
         fit = with_safe_errors(fit) if cov_type is None else fit
         refuse_ordered_ties(fit.spec, fit.at)
         return CopulaRegressionResults(self if fit.spec is self.spec else self.of(fit.spec), fit)._warned()
