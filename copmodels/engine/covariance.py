@@ -164,8 +164,13 @@ class Robust(Covariance):
 
     def unmeasured(self, leverage: Leverage) -> list[Unmeasured]:
         """Return the part of one equation's covariance, if any, that one unit alone decides."""
-        reason = f"each rests on a single {self.unit}, whose error a sandwich cannot measure. {self.remedy}"
-        return [Unmeasured(leverage.columns, root, reason)] if (root := leverage.unmeasured).size else []
+        root = leverage.unmeasured
+        return [Unmeasured(leverage.columns, root, self.alone_reason)] if root.size else []
+
+    @property
+    def alone_reason(self) -> str:
+        """Why what one unit alone decides gets no error."""
+        return f"each rests on a single {self.unit}, whose error a sandwich cannot measure. {self.remedy}"
 
     def _allow_for_leverage(self, equations: EstimatingEquations, scores: np.ndarray) -> _Support:
         """Restore the scores in place, and return how well they measure each equation."""

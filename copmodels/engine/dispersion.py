@@ -42,9 +42,10 @@ class WelchFreedom(NamedTuple):
 
 def used_up(equations: EstimatingEquations, columns: slice) -> float:
     """Return the effective number of some coefficients."""
+    absorbed = float(equations.absorbed[columns].sum())
     if not equations.penalty[columns].any():
-        return columns.stop - columns.start
-    return float(np.trace(equations.freedom[columns, columns]))
+        return absorbed + columns.stop - columns.start
+    return absorbed + float(np.trace(equations.freedom[columns, columns]))
 
 
 def _allow_for_location(

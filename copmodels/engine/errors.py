@@ -100,4 +100,4 @@ class Errors:
     def lacking(self, slopes: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """Tell, with shape (unmeasured, rows), which parts keep each combination from having an error."""
         guessed = [((slopes[:, part.columns] @ part.root) ** 2).sum(axis=1) for part in self.unmeasured]
-        return np.reshape(guessed, (-1, len(slopes))) > MOST_UNMEASURED * variances
+        return np.reshape(guessed, (-1, slopes.shape[0])) > MOST_UNMEASURED * variances

@@ -25,7 +25,16 @@ class EstimatingEquations:
     smoothing : ndarray
     hessians : mapping, optional
         Those that the fit has already found, by the first coefficient of their stage.
+
+    Attributes
+    ----------
+    is_written_out : bool
+        Whether its matrices are small enough for any search or check to use.
+    absorbed : ndarray
+        How many coefficients that were partialled out each one stands for, beside itself.
     """
+
+    is_written_out = True
 
     def __init__(
         self,
@@ -36,9 +45,19 @@ class EstimatingEquations:
         hessians: Mapping[int, np.ndarray] | None = None,
     ) -> None:
         self.at, self.weights, self._hessians = at, weights, hessians or {}
+        self.estimator, self.smoothing, self.absorbed = estimator, smoothing, np.zeros(at.likelihood.size)
         self.is_maximum = estimator.is_maximum(at.likelihood)
         self.stages = [s for s in estimator.stages(at.likelihood) if s.block.stop > s.block.start]
-        self.penalty = at.likelihood.penalty(smoothing)
+
+    @property
+    def working(self) -> "EstimatingEquations":
+        """The equations that checks of the fit use: these, with very many fixed effects partialled out."""
+        return self
+
+    @cached_property
+    def penalty(self) -> np.ndarray:
+        """The matrix of the smooths' penalties."""
+        return self.at.likelihood.penalty(self.smoothing)
 
     @cached_property
     def information(self) -> np.ndarray:
@@ -80,3 +99,11 @@ class EstimatingEquations:
     def pulls(self) -> np.ndarray:
         """Return, to first order, how much a unit of each row's weight moves each coefficient."""
         return self.scores() @ self.bread.T
+
+    @cached_property
+    def _pulls(self) -> np.ndarray:
+        return self.pulls()
+
+    def pull_on(self, slopes: np.ndarray) -> np.ndarray:
+        """Return the `pulls` on one combination of the coefficients."""
+        return self._pulls @ slopes

@@ -11,10 +11,12 @@ from scipy import optimize
 
 from copmodels.engine.components import Climb, Component
 from copmodels.engine.data import Data
+from copmodels.engine.layout import Layout
 from copmodels.engine.likelihood import Likelihood, Snapshot
 from copmodels.engine.newton import Optimum, maximise
 from copmodels.engine.objective import Objective
-from copmodels.engine.predictor import units_of
+from copmodels.engine.predictor import Predictor, penalised_directions, units_of
+from copmodels.engine.restricted import GroupedSearch, Roles
 from copmodels.engine.smoothing import smooth, starting_smoothing
 from copmodels.numerics.span import Span
 
@@ -24,14 +26,20 @@ ROUGH_GAIN, ROUGH_GAIN_PER_ROW = 0.5, 0.002
 
 Solve = Callable[[np.ndarray, np.ndarray, Climb], Optimum]
 """Maximises over one stage's coefficients, from a batch of starts, under a penalty, by some optimiser."""
+Ascent = Callable[[np.ndarray, float | None], Optimum]
+"""Maximises under the present smoothing, from a batch of starts, to a tolerance or else fully."""
 
 
 @dataclass(frozen=True)
 class Optimiser:
-    """How to climb: by Newton's method, perhaps after one of `SCIPY_METHODS`."""
+    """How to climb: by Newton's method, perhaps after one of `SCIPY_METHODS`.
+
+    The variances of random effects maximise the `restricted` likelihood, or else the marginal one.
+    """
 
     method: str = "newton"
     maxiter: int = 100
+    restricted: bool = True
 
     def climb(
         self,
@@ -141,29 +149,64 @@ class Fitter:
         other.see(spans)
         return other
 
-    def _smooths(self, numbers: slice) -> slice:
-        counts = [sum(s.rank for s in predictor.penalties) for predictor in self.likelihood.predictors]
-        return slice(sum(counts[: numbers.start]), sum(counts[: numbers.stop]))
-
-    def solve(self, numbers: slice, block: slice, solve: Solve, rough: bool, kinked: bool) -> np.ndarray:
-        """Maximise over some predictors' coefficients, record the outcome, and return the maximum."""
-        estimate, smooths = self.estimate, self._smooths(numbers)
+    def _smoothed(
+        self, predictors: Sequence[Predictor], smooths: slice, start: np.ndarray, rough: bool, climb: Ascent
+    ) -> Optimum:
+        """Return the maximum from a start, having chosen the smoothing if that is to be done."""
+        estimate = self.estimate
 
         def at_smoothing(start: np.ndarray, smoothing: np.ndarray, roughly: bool) -> Optimum:
             estimate.smoothing[smooths] = smoothing
             tolerance = ROUGH_GAIN if roughly else None
             if rough:
                 tolerance = max(ROUGH_GAIN, ROUGH_GAIN_PER_ROW * self._count)
+            return climb(start, tolerance)
+
+        smoothing = estimate.smoothing[smooths].copy()
+        if self._chooses_smoothing and smoothing.size:
+            return smooth(predictors, at_smoothing, start, smoothing, self._count)
+        return at_smoothing(start, smoothing, False)
+
+    def solve_by_levels(self, numbers: slice, block: slice, objective: Objective, rough: bool) -> np.ndarray:
+        """Do as `solve` does, sample by sample, for predictors that have a column for each of many levels."""
+        estimate, smooths, layout = (
+            self.estimate,
+            self.likelihood.smooths(numbers),
+            Layout(objective.predictors),
+        )
+        roles, rows = Roles.of(layout, self.likelihood, numbers), penalised_directions(layout.predictors)
+        roles = roles if self.optimiser.restricted else roles.for_maximum(layout)
+        values = np.empty(len(estimate.coefs))
+        for member in range(len(values)):
+            search = GroupedSearch(objective, layout, roles, estimate.coefs[member, block], member)
+
+            def climb(start: np.ndarray, tolerance: float | None, search: GroupedSearch = search) -> Optimum:
+                penalty = (rows.T * estimate.smoothing[smooths]) @ rows
+                return search.climb(start[0], penalty, self.optimiser.maxiter, tolerance)
+
+            optimum = self._smoothed(layout.predictors, smooths, search.start[None], rough, climb)
+            estimate.coefs[member, block], values[member] = (
+                search.expanded(optimum.coefs[0]),
+                optimum.value[0],
+            )
+            estimate.gradient[member, block][layout.places] = optimum.remaining[0]
+            estimate.status[member] = max(estimate.status[member], optimum.status[0])
+            estimate.flags[member, numbers] = optimum.culprits[0] * optimum.status[0]
+            estimate.iterations[member] += search.iterations
+        return values
+
+    def solve(self, numbers: slice, block: slice, solve: Solve, rough: bool, kinked: bool) -> np.ndarray:
+        """Maximise over some predictors' coefficients, record the outcome, and return the maximum."""
+        estimate, smooths = self.estimate, self.likelihood.smooths(numbers)
+
+        def climb(start: np.ndarray, tolerance: float | None) -> Optimum:
             penalty = self.likelihood.penalty(estimate.smoothing, block)
             optimum = solve(start, penalty, partial(self.optimiser.climb, tolerance=tolerance, kinked=kinked))
             estimate.iterations += optimum.iterations
             return optimum
 
-        start, smoothing = estimate.coefs[:, block], estimate.smoothing[smooths].copy()
-        if self._chooses_smoothing and smoothing.size:
-            optimum = smooth(self.likelihood.predictors[numbers], at_smoothing, start, smoothing, self._count)
-        else:
-            optimum = at_smoothing(start, smoothing, False)
+        predictors = self.likelihood.predictors[numbers]
+        optimum = self._smoothed(predictors, smooths, estimate.coefs[:, block], rough, climb)
         estimate.coefs[:, block], estimate.gradient[:, block] = optimum.coefs, optimum.remaining
         estimate.status = np.maximum(estimate.status, optimum.status)
         estimate.flags[:, numbers] = optimum.culprits * optimum.status[:, None]
@@ -177,5 +220,5 @@ class Fitter:
         estimate.coefs[:, margin.block], estimate.gradient[:, margin.block] = alone.coefs, alone.gradient
         estimate.flags[:, margin.numbers] = alone.flags
         estimate.loglik[:, margin.position] = alone.loglik[:, 0]
-        estimate.smoothing[self._smooths(margin.numbers)] = alone.smoothing
+        estimate.smoothing[self.likelihood.smooths(margin.numbers)] = alone.smoothing
         estimate.status = np.maximum(estimate.status, alone.status)

@@ -118,6 +118,11 @@ class Likelihood:
         """Return a block of S in the penalty b'Sb / 2, given the precision of each penalised direction."""
         return (self._penalised[:, block].T * smoothing) @ self._penalised[:, block]
 
+    def smooths(self, numbers: slice) -> slice:
+        """Return where the penalised directions of some predictors lie among all."""
+        counts = [sum(s.rank for s in predictor.penalties) for predictor in self.predictors]
+        return slice(sum(counts[: numbers.start]), sum(counts[: numbers.stop]))
+
     def content_order(self, data: Data) -> np.ndarray:
         """Return the rows sorted by what they hold, so that a choice among them ignores their order."""
         columns = [data.row_weights, *(y.values[0] for y in data.filled.responses)]

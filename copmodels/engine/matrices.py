@@ -1,12 +1,22 @@
 """Symmetric matrices whose coordinates differ widely in scale, or that may be singular."""
 
+from typing import TypeAlias
+
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
+"""A matrix that is sparse if it has an axis along very many levels."""
 
 # Eigenvalues of a matrix with a unit diagonal count as at least this.
 FLATTEST = 1e-14
 # From this size on, a matrix whose Cholesky factor has no smaller pivot is spared its eigenvectors.
 LARGE, LEAST_PIVOT = 200, 1e-3
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    """Return a matrix as an array."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -16,7 +26,7 @@ def spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values, vectors * scale[..., None]
 
 
-def _regular_root(matrix: np.ndarray) -> np.ndarray | None:
+def regular_root(matrix: np.ndarray) -> np.ndarray | None:
     """Return the Cholesky factor of a large matrix that is plainly positive definite."""
     if len(matrix) < LARGE or not np.isfinite(matrix).all():
         return None
@@ -26,11 +36,27 @@ def _regular_root(matrix: np.ndarray) -> np.ndarray | None:
 
 def positive_inverse(matrix: np.ndarray) -> np.ndarray:
     """Invert an information matrix, reflecting negative curvature and bounding flat directions."""
-    if (root := _regular_root(matrix)) is not None:
+    if (root := regular_root(matrix)) is not None:
         lower = linalg.lapack.dpotri(root, lower=True)[0]
         return lower + np.tril(lower, -1).T
     values, vectors = spectrum(np.nan_to_num(matrix))
     return (vectors / np.maximum(np.abs(values), FLATTEST)) @ vectors.T
+
+
+def positive_solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return ``positive_inverse(matrix) @ right``."""
+    root = regular_root(matrix)
+    return (
+        positive_inverse(matrix) @ right
+        if root is None
+        else linalg.cho_solve((root, True), right, False, False)
+    )
+
+
+def log_determinant(matrix: np.ndarray) -> float:
+    """Return that of a matrix with any negative curvature reflected."""
+    root = regular_root(matrix)
+    return float(np.linalg.slogdet(matrix)[1] if root is None else 2 * np.log(np.diag(root)).sum())
 
 
 def whitening(matrix: np.ndarray) -> np.ndarray:
@@ -41,7 +67,7 @@ def whitening(matrix: np.ndarray) -> np.ndarray:
 
 def positive_root(matrix: np.ndarray) -> np.ndarray:
     """Return L such that L L' is the matrix with any negative curvature reflected."""
-    if (root := _regular_root(matrix)) is not None:
+    if (root := regular_root(matrix)) is not None:
         return root
     values, vectors = spectrum(np.nan_to_num(matrix))
     return np.linalg.inv(vectors).T * np.sqrt(np.abs(values))

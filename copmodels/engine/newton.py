@@ -7,9 +7,10 @@ in standard errors, which is twice the rise that it promises.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 
 from copmodels.engine.endings import Status, diagnose, past_ceiling
-from copmodels.engine.matrices import quadratic_forms, spectrum
+from copmodels.engine.matrices import quadratic_forms, regular_root, spectrum
 from copmodels.engine.objective import Evaluation, Objective
 from copmodels.engine.predictor import units_of
 from copmodels.numerics.branches import quiet
@@ -68,6 +69,9 @@ class Optimum:
 
 def _direction(gradient: np.ndarray, information: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return an uphill step, the least curvature, and the direction that has it."""
+    if len(information) == 1 and (root := regular_root(information[0])) is not None:
+        step = linalg.cho_solve((root, True), gradient[0], check_finite=False)[None]
+        return step, np.min(np.diag(root) ** 2 / np.diag(information[0]), keepdims=True), step
     values, vectors = spectrum(information)
     along = (gradient[:, None, :] @ vectors)[:, 0] / np.maximum(np.abs(values), STEP_CURVATURE)
     return (vectors @ along[..., None])[..., 0], values[:, 0], vectors[..., 0]
@@ -163,7 +167,7 @@ class _Search:
         point = self.objective(trial, active)
         rise = self._penalised(point.value, trial) - self._penalised(self.value[active], self.coefs[active])
         rounding = ROUNDING * (np.abs(self.value[active]) + 10 * self.objective.nobs)
-        wanted = SUFFICIENT_RISE * self.share[active] * self.gain[active] - rounding
+        wanted = SUFFICIENT_RISE * self.share[active] * self.gain[active] - rounding - self.objective.noise
         better = _is_finite(point) & (rise > wanted)
         moved = active[better]
         self.coefs[moved], self.value[moved] = trial[better], point.value[better]

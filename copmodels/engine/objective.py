@@ -53,7 +53,14 @@ class Objective:
     weights : ndarray of shape (batch or 1, nobs), optional
     coupled : int
         How many predictors have a dense Hessian of their own in each row, which makes blocks shorter.
+
+    Attributes
+    ----------
+    noise : float
+        How far its value may be off for more than rounding, as that of a quadrature may.
     """
+
+    noise = 0.0
 
     def __init__(
         self,

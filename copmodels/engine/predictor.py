@@ -62,7 +62,20 @@ class Predictor:
     @cached_property
     def mean(self) -> np.ndarray:
         """Each column's mean: the coefficients of a constant 1, if the terms can express that."""
-        return self.sums(np.ones(self.nobs)) / self.nobs
+        return self._projected(np.ones(self.nobs))
+
+    @cached_property
+    def is_fixed(self) -> np.ndarray:
+        """Which coefficients are ordinary ones, rather than random effects or their spread."""
+        return np.repeat([term.is_fixed for term in self.terms], [term.size for term in self.terms])
+
+    @property
+    def free(self) -> int:
+        """How many coefficients neither a penalty nor a distribution holds."""
+        return sum(term.size - sum(s.rank for s in term.penalties) for term in self.terms if term.is_fixed)
+
+    def _projected(self, values: np.ndarray) -> np.ndarray:
+        return self.sums(values) / self.nobs * self.is_fixed
 
     @property
     def spans_constant(self) -> bool:
@@ -90,7 +103,7 @@ class Predictor:
             return target.mean(axis=1, keepdims=True)
         if np.size(eta) == len(target):
             return target.mean(axis=1, keepdims=True) * self.mean
-        return self.sums(target) / self.nobs
+        return self._projected(target)
 
 
 def widened(directions: np.ndarray, columns: slice, size: int) -> np.ndarray:

@@ -15,6 +15,8 @@ from copmodels.engine.predictor import Predictor, penalised_directions
 
 # Multipliers, relative to the information in the smoothest direction. At the top the curve is a line.
 GRID = np.exp(np.arange(-26, 13, 0.05))[:, None]
+# Half the log of the ratio of a surface's two multipliers is sought on these grids, in turn.
+BALANCES = np.arange(-7.0, 8.0), np.linspace(-0.8, 0.8, 9), np.linspace(-0.1, 0.1, 3)
 
 # The multiplier to start from, for each row.
 STARTING_MULTIPLIER = 0.003
@@ -32,16 +34,35 @@ def starting_smoothing(predictors: Sequence[Predictor], count: float) -> np.ndar
     )
 
 
-def _best_precision(information: np.ndarray, slope: np.ndarray, roughness: np.ndarray) -> np.ndarray:
-    """Choose the penalty of one smooth, whose log-likelihood is slope'c - c' information c / 2."""
+def _criteria(information: np.ndarray, slope: np.ndarray, roughness: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return multipliers of a penalty, with REML and the AIC at each, for slope'c - c' information c / 2."""
     spread = roughness**-0.5
     values, vectors = np.linalg.eigh(information * spread * spread[:, None])
     values, signal = np.maximum(values, 0.0), (vectors.T @ (slope * spread)) ** 2
     multipliers = GRID * max(values[-1], 1e-300)
     kept, fit = values / (values + multipliers), signal / (values + multipliers)
-    reml = (fit - np.log1p(values / multipliers)).sum(axis=1).argmax()
-    aic = (2.0 * kept - (2.0 - kept) * fit).sum(axis=1).argmin()
-    return multipliers[max(reml, aic)] * roughness
+    reml, aic = fit - np.log1p(values / multipliers), 2.0 * kept - (2.0 - kept) * fit
+    return multipliers, reml.sum(axis=1), aic.sum(axis=1)
+
+
+def _best_precision(information: np.ndarray, slope: np.ndarray, roughness: np.ndarray) -> np.ndarray:
+    """Choose the penalty of one curve."""
+    multipliers, reml, aic = _criteria(information, slope, roughness)
+    return multipliers[max(reml.argmax(), aic.argmin())] * roughness
+
+
+def _best_surface(information: np.ndarray, slope: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """Choose the penalty of a surface by REML alone: the balance of its sides, and their multiplier."""
+
+    def best(balance: float) -> tuple[float, float, np.ndarray]:
+        roughness = np.exp([balance, -balance]) @ sides
+        multipliers, reml, _ = _criteria(information, slope, roughness)
+        return reml.max(), balance, multipliers[reml.argmax()] * roughness
+
+    balance = 0.0
+    for steps in BALANCES:
+        _, balance, precision = max(map(best, balance + steps), key=lambda found: found[0])
+    return precision
 
 
 def _update(
@@ -66,8 +87,11 @@ def _update(
             chosen[directions] = start[directions]
             spread = rows[directions] @ covariance(chosen)
             precision = positive_inverse(spread @ rows[directions].T)
-            chosen[directions] = smooth.share * _best_precision(
-                precision - np.diag(start[directions]), precision @ spread @ slope, smooth.roughness
+            own = precision - np.diag(start[directions]), precision @ spread @ slope
+            chosen[directions] = smooth.share * (
+                _best_precision(*own, smooth.roughness)
+                if smooth.sides is None
+                else _best_surface(*own, smooth.sides)
             )
     before, after = (quadratic_forms(rows, covariance(p)) * p for p in (smoothing, chosen))
     return chosen, float(np.abs(after - before).sum() / len(smooths))

@@ -8,6 +8,7 @@ import numpy as np
 from copmodels.engine.components import Climb, MarginComponent
 from copmodels.engine.endings import Status
 from copmodels.engine.fitter import Fitter
+from copmodels.engine.levels import Levels, Loading, has_term
 from copmodels.engine.likelihood import Likelihood, Snapshot
 from copmodels.engine.newton import Optimum
 from copmodels.engine.objective import Objective
@@ -54,6 +55,8 @@ class Stage(ABC):
 
     def _climb(self, fitter: Fitter) -> np.ndarray:
         objective = self.objective(fitter.at)
+        if has_term(objective.predictors, Levels):
+            return fitter.solve_by_levels(self.numbers, self.block, objective, self.rough)
 
         def solve(start: np.ndarray, penalty: np.ndarray, climb: Climb) -> Optimum:
             return climb(objective, start, penalty)
@@ -83,8 +86,11 @@ class MarginStage(Stage):
         component, estimate = self.component, fitter.estimate
         if component.needs_start(estimate.coefs):
             component.start(fitter.data, estimate.coefs)
-        solve = partial(component.maximise, fitter.data)
-        value = fitter.solve(self.numbers, self.block, solve, self.rough, kinked=False)
+        if has_term(component.predictors, Levels):
+            value = self._climb(fitter)
+        else:
+            solve = partial(component.maximise, fitter.data)
+            value = fitter.solve(self.numbers, self.block, solve, self.rough, kinked=False)
         if component.is_likelihood:
             estimate.loglik[:, component.position] = value
 
@@ -134,5 +140,7 @@ class JointStage(Stage):
         estimate.status[:], estimate.hessians = Status.CONVERGED, {}
         fitter.see()
         whole = self._climb(fitter)
-        margins = fitter.at.margin_logliks()
+        # With random effects the whole is no sum of parts, so the margins keep those of their fits alone.
+        is_sum = not has_term(fitter.likelihood.predictors, Loading)
+        margins = fitter.at.margin_logliks() if is_sum else estimate.loglik[:, :-1].copy()
         estimate.loglik[:] = np.column_stack([margins, whole - margins.sum(axis=1)])

@@ -21,12 +21,14 @@ class Penalty(NamedTuple):
     """One smooth's penalised combinations of coefficients, and the roughness of each.
 
     Those of a family's own curve reach on from its first coefficient into the predictors that follow. The
-    penalty is `share` times that which would fit the curve best.
+    penalty is `share` times that which would fit the curve best. A surface's roughness is the sum of its
+    `sides`, each of which gets a multiplier of its own.
     """
 
     directions: np.ndarray
     roughness: np.ndarray
     share: float = 1.0
+    sides: np.ndarray | None = None
 
     @property
     def rank(self) -> int:
@@ -42,12 +44,15 @@ class Term(ABC):
         The shape of X.
     is_constant : bool
         Whether X is one column of ones.
+    is_fixed : bool
+        Whether its coefficients are ordinary ones, rather than random effects or their spread.
     penalties : tuple of Penalty
     """
 
     nobs: int
     size: int
     is_constant = False
+    is_fixed = True
     penalties: tuple[Penalty, ...] = ()
 
     @abstractmethod

@@ -7,100 +7,43 @@ times that of a prediction, so a quadratic form in the named coordinates would h
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from copmodels.arguments import by_coefficient
-from copmodels.engine.terms import Constant, Dense, Mapped, Penalty, Term
-from copmodels.errors import InputError
+from copmodels.engine.matrices import Matrix
+from copmodels.engine.predictor import laid_out
+from copmodels.errors import InputError, UnsupportedError
+from copmodels.fitted.bases import Basis, CentredBasis
 from copmodels.fitted.equations import Equation
+from copmodels.fitted.grouped_bases import RandomBasis, WideBasis
 from copmodels.fitted.keys import Role
-from copmodels.formula import Design
-from copmodels.formula.rank import triangular_root
+from copmodels.formula.wide import WideDesign
 
 
-class Basis:
-    """One design in standardised coordinates.
-
-    Attributes
-    ----------
-    root, transform : ndarray
-        They take the design's named coefficients to standardised ones, and back.
-    """
-
-    def __init__(self, design: Design) -> None:
-        self.design = design
-
-    @property
-    def root(self) -> np.ndarray:
-        return self.design.root
-
-    @property
-    def transform(self) -> np.ndarray:
-        return self.design.transform
-
-    @property
-    def matrix(self) -> np.ndarray:
-        """The standardised columns on the training rows."""
-        return self.design.basis
-
-    @cached_property
-    def means(self) -> np.ndarray:
-        """The means of the named columns."""
-        return self.design.matrix.mean(axis=0)
-
-    @cached_property
-    def _level(self) -> np.ndarray:
-        return self.matrix.mean(axis=0)
-
-    @property
-    def removed(self) -> np.ndarray:
-        """What each standardised column would gain if the predictor were that of the named coefficients."""
-        return np.zeros(len(self.root))
-
-    @cached_property
-    def terms(self) -> list[Term]:
-        """The terms on the training rows."""
-        if self.design.is_constant and self.design.names:
-            return [Constant(len(self.design.matrix))]
-        penalties = tuple(
-            Penalty(self.transform[s.columns][s.penalty > 0], s.penalty[s.penalty > 0])
-            for s in self.design.smooths
-        )
-        return [Dense(self.matrix, penalties)]
-
-    def terms_on(self, matrix: np.ndarray) -> list[Term]:
-        """Return the terms on other rows of the design."""
-        if self._level @ self._level < 1 - 1e-8 and not self.removed.any():
-            return [Mapped(matrix, self.transform, self.removed)]
-        # Centring first keeps the digits of a column that lies far from zero.
-        return [Mapped(matrix - self.means, self.transform, self._level)]
+def _with_groups(basis: Basis, equation: Equation) -> Basis:
+    if isinstance(equation.design, WideDesign):
+        return WideBasis(equation)
+    return RandomBasis(basis, equation) if equation.random else basis
 
 
-class CentredBasis(Basis):
-    """A design with no intercept, centred so that it is orthogonal to the cut points that stand for one."""
-
-    @cached_property
-    def root(self) -> np.ndarray:
-        centred, penalty = self.design.matrix - self.means, np.zeros(len(self.means))
-        for smooth in self.design.smooths:
-            penalty[smooth.columns] = smooth.penalty
-        return triangular_root(centred, len(centred) * penalty) / np.sqrt(len(centred))
-
-    @cached_property
-    def transform(self) -> np.ndarray:
-        return np.linalg.inv(self.root)
-
-    @cached_property
-    def matrix(self) -> np.ndarray:
-        return np.asfortranarray((self.design.matrix - self.means) @ self.transform)
-
-    @property
-    def removed(self) -> np.ndarray:
-        return self.means @ self.transform
+def _diagonal(blocks: Sequence[Matrix], beside: Sequence[tuple[tuple[int, slice], np.ndarray]]) -> Matrix:
+    """Return a matrix of blocks, with some runs of values `beside` them. It is sparse if any block is."""
+    places = laid_out(block.shape[0] for block in blocks)
+    if any(map(sparse.issparse, blocks)):
+        matrix = sparse.csr_array(sparse.block_diag(list(map(sparse.csr_array, blocks))))
+        for (row, own), values in beside:
+            matrix += sparse.csr_array(
+                (values, ([row] * len(values), range(own.start, own.stop))), matrix.shape
+            )
+        return matrix
+    matrix = np.zeros((places[-1].stop,) * 2)
+    for at, values in [*zip(zip(places, places), blocks), *beside]:
+        matrix[at] = values
+    return matrix
 
 
 class Coordinates:
@@ -116,7 +59,7 @@ class Coordinates:
     ----------
     bases : list of Basis
         One for each equation.
-    transform, root : ndarray
+    transform, root : ndarray or sparse array
         The matrices that take standardised coefficients to the named ones, and back.
     """
 
@@ -124,17 +67,18 @@ class Coordinates:
         self.names = [key.name for equation in equations for key in equation.keys]
         shared = {id(equation.design): Basis(equation.design) for equation in equations}
         self.bases = [shared[id(equation.design)] for equation in equations]
-        self.transform, self.root = np.zeros((2, len(self.names), len(self.names)))
+        levels = []
         for location in (e for e in equations if e.role is Role.LOCATION and e.position in ordered):
             cuts = [e for e in equations if e.role is Role.SHAPE and e.position == location.position]
             if location.design.names and all(cut.design.has_intercept for cut in cuts):
                 self.bases[location.number] = basis = CentredBasis(location.design)
-                intercepts = [cut.columns.start for cut in cuts]
-                self.transform[intercepts, location.columns] = basis.removed
-                self.root[intercepts, location.columns] = -basis.means
-        for equation, standard in zip(equations, self.bases):
-            self.transform[equation.columns, equation.columns] = standard.transform
-            self.root[equation.columns, equation.columns] = standard.root
+                own = location.among_all(slice(0, len(basis.means)))
+                levels += [((cut.columns.start, own), basis) for cut in cuts]
+        self.bases = [_with_groups(basis, equation) for basis, equation in zip(self.bases, equations)]
+        self.transform = _diagonal(
+            [basis.transform for basis in self.bases], [(at, b.removed) for at, b in levels]
+        )
+        self.root = _diagonal([basis.root for basis in self.bases], [(at, -b.means) for at, b in levels])
 
     def named(self, coefs: np.ndarray) -> np.ndarray:
         """Return the named coefficients, from standardised ones along the last axis."""
@@ -146,6 +90,11 @@ class Coordinates:
 
     def read(self, params: ArrayLike) -> np.ndarray:
         """Return the standardised coefficients of named ones that a user gives."""
+        if any(isinstance(basis, RandomBasis) for basis in self.bases):
+            raise UnsupportedError(
+                "With random effects, the coefficients alone do not fix the model.",
+                "Use the results' llf, cov_params() and predict(), and leave start_params out.",
+            )
         return self.standardised(in_order(params, self.names))
 
 

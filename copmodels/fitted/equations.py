@@ -3,13 +3,66 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 
 from copmodels.copulas import Copula
+from copmodels.engine.levels import Effect
 from copmodels.errors import FormulaError, suggest
 from copmodels.fitted.keys import CoefficientKey, Kind, Role
 from copmodels.formula import Design, Formula, Sample, Smooth
+from copmodels.formula.groupings import RandomBlock
 from copmodels.margins import Margin
 from copmodels.numerics.parameters import Parameter
+
+
+@dataclass(frozen=True, eq=False)
+class RandomKey:
+    """One ``re()`` of an equation. Its coefficients are each effect's levels, and then its loadings.
+
+    Attributes
+    ----------
+    label : str
+        That of its equation.
+    effects : list of Effect
+        One for each column of the block's design.
+    earlier : list of Effect
+        Those of other responses that they may be correlated with.
+    start : int
+        Its first coefficient, among all.
+    """
+
+    label: str
+    block: RandomBlock
+    effects: list[Effect]
+    earlier: list[Effect]
+    start: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.label}:{self.block.name}"
+
+    @property
+    def pairs(self) -> list[tuple[Effect, Effect]]:
+        """The effect and the source of each loading."""
+        own = self.effects
+        return [(effect, source) for k, effect in enumerate(own) for source in [*self.earlier, *own[: k + 1]]]
+
+    @property
+    def levels(self) -> slice:
+        """The coefficients of its effects."""
+        return slice(self.start, self.start + len(self.effects) * self.block.count)
+
+    @property
+    def loadings(self) -> slice:
+        """Those of its loadings."""
+        return slice(self.levels.stop, self.levels.stop + len(self.pairs))
+
+    @property
+    def terms(self) -> list[str]:
+        """A name for each of its coefficients."""
+        block = self.block
+        names = [f"{block.name}[{level}]:{column}" for column in block.design.names for level in block.labels]
+        return names + [f"{block.name}.root[{k + 1}]" for k in range(len(self.pairs))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +78,7 @@ class Equation:
     number : int
         Its own, among the equations and their predictors.
     columns : slice
-        Its coefficients, among all.
+        Its coefficients, among all: those of its design's columns, and then those of `random`.
     """
 
     label: str
@@ -35,6 +88,7 @@ class Equation:
     design: Design
     number: int
     columns: slice
+    random: Sequence[RandomKey] = ()
 
     @cached_property
     def keys(self) -> list[CoefficientKey]:
@@ -44,9 +98,10 @@ class Equation:
             kinds[0] = Kind.SMOOTH if self.parameter.in_curve else Kind.INTERCEPT
         for smooth in self.design.smooths:
             kinds[smooth.columns] = [Kind.SMOOTH] * len(smooth.penalty)
+        random = [term for key in self.random for term in key.terms]
         return [
             CoefficientKey(self.name_of(term), self.label, term, self.role, kind)
-            for term, kind in zip(self.design.names, kinds)
+            for term, kind in zip([*self.design.names, *random], kinds + [Kind.RANDOM] * len(random))
         ]
 
     @property
@@ -96,8 +151,39 @@ def _parts(
         yield parameter.name, Role.DEPENDENCE, len(margins), parameter, rhs
 
 
-def equations_of(sample: Sample, margins: Sequence[Margin], copula: Copula) -> list[Equation]:
-    """Return an equation for each parameter of the margins and then of the copula."""
+def _random_keys(
+    label: str, design: Design, number: int, start: int, linked: Sequence[Equation]
+) -> list[RandomKey]:
+    """Return an equation's ``re()`` terms. Each may be correlated with the same term of the `linked` ones."""
+    keys, numbers = [], count()
+    for block in design.random:
+        effects = [Effect(block.grouping, number, next(numbers)) for _ in range(block.dim)]
+        same = (key for equation in linked for key in equation.random if key.block.name == block.name)
+        keys.append(
+            RandomKey(label, block, effects, [effect for key in same for effect in key.effects], start)
+        )
+        start = keys[-1].loadings.stop
+    return keys
+
+
+def _may_absorb(sample: Sample, margins: Sequence[Margin]) -> bool:
+    """Tell whether the model can be fitted without the columns of a factor of very many levels."""
+    formula = sample.formula
+    return not (
+        any(margin.ranked for margin in margins)
+        or any(side.random for side in formula.sides)
+        or any(formula.regressors.values())
+        or not all(outcome.seen.all() for outcome in sample.outcomes)
+    )
+
+
+def equations_of(
+    sample: Sample, margins: Sequence[Margin], copula: Copula, by_row: bool = True
+) -> list[Equation]:
+    """Return an equation for each parameter of the margins and then of the copula.
+
+    `by_row` says whether the likelihood is a sum over single rows.
+    """
     formula, parts = sample.formula, list(_parts(sample.formula, margins, copula))
     offered = [label for label, role, _, p, _ in parts if role is not Role.LOCATION and p.takes_formula]
     known = {*offered, *(parameter.stem for parameter in copula.parameters)}
@@ -108,11 +194,16 @@ def equations_of(sample: Sample, margins: Sequence[Margin], copula: Copula) -> l
             raise FormulaError(
                 f"The {family} has no parameter for the part {label!r}. {suggest(label, offered)}"
             )
-    equations, start = [], 0
+    equations: list[Equation] = []
+    start, may_absorb = 0, by_row and _may_absorb(sample, margins)
     for number, (label, role, position, parameter, rhs) in enumerate(parts):
         # An ordered margin's cut points take the place of the intercept.
         has_cuts = role is Role.LOCATION and margins[position].ordered
-        design = sample.design(rhs, intercept=not has_cuts, label=label)
-        columns = slice(start, start := start + len(design.names))
-        equations.append(Equation(label, role, position, parameter, design, number, columns))
+        absorb = may_absorb and role is Role.LOCATION and not has_cuts
+        design = sample.design(rhs, intercept=not has_cuts, label=label, absorb=absorb)
+        # A copula would take what the responses' effects share for dependence between the rows' own errors.
+        linked = [e for e in equations if e.role is role is Role.LOCATION and copula.parameters]
+        random = _random_keys(label, design, number, start + len(design.names), linked)
+        columns = slice(start, start := random[-1].loadings.stop if random else start + len(design.names))
+        equations.append(Equation(label, role, position, parameter, design, number, columns, random))
     return equations

@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from copmodels.engine.levels import require_affordable
+from copmodels.engine.matrices import Matrix, dense
 from copmodels.engine.terms import ALL, Rows
 from copmodels.numerics.quadrature import slices
 
@@ -65,6 +67,13 @@ class Linear:
     matrix: np.ndarray
     columns: Rows = field(default_factory=lambda: ALL)
 
+    @classmethod
+    def of_rows(cls, matrix: Matrix) -> "Linear":
+        """Return combinations of all the coefficients as ones of only those that they involve."""
+        involved = np.flatnonzero(abs(matrix).sum(axis=0))
+        require_affordable(matrix.shape[0], len(involved))
+        return cls(dense(matrix[:, involved]), involved)
+
     def at(self, coefs: np.ndarray) -> np.ndarray:
         return coefs[:, self.columns] @ self.matrix.T
 
@@ -105,12 +114,14 @@ class Differenced:
     def tangent(self, coefs: np.ndarray) -> Tangent:
         columns = np.array(self.columns)
         steps = self.step * np.maximum(self.units, np.abs(coefs[columns]))[:, None]
-        moves = np.eye(len(coefs))[columns] * steps
+        require_affordable(len(columns), len(coefs))
+        places = 1.0 * (columns[:, None] == np.arange(len(coefs)))
+        moves = places * steps
         changes = [
             self.at(coefs + moves[part]) - self.at(coefs - moves[part])
             for part in slices(len(moves), self.at_once)
         ]
-        slopes, places = (np.vstack(changes) / (2 * steps)).T, np.eye(len(coefs))[columns]
+        slopes = (np.vstack(changes) / (2 * steps)).T
         return Tangent(
             self.at(coefs[None])[0], slopes, columns, exactly=lambda by: self.at(coefs + by @ places)
         )

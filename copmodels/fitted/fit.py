@@ -17,6 +17,7 @@ from copmodels.engine.errors import Errors, Unmeasured
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.estimators import ESTIMATORS, TWO_STAGES, Estimator
 from copmodels.engine.fitter import Estimate, Fitter, Optimiser
+from copmodels.engine.levels import Levels, has_term
 from copmodels.engine.restarts import Maxima, other_maxima
 from copmodels.engine.trimming import trimmed_start
 from copmodels.engine.unsettled import unsettled
@@ -88,6 +89,14 @@ class Fit(FittedModel):
     rivals : Maxima
         The lower maxima that other starts led to.
     """
+
+    def __new__(cls, spec: Specification | None = None, *args: object) -> Self:
+        """Return a fit of the kind that can measure a specification's effects."""
+        if spec is None or not has_term(spec.likelihood.predictors, Levels):
+            return super().__new__(cls)
+        from copmodels.fitted.grouped_fit import AbsorbedFit, MixedFit
+
+        return super().__new__(MixedFit if spec.random else AbsorbedFit)  # type: ignore[return-value,type-var]
 
     def __init__(
         self, spec: Specification, estimate: Estimate, settings: Settings, cov: np.ndarray | None = None
@@ -290,9 +299,9 @@ class Fit(FittedModel):
     def to_state(self) -> dict[str, object]:
         found = vars(self.estimate)
         return {name: found[name] for name in (*_SAVED_BY_SAMPLE, "smoothing")} | {
-            "cov": self.cov,
+            "cov": self.cov if self.equations.is_written_out else None,
             "rivals": list(self.rivals),
-            "information": self.equations.information,
+            "information": self.equations.information if self.equations.is_written_out else None,
             "estimator": self.estimator.tag,
             "covariance": covariance_state(self.covariance),
             "optimiser": asdict(self.settings.optimiser),

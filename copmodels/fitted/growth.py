@@ -27,13 +27,13 @@ def with_growth(spec: Specification, growth: Mapping[str, Growth]) -> Specificat
     return Specification(spec.sample.with_growth(growth), spec.margins, spec.family, spec.rows)
 
 
-def _leaves_a_pattern(model: FittedModel, key: SmoothKey, scores: np.ndarray) -> bool:
+def _leaves_a_pattern(model: FittedModel, key: SmoothKey, axis: str, scores: np.ndarray) -> bool:
     """Tell whether an equation's scores follow a smooth's variable, as they do if its knots miss a curve."""
     equation, weights = key.equation, model.spec.weights
     pulls = (
         scores[:, equation.columns] @ model.spec.likelihood.predictors[equation.number].mean * weights.each
     )
-    places = stats.rankdata(model.spec.used(equation.design.factor(key.smooth.x).values), "min") - 1
+    places = stats.rankdata(model.spec.used(equation.design.factor(axis).values), "min") - 1
     stretches = min(len(key.smooth.penalty), int(weights.count) // (BINS_PER_COLUMN * FEWEST_IN_BIN))
     if not (count := BINS_PER_COLUMN * stretches):
         return False
@@ -53,14 +53,16 @@ def _leaves_a_pattern(model: FittedModel, key: SmoothKey, scores: np.ndarray) ->
 def _next_growth(model: FittedModel) -> Mapping[str, Growth]:
     before = model.spec.sample.growth
     growth = dict(before)
-    growing = [key for key in model.spec.smooths if key.smooth.can_grow]
+    if not any(key.smooth.can_grow for key in model.spec.smooths):
+        return growth
     # Errors that neighbouring rows share would pass for a curve.
-    scores = model.equations.scores() if growing and model.assumes_independent_rows else None
-    for key in growing:
+    scores = model.working.equations.scores() if model.assumes_independent_rows else None
+    for key, working in zip(model.spec.smooths, model.working.spec.smooths):
         label, smooth = key.equation.label, key.smooth
         is_crowded = model.edf[key.columns].sum() > CROWDED * len(smooth.penalty)
-        if is_crowded or (scores is not None and _leaves_a_pattern(model, key, scores)):
-            growth[label] = {**growth.get(label, {}), smooth.x: before.get(label, {}).get(smooth.x, 0) + 1}
+        for axis in smooth.growing:
+            if is_crowded or (scores is not None and _leaves_a_pattern(model.working, working, axis, scores)):
+                growth[label] = {**growth.get(label, {}), axis: before.get(label, {}).get(axis, 0) + 1}
     return growth
 
 

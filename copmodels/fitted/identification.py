@@ -70,7 +70,7 @@ def _exogenous(spec: Specification, j: int, ignored: Sequence[str] = ()) -> np.n
         for term in filter(reads_response, design.side.terms):
             kept[design.terms[":".join(term)]] = False
         for smooth in design.smooths:
-            codes = [term.code for term in design.side.smooths if term.x == smooth.x]
+            codes = [term.code for term in design.side.smooths if term.axes == smooth.axes]
             kept[smooth.columns] = smooth.name not in ignored and not reads_response(codes)
         columns.append(design.matrix[:, kept])
         if design.offset is not None and not reads_response(design.side.offsets):

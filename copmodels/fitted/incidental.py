@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from copmodels.engine.errors import Unmeasured
-from copmodels.engine.matrices import positive_root, quadratic_forms
+from copmodels.engine.factored import wholly
+from copmodels.engine.matrices import dense, quadratic_forms
+from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import Kind
+from copmodels.fitted.specification import Specification
 
 if TYPE_CHECKING:
     from copmodels.fitted.fit import Fit
@@ -23,33 +26,49 @@ FEWEST_LEVELS, LEAST_SHARE = 10, 0.04
 HARMFUL = 0.5
 
 
+def _many_levels(spec: Specification, equation: Equation) -> tuple[str, float] | None:
+    """Return the term of an equation that is a set of fixed effects, and its share of the rows, if any."""
+    terms = _slope_terms(equation) if len(equation.design.names) > FEWEST_LEVELS else {}
+    name, levels = max(((name, len(own)) for name, own in terms.items()), key=lambda t: t[1], default=("", 0))
+    return (name, levels / spec.count) if levels >= max(FEWEST_LEVELS, LEAST_SHARE * spec.count) else None
+
+
+def _slope_terms(equation: Equation) -> dict[str, range]:
+    spans = {
+        name: span
+        for name, span in equation.design.terms.items()
+        if equation.keys[span.start].kind is Kind.SLOPE
+    }
+    return {name: range(equation.columns.stop)[equation.among_all(span)] for name, span in spans.items()}
+
+
+def biased_dispersions(spec: Specification) -> list[str]:
+    """Return a sentence on each margin whose dispersion such fixed effects have made too small."""
+    return [
+        f"{found[0]} has a level for every {1 / found[1]:.3g} rows, which leaves the spread of "
+        f"{equation.label} too small, and its predicted quantiles too close together. In a margin that is "
+        "censored, or has a point mass or a skewed shape, it may bias the slopes too. Random effects, re(), "
+        "have neither fault."
+        for equation, margin in zip(spec.locations, spec.margins)
+        if margin.has_shape and not margin.ordered and (found := _many_levels(spec, equation))
+    ]
+
+
 def biased_by_fixed_effects(fit: Fit, cov: np.ndarray) -> list[Unmeasured]:
     """Return the equations in which that bias is large beside the error of some other slope."""
     spec, found = fit.spec, []
     for equation in spec.locations:
-        support, design = spec.margins[equation.position].support, equation.design
-        if not (support.discrete and support.high < np.inf and len(design.names) > FEWEST_LEVELS):
+        support = spec.margins[equation.position].support
+        if not (support.discrete and support.high < np.inf and (many := _many_levels(spec, equation))):
             continue
-        terms = {
-            name: span for name, span in design.terms.items() if equation.keys[span.start].kind is Kind.SLOPE
-        }
-        name, span = max(terms.items(), key=lambda t: t[1].stop - t[1].start, default=("", slice(0, 0)))
-        levels = span.stop - span.start
-        if levels < FEWEST_LEVELS or (share := levels / spec.count) < LEAST_SHARE:
-            continue
-        others = [
-            equation.columns.start + i
-            for own in terms.values()
-            if own != span
-            for i in range(own.start, own.stop)
-        ]
-        slopes = spec.coordinates.transform[others]
+        name, share = many
+        others = [i for term, own in _slope_terms(equation).items() if term != name for i in own]
+        slopes = dense(spec.coordinates.transform[others])
         if np.any((share * slopes @ fit.coefs) ** 2 > HARMFUL**2 * quadratic_forms(slopes, cov)):
             reason = (
                 f"{name} has a level for every {1 / share:.3g} rows, which makes the other slopes about "
-                f"{1 / (1 - share):.2g} times too large. Use statsmodels' ConditionalLogit, or a normal "
-                "margin, or drop the term and cluster by it"
+                f"{1 / (1 - share):.2g} times too large. Give the levels random effects with re(), or "
+                "use statsmodels' ConditionalLogit or a normal margin, or drop the term and cluster by it"
             )
-            own = equation.columns
-            found.append(Unmeasured(own, positive_root(cov[own, own]), reason))
+            found.append(wholly(equation.columns, reason))
     return found

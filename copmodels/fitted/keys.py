@@ -28,6 +28,8 @@ class Kind(Enum):
     """Any other coefficient that can be read alone."""
     SMOOTH = auto()
     """One column of a smooth, which means nothing alone."""
+    RANDOM = auto()
+    """A level's random effect, or part of their spread. Users get those from tables of their own."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ class CoefficientKey:
     term: str
     role: Role
     kind: Kind
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether it means something alone."""
+        return self.kind in (Kind.INTERCEPT, Kind.SLOPE)
 
 
 @dataclass(frozen=True, eq=False)

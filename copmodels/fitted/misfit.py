@@ -9,14 +9,16 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from copmodels.engine.covariance import UnbiasedRobust
+from copmodels.engine.covariance import Clustered, Covariance, UnbiasedRobust
 from copmodels.engine.data import Data
 from copmodels.engine.dispersion import used_up
 from copmodels.engine.matrices import positive_inverse, quadratic_forms
+from copmodels.engine.mixed import MixedEquations
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.fragile import is_least_squares
 from copmodels.fitted.keys import Kind, Role
+from copmodels.fitted.mixable import holding_groups
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import softplus
@@ -64,7 +66,7 @@ def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
         fit.spec.weights.per_row,
         fit.spec.likelihood.predictors[equation.number],
     )
-    used = used_up(fit.equations, columns)
+    used = used_up(fit.equations, columns) - fit.equations.absorbed[columns].sum()
     inverse = positive_inverse(fit.equations.information[columns, columns])
     ratio = float(np.sum(inverse * ((scores.T * weights) @ scores))) / used
     if not ratio > TOLERATED:
@@ -186,23 +188,52 @@ def _refuted_response(fit: Fit) -> str | None:
     return None
 
 
+def group_misfits(fit: Fit) -> dict[str, float]:
+    """Return `misfits` of a fit with random effects: a missing random slope is the usual cause."""
+    groups, found = holding_groups(fit.spec), {}
+    if groups is None or not fit.converged or not isinstance(fit.equations, MixedEquations):
+        return found
+    for equation in fit.spec.equations:
+        plain = [
+            i for i, key in enumerate(equation.keys[: len(equation.design.names)]) if key.kind is Kind.SLOPE
+        ]
+        if 0 < len(plain) <= MOST_SLOPES:
+            slopes = fit.spec.coordinates.transform[equation.columns.start + np.array(plain)]
+            ratios = fit.equations.excess(slopes, groups)
+            by_chance = (
+                special.chdtri(groups.max(), special.ndtr(-LOCATION_CHANCE) / len(plain)) / groups.max()
+            )
+            if ratios.max() > max(TOLERATED, by_chance):
+                found[equation.label] = float(ratios.max())
+    return found
+
+
+def _safe_covariance(fit: Fit) -> Covariance | None:
+    if fit.spec.random:
+        return Clustered(holding_groups(fit.spec)) if group_misfits(fit) else None  # type: ignore[arg-type]
+    return UnbiasedRobust() if misfits(fit.working) or _refuted_response(fit.working) else None
+
+
 def with_safe_errors(fit: Fit) -> Fit:
     """Return the fit, with a sandwich in place of the model's own errors if the data refute those."""
-    if not (
-        fit.covariance.assumes_model
-        and fit.covariance.correction
-        and (misfits(fit) or _refuted_response(fit))
-    ):
+    if not (fit.covariance.assumes_model and fit.covariance.correction and (safe := _safe_covariance(fit))):
         return fit
-    robust = Fit(fit.spec, fit.estimate, replace(fit.settings, covariance=UnbiasedRobust()))
-    robust.at, robust.rivals = fit.at, fit.rivals
+    robust = Fit(fit.spec, fit.estimate, replace(fit.settings, covariance=safe))
+    robust.at, robust.rivals, robust.equations = fit.at, fit.rivals, fit.equations
     return robust
 
 
 def misfit_notes(fit: Fit) -> list[str]:
     """Return a sentence on any `misfits` of a fit whose errors are that sandwich."""
+    if fit.spec.random and not fit.covariance.assumes_model and (found := group_misfits(fit)):
+        label = max(found, key=found.__getitem__)
+        return [
+            f"A slope of {label} varies {found[label]:.1f} times as much among the groups as the model "
+            "allows, so the errors are clustered. A random slope or another margin may fit better."
+        ]
     if not isinstance(fit.covariance, UnbiasedRobust):
         return []
+    fit = fit.working
     if not (found := misfits(fit)):
         note = (
             "The data refute the margin of {}, so the errors are a sandwich. Another margin may fit better."

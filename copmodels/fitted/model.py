@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from copmodels.engine.errors import Errors
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.estimators import TWO_STAGES
 from copmodels.engine.likelihood import Snapshot
+from copmodels.engine.predictor import Predictor
 from copmodels.engine.weights import group_totals
 from copmodels.fitted.coefficients import Coefficients
+from copmodels.fitted.equations import Equation
 from copmodels.fitted.estimands import Estimand, Linear
 from copmodels.fitted.keys import CoefficientKey
 from copmodels.fitted.specification import Specification
@@ -154,6 +157,15 @@ class FittedModel:
     def equations(self) -> EstimatingEquations:
         """The estimating equations."""
         return EstimatingEquations(self.at, TWO_STAGES, self.spec.weights, self.smoothing)
+
+    @property
+    def working(self) -> Self:
+        """The model that checks look at: this one, with very many fixed effects partialled out."""
+        return self
+
+    def adjusted(self, equation: Equation, predictor: Predictor) -> Predictor:
+        """Return a predictor as predictions use it. A variant for other groups changes its random effects."""
+        return predictor
 
     @cached_property
     def logliks(self) -> np.ndarray:

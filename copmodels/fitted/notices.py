@@ -100,6 +100,8 @@ def _unfinished(fit: Fit) -> str:
 @quiet
 def _rival(fit: Fit) -> list[str]:
     """Describe the highest other maximum that would lead to other conclusions, if there is one."""
+    if not len(fit.rivals.rises):
+        return []
     spec, estimates = fit.spec, fit.estimates
     telling = (
         spec.endogenous
@@ -126,8 +128,9 @@ def withheld(fit: FittedModel) -> list[str]:
     """Name the coefficients that get no errors, and say why."""
     estimates = fit.estimates
     by_reason: dict[str, list[str]] = {}
-    for part, lacking in zip(fit.errors.unmeasured, estimates.delta.lacking(estimates.tangent)):
-        by_reason.setdefault(part.reason, []).extend(np.array(estimates.names)[lacking])
+    for part, lacking in zip(fit.errors.unmeasured, estimates.lacking):
+        keys = (estimates.keys[i] for i in np.flatnonzero(lacking))
+        by_reason.setdefault(part.reason, []).extend(key.name for key in keys if key.kind is not Kind.RANDOM)
     found = []
     for reason, names in ((reason, names) for reason, names in by_reason.items() if names):
         more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""

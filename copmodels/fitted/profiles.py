@@ -110,7 +110,7 @@ def instrument_factor(fit: Fit) -> float:
 def profiled_directions(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """Return the combinations whose intervals come from the likelihood, and which are shared."""
     spec, size = fit.spec, len(fit.coefs)
-    if not (fit.covariance.correction and fit.converged):
+    if not (fit.covariance.correction and fit.converged and fit.equations.is_written_out):
         return np.zeros((0, size)), np.zeros(0, bool)
     unsure = [i for equation in spec.dependence for i in _unsure(fit, equation)]
     is_affordable = len(unsure) * spec.nobs <= MOST_WORK or bool(spec.confounded_pairs)
@@ -136,6 +136,8 @@ def profiled_directions(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
 def _are_named(fit: Fit, directions: np.ndarray) -> np.ndarray:
     """Tell, with shape (coefficients, directions), which named coefficient each direction is."""
     named = fit.spec.coordinates.transform
+    if not fit.equations.is_written_out:
+        return np.zeros((len(fit.coefs), len(directions)), bool)
     return np.abs(named @ directions.T / np.linalg.norm(named, axis=1, keepdims=True) - 1) < PARALLEL
 
 

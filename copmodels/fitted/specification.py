@@ -15,15 +15,16 @@ from copmodels.engine.data import Data
 from copmodels.engine.groups.likelihood import GroupLikelihood
 from copmodels.engine.groups.panel import Panel
 from copmodels.engine.groups.structures import GroupStructure
+from copmodels.engine.levels import Levels, has_term
 from copmodels.engine.likelihood import Likelihood
 from copmodels.engine.predictor import Predictor
-from copmodels.engine.terms import Constant, Dense, Penalty
+from copmodels.engine.terms import Constant, Dense, Penalty, Term
 from copmodels.engine.weights import Frequencies, SamplingWeights, Weights
 from copmodels.errors import DataError, FormulaError, InputError
 from copmodels.fitted.by_hand import ByHand
 from copmodels.fitted.competing import ending_pairs, limits
 from copmodels.fitted.coordinates import Coordinates
-from copmodels.fitted.equations import Equation, SmoothKey, equations_of
+from copmodels.fitted.equations import Equation, RandomKey, SmoothKey, equations_of
 from copmodels.fitted.grouping import Grouping
 from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.responses import CodedResponse
@@ -104,7 +105,7 @@ class Specification:
         censored = [j for j, y in enumerate(observed) if y.lower is not None]
         self.copula = self.copula.as_recorded(self.margins, censored, self.data.has_gaps)
         self.nobs, self.count = self.weights.nobs, self.weights.count
-        self.equations = equations_of(sample, self.margins, self.copula)
+        self.equations = equations_of(sample, self.margins, self.copula, self.grouping is None)
         self.keys = [key for equation in self.equations for key in equation.keys]
         self.coordinates = Coordinates(self.equations, [j for j, m in enumerate(self.margins) if m.ordered])
         self.names = self.coordinates.names
@@ -115,6 +116,10 @@ class Specification:
             else GroupLikelihood(self.margins[0], self.within, predictors)
         )
         self._check_size()
+        if self.random and rows is None:
+            from copmodels.fitted.mixable import require_mixable
+
+            require_mixable(self)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Specification, (self.sample, self.margins, self.family, self.rows)
@@ -135,7 +140,7 @@ class Specification:
 
     def _check_size(self) -> None:
         for name, component in zip([*self.responses, "the copula"], self.likelihood.components):
-            free = [p.size - sum(s.rank for s in p.penalties) for p in component.predictors]
+            free = [predictor.free for predictor in component.predictors]
             needed = len(self.responses) if component is self.likelihood.dependence else sum(free)
             if self.count < min(self.nobs, max(needed, *free, 2)):
                 raise DataError(
@@ -210,9 +215,14 @@ class Specification:
         ]
 
     @property
+    def random(self) -> list[RandomKey]:
+        """Every ``re()`` term."""
+        return [key for equation in self.equations for key in equation.random]
+
+    @property
     def covariates(self) -> list[str]:
-        """The columns that any right side reads."""
-        return variables_of(self.equations)
+        """The columns that any right side reads, but for those that only name random effects' groups."""
+        return covariates_of(self.equations)
 
     @cached_property
     def by_hand(self) -> ByHand:
@@ -230,8 +240,15 @@ class Specification:
 
     @property
     def needs_full_likelihood(self) -> bool:
-        """Whether a margin alone would be biased: by another that explains or censors it, or unseen rows."""
-        return self.is_recursive or self.data.has_gaps or bool(self.data.delayed or self.ending_pairs)
+        """Whether a margin alone would be biased: by another that explains or censors it, or unseen rows.
+
+        A copula alone would be biased by the errors of predicted random effects.
+        """
+        return (
+            self.is_recursive
+            or self.data.has_gaps
+            or bool(self.data.delayed or self.ending_pairs or self.random)
+        )
 
     @cached_property
     def ending_pairs(self) -> list[Pair]:
@@ -294,7 +311,9 @@ class Specification:
     @property
     def footprint(self) -> int:
         """The rows of one replicate or, if its Hessian takes more memory than they do, their equal."""
-        return max(self.nobs, len(self.names) ** 2 // 10)
+        return max(
+            self.nobs, 0 if has_term(self.likelihood.predictors, Levels) else len(self.names) ** 2 // 10
+        )
 
     def likelihood_on(self, frame: pd.DataFrame | None) -> Likelihood:
         """Return the likelihood, in the same coordinates, with responses that are regressors redrawn."""
@@ -309,9 +328,10 @@ class Specification:
                 )
                 # A regressor is unseen only in rows where the response is.
                 matrix = np.where(np.isnan(matrix), equation.design.matrix[:1], matrix)
-                terms = [
+                terms: list[Term] = [
                     Dense(new.dense(), old.penalties) for new, old in zip(basis.terms_on(matrix), basis.terms)
                 ]
+                terms += basis.terms[len(terms) :]
                 predictors[equation.number] = Predictor(
                     equation.parameter, terms, offset, predictors[equation.number].unit
                 )
@@ -332,6 +352,11 @@ class Specification:
         """The same model with each row repeated as often as its frequency weight says."""
         rows = self.weights.repeated_rows()
         return self if rows is None else self.on_rows(rows)
+
+
+def covariates_of(equations: Sequence[Equation]) -> list[str]:
+    """Return `variables_of`, but for those that only name the groups of random effects."""
+    return list(dict.fromkeys(name for equation in equations for name in equation.design.covariates))
 
 
 def variables_of(equations: Sequence[Equation]) -> list[str]:

@@ -10,8 +10,8 @@ from copmodels.copulas.vines.structure import Edge, read_label
 from copmodels.engine.predictor import Predictor
 from copmodels.engine.vine_search import VineSearch
 from copmodels.errors import FormulaError, UnsupportedError
+from copmodels.fitted.bases import Basis
 from copmodels.fitted.competing import ending_pairs
-from copmodels.fitted.coordinates import Basis
 from copmodels.fitted.fit import Fit, Settings
 from copmodels.fitted.growth import grown
 from copmodels.fitted.specification import Specification, weights_of

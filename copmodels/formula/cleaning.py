@@ -137,7 +137,9 @@ def _review_absences(chosen: _Chosen) -> None:
     for design in designs:
         plain = (term for term in design.side.terms if not responses_in(term, formula.responses))
         columns += [design.matrix[:, design.terms[":".join(term)]] for term in plain]
-        columns += [design.matrix[:, smooth.columns] for smooth in design.smooths if smooth.x not in own]
+        columns += [
+            design.matrix[:, smooth.columns] for smooth in design.smooths if own.isdisjoint(smooth.axes)
+        ]
     lacking = {name: whole.presence.lacking(name) for name in whole.presence.unseen}
     refuse_telling_absences({y.name: y.values for y in whole.outcomes}, lacking, np.hstack(columns))
 

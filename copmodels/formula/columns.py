@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from copmodels.errors import DataError
-from copmodels.formula.limits import MAX_COLUMNS, quoted, quoted_list
+from copmodels.formula.limits import MAX_LEVELS, quoted, quoted_list
 
 #: A NumPy or pandas array, as the caller holds it.
 Raw: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
@@ -43,7 +43,7 @@ def is_missing(raw: Raw) -> np.ndarray:
 
 def _categorise(raw: Raw) -> pd.Categorical:
     codes, found = pd.factorize(raw)
-    if len(found) > MAX_COLUMNS:  # Too many for a design, so not worth the time of a sort.
+    if len(found) > MAX_LEVELS:  # Too many for a design, so not worth the time of a sort.
         return pd.Categorical.from_codes(codes, pd.Index(np.asarray(found, dtype=object), dtype=object))
     levels = pd.Categorical([str(label) for label in found])
     return pd.Categorical.from_codes(levels.codes[codes], dtype=levels.dtype, validate=False)
@@ -141,20 +141,27 @@ def numbers_as_categories(column: Column) -> str | None:
     return found and f"{len(labels):,} categories of {found}"
 
 
-def level_codes(values: Column, levels: Sequence[Hashable], name: str) -> np.ndarray:
-    """Return the position of each value among `levels`."""
+def find_levels(values: Column, levels: Sequence[Hashable]) -> np.ndarray:
+    """Return the position of each value among `levels`, or a negative number of its own if it is none."""
     codes, found = pd.factorize(values, use_na_sentinel=False)
     position = {str(level): j for j, level in enumerate(levels)} | {
         level: j for j, level in enumerate(levels)
     }
     labels = pd.Index(found).tolist()
-    table = [position.get(label, position.get(str(label), -1)) for label in labels]
-    if new := [label for label, j in zip(labels, table) if j < 0]:
+    table = [position.get(label, position.get(str(label), ~j)) for j, label in enumerate(labels)]
+    return np.array(table, dtype=np.intp)[codes]
+
+
+def level_codes(values: Column, levels: Sequence[Hashable], name: str) -> np.ndarray:
+    """Return the position of each value among `levels`."""
+    codes = find_levels(values, levels)
+    if codes.min(initial=0) < 0:
+        new = pd.Index(pd.unique(values[codes < 0])).tolist()
         raise DataError(
             f"{quoted(name)} has the new level {quoted_list(new)}, which the model does not know. Its levels "
             f"are {quoted_list(levels)}."
         )
-    return np.array(table, dtype=np.intp)[codes]
+    return codes
 
 
 def in_zone_of(model: Column, values: Column, name: str) -> Column:

@@ -32,6 +32,8 @@ class Context:
         label of a row that was left out.
     declared : mapping
         All the categories that the caller gave each categorical column, of which the rows may use fewer.
+    groupings : frozenset of str
+        The columns that only name the groups of random effects, and so may hold new levels in new rows.
     """
 
     bindings: Environment
@@ -40,6 +42,7 @@ class Context:
     legacy: bool = False
     declared: Mapping[str, pd.Index] = field(default_factory=dict)
     placed: set[str] = field(default_factory=set)
+    groupings: frozenset[str] = frozenset()
 
     def read(self, code: str) -> Expression:
         """Return code as it runs here. A ``lag`` or ``diff`` of the user's own takes the place of ours."""

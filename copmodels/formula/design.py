@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict
 from functools import cached_property
 
 import numpy as np
@@ -12,14 +11,14 @@ from copmodels.formula.coding import code_terms, refuse_width
 from copmodels.formula.columns import spread
 from copmodels.formula.factors import Factor, Scope
 from copmodels.formula.fingerprint import fingerprint, require_match
+from copmodels.formula.groupings import RandomBlock
 from copmodels.formula.limits import quoted, rows
 from copmodels.formula.program import require_finite
 from copmodels.formula.rank import refuse_collinear, triangular_root
 from copmodels.formula.smooths import Growth, Smooth, SmoothBlock
 from copmodels.formula.source import DataLike
-from copmodels.formula.splines import SplineBasis
 from copmodels.formula.state import State
-from copmodels.formula.terms import RightSide, Term
+from copmodels.formula.terms import RandomTerm, RightSide, Term
 
 
 def _with_main_effects(side: RightSide, scope: Scope) -> list[Term]:
@@ -65,7 +64,9 @@ class Design:
     references : dict
         The reference level of each factor that has one.
     smooths : tuple of Smooth
-        The penalised curves.
+        The penalised curves and surfaces.
+    random : tuple of RandomBlock
+        The random effects, which have no columns in `matrix`.
     has_intercept : bool
         Whether the first column is the intercept.
     is_constant : bool
@@ -90,7 +91,7 @@ class Design:
         self._scope, self.side, self._growth = scope, side, growth
         # An unwanted intercept is still built, so that factors are coded and checked against it.
         self._hidden = int(not intercept)
-        self.is_constant = not side.every_term
+        self.is_constant = side.is_empty
         self._lay_out(side, where, saved)
         names = list(self._coding.names)
         self.terms = {name: _shifted(span, self._hidden) for name, span in self._coding.terms.items()}
@@ -111,13 +112,26 @@ class Design:
         self.has_intercept = side.intercept and intercept
         self.smooths = tuple(smooths)
         self.references = self._coding.references
-        self.variables = tuple(dict.fromkeys(name for f in self._factors.values() for name in f.variables))
+        self._read = tuple(dict.fromkeys(name for f in self._factors.values() for name in f.variables))
+        self.random = tuple(self._random_block(term, label, where, saved) for term in side.random)
+        grouped = (name for block in self.random for name in (*block.design.variables, *block.variables))
+        self.variables = tuple(dict.fromkeys([*self._read, *grouped]))
         if saved is None:
             self.root = self._checked_root(matrix, penalty, names, where)
         else:
             require_match(self.matrix, saved["fingerprint"], self.names)
             require_match(self._offset_column, saved["offset_fingerprint"], [" + ".join(side.offsets)])
             self.root = saved["root"]
+
+    @property
+    def covariates(self) -> list[str]:
+        """Its `variables`, but for those that only name the groups of random effects."""
+        return [name for name in self.variables if name not in self._scope.context.groupings]
+
+    def _random_block(self, term: RandomTerm, label: str, where: str, saved: State | None) -> RandomBlock:
+        known = None if saved is None else saved["random"][term.name]
+        effects = Design(term.effects, self._scope, intercept=True, label=label, growth={}, saved=known)
+        return RandomBlock(term, self._scope, effects, where)
 
     def _checked_root(
         self, matrix: np.ndarray, penalty: np.ndarray, names: list[str], where: str
@@ -147,13 +161,18 @@ class Design:
         """The matrix in standardised coordinates: its columns are orthogonal and of unit mean square."""
         return self.matrix if self.is_constant else (self.transform.T @ self.matrix.T).T
 
+    def columns_of(self, span: slice) -> np.ndarray:
+        """Return some columns of `matrix`."""
+        return self.matrix[:, span]
+
     def factor(self, code: str) -> Factor:
         """Return one factor of its terms."""
         return self._factors[code]
 
     def factors_of(self, name: str) -> list[Factor]:
-        """Return the factors that read a column."""
-        return [factor for factor in self._factors.values() if name in factor.variables]
+        """Return the factors that read a column, but for the groups of random effects."""
+        slopes = [factor for block in self.random for factor in block.design.factors_of(name)]
+        return list(dict.fromkeys([*(f for f in self._factors.values() if name in f.variables), *slopes]))
 
     @property
     def _offset_column(self) -> np.ndarray:
@@ -166,7 +185,8 @@ class Design:
             "intercept": not self._hidden,
             "growth": dict(self._growth),
             "root": self.root,
-            "splines": [asdict(block.basis) for block in self._blocks],
+            "splines": [block.to_state() for block in self._blocks],
+            "random": {block.name: block.design.to_state() for block in self.random},
             "fingerprint": fingerprint(self.matrix),
             "offset_fingerprint": fingerprint(self._offset_column),
         }
@@ -176,7 +196,7 @@ class Design:
         terms = _with_main_effects(side, scope)
         if side.intercept or self._hidden:
             terms = [(), *terms]
-        if not terms and not side.every_term:
+        if not terms and side.is_empty:
             raise FormulaError(f"There is no term{where}. Write 1 for a constant, or give an offset().")
         self._factors: dict[str, Factor] = {code: scope.factor(code) for term in terms for code in term}
         self._coding = code_terms(terms, self._factors, where)
@@ -184,8 +204,8 @@ class Design:
         width = len(self._coding.names)
         refuse_width(width, list(self._factors.values()), where)
         for number, smooth in enumerate(side.smooths):
-            basis = None if saved is None else SplineBasis(**saved["splines"][number])
-            self._blocks.append(block := SmoothBlock(smooth, scope, self._growth.get(smooth.x, 0), basis))
+            known = None if saved is None else saved["splines"][number]
+            self._blocks.append(block := SmoothBlock(smooth, scope, self._growth, known))
             self._factors.update({factor.code: factor for factor in block.factors})
             width += block.width
             refuse_width(width, block.factors, where)
@@ -223,7 +243,7 @@ class Design:
     @np.errstate(all="ignore")
     def build(self, frame: DataLike) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the matrix and the offset on new rows, which are NaN where a variable is missing."""
-        columns, complete = self._scope.complete_rows(frame, self.variables)
+        columns, complete = self._scope.complete_rows(frame, self._read)
         n = int(complete.sum())
         matrix, offset = self._assemble({code: f.on(columns, n) for code, f in self._factors.items()}, n)
         for j in np.flatnonzero(~np.isfinite(matrix).all(axis=0)).tolist():  # A product may overflow.

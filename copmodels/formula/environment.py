@@ -55,6 +55,7 @@ DEFAULTS: dict[str, object] = {
 }
 _PLACES = {
     "s": "as a term of a right side",
+    "re": "as a term of a right side",
     "offset": "as a term of a right side",
     "censored": "as a response",
     "interval": "as a response",

@@ -97,6 +97,9 @@ class Scope:
             if name not in self.columns:
                 raise no_such_column(name, self.columns)
             present = ~is_missing(raw)
+            if name in self.context.groupings and present.any():
+                recoded[name] = typed(raw[present], name), present
+                continue
             values = typed_like(raw if present.all() else raw[present], self.columns[name], name)
             if self.context.legacy:
                 values = clock_times(values, None if source.is_pandas else "UTC")
@@ -188,6 +191,15 @@ class Factor:
 
     def on(self, columns: Columns, n: int) -> np.ndarray:
         """Return the factor on `n` new rows, with the training rows' levels and transforms."""
+        self._require_rowwise()
+        return self._evaluate(columns, n) if n else self.values[:0]
+
+    def labels_on(self, columns: Columns, n: int) -> Column:
+        """Return its values on new rows, which need not be among its levels."""
+        self._require_rowwise()
+        return self._as_column(self._program.run(columns), n) if n else np.zeros(0)
+
+    def _require_rowwise(self) -> None:
         self.require_unchanged()
         if not self._is_rowwise:
             raise FormulaError(
@@ -195,7 +207,6 @@ class Factor:
                 "on new rows. Use center() or standardize(), which remember the training rows, or lag() "
                 "or diff(), or compute it as a column first."
             )
-        return self._evaluate(columns, n) if n else self.values[:0]
 
     @property
     def is_column(self) -> bool:

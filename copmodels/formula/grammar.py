@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from copmodels.errors import FormulaError, suggest
+from copmodels.formula.bars import without_bars
 from copmodels.formula.environment import is_known_function
 from copmodels.formula.expressions import Expression, analyse
 from copmodels.formula.habits import with_advice
@@ -102,7 +103,9 @@ class Formula:
         """The names that stand alone as a response, factor or smooth's variable, and so must be columns."""
         codes = [code for response in self.responses for code in response.arguments.values()]
         codes += [code for side in self.sides for term in side.terms for code in term]
-        codes += [smooth.x for side in self.sides for smooth in side.smooths]
+        codes += [code for side in self.sides for smooth in side.smooths for code in smooth.axes]
+        random = [term for side in self.sides for term in side.random]
+        codes += [code for term in random for code in (*term.groups, *term.effects.factors)]
         return tuple(name for code in dict.fromkeys(codes) if (name := analyse(code).column) is not None)
 
     @cached_property
@@ -128,7 +131,9 @@ class Formula:
 
         A bare ``theta`` also replaces the parts of single pairs, such as ``theta(y1,y2)``.
         """
-        with with_advice(text := _checked(text)):
+        # In a model that was saved when (p | q) meant "or", it still does.
+        is_old = isinstance(text, str) and _respelled(self.text) != self.text
+        with with_advice(text := _checked(GeneratedText(text) if is_old else text)):
             given, labelled = _read_parts(text, self.vocabulary, self.responses)
         copula = self.vocabulary.copula
         sides = {old.name: new.rhs for new in given for old in _find(new.name, self.responses, also=copula)}
@@ -249,7 +254,11 @@ def _split_parts(text: str) -> list[tuple[list[Tokens], str]]:
             raise FormulaError(
                 f"The part {quoted(spell(part))} has {'no' if len(sides) == 1 else 'more than one'} '~'. "
                 "Each part reads 'y ~ x' or 'theta ~ x', and '|' separates parts."
-                + (" Fixed effects are written + C(g)." if len(sides) == 1 and number > 1 else "")
+                + (
+                    " Fixed effects are written + C(g), and random ones + (1 | g)."
+                    if len(sides) == 1 and number > 1
+                    else ""
+                )
             )
         heads = split(sides[0], "+")
         if not all(heads):
@@ -362,7 +371,14 @@ def _checked(text: object) -> str:
         raise FormulaError(f"A formula is text such as 'y1 + y2 ~ x', not {type(text).__name__}.")
     if len(text) > MAX_CHARACTERS and not isinstance(text, GeneratedText):
         raise FormulaError(f"The formula has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
-    return str(text)
+    # A saved formula has no bars left, unless they are from when they meant "or".
+    return str(text) if isinstance(text, GeneratedText) else _respelled(text)
+
+
+@lru_cache(maxsize=256)
+def _respelled(text: str) -> str:
+    with with_advice(text):
+        return without_bars(str(text))
 
 
 @lru_cache(maxsize=256)

@@ -8,12 +8,9 @@ from copmodels.errors import FormulaError
 from copmodels.formula.limits import quoted
 
 RANDOM_EFFECTS = (
-    "Random effects are not offered. Write C(g) for an effect of each group, or allow for the groups in the "
-    'errors with fit(cov_type="cluster", cov_kwds={"groups": "g"}).'
+    "A random intercept is added as + re(g) or + (1 | g), and a random slope as + re(g, x) or + (0 + x | g)."
 )
-TENSORS = (
-    "Tensor smooths are not offered. Write s(x) + s(z), or s(x, by=z) for an effect of z that varies with x."
-)
+TENSORS = "A surface over two variables, with their main effects, is written te(x, z) or te(x, z, k=[5, 8])."
 CONDITIONS = "Join conditions with & or |, each in brackets, and negate with ~, as in I((x > 0) & ~(z > 0))."
 MEMBERSHIP = 'Membership is written g.isin(["a", "b"]).'
 VALUE_LABELS = (
@@ -43,8 +40,8 @@ FUNCTIONS = _by_name(
         "poly polym": "A polynomial is written x + I(x**2), and a smooth curve s(x).",
         "ns rcs": 'A natural spline is written cr(x, df=4, constraints="center"), or s(x) if penalised.',
         "lo pb ps cs pspline": "A smooth curve is written s(x).",
-        "te ti t2": TENSORS,
-        "re random ranef frailty Error": RANDOM_EFFECTS,
+        "ti t2": TENSORS,
+        "random ranef frailty Error dummy us diag": RANDOM_EFFECTS,
         "cbind mvbind": "Several responses are written y1 + y2 ~ x, and k successes in n as trials(k, n).",
         "Surv": "Write censored(time, right=status == 0), with any entry=start, or interval(lo, hi).",
         "ifelse if_else cond where": "Write np.where(condition, a, b).",
@@ -106,7 +103,7 @@ _SYNTAX = {
     r"#": f"{STATA} A formula holds no comments.",
     r"%in%": f"{MEMBERSHIP} Nested terms are written a/b.",
     r"%%|%/%": "The remainder is written I(x % 2), and whole division I(x // 2).",
-    r"(?<![\w)])\([\w\s+]+\|\|?[\w\s:/]+\)": RANDOM_EFFECTS,
+    r"~[^~]*[^(~\s]\s+1\s*\|\s*\w+\s*$": RANDOM_EFFECTS,
     r"&&|\|\||!(?!=)": CONDITIONS,
     r"`": 'A name in backticks is written Q("its name").',
     r"\w\$\w": "A column is written by its name alone, without the table's.",
@@ -117,7 +114,7 @@ _SYNTAX = {
     r":=": "Products of paths come from the results' paths() and effects().",
     r"\bif\b(?!.*\belse\b)": "Rows are chosen with subset=.",
     r"\[\s*[afip]w(eight)?\s*=": FUNCTIONS["weights"],
-    r"\bs\([^()]*\bbs\s*=": "A smooth is cubic. s(x, cyclic=True) wraps, and C(g) gives groups' effects.",
+    r"\b(s|te)\([^()]*\bbs\s*=": "A smooth is cubic. s(x, cyclic=True) wraps, and re(g) is a random effect.",
     rf"(?<![\w.]){STATA_PREFIX}\.[^\W\d]\w*(?![\w(.])": STATA,
 }
 

@@ -5,8 +5,11 @@ from typing import SupportsInt
 
 MAX_CHARACTERS = 20_000
 MAX_COLUMNS = 2_000
+MAX_LEVELS = 1_000_000
 MAX_NESTED_LAGS = 5
 MAX_RESPONSES = 50
+# Past so many levels, a factor's are left out of what is written for people to read.
+MOST_SHOWN_LEVELS = 100
 
 
 def quoted(text: object) -> str:

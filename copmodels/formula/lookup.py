@@ -13,6 +13,7 @@ from copmodels.errors import DataError, FormulaError
 from copmodels.formula.columns import Column, Raw, is_missing, spread, typed
 from copmodels.formula.context import Context
 from copmodels.formula.environment import DEFAULTS, Environment, find_function
+from copmodels.formula.expressions import analyse
 from copmodels.formula.grammar import Formula
 from copmodels.formula.limits import quoted, rows
 from copmodels.formula.source import Source, no_such_column
@@ -117,6 +118,16 @@ def resolve(
     return columns, bindings
 
 
+def only_groupings(formula: Formula) -> set[str]:
+    """Return the columns that a formula reads only as the groups of random effects."""
+    groups = {analyse(code).column for side in formula.sides for term in side.random for code in term.groups}
+    if not groups:
+        return set()
+    others = [analyse(code) for side in formula.sides for code in side.factors]
+    others += [value for response in formula.responses for value in response.expressions.values()]
+    return set(filter(None, groups)).difference(*(expression.names for expression in others))
+
+
 def context_of(
     formula: Formula,
     bindings: Environment,
@@ -125,7 +136,8 @@ def context_of(
     legacy: bool = False,
 ) -> Context:
     """Return the context of a formula whose names are resolved."""
-    context = Context(bindings, text, legacy=legacy, declared={} if legacy else declared)
+    groupings = frozenset(only_groupings(formula))
+    context = Context(bindings, text, legacy=legacy, declared={} if legacy else declared, groupings=groupings)
     lagged = (context.read(expression.code) for expression in formula.expressions if expression.lags)
     lags = {name: lag for expression in lagged for name, lag in expression.lags.items()}
     return replace(context, lags=lags) if lags else context

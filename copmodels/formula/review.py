@@ -14,6 +14,7 @@ import pandas as pd
 
 from copmodels.errors import DataError, FormulaError
 from copmodels.formula import habits
+from copmodels.formula.bars import is_random
 from copmodels.formula.columns import MOST_NUMERALS, Raw, is_missing
 from copmodels.formula.context import Context
 from copmodels.formula.environment import DEFAULTS, find_function
@@ -210,7 +211,7 @@ def review_values(formula: Formula, scope: Scope, has_all_rows: bool) -> None:
     review_order(formula, scope, has_all_rows)
     for side in formula.sides:
         for code in side.squared:
-            if analyse(code).head in ("s", "offset"):
+            if is_random(code) or analyse(code).head in ("s", "te", "offset"):
                 continue
             factor = scope.factor(code)
             if factor.levels is None and len(np.unique(factor.values)) > 2:

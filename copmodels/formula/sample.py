@@ -37,11 +37,12 @@ from copmodels.formula.smooths import Growth
 from copmodels.formula.source import DataLike, Source, aligned, as_raw
 from copmodels.formula.terms import parse_right_side
 from copmodels.formula.tokens import normalise
+from copmodels.formula.wide import WideDesign, wide_factor
 
 # The extras that put rows in groups.
 GROUPING = ("within", "time")
-# A right side, whether it keeps its intercept, and the growth of its smooths.
-_DesignKey = tuple[str, bool, frozenset[tuple[str, int]]]
+# A right side, whether it keeps its intercept, the growth of its smooths, and whether it is wide.
+_DesignKey = tuple[str, bool, frozenset[tuple[str, int]], bool]
 _IN_OLD_ORDER = "give {} as a NumPy array in the order that the rows had"
 
 
@@ -123,6 +124,11 @@ class Sample:
         return not all(isinstance(value, FIXED) for value in self._scope.context.bindings.values())
 
     @property
+    def groupings(self) -> frozenset[str]:
+        """The columns that only name the groups of random effects."""
+        return self._scope.context.groupings
+
+    @property
     def columns(self) -> Mapping[str, Column]:
         """The used columns on the kept rows, with stand-ins in their holes. They must not be changed."""
         return self._scope.columns
@@ -137,7 +143,7 @@ class Sample:
         column, holes = self._scope.columns[name], self.presence.holes.get(name)
         return column if holes is None else spread(column[~holes], ~holes)
 
-    def design(self, rhs: str, *, intercept: bool = True, label: str = "") -> Design:
+    def design(self, rhs: str, *, intercept: bool = True, label: str = "", absorb: bool = False) -> Design:
         """Return the design of a right side, which is built once.
 
         Parameters
@@ -148,17 +154,21 @@ class Sample:
             If False, code factors as if there were an intercept, and leave that column out.
         label : str
             The equation's label, for error messages and to look up its `growth`.
+        absorb : bool
+            Whether it may be a `WideDesign`. One that was built or saved in full stays so.
         """
         side = parse_right_side(rhs)
         grown = self.growth.get(label, {})
-        growth = {smooth.x: grown[smooth.x] for smooth in side.smooths if smooth.x in grown}
+        growth = {code: grown[code] for smooth in side.smooths for code in smooth.axes if code in grown}
         key = side.text, intercept, frozenset(growth.items())
-        if key not in self._designs:
-            known = self._inherited.get(key)
-            self._designs[key] = known or Design(
-                side, self._scope, intercept=intercept, label=label, growth=growth
-            )
-        return self._designs[key]
+        for whole in ((*key, True), (*key, False))[not absorb :]:
+            if known := self._designs.get(whole) or self._inherited.get(whole):
+                return self._designs.setdefault(whole, known)
+        if wide := wide_factor(side, self._scope) if absorb else None:
+            design: Design = WideDesign(side, self._scope, wide, label=label, growth=growth)
+        else:
+            design = Design(side, self._scope, intercept=intercept, label=label, growth=growth)
+        return self._designs.setdefault((*key, wide is not None), design)
 
     def with_growth(self, growth: Mapping[str, Growth]) -> "Sample":
         """Return the same rows and formula with another `growth`."""
@@ -362,10 +372,12 @@ class Sample:
                 require_match(sample._response_columns, state["fingerprint"], names)
             for saved in state["designs"]:
                 side, intercept = parse_right_side(saved["rhs"]), saved["intercept"]
-                design = Design(
-                    side, scope, intercept=intercept, label="", growth=saved["growth"], saved=saved
+                known = {"label": "", "growth": saved["growth"], "saved": saved}
+                sample._designs[side.text, intercept, frozenset(saved["growth"].items()), "wide" in saved] = (
+                    WideDesign(side, scope, scope.factor(saved["wide"]), **known)
+                    if "wide" in saved
+                    else Design(side, scope, intercept=intercept, **known)
                 )
-                sample._designs[side.text, intercept, frozenset(saved["growth"].items())] = design
             return sample
         except InputError:
             raise

@@ -1,7 +1,7 @@
-"""Penalised smooth terms: ``s(x, k=10, by=None, cyclic=False, period=None)``."""
+"""Smooth terms: ``s(x, k=10, by=None, cyclic=False, period=None)`` and ``te(x, z, k=5, by=None)``."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,21 +12,24 @@ from copmodels.formula.habits import TENSORS
 from copmodels.formula.limits import quoted
 from copmodels.formula.program import require_finite
 from copmodels.formula.splines import SplineBasis, distinct_positions
+from copmodels.formula.state import State
 from copmodels.formula.terms import SmoothTerm
 
 _DEFAULT_KNOTS = 10
 _MAX_KNOTS = 500
 # How often a smooth whose k was not given may halve the gaps between its knots: to 145, or 160 if cyclic.
 _MOST_DOUBLINGS = 4
+# The same for each side of a surface, which may grow to 17 knots.
+_DEFAULT_SIDE_KNOTS, _MAX_SIDE_KNOTS, _MOST_SIDE_DOUBLINGS = 5, 44, 2
 _BLOCK_ROWS = 16_384
 
 Growth = Mapping[str, int]
-"""By the code of their x, how often the smooths of an equation have halved the gaps between their knots."""
+"""By each variable's code, how often an equation's smooths have halved the gaps between their knots."""
 
 
 @dataclass(frozen=True, eq=False)
 class Smooth:
-    """One penalised curve of a design.
+    """One penalised curve or surface of a design.
 
     Attributes
     ----------
@@ -34,29 +37,42 @@ class Smooth:
         ``s(x)``; ``s(x):g[a]`` for a level of a factor; ``s(x):z`` for a varying coefficient.
     columns : slice
         Its columns in the design matrix.
-    penalty : ndarray
-        The diagonal of its penalty, zero for the unpenalised columns, on the scale of X'X/n.
+    roughness : ndarray, shape (axes, columns)
+        The diagonal of its penalty along each axis, zero for the unpenalised columns, on the scale of X'X/n.
     variables : tuple of str
-        The data columns that it reads, those of `x` first.
-    x : str
-        The code of the variable that it runs along.
+        The data columns that it reads, those of `axes` first.
+    axes : tuple of str
+        The code of each variable that it runs along.
     """
 
     name: str
     columns: slice
-    penalty: np.ndarray
+    roughness: np.ndarray
     variables: tuple[str, ...]
-    x: str
+    axes: tuple[str, ...]
     _block: "SmoothBlock" = field(repr=False)
     _level: int = field(repr=False)
 
     @property
-    def can_grow(self) -> bool:
-        """Whether it may have more knots: its k was not given, and neither the cap nor the data forbid it."""
-        return self._block.can_grow
+    def penalty(self) -> np.ndarray:
+        """Its roughness along all axes together."""
+        return self.roughness.sum(axis=0)
 
-    def curve(self, points: int = 100) -> tuple[np.ndarray, np.ndarray]:
-        """Return a grid over the range of x and the basis on it; ``basis @ params[columns]`` is the curve."""
+    @property
+    def growing(self) -> tuple[str, ...]:
+        """The axes that may have more knots: k was not given, and neither the cap nor the data forbid it."""
+        return self._block.growing
+
+    @property
+    def can_grow(self) -> bool:
+        """Whether any may."""
+        return bool(self.growing)
+
+    def curve(self, points: int = 100) -> tuple[np.ndarray, ...]:
+        """Return a grid along each axis, and the basis at their combinations, of which the last varies first.
+
+        ``basis @ params[columns]`` is the curve or surface.
+        """
         return self._block.curve(self._level, points)
 
 
@@ -78,6 +94,16 @@ def _settings(term: SmoothTerm, scope: Scope) -> tuple[int, bool, np.ndarray | N
     return int(k), True, np.array(ends, dtype=float)
 
 
+def _side_knots(term: SmoothTerm, scope: Scope) -> list[int]:
+    k = scope.setting(term.settings["k"]) if "k" in term.settings else _DEFAULT_SIDE_KNOTS
+    both = list(k) if isinstance(k, list | tuple | np.ndarray) else [k, k]
+    if len(both) != 2 or not all(isinstance(k, int | np.integer) and 3 <= k <= _MAX_SIDE_KNOTS for k in both):
+        raise FormulaError(
+            f"k in {quoted(term.code)} must be a whole number from 3 to {_MAX_SIDE_KNOTS}, or a list of two."
+        )
+    return list(map(int, both))
+
+
 def _whole_step(x: np.ndarray) -> float:
     """Return the step in which whole numbers move, and 0 for any others."""
     if np.any(x % 1) or np.ptp(x) >= 2**53:
@@ -85,23 +111,18 @@ def _whole_step(x: np.ndarray) -> float:
     return float(np.gcd.reduce((x - x.min()).astype(np.int64)))
 
 
-class SmoothBlock:
-    """The columns of one ``s()`` term: one curve, or one for each level of its ``by``."""
+class _Axis:
+    """One variable of a smooth, and the splines along it."""
 
     def __init__(
-        self, term: SmoothTerm, scope: Scope, doublings: int, saved: SplineBasis | None = None
+        self, term: SmoothTerm, number: int, scope: Scope, growth: Growth, saved: State | None
     ) -> None:
-        self._x = scope.factor(term.x)
-        self._x.require_numbers("the variable of a smooth", allow_time=True)
-        self._by = scope.factor(term.by) if term.by else None
-        self.factors = [self._x, self._by] if self._by else [self._x]
-        self._levels = self._by.levels if self._by else None
-        self._varies = self._by is not None and self._levels is None
-        if self._by and self._varies:
-            self._by.require_numbers("the by= of a smooth")
-            require_finite(self._by.values, self._by.code)
-        x = require_finite(self._x.values, term.x)
-        k, cyclic, period = _settings(term, scope)
+        self.factor = scope.factor(code := term.axes[number])
+        self.factor.require_numbers("the variable of a smooth", allow_time=True)
+        x, is_side = require_finite(self.factor.values, code), len(term.axes) > 1
+        k, cyclic, period = (
+            (_side_knots(term, scope)[number], False, None) if is_side else _settings(term, scope)
+        )
         self._range = x.min(), x.max()
         self._span = (np.ptp(x) if period is None else period[1] - period[0]) or 1.0
         if cyclic and period is None and not scope.context.legacy:
@@ -111,59 +132,103 @@ class SmoothBlock:
             positions = (positions % 1).round(10) % 1
         distinct = distinct_positions(positions)
         if len(distinct) < 3:
-            raise DataError(
-                f"{quoted(term.code)} needs at least 3 distinct values, but has {len(distinct)}. Use "
-                f"{quoted(term.x)} as a plain term."
+            remedy = (
+                f"Give {quoted(code)} as the by= of s()" if is_side else f"Use {quoted(code)} as a plain term"
             )
-        is_free = "k" not in term.settings and not scope.context.legacy
+            raise DataError(
+                f"{quoted(term.code)} needs at least 3 distinct values, but has {len(distinct)}. {remedy}."
+            )
+        is_free, doublings = "k" not in term.settings and not scope.context.legacy, growth.get(code, 0)
+        most = _MOST_SIDE_DOUBLINGS if is_side else _MOST_DOUBLINGS
         if is_free:
             # Every knot stays, so that a smooth is nested in any that has grown further.
-            k = k * 2**doublings if cyclic else (k - 1) * 2**doublings + 1
-        self.can_grow = is_free and doublings < _MOST_DOUBLINGS and k < len(distinct)
-        self.basis = saved or SplineBasis.learn(positions, distinct, k, cyclic)
-        # A varying coefficient keeps its constant, which is unpenalised.
-        self._penalty = np.append([0.0] if self._varies else [], self.basis.penalty)
-        self._count = len(self._levels) if self._levels else 1
-        self.width = self._count * len(self._penalty)
-        self._means: np.ndarray | None = None
+            k = k * 2**doublings if cyclic else (k - 1) * 2 ** min(doublings, most) + 1
+        self.can_grow = is_free and doublings < most and k < len(distinct)
+        if saved is not None:
+            self.basis = SplineBasis(**saved)
+        else:
+            self.basis = (
+                SplineBasis.learn_side(distinct, k)
+                if is_side
+                else SplineBasis.learn(positions, distinct, k, cyclic)
+            )
 
     def _positions(self, x: np.ndarray) -> np.ndarray:
         return (x - self._range[0]) / self._span
 
-    def _uncentred(self, x: np.ndarray) -> np.ndarray:
-        basis = self.basis(self._positions(x))
-        return np.column_stack([np.ones(len(x)), basis]) if self._varies else basis
+    def columns(self, x: np.ndarray) -> np.ndarray:
+        """Return the splines at some values, after a column of ones."""
+        return np.column_stack([np.ones(len(x)), self.basis(self._positions(x))])
+
+    def grid(self, points: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return even values over its range: as numbers, and as the data hold them."""
+        grid = np.linspace(*self._range, points)
+        if self.factor.time != "dates":
+            return grid, grid
+        return grid, (grid * 86_400_000).round().astype(np.int64).astype("datetime64[ms]")
+
+
+class SmoothBlock:
+    """The columns of one ``s()`` or ``te()`` term: one smooth, or one for each level of its ``by``."""
+
+    def __init__(self, term: SmoothTerm, scope: Scope, growth: Growth, saved: State | None = None) -> None:
+        known = [None] * len(term.axes) if saved is None else saved.get("sides", [saved])
+        self._axes = [_Axis(term, number, scope, growth, state) for number, state in enumerate(known)]
+        self._by = scope.factor(term.by) if term.by else None
+        self.factors = [axis.factor for axis in self._axes] + ([self._by] if self._by else [])
+        self._levels = self._by.levels if self._by else None
+        self._varies = self._by is not None and self._levels is None
+        if self._by and self._varies:
+            self._by.require_numbers("the by= of a smooth")
+            require_finite(self._by.values, self._by.code)
+        self.growing = tuple(axis.factor.code for axis in self._axes if axis.can_grow)
+        # A varying coefficient keeps its constant, which is unpenalised.
+        sides = np.meshgrid(*(np.append(0.0, axis.basis.penalty) for axis in self._axes), indexing="ij")
+        self._roughness = np.reshape(sides, (len(sides), -1))[:, 1 - self._varies :]
+        self._count, self._size = len(self._levels) if self._levels else 1, self._roughness.shape[1]
+        self.width = self._count * self._size
+        self._means: np.ndarray | None = None
+
+    def to_state(self) -> dict[str, object]:
+        """Return the splines that it learned."""
+        sides = [asdict(axis.basis) for axis in self._axes]
+        return sides[0] if len(sides) == 1 else {"sides": sides}
+
+    def _uncentred(self, values: Sequence[np.ndarray]) -> np.ndarray:
+        basis, *others = (axis.columns(x) for axis, x in zip(self._axes, values))
+        for other in others:
+            basis = (basis[:, :, None] * other[:, None]).reshape(len(basis), -1)
+        return basis[:, 1 - self._varies :]
 
     def fill(self, out: np.ndarray, values: Mapping[str, np.ndarray]) -> None:
         """Write the columns into `out`. The first call, on the training rows, learns their means."""
-        x, size = values[self._x.code], len(self._penalty)
+        along, size = [values[axis.factor.code] for axis in self._axes], self._size
         by = values[self._by.code] if self._by else None
         curves = [out[:, level * size : (level + 1) * size] for level in range(self._count)]
         weights: list[Any] = [by == level if self._levels else by for level in range(self._count)]
-        for start in range(0, len(x), _BLOCK_ROWS):
+        for start in range(0, len(out), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
-            basis = self._uncentred(x[block])
+            basis = self._uncentred([x[block] for x in along])
             for curve, weight in zip(curves, weights):
                 curve[block] = basis if weight is None else basis * weight[block, None]
         if self._means is None:
-            counts = [len(x) if weight is None else max(np.count_nonzero(weight), 1) for weight in weights]
+            counts = [len(out) if weight is None else max(np.count_nonzero(weight), 1) for weight in weights]
             totals = np.array([curve.sum(axis=0) / count for curve, count in zip(curves, counts)])
             self._means = np.zeros_like(totals) if self._varies else totals
         for curve, weight, means in zip(curves, weights, self._means):
             np.subtract(curve, means, out=curve, where=weight[:, None] if self._levels else True)
 
-    def curve(self, level: int, points: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return a grid of x, and one curve's basis on it."""
+    def curve(self, level: int, points: int) -> tuple[np.ndarray, ...]:
+        """Return a grid along each axis, and one level's basis on them."""
         assert self._means is not None
-        grid = np.linspace(*self._range, points)
-        basis = self._uncentred(grid) - self._means[level]
-        if self._x.time == "dates":
-            grid = (grid * 86_400_000).round().astype(np.int64).astype("datetime64[ms]")
-        return grid, basis
+        numbers, grids = zip(*(axis.grid(points) for axis in self._axes))
+        places = [values.ravel() for values in np.meshgrid(*numbers, indexing="ij")]
+        return *grids, self._uncentred(places) - self._means[level]
 
     def smooths(self, start: int) -> list[Smooth]:
         """Describe the curves, given where the block starts in the design."""
-        name, size = f"s({self._x.code})", len(self._penalty)
+        axes = tuple(axis.factor.code for axis in self._axes)
+        name, size = f"{'s' if len(axes) == 1 else 'te'}({', '.join(axes)})", self._size
         if self._by is None:
             scales = {name: 1.0}
         elif self._levels is None:
@@ -176,9 +241,9 @@ class SmoothBlock:
             Smooth(
                 label,
                 slice(start + level * size, start + (level + 1) * size),
-                scale * self._penalty,
+                scale * self._roughness,
                 variables,
-                self._x.code,
+                axes,
                 self,
                 level,
             )

@@ -22,6 +22,27 @@ def _through(knots: np.ndarray, values: np.ndarray, cyclic: bool) -> CubicSpline
     return CubicSpline(knots, values, bc_type="natural")
 
 
+def _knots(distinct: np.ndarray, k: int, cyclic: bool) -> np.ndarray:
+    candidates = np.append(distinct, distinct[0] + 1) if cyclic else distinct
+    return candidates[np.linspace(0, len(candidates) - 1, k + cyclic).round().astype(int)]
+
+
+def _bending(cardinal: CubicSpline, knots: np.ndarray) -> np.ndarray:
+    """Return B such that the roughness of the spline with values v at the knots is |Bv|²."""
+    # The second derivative is piecewise linear, so two Gauss points a piece integrate its square.
+    widths = np.diff(knots)
+    nodes = knots[:-1] + widths * (0.5 + np.array([[-1], [1]]) / np.sqrt(12))
+    return cardinal(nodes.ravel(), 2) * np.sqrt(np.tile(widths, 2) / 2)[:, None]
+
+
+def _by_roughness(curved: np.ndarray, bending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return columns rotated to run from smooth to rough, and their roughness."""
+    _, roughness, rotation = np.linalg.svd(bending @ curved, full_matrices=False)
+    curved = curved @ rotation[::-1].T
+    logs = 2 * np.log(np.maximum(roughness[::-1], 1e-16 * roughness[0]))
+    return curved * np.where(curved[0] < 0, -1.0, 1.0), np.exp(logs - logs.mean())
+
+
 @dataclass(frozen=True, eq=False)
 class SplineBasis:
     """Natural or periodic cubic splines on [0, 1], without the constant.
@@ -51,8 +72,7 @@ class SplineBasis:
     def learn(cls, positions: np.ndarray, distinct: np.ndarray, k: int, cyclic: bool) -> "SplineBasis":
         """Return the basis of `k` knots for data scaled to [0, 1], given their `distinct_positions`."""
         k = min(k, len(distinct))
-        candidates = np.append(distinct, distinct[0] + 1) if cyclic else distinct
-        knots = candidates[np.linspace(0, len(candidates) - 1, k + cyclic).round().astype(int)]
+        knots = _knots(distinct, k, cyclic)
         # Coefficients are first the spline's values at the knots.
         cardinal = _through(knots, np.eye(k), cyclic)
         sample = np.append(np.sort(positions)[:: 1 + len(positions) // _REPRESENTATIVES], knots)
@@ -61,16 +81,22 @@ class SplineBasis:
         unpenalised = np.column_stack([np.ones(k), line])
         curved = null_space((on_data @ unpenalised).T @ on_data, rcond=0)
         curved = solve_triangular(np.linalg.qr(on_data @ curved, mode="r"), curved.T, trans="T").T
-        # The second derivative is piecewise linear, so two Gauss points a piece integrate its square.
-        widths = np.diff(knots)
-        nodes = knots[:-1] + widths * (0.5 + np.array([[-1], [1]]) / np.sqrt(12))
-        bending = cardinal(nodes.ravel(), 2) * np.sqrt(np.tile(widths, 2) / 2)[:, None]
-        _, roughness, rotation = np.linalg.svd(bending @ curved, full_matrices=False)
-        curved = curved @ rotation[::-1].T
-        curved *= np.where(curved[0] < 0, -1.0, 1.0)
-        logs = 2 * np.log(np.maximum(roughness[::-1], 1e-16 * roughness[0]))
-        penalty = np.append(np.zeros(line.shape[1]), np.exp(logs - logs.mean()))
-        return cls(knots, np.column_stack([line, curved]), penalty, cyclic)
+        curved, roughness = _by_roughness(curved, _bending(cardinal, knots))
+        return cls(
+            knots, np.column_stack([line, curved]), np.append(np.zeros(line.shape[1]), roughness), cyclic
+        )
+
+    @classmethod
+    def learn_side(cls, distinct: np.ndarray, k: int) -> "SplineBasis":
+        """Return one side of a surface. Its columns and the constant are orthonormal on the knots.
+
+        Its roughness then adds up along the other side's knots, as in the tensor smooths of Wood (2006).
+        """
+        knots = _knots(distinct, k := min(k, len(distinct)), False)
+        line = (knots - knots.mean()) / knots.std()
+        curved = null_space(np.array([np.ones(k), line])) * np.sqrt(k)
+        curved, roughness = _by_roughness(curved, _bending(_through(knots, np.eye(k), False), knots))
+        return cls(knots, np.column_stack([line, curved]), np.append(0.0, roughness), False)
 
     @cached_property
     def _spline(self) -> CubicSpline:

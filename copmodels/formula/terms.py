@@ -14,8 +14,9 @@ from patsy.infix_parser import ParseNode
 from patsy.parse_formula import parse_formula as parse_tree
 
 from copmodels.errors import FormulaError
-from copmodels.formula.expressions import Expression, analyse, arguments
-from copmodels.formula.habits import FIXED_COEFFICIENTS
+from copmodels.formula.bars import USAGE, is_random, read_random
+from copmodels.formula.expressions import Expression, analyse, arguments, syntax
+from copmodels.formula.habits import FIXED_COEFFICIENTS, TENSORS
 from copmodels.formula.limits import MAX_COLUMNS, quoted
 from copmodels.formula.tokens import QUOTE_HINT, masked, spell, split, tokenise, unmasked
 
@@ -26,17 +27,31 @@ _MAX_PRODUCTS = 100 * MAX_COLUMNS
 
 @dataclass(frozen=True)
 class SmoothTerm:
-    """A call of ``s()``: its code, and the code of its arguments."""
+    """A call of ``s()`` or ``te()``: its code, and the code of its arguments."""
 
     code: str
-    x: str
+    axes: tuple[str, ...]
     by: str | None
     settings: dict[str, str]
 
 
 @dataclass(frozen=True)
+class RandomTerm:
+    """Random `effects` for each combination of the `groups`."""
+
+    name: str
+    groups: Term
+    effects: "RightSide"
+
+    @property
+    def factors(self) -> list[str]:
+        """The code that makes each of the groups a factor, whatever it holds."""
+        return [code if analyse(code).head == "C" else f"C({code})" for code in self.groups]
+
+
+@dataclass(frozen=True)
 class RightSide:
-    """A right side, sorted into plain terms, smooths and the codes inside ``offset()``.
+    """A right side, sorted into plain terms, smooths, random effects and the codes inside ``offset()``.
 
     `squared` holds the factors that it multiplies by themselves, and `unremoved` the terms that it subtracts
     though they are absent. The algebra of terms ignores both, and the number in ``0*x``, of which
@@ -52,18 +67,26 @@ class RightSide:
     squared: tuple[str, ...]
     unremoved: tuple[str, ...]
     has_multiplier: bool
+    random: tuple[RandomTerm, ...]
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has nothing but any intercept."""
+        return not (self.every_term or self.random)
 
     @property
     def factors(self) -> tuple[str, ...]:
-        """The code of everything that has a value in each row."""
-        inside = [code for s in self.smooths for code in (s.x, s.by) if code]
+        """The code of everything that has a value in each row, but for the groups of random effects."""
+        inside = [code for s in self.smooths for code in (*s.axes, s.by) if code]
+        inside += [code for term in self.random for code in term.effects.factors]
         return tuple(dict.fromkeys(chain(*self.terms, inside, self.offsets)))
 
     @cached_property
     def expressions(self) -> tuple[Expression, ...]:
         """Every piece of code that building the design runs."""
-        inside = [code for s in self.smooths for code in (s.x, s.by, *s.settings.values()) if code]
-        return tuple(map(analyse, dict.fromkeys(chain(*self.terms, inside, self.offsets))))
+        settings = [code for smooth in self.smooths for code in smooth.settings.values()]
+        groups = [code for term in self.random for code in term.groups]
+        return tuple(map(analyse, dict.fromkeys(chain(self.factors, settings, groups))))
 
 
 @dataclass
@@ -177,6 +200,32 @@ def _expand(node: ParseNode, ignored: _Ignored) -> _Sum:
     return _Sum().add(left + right if node.type == "*" else []).add(_interact(left, right))
 
 
+def _random_terms(code: str) -> list[RandomTerm]:
+    """Read a call of ``re()``, which has a term for each that its grouping expands to."""
+    grouping, effects = read_random(code)
+    groups, side = parse_right_side(grouping), parse_right_side(f"0 + {effects}")
+    is_plain = all(not one.random and one.terms == one.every_term for one in (groups, side))
+    if not (is_plain and groups.terms and (side.terms or side.intercept)):
+        raise FormulaError(f"Cannot read {quoted(code)}. {USAGE}")
+    written = "" if side.is_empty else f", {effects}"
+    return [RandomTerm(f"re({':'.join(term)}{written})", term, side) for term in groups.terms]
+
+
+def _is_special(call: Expression) -> bool:
+    # Around patsy's own bases, te() is patsy's.
+    return call.head in ("s", "offset") or (call.head == "te" and call.calls.isdisjoint(("bs", "cc", "cr")))
+
+
+def _smooth_term(call: Expression) -> SmoothTerm:
+    if call.head == "s":
+        given = arguments(call, ("x",), ("k", "by", "cyclic", "period"))
+        return SmoothTerm(call.code, (given.pop("x"),), given.pop("by", None), given)
+    given = arguments(call, ("x", "z"), ("k", "by"))
+    if len(syntax(call.code).args) > 2 or given["x"] == given["z"]:  # type: ignore[attr-defined]
+        raise FormulaError(f"Cannot read {quoted(call.code)}. {TENSORS}")
+    return SmoothTerm(call.code, (given.pop("x"), given.pop("z")), given.pop("by", None), given)
+
+
 @lru_cache(maxsize=1024)
 def parse_right_side(rhs: str) -> RightSide:
     """Read a right side."""
@@ -195,9 +244,14 @@ def parse_right_side(rhs: str) -> RightSide:
         raise
     except Exception as error:  # Deep nesting, or tokens that no longer read once respaced.
         raise FormulaError(f"Cannot read {quoted(text)}: it is malformed or nested too deeply.") from error
-    terms, smooths, offsets = [], [], []
-    for term in total.terms.values():
-        special = [call for call in map(analyse, term) if call.head in ("s", "offset")]
+    terms, smooths, offsets, random = [], [], [], []
+    for term in (term for term in total.terms.values() if any(map(is_random, term))):
+        if len(term) > 1:
+            raise FormulaError(f"re() cannot be part of the interaction {quoted(':'.join(term))}. {USAGE}")
+        random += _random_terms(term[0])
+    fixed = tuple(term for term in total.terms.values() if not is_random(term[0]))
+    for term in fixed:
+        special = list(filter(_is_special, map(analyse, term)))
         if not special:
             terms.append(term)
         elif len(term) > 1:
@@ -208,21 +262,22 @@ def parse_right_side(rhs: str) -> RightSide:
         elif special[0].head == "offset":
             offsets.append(arguments(special[0], ("x",))["x"])
         else:
-            given = arguments(special[0], ("x",), ("k", "by", "cyclic", "period"))
-            smooths.append(SmoothTerm(term[0], given.pop("x"), given.pop("by", None), given))
+            smooths.append(_smooth_term(special[0]))
     return RightSide(
         text,
         total.intercept is not False,
         tuple(terms),
         tuple(smooths),
         tuple(offsets),
-        tuple(total.terms.values()),
+        fixed,
         tuple(ignored.squared),
         tuple(ignored.unremoved),
         ignored.has_multiplier,
+        tuple({term.name: term for term in random}.values()),
     )
 
 
 def term_codes(rhs: str) -> tuple[Term, ...]:
-    """Return the names of the factors of each term but the intercept, smooths and offsets included."""
-    return parse_right_side(rhs).every_term
+    """Return the names of the factors of each term but the intercept, smooths and the like included."""
+    side = parse_right_side(rhs)
+    return (*side.every_term, *((term.name,) for term in side.random))

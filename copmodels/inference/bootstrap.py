@@ -9,12 +9,15 @@ from scipy import special
 from copmodels.arguments import checked_level
 from copmodels.calls import checked_methods
 from copmodels.engine.endings import has_converged
-from copmodels.errors import DataError, InputError, choose
+from copmodels.engine.levels import require_affordable
+from copmodels.errors import DataError, InputError, UnsupportedError, choose
 from copmodels.fitted.fit import Fit
+from copmodels.fitted.keys import Kind
 from copmodels.fitted.uncertainty import BootstrapDraws
 from copmodels.inference.few_units import rescaling
 from copmodels.inference.hypotheses import Tally
-from copmodels.inference.schemes import Scheme
+from copmodels.inference.schemes import Parametric, Scheme
+from copmodels.inference.variances import with_own_groups
 from copmodels.predict.averages import ESTIMATE_COLUMNS
 from copmodels.repetition import Repetition
 
@@ -50,11 +53,22 @@ class Replicates:
     """
 
     def __init__(self, fit: Fit, scheme: Scheme, repetition: Repetition) -> None:
+        if fit.spec.random and not isinstance(scheme, Parametric):
+            raise UnsupportedError(
+                "With random effects, a bootstrap draws new groups from the model, since resampled rows "
+                "would repeat within a group.",
+                "Use kind='parametric'. Errors that do not rest on the model come from cov_type='cluster'.",
+            )
         source = scheme.source(fit)
+        if not fit.equations.is_written_out:
+            require_affordable(repetition.reps, len(fit.coefs))
 
         def task(rng: np.random.Generator, count: int) -> np.ndarray:
             estimates = [source.refit(*batch).estimate for batch in scheme.batches(source, rng, count)]
-            return np.vstack([np.column_stack([e.status, e.coefs]) for e in estimates])
+            table = np.vstack([np.column_stack([e.status, e.coefs]) for e in estimates])
+            if fit.spec.random:
+                table[:, 1:] = with_own_groups(fit, table[:, 1:], rng)
+            return table
 
         table = repetition.run(task, source.spec.footprint, "Bootstrap")
         status, kept = table[:, 0], has_converged(table[:, 0])
@@ -69,11 +83,16 @@ class Replicates:
         self.is_rescaled = bool(np.any(factors != 1))
         draws = fit.coefs + (draws - fit.coefs) * factors if self.is_rescaled else draws
         self.uncertainty = BootstrapDraws(fit.coefs, draws, fit.delta)
-        self.params = pd.Series(fit.coefficients.at(fit.at.coefs)[0], [key.name for key in fit.keys])
+        self._shown = np.array([key.kind is not Kind.RANDOM for key in fit.keys])
+        self.params = pd.Series(fit.coefficients.at(fit.at.coefs)[0], [key.name for key in fit.keys])[
+            self._shown
+        ]
         # Resampling cannot measure what the fit's own sandwich cannot.
-        self._measured = ~np.isnan(fit.estimates.se)
+        self._measured = ~np.isnan(fit.estimates.se[self._shown])
         replicates = pd.Index(np.flatnonzero(kept), name="rep")
-        self.draws = pd.DataFrame(self.uncertainty.values(fit.coefficients), replicates, self.params.index)
+        self.draws = pd.DataFrame(
+            self.uncertainty.values(fit.coefficients)[:, self._shown], replicates, self.params.index
+        )
 
     @property
     def has_many_failures(self) -> bool:

@@ -10,16 +10,15 @@ import pandas as pd
 from copmodels.copulas.base import Pair
 from copmodels.errors import InputError, without_fit_warnings
 from copmodels.fitted.fit import Fit
-from copmodels.fitted.keys import Keyed
+from copmodels.fitted.keys import Keyed, Kind
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import Interval
 from copmodels.inference.diagnostics import residual_trends
 from copmodels.inference.goodness import Goodness, goodness_of_fit
-from copmodels.predict.averages import Measure, Population, estimate_table, read_groups
+from copmodels.predict.averages import Measure, Population, averaged_rows, estimate_table, read_groups
 from copmodels.predict.dependence import average_dependence, measures
 from copmodels.predict.marginal_effects import EffectKey, marginal_effects
 from copmodels.predict.profiles import Profile
-from copmodels.predict.scenario import Scenario
 from copmodels.predict.treatment import binary_treatments, read_intervention, read_outcomes, treatment_effects
 from copmodels.repetition import Repetition
 
@@ -29,6 +28,8 @@ MOST_WORK = {999: 200, 499: 400, 199: 2500}
 SHAPED_COST, INTERVAL_COST, JOINT_COST = 15, 3, 7
 # The work of a replicate that is fitted alone, and of each exact quantile regression.
 SINGLE_WORK, RANKED_WORK = 2000, 200
+# That of one whose groups' effects are taken out level by level.
+GROUPED_WORK = 20_000
 # Rows, times responses, times coefficients: marginal effects cost about so many predictions.
 MAX_EFFECTS_WORK = 10_000_000
 # The effect on the treated is left out past so many rows. A row of counts or point masses costs more.
@@ -116,15 +117,19 @@ class ConditionalFindings(Findings):
             work *= JOINT_COST
         if spec.within is not None and spec.is_pairwise:
             work *= max(spec.within.pair_count / spec.nobs, 1.0)
+        work += GROUPED_WORK * (not self.model.equations.is_written_out)
         return work + (SINGLE_WORK if spec.is_recursive else 0) + RANKED_WORK * len(spec.likelihood.ranked)
 
     @cached_property
     def effects(self) -> Keyed[EffectKey] | Refusal:
         """The average marginal effects."""
         spec = self.spec
-        if max(spec.nobs, 2000) * len(spec.responses) * len(spec.names) > MAX_EFFECTS_WORK:
+        if (
+            max(spec.nobs, 2000) * len(spec.responses) * sum(key.kind is not Kind.RANDOM for key in spec.keys)
+            > MAX_EFFECTS_WORK
+        ):
             return Refusal("They are slow for a model of this size; get_margeff() gives them.")
-        return attempt(marginal_effects, Scenario(self.model), Measure(self.model.delta, self.alpha))
+        return attempt(marginal_effects, averaged_rows(self.model), Measure(self.model.delta, self.alpha))
 
     @cached_property
     def effects_as_coefficients(self) -> Keyed[EffectKey] | None:
@@ -146,7 +151,7 @@ class ConditionalFindings(Findings):
         return {pair: attempt(self._treatment_effects, pair) for pair in binary_treatments(self.spec)}
 
     def _treatment_effects(self, pair: Pair) -> pd.DataFrame:
-        model, spec, scenario = self.model, self.spec, Scenario(self.model)
+        model, spec, scenario = self.model, self.spec, averaged_rows(self.model)
         on = spec.formula.responses[pair[1]].stem
         intervention = read_intervention(scenario, spec.responses[pair[0]], on)
         measure = Measure(model.uncertainty, self.alpha, Population(model, model.units))

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse, special
 
 from copmodels.engine.components import MarginComponent
 from copmodels.engine.endings import Status, has_converged
@@ -15,12 +15,13 @@ from copmodels.engine.fitter import Estimate
 from copmodels.engine.likelihood import Likelihood
 from copmodels.engine.terms import Rows
 from copmodels.errors import InputError, UnsupportedError
-from copmodels.fitted.equations import SmoothKey
+from copmodels.fitted.equations import Equation, SmoothKey
 from copmodels.fitted.estimands import Linear, Tangent
 from copmodels.fitted.keys import Kind, distinct
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import JointTest
+from copmodels.formula.wide import WideDesign
 from copmodels.numerics.jet import Floats
 
 
@@ -107,16 +108,56 @@ def exceedance_pvalues(draws: np.ndarray, observed: Floats) -> np.ndarray:
     return (1 + np.sum(~(draws < observed), axis=0)) / (1 + len(draws))
 
 
+def by_replicates(test: TestResult, gains: np.ndarray, status: np.ndarray) -> TestResult:
+    """Return a likelihood-ratio test with the p-value that the ratios of a parametric bootstrap give."""
+    tally = Tally.of(status)
+    method = f"parametric bootstrap of {tally.reps} replicates; {tally.phrase}"
+    is_lost = 2 * tally.failed > tally.reps
+    draws = np.where(has_converged(status), np.maximum(gains, 0.0), np.inf)
+    return replace(
+        test,
+        pvalue=np.nan if is_lost else float(exceedance_pvalues(draws, test.statistic)),
+        method=f"no p-value from a {method}" if is_lost else method,
+        draws=draws,
+        n_failed=tally.failed,
+        n_boundary=tally.boundary,
+    )
+
+
+def _levels_test(model: FittedModel, equation: Equation, design: WideDesign) -> JointTest:
+    """Return Wald's test that a wide factor's levels are alike or, without an intercept, all zero."""
+    count, errors = design.wide.width, model.errors
+    own, df = slice(equation.columns.start, equation.columns.start + count), count - design.has_intercept
+    rows = model.spec.coordinates.bases[equation.number].level_rows  # type: ignore[attr-defined]
+    if errors.is_sandwich or any(
+        part.columns.start <= own.start < part.columns.stop and abs(part.root[:count]).sum()
+        for part in errors.unmeasured
+        if part.columns.start == own.start
+    ):
+        return JointTest(np.nan, df)
+    rows = sparse.hstack(
+        [
+            sparse.csr_array((count, own.start)),
+            rows,
+            sparse.csr_array((count, len(model.coefs) - equation.columns.stop)),
+        ],
+        "csr",
+    )
+    values = np.column_stack([rows @ model.coefs, np.ones(count)])
+    (whole, shared), (_, level) = values.T @ errors.cov.solved(rows, values)  # type: ignore[attr-defined]
+    statistic, left = whole - design.has_intercept * shared**2 / level, errors.df(rows[:1])[0]
+    pvalue = special.fdtrc(df, left, statistic / df) if left < np.inf else special.chdtrc(df, statistic)
+    return JointTest(statistic, df, float(pvalue), left)
+
+
 def _named(model: FittedModel, columns: Rows) -> Tangent:
     """Return some named coefficients, as a function of the standardised ones that they involve."""
-    matrix = model.spec.coordinates.transform[columns]
-    involved = np.flatnonzero(matrix.any(axis=0))
-    return Linear(matrix[:, involved], involved).tangent(model.coefs)
+    return Linear.of_rows(model.spec.coordinates.transform[columns]).tangent(model.coefs)
 
 
 def _smooth_test(model: FittedModel, key: SmoothKey) -> JointTest:
     """Return the statistic of Wood (2013) that a smooth is zero, and its degrees of freedom."""
-    named, basis = _named(model, key.columns), key.equation.design.matrix[:, key.smooth.columns]
+    named, basis = _named(model, key.columns), key.equation.design.columns_of(key.smooth.columns)
     # The test uses the directions that the penalty leaves free, measured on the fitted curve.
     rank = int(np.clip(np.ceil(model.reference_df[key.columns].sum() - 0.05), 1, basis.shape[1]))
     root = np.linalg.cholesky(basis.T @ basis + 1e-9 * np.eye(basis.shape[1])).T
@@ -151,6 +192,8 @@ def term_tests(model: FittedModel) -> pd.DataFrame:
             names.append(equation.name_of(term))
             if smooth := smooths.get((equation.number, term)):
                 tests.append(_smooth_test(model, smooth))
+            elif isinstance(equation.design, WideDesign) and term == equation.design.wide.code:
+                tests.append(_levels_test(model, equation, equation.design))
             else:
                 tests.append(model.delta.wald(_named(model, columns)))
                 shared[term].append(columns)

@@ -9,7 +9,7 @@ from copmodels import copulas
 from copmodels.copulas import Copula
 from copmodels.engine.covariance import ModelBased
 from copmodels.engine.dispersion import allowances
-from copmodels.engine.endings import Status, has_converged
+from copmodels.engine.endings import Status
 from copmodels.engine.fitter import Estimate, Fitter
 from copmodels.engine.likelihood import Snapshot
 from copmodels.engine.matrices import quadratic_forms
@@ -22,10 +22,10 @@ from copmodels.fitted.profiles import free_margins, freedom_factor, profiled_coe
 from copmodels.fitted.selection import joining
 from copmodels.fitted.specification import Specification
 from copmodels.formula import Environment, Formula
+from copmodels.inference.grouped_ratio import grouped_lr_test, is_grouped
 from copmodels.inference.hypotheses import (
-    Tally,
     TestResult,
-    exceedance_pvalues,
+    by_replicates,
     same_responses,
     usable_refits,
 )
@@ -220,23 +220,14 @@ def _bootstrapped(
         return np.vstack(rows)
 
     gains, status = repetition.run(task, full.spec.footprint, "Likelihood-ratio test").T
-    tally = Tally.of(status)
-    method = f"parametric bootstrap of {tally.reps} replicates; {tally.phrase}"
-    is_lost = 2 * tally.failed > tally.reps
-    draws = np.where(has_converged(status), stretch * np.maximum(gains, 0.0), np.inf)
-    return replace(
-        test,
-        pvalue=np.nan if is_lost else float(exceedance_pvalues(draws, test.statistic)),
-        method=f"no p-value from a {method}" if is_lost else method,
-        draws=draws,
-        n_failed=tally.failed,
-        n_boundary=tally.boundary,
-    )
+    return by_replicates(test, stretch * gains, status)
 
 
 def lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> TestResult:
     """Test a restricted fit against a full one; by parametric bootstrap if there are any replicates."""
     same_responses(full, null)
+    if is_grouped(full, null):
+        return grouped_lr_test(full, null, name, repetition)
     # Smooths that grew apart need not be nested.
     spec = with_growth(null.spec, full.spec.sample.growth)
     if full.estimator.tag != null.estimator.tag or spec is not null.spec:

@@ -25,6 +25,7 @@ from copmodels.fitted.families import (
     parameter_names,
     restore_families,
 )
+from copmodels.fitted.keys import Kind
 from copmodels.fitted.specification import Specification
 from copmodels.formula import (
     DataLike,
@@ -36,6 +37,7 @@ from copmodels.formula import (
 )
 from copmodels.formula.environment import read_environment
 from copmodels.formula.state import State
+from copmodels.formula.wide import WideDesign
 from copmodels.storage.archive import FORMAT_VERSION
 from copmodels.storage.migrations import upgraded_model
 
@@ -104,7 +106,7 @@ class Model(GenericLikelihoodModel):
     ----------
     endog : ndarray, shape (nobs, responses)
     exog : ndarray
-        The design of the first equation.
+        The design of the first equation, without any factor of very many levels.
     formula : str
     margins : dict
         Each response's `Margin`.
@@ -127,7 +129,8 @@ class Model(GenericLikelihoodModel):
         self.spec = spec
         values = np.column_stack([outcome.values for outcome in spec.sample.outcomes])
         super().__init__(pd.DataFrame(values, spec.index, spec.responses, copy=False), hasconst=True)
-        self.exog = self.data.exog = spec.equations[0].design.matrix
+        design = spec.equations[0].design
+        self.exog = self.data.exog = design.narrow.matrix if isinstance(design, WideDesign) else design.matrix
         self.data.xnames = self.data.param_names = self._names()
         self.formula, self.copula = spec.formula.text, spec.copula
         self.margins = dict(zip(spec.responses, spec.margins))
@@ -138,7 +141,7 @@ class Model(GenericLikelihoodModel):
         """Do nothing: the designs were checked when they were built."""
 
     def _names(self) -> list[str]:
-        return list(self.spec.names)
+        return [key.name for key in self.spec.keys if key.kind is not Kind.RANDOM]
 
     @classmethod
     def from_formula(

@@ -25,6 +25,7 @@ from copmodels.predict.averages import (
     Contrast,
     Grouping,
     Measure,
+    averaged_rows,
     estimate_table,
     read_groups,
     row_weights,
@@ -91,7 +92,9 @@ class Effects(Survival):
                 "effects at chosen values write at={'age': 40}, and for other rows new=.",
             )
         model, uncertainty = self._source
-        effects = marginal_effects(Scenario(model, new), Measure(uncertainty, alpha), which, q, at, by)
+        effects = marginal_effects(
+            averaged_rows(model, new, by), Measure(uncertainty, alpha), which, q, at, by
+        )
         return ResultFrame.of(effects.frame, "Average marginal effects")
 
     def average_prediction(
@@ -114,7 +117,7 @@ class Effects(Survival):
         `treatment_effect`. The other arguments are those of `predict` and `get_margeff`.
         """
         model, measure = self._source[0], self._measure(new, alpha)
-        spec, rows = model.spec, Scenario(model, new)
+        spec, rows = model.spec, averaged_rows(model, new, by)
         scenario, conditions = read_conditions(rows, given, given_below, given_above, set)
         targets = read_targets(spec, which, q, left_to_predict(spec, conditions))
         (groups, names), found = read_groups(scenario, by), []
@@ -170,7 +173,7 @@ class Effects(Survival):
         alpha : float
         """
         kind, scale = choose("kind of effect", kind, treating.KINDS), choose("scale", scale, SCALES)
-        scenario = Scenario(self._source[0], new)
+        scenario = averaged_rows(self._source[0], new, by)
         spec, intervention = scenario.spec, treating.read_intervention(scenario, treatment, on)
         arms = intervention.arms(values)
         targets = treating.read_outcomes(spec, intervention.outcome, which, q)

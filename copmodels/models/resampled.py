@@ -17,7 +17,9 @@ from copmodels.fitted.uncertainty import Delta, Interval, Uncertainty
 from copmodels.inference.bootstrap import Replicates
 from copmodels.inference.schemes import Clusters, Scheme
 from copmodels.inference.sensitivity import held_at_tau
+from copmodels.inference.variances import variance_components
 from copmodels.models.effects import Effects, EffectsOf
+from copmodels.models.frames import ResultFrame
 from copmodels.repetition import Repetition
 from copmodels.reporting.document import Table
 from copmodels.reporting.labels import GivenLabels
@@ -101,13 +103,30 @@ class RegressionBootstrap(Effects, Bootstrap):
         return self._fit, self.uncertainty
 
     def _units(self) -> np.ndarray | None:
-        return self._scheme.units if isinstance(self._scheme, Clusters) else None
+        return (
+            self._scheme.units
+            if isinstance(self._scheme, Clusters)
+            else self._fit.units
+            if self._fit.spec.random
+            else None
+        )
+
+    def variance_components(self, alpha: float = 0.05) -> ResultFrame:
+        """Return the random effects' standard deviations and correlations, with percentile intervals."""
+        return ResultFrame.of(variance_components(self._fit, alpha, self.uncertainty), "Random effects")
 
     def _at_tau(self, tau: float) -> Effects:
         return RegressionBootstrap(held_at_tau(self._fit, tau), self._scheme, self._repetition)
 
     def _refit(self, params: pd.Series) -> pd.Series:
         spec, refit = self._fit.spec, _Refit(params)
-        model = FittedModel(spec, spec.coordinates.standardised(params.to_numpy()), self._fit.smoothing)
+        coefs = self._fit.coefs
+        if spec.random:
+            # The coefficients do not hold the random effects, but they tell which replicate has them.
+            same = np.flatnonzero((self.draws == params).all(axis=1))
+            coefs = self.uncertainty.draws[same[0]] if same.size else coefs
+        named = spec.coordinates.named(coefs)
+        named[self._shown] = params.to_numpy()
+        model = FittedModel(spec, spec.coordinates.standardised(named), self._fit.smoothing)
         refit._results = EffectsOf(model, _EstimateOnly(model.coefs))
         return refit

@@ -89,7 +89,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
             cls._tag, Results._kinds[tag] = tag, cls
 
     def __init__(self, model: Model, fitted: Fitted) -> None:
-        coefficients, spec = fitted.estimates, fitted.spec
+        coefficients, spec = fitted.estimates.shown(), fitted.spec
         Estimates.__init__(self, coefficients, list(range(len(coefficients.names))), coefficients.names)
         self._fitted: Fitted | None = fitted
         self.model, self.endog, self.exog, self.k_constant = model, model.endog, model.exog, 1

@@ -33,6 +33,7 @@ def read_estimator(spec: Specification, tag: str | None) -> Estimator:
         cause = "a response is a regressor" if spec.is_recursive else "rows lack some responses"
         cause = "entry is delayed" if spec.data.delayed else cause
         cause = "one event ends the follow-up of the other" if spec.ending_pairs else cause
+        cause = "there are random effects" if spec.random else cause
         raise UnsupportedError(f"Two stages are inconsistent where {cause}. Use estimator='fml'.")
     return estimator
 

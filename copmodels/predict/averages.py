@@ -23,9 +23,10 @@ from copmodels.fitted.specification import WEIGHTS
 from copmodels.fitted.uncertainty import Interval, Uncertainty, critical_value, critical_values, widest
 from copmodels.fitted.widening import widened
 from copmodels.formula.columns import is_missing, spread, typed
-from copmodels.formula.source import Source
+from copmodels.formula.source import DataLike, Source
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import slices
+from copmodels.predict.new_groups import over_all_groups
 from copmodels.predict.quantity import Average, Quantity
 from copmodels.predict.residual_error import with_residual_error
 from copmodels.predict.scenario import Scenario
@@ -93,6 +94,17 @@ def row_weights(scenario: Scenario) -> np.ndarray:
     if known.dtype.kind not in "biuf" or not np.all((known >= 0) & np.isfinite(known)) or not known.any():
         raise DataError(f"The new rows' weights, {name!r}, must be finite numbers of 0 or more, not all 0.")
     return np.asarray(spread(known.astype(float), ~is_missing(raw)))
+
+
+def averaged_rows(model: FittedModel, new: DataLike | None = None, by: Grouping = None) -> Scenario:
+    """Return the rows that a mean is over.
+
+    The fit's own stand for a population of groups, unless they are told apart `by` those. Predicted random
+    effects are shrunk, so a mean at those would be biased.
+    """
+    named = [key for key in (by if isinstance(by, list | tuple) else [by]) if isinstance(key, str)]
+    is_by_group = any(name in named for key in model.spec.random for name in key.block.variables)
+    return Scenario(model if new is not None or is_by_group else over_all_groups(model), new)
 
 
 def read_groups(scenario: Scenario, by: Grouping) -> tuple[list[Group], list[str]]:
@@ -261,10 +273,6 @@ class Population:
     def __init__(self, model: FittedModel, units: np.ndarray | None) -> None:
         self.model, self.units = model, units
 
-    @cached_property
-    def _pulls(self) -> np.ndarray:
-        return self.model.equations.pulls() * self.model.spec.weights.per_row[:, None]
-
     def _by_unit(self, values: np.ndarray) -> np.ndarray:
         weights = self.model.spec.weights
         return values / np.sqrt(weights.copies) if self.units is None else np.bincount(self.units, values)
@@ -280,7 +288,8 @@ class Population:
         if count < 2:
             return found.withheld(np.ones(1, bool))
         # The treated are chosen by a response, so which rows are averaged goes with the coefficients' errors.
-        sampling, fitting = map(self._by_unit, (own, self._pulls @ contrast.tangent(model.coefs).slopes[0]))
+        pulls = model.equations.pull_on(contrast.tangent(model.coefs).slopes[0]) * model.spec.weights.per_row
+        sampling, fitting = map(self._by_unit, (own, pulls))
         correlation = np.nan_to_num(sampling @ fitting / np.linalg.norm(sampling) / np.linalg.norm(fitting))
         se = np.linalg.norm(sampling) * np.sqrt(count / (count - 1))
         reach = se * critical_values(alpha, np.array([count - 1.0]))

@@ -8,38 +8,52 @@ import numpy as np
 from copmodels.arguments import Seed, generator
 from copmodels.copulas.base import Pair
 from copmodels.fitted.equations import SmoothKey
-from copmodels.fitted.estimands import Linear
+from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import Interval
 from copmodels.margins import Observed
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats
+from copmodels.numerics.quadrature import slices
+from copmodels.predict.quantity import SLOPES_AT_ONCE
 from copmodels.predict.scenario import Scenario, among
 from copmodels.predict.simulation import simulated
 
 SIMULATED_VALUES = 20_000
+# By the number of its variables, the points along each at which a smooth is drawn.
+POINTS = {1: 100, 2: 40}
 # The places, as log-odds, at which a joint density is drawn. They hold nearly all of it.
 DENSITY_PLACES = np.linspace(-6.5, 6.5, 71)
 
 
 class SmoothCurve(NamedTuple):
-    """A smooth along a grid of its variable, with its band and its effective degrees of freedom."""
+    """A smooth on a grid of each of its variables, with its band and its effective degrees of freedom."""
 
-    grid: np.ndarray
+    grids: Sequence[np.ndarray]
     band: Interval
     edf: float
 
 
 def smooth_curve(model: FittedModel, key: SmoothKey, alpha: float) -> SmoothCurve:
     """Return one smooth on the link scale."""
-    equation, smooth, (grid, columns) = key.equation, key.smooth, key.smooth.curve()
+    equation, smooth, (*grids, columns) = (
+        key.equation,
+        key.smooth,
+        key.smooth.curve(POINTS[len(key.smooth.axes)]),
+    )
     basis = model.spec.coordinates.bases[equation.number]
-    curve = Linear(columns @ basis.transform[smooth.columns], equation.columns).tangent(model.coefs)
+    rows, level = basis.transform[smooth.columns], model.spec.likelihood.predictors[equation.number].mean
     # A centred curve's own error pinches to zero, and so its band takes in that of the mean level (Marra and
     # Wood 2012). A varying coefficient is not centred.
-    if np.allclose(basis.means[smooth.columns], 0):
-        curve = curve._replace(slopes=curve.slopes + basis.matrix.mean(axis=0))
-    return SmoothCurve(grid, model.delta.along(curve, alpha), float(model.edf[key.columns].sum()))
+    level = level * np.allclose(basis.means[smooth.columns], 0)
+    involved = np.flatnonzero(abs(rows).sum(axis=0) + abs(level))
+    values, bands = columns @ (rows @ model.coefs[equation.columns]), []
+    for run in slices(len(values), SLOPES_AT_ONCE // len(involved)):
+        slopes = columns[run] @ rows[:, involved] + level[involved]
+        bands.append(
+            model.delta.along(Tangent(values[run], slopes, equation.columns.start + involved), alpha)
+        )
+    return SmoothCurve(grids, Interval.joined(bands), float(model.edf[key.columns].sum()))
 
 
 def representative(params: Sequence[Floats], most: int) -> list[np.ndarray]:

@@ -18,6 +18,7 @@ from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import variables_of
 from copmodels.fitted.uncertainty import COLUMNS, Interval
 from copmodels.formula.factors import Factor
+from copmodels.formula.limits import MOST_SHOWN_LEVELS
 from copmodels.predict.averages import (
     ROUNDING,
     Contrast,
@@ -150,7 +151,17 @@ def marginal_effects(
     worlds = [with_settings(scenario, setting)[0] for setting in settings]
     every, names = read_groups(scenario, by)
     groups = [usable(scenario, every, worlds[0].has(variables_of(outcome.equations))) for outcome in outcomes]
-    for name in spec.covariates:
+    # Hundreds of contrasts would each take a pass over the rows, and make a table that nobody reads.
+    crowded = [
+        name
+        for name in spec.covariates
+        if any(
+            f.levels and f.width > MOST_SHOWN_LEVELS
+            for e in spec.equations
+            for f in e.design.factors_of(name)
+        )
+    ]
+    for name in (name for name in spec.covariates if name not in crowded):
         for (factors, positions), (setting, world) in product(
             _readers(outcomes, name).items(), zip(settings, worlds)
         ):
@@ -173,4 +184,7 @@ def marginal_effects(
     table = estimate_table([row for _, _, row in rows], levels, COLUMNS)
     if any(len(kept.rows) < len(group.rows) for own in groups for kept, group in zip(own, every)):
         table.attrs["notes"] = ["Each effect is averaged over the rows that have its outcome's covariates."]
+    if crowded:
+        note = f"The many levels of {', '.join(crowded)} are left out. treatment_effect() contrasts any two."
+        table.attrs["notes"] = [*table.attrs.get("notes", []), note]
     return Keyed(table, keys)

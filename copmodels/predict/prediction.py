@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from copmodels.arguments import as_list, checked_level, require_order
 from copmodels.errors import InputError, UnsupportedError, choose
@@ -17,12 +18,14 @@ from copmodels.margins import Margin
 from copmodels.numerics.jet import Floats
 from copmodels.predict.conditioning import Conditional, Conditioning
 from copmodels.predict.given import NO_CONDITIONS, Conditions
+from copmodels.predict.new_groups import Mixture
 from copmodels.predict.quantity import Quantity
 from copmodels.predict.recording import censoring_limits, regimes, where_seen
 from copmodels.predict.scenario import Joint, Responses, Scenario
 from copmodels.sizes import require_within
 
 SUMMARIES = ("mean", "variance", "quantile", "median")
+BISECTIONS = 55
 Levels = float | Sequence[float] | None
 """The level of a quantile, or several."""
 
@@ -196,6 +199,27 @@ def _refuse_events_of_regressors(spec: Specification, j: int, conditions: Condit
         )
 
 
+def _mixed_quantile(
+    mixture: Mixture, responses: Responses, j: int, level: float, rows: slice, etas: Sequence[np.ndarray]
+) -> Floats:
+    """Return a quantile among new groups, by bisection between the least and the most of any one group's."""
+    weights, nodes = zip(*mixture.nodes(etas, is_steep=True))
+    shape = np.broadcast_shapes(*map(np.shape, nodes[0]))
+    stacked = [np.vstack([np.broadcast_to(eta, shape) for eta in each]) for each in zip(*nodes)]
+    margin, params = responses.at(rows, stacked).margins[j]
+    params = [np.reshape(values, (len(weights), *shape)) for values in params]
+    own = np.arcsinh(margin.value_at(special.logit(level), *params))
+    low, high = own.min(axis=0), own.max(axis=0)
+    for _ in range(BISECTIONS):
+        middle = 0.5 * (low + high)
+        is_past = (
+            np.tensordot(weights, special.expit(margin.log_odds_anywhere(np.sinh(middle), *params)), 1)
+            >= level
+        )
+        low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
+    return np.round(np.sinh(high)) if margin.support.discrete else np.sinh(high)
+
+
 def prediction(
     scenario: Scenario, j: int, request: Request, conditions: Conditions = NO_CONDITIONS
 ) -> Quantity:
@@ -207,12 +231,28 @@ def prediction(
     if request.kind == "observed":
         conditions = where_seen(spec, j, conditions)
     _refuse_events_of_regressors(spec, j, conditions)
-    responses = Responses(scenario, [j, *informative(spec, conditions)])
+    responses = Responses(scenario, [j, *informative(spec, conditions)], None, not conditions.responses)
 
     def compute(wanted: Request, rows: slice, etas: Sequence[np.ndarray]) -> Floats:
         return summarised(spec, j, wanted, conditions, responses.at(rows, etas), rows)
 
     moves_in_steps = request.kind == "quantile" and not margin.is_continuous
+    if responses.has_new_groups:
+        mixture = Mixture(responses.inputs, scenario.size)
+        means = mixture.mean_of(partial(compute, Request("mean")))
+        if request.kind == "quantile":
+            quantiles = partial(_mixed_quantile, mixture, responses, j, request.level or 0.5)
+            return mixture.quantity(quantiles, means if moves_in_steps else None)
+        within = mixture.mean_of(partial(compute, request))
+        if request.kind != "variance":
+            return mixture.quantity(within)
+
+        def variance(rows: slice, etas: Sequence[np.ndarray]) -> Floats:
+            centre = means(rows, etas)
+            between = mixture.mean_of(lambda *at: (compute(Request("mean"), *at) - centre) ** 2)
+            return within(rows, etas) + between(rows, etas)
+
+        return mixture.quantity(variance)
     guide = partial(compute, Request("mean")) if moves_in_steps else None
     return Quantity(partial(compute, request), responses.inputs, scenario.size, guide=guide)
 

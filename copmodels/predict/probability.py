@@ -14,6 +14,7 @@ from copmodels.formula.source import Source
 from copmodels.numerics.jet import Floats
 from copmodels.predict.conditioning import Conditioning, likelihood
 from copmodels.predict.given import ByName, Conditions, Known, read_limits, with_regressors
+from copmodels.predict.new_groups import Mixture
 from copmodels.predict.quantity import Quantity, cut
 from copmodels.predict.scenario import Responses, Scenario
 
@@ -93,7 +94,11 @@ def event_probability(
         missing = conditions.missing(rows) + Conditions({}, event.above, event.below).missing(rows)
         return missing + np.minimum(with_event / whole, 1.0)
 
-    return Quantity(compute, [source for part in parts for source in part.responses.inputs], scenario.size)
+    inputs = [source for part in parts for source in part.responses.inputs]
+    if not any(part.responses.has_new_groups for part in parts):
+        return Quantity(compute, inputs, scenario.size)
+    mixture = Mixture(inputs, scenario.size)
+    return mixture.quantity(mixture.mean_of(compute, is_steep=True))
 
 
 class _Part:
@@ -103,7 +108,9 @@ class _Part:
         self.event, self.conditions, self.fixed = event, conditions, fixed
         self.limited = list(dict.fromkeys([*conditions.above, *conditions.below, *fixed]))
         self.targets = list(dict.fromkeys([*event.responses, *self.limited]))
-        self.responses = Responses(scenario, [*self.targets, *conditions.known])
+        self.responses = Responses(
+            scenario, [*self.targets, *conditions.known], None, not conditions.responses
+        )
 
     def chances(self, rows: slice, etas: Sequence[np.ndarray]) -> tuple[Floats, Floats]:
         """Return the chances of the conditions and those values, with the event and without it."""

@@ -7,11 +7,12 @@ import pandas as pd
 
 from copmodels.errors import choose
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.specification import Specification, variables_of
+from copmodels.fitted.specification import Specification, covariates_of
 from copmodels.predict.scenario import Scenario
 from copmodels.predict.shapes import takes_any_value
 
 GRID_POINTS = 60
+NEW_GROUP = "(a new group)"
 
 
 def is_continuous(spec: Specification, name: str) -> bool:
@@ -34,7 +35,8 @@ def typical_rows(
         is_factor = isinstance(column.dtype, pd.CategoricalDtype)
         # A value that occurs, since numbers too may be the levels of a factor.
         given[name] = column.mode().iloc[0] if is_factor else column.sort_values().iloc[len(column) // 2]
-    return given
+    # Curves are those of a group that is not known.
+    return given.assign(**dict.fromkeys(spec.sample.groupings, NEW_GROUP))
 
 
 def as_positions(values: Sequence[object] | np.ndarray | pd.Series) -> np.ndarray:
@@ -78,11 +80,11 @@ class Profile:
     @classmethod
     def of_dependence(cls, model: FittedModel) -> "Profile | None":
         """Return the covariate that the copula follows most closely, if it has any."""
-        varying = [equation for equation in model.spec.dependence if equation.design.variables]
+        varying = [equation for equation in model.spec.dependence if equation.design.covariates]
         if not varying:
             return None
         return cls.leading(
-            model, variables_of(varying), Scenario(model).input(varying[0]).at(model.at.coefs)[0]
+            model, covariates_of(varying), Scenario(model).input(varying[0]).at(model.at.coefs)[0]
         )
 
     @property

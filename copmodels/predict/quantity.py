@@ -17,7 +17,7 @@ from copmodels.numerics.jet import Floats, Real, value_of, variable
 from copmodels.numerics.quadrature import slices
 
 # Values that are computed at once.
-BLOCK = 16384
+BLOCK, SLOPES_AT_ONCE = 16384, 4_000_000
 # The step of a central difference, in units of the predictor. A marginal effect takes differences of these
 # slopes, and for a second difference rounding is least harmful near the fourth root of the precision.
 STEP = 1e-4
@@ -82,16 +82,17 @@ class Quantity:
     def intervals(self, uncertainty: Uncertainty, alpha: float) -> Interval:
         """Return its value in every row, with an error and an interval."""
         result = np.empty((len(Interval._fields), self.size))
-        for rows in slices(self.size, uncertainty.rows_at_once):
+        for rows in slices(
+            self.size, min(uncertainty.rows_at_once, SLOPES_AT_ONCE // (len(self.columns) + 1))
+        ):
             result[:, rows] = uncertainty.interval(_InRows(self, rows), alpha)
         return Interval(*result)
 
     @property
     def columns(self) -> np.ndarray:
         """The coefficients of each input in turn. Inputs of one equation on different rows repeat them."""
-        return np.array(
-            [i for source in self.inputs for i in range(source.columns.start, source.columns.stop)], int
-        )
+        runs = (np.arange(source.columns.start, source.columns.stop) for source in self.inputs)
+        return np.concatenate([np.zeros(0, int), *runs])
 
     @property
     def places(self) -> list[slice]:

@@ -10,13 +10,16 @@ from copmodels.fitted.estimands import Differenced, Linear
 from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification, variables_of
-from copmodels.fitted.uncertainty import Uncertainty
+from copmodels.fitted.uncertainty import Interval, Uncertainty
 from copmodels.margins import Weibull
 from copmodels.margins.base import Margin, Ratio
+from copmodels.numerics.quadrature import slices
 from copmodels.predict.averages import ESTIMATE_COLUMNS, exponentiated
 
 # Ratios that claim to hold at every time or quantile. One of means or medians holds whatever the shape.
 THROUGHOUT = ("time ratio", "quantile ratio", "hazard ratio", "odds ratio")
+# Ratios whose intervals are found together.
+AT_ONCE = 200
 
 
 def _ratio_of(spec: Specification, equation: Equation) -> Ratio | None:
@@ -64,7 +67,9 @@ def ratios(model: FittedModel, uncertainty: Uncertainty, alpha: float) -> pd.Dat
             "get_margeff() gives effects on the responses' own scales.",
         )
     places, signs = [place for place, _ in found], np.array([ratio.sign for _, ratio in found])
-    logs = uncertainty.interval(Linear(signs[:, None] * spec.coordinates.transform[places]), alpha)
+    rows = spec.coordinates.transform[places] * signs[:, None]
+    rows, runs = rows if isinstance(rows, np.ndarray) else rows.tocsr(), slices(len(places), AT_ONCE)
+    logs = Interval.joined([uncertainty.interval(Linear.of_rows(rows[run]), alpha) for run in runs])
     frame = exponentiated(logs).frame([spec.names[place] for place in places], ESTIMATE_COLUMNS)
     return frame.assign(ratio=[ratio.name for _, ratio in found])
 
@@ -81,7 +86,10 @@ def hazard_ratios(model: FittedModel, uncertainty: Uncertainty, alpha: float) ->
         if ratio.name == "hazard ratio":
             frames.append(ratios(model, uncertainty, alpha).loc[names])
         elif isinstance(margin, Weibull) and others[0].design.is_constant:
-            columns = [*range(location.columns.start, others[0].columns.stop)]
+            columns = [
+                *range(location.columns.start, location.columns.start + len(location.design.names)),
+                others[0].columns.start,
+            ]
 
             def logs(coefs: np.ndarray, places: list[int] = places, shape: int = columns[-1]) -> np.ndarray:
                 named = spec.coordinates.named(coefs)

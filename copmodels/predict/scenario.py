@@ -15,7 +15,7 @@ from copmodels.copulas import Copula
 from copmodels.copulas.elliptical import Independence
 from copmodels.engine.predictor import Predictor
 from copmodels.engine.terms import ALL, Constant, Dense, Term
-from copmodels.errors import DataError, FitWarning
+from copmodels.errors import DataError, FitWarning, UnsupportedError
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import Role
 from copmodels.fitted.model import FittedModel
@@ -24,6 +24,7 @@ from copmodels.formula import DataLike
 from copmodels.formula.source import Source
 from copmodels.margins import Margin
 from copmodels.numerics.branches import quiet
+from copmodels.predict.new_groups import NEEDS_SEEN_GROUPS, has_new_groups
 from copmodels.predict.quantity import Input
 
 Family = TypeVar("Family", Margin, Copula)
@@ -126,18 +127,19 @@ class Scenario:
             raise DataError(f"{what} must be one value, or one for each of the {self.size} rows.")
         return array
 
-    def _design(self, equation: Equation) -> tuple[np.ndarray, np.ndarray | None]:
+    def rows_for(self, equation: Equation) -> DataLike:
+        """Return the rows, with at least the columns that an equation reads."""
         design = equation.design
-        if design.is_constant:
-            return np.ones((self.size, len(design.names))), None
         if self.new is not None and not self.overrides.keys() & set(design.variables):
-            return design.build(self.new)
-        rows = self.spec.columns if self.new is None else self.columns(design.variables)
-        return design.build(dict(rows) | self.overrides)
+            return self.new
+        return (
+            dict(self.spec.columns if self.new is None else self.columns(design.variables)) | self.overrides
+        )
 
     def input(self, equation: Equation) -> Input:
         """Return an equation's predictor on the rows, which is NaN where it gives an impossible copula."""
         source, copula, dim = self._input(equation), self.spec.copula, self.spec.likelihood.dependence.dim
+        source = Input(self.model.adjusted(equation, source.predictor), source.columns)
         floor = copula.floors(dim).get(equation.parameter.name) if equation.role is Role.DEPENDENCE else None
         if floor is None:
             return source
@@ -170,9 +172,10 @@ class Scenario:
             return Input(
                 Predictor(trained.parameter, [Constant(self.size)], None, trained.unit), equation.columns
             )
-        if id(basis) not in self._built:
-            matrix, offset = self._design(equation)
-            self._built[id(basis)] = basis.terms_on(matrix), offset
+        if equation.design.is_constant:
+            self._built[id(basis)] = basis.terms_on(np.ones((self.size, trained.size))), None
+        elif id(basis) not in self._built:
+            self._built[id(basis)] = basis.on_new(self.rows_for(equation))
         return Input(Predictor(trained.parameter, *self._built[id(basis)], trained.unit), equation.columns)
 
     def named_input(self, equation: Equation) -> Input:
@@ -181,7 +184,8 @@ class Scenario:
         if not basis.removed.any():
             return source
         predictor = source.predictor
-        terms = [Dense(predictor.dense() + basis.removed)]
+        plain, *random = predictor.terms
+        terms = [Dense(plain.dense() + basis.removed[: plain.size]), *random]
         return Input(Predictor(predictor.parameter, terms, predictor.offset, predictor.unit), source.columns)
 
     def inputs(self, equations: Sequence[Equation]) -> list[Input]:
@@ -191,7 +195,7 @@ class Scenario:
     @quiet
     def margin(self, j: int) -> Distribution[Margin]:
         """Return a response's distribution in every row, at the estimate."""
-        return Responses(self, [j]).at_estimate().margins[j]
+        return Responses(self, [j], takes_new_groups=True).at_estimate().margins[j]
 
     @quiet
     def copula(self) -> Distribution[Copula]:
@@ -217,8 +221,8 @@ class _Picked(Scenario):
         frame = self._whole.columns([name for name in names if name not in self.overrides]).iloc[self._rows]
         return frame.reset_index(drop=True).assign(**{k: v for k, v in self.overrides.items() if k in names})
 
-    def _design(self, equation: Equation) -> tuple[np.ndarray, np.ndarray | None]:
-        return equation.design.build(self.columns(equation.design.variables))
+    def rows_for(self, equation: Equation) -> DataLike:
+        return self.columns(equation.design.variables)
 
     def _input(self, equation: Equation) -> Input:
         if self.overrides.keys() & set(equation.design.variables):
@@ -250,11 +254,16 @@ def _at_fitted_level(source: Input, trained: Predictor, model: FittedModel) -> I
 class Responses:
     """Some responses of a scenario, whose joint distribution is a function of the predictors `inputs`.
 
-    `elsewhere` gives another scenario of the same rows to the margins of some responses.
+    `elsewhere` gives another scenario of the same rows to the margins of some responses. Rows in new groups
+    are refused unless the caller `takes_new_groups`, at effects of zero or by averaging over them.
     """
 
     def __init__(
-        self, scenario: Scenario, positions: Sequence[int], elsewhere: Mapping[int, Scenario] | None = None
+        self,
+        scenario: Scenario,
+        positions: Sequence[int],
+        elsewhere: Mapping[int, Scenario] | None = None,
+        takes_new_groups: bool = False,
     ) -> None:
         spec, self._model = scenario.spec, scenario.model
         if len(positions) > 1:
@@ -268,6 +277,9 @@ class Responses:
         self._copula = spec.copula if len(positions) > 1 else Independence()
         self.inputs = [source for inputs in self._margins.values() for source in inputs]
         self.inputs += scenario.inputs(spec.dependence) if len(positions) > 1 else []
+        self.has_new_groups = bool(spec.random) and has_new_groups(self.inputs)
+        if self.has_new_groups and not takes_new_groups:
+            raise UnsupportedError(*NEEDS_SEEN_GROUPS)
 
     def at(self, rows: slice, etas: Sequence[np.ndarray]) -> Joint:
         """Return the distribution in a run of rows, given the value of each of `inputs` there."""

@@ -14,6 +14,7 @@ from copmodels.margins import Margin, Observed
 from copmodels.numerics.branches import quiet
 from copmodels.predict.entry import entered_pair
 from copmodels.predict.given import Known, regressor_column
+from copmodels.predict.new_groups import has_new_groups, over_all_groups, with_drawn_effects
 from copmodels.predict.scenario import Scenario
 from copmodels.predict.selected import as_selected, require_known_covariates
 
@@ -50,12 +51,26 @@ def _within_groups(
     return structure.sample(rng, count, list(map(np.nan_to_num, params)))
 
 
-@quiet
 def draw(scenario: Scenario, rng: np.random.Generator, count: int) -> list[np.ndarray]:
     """Draw each response `count` times in every row, as arrays of shape (count, rows).
 
-    The rows of the fit pass any delayed entry, as the data did. New rows are followed from the start.
+    The rows of the fit pass any delayed entry, as the data did. New rows are followed from the start. A new
+    group draws its random effects afresh each time.
     """
+    random = [equation for equation in scenario.spec.equations if equation.random]
+    if not has_new_groups(scenario.inputs(random)):
+        return _draw_given_effects(scenario, rng, count)
+    levels = {
+        key.block.grouping: key.block.build(scenario.rows_for(equation))[0]
+        for equation in random
+        for key in equation.random
+    }
+    variants = (scenario.of(with_drawn_effects(scenario.model, levels, rng)) for _ in range(count))
+    return list(map(np.vstack, zip(*(_draw_given_effects(variant, rng, 1) for variant in variants))))
+
+
+@quiet
+def _draw_given_effects(scenario: Scenario, rng: np.random.Generator, count: int) -> list[np.ndarray]:
     spec, (copula, params) = scenario.spec, scenario.copula()
     missing = 0.0 * sum(params)
     late, shape = spec.data.delayed if scenario.new is None else [], (count, scenario.size)
@@ -150,7 +165,7 @@ def simulated(
     """Yield `count` samples from a model: as one batch, or singly where each needs its own regressors."""
     spec, responses = model.spec, []
     require_known_covariates(spec)
-    drawn = draw(Scenario(model), rng, count)
+    drawn = draw(Scenario(over_all_groups(model)), rng, count)
     for margin, observed, values in zip(spec.margins, spec.data.responses, drawn):
         if rounded and (step := rounding_step(margin, observed)):
             values = np.clip(

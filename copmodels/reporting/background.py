@@ -49,7 +49,10 @@ def _predictor_line(spec: Specification, equation: Equation, number: int, labels
         f"β_{{{number},{k}}}" + only_if(k, f" {name(labels(term))}")
         for k, term in enumerate(plain, start=0 if design.has_intercept else 1)
     ]
-    terms += [name(labels(code)) for code in (*smooths, *design.side.offsets)]
+    terms += [
+        name(labels(code))
+        for code in (*smooths, *(block.name for block in design.random), *design.side.offsets)
+    ]
     return f"{left} = {' + '.join(terms)}"
 
 

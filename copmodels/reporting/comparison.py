@@ -10,12 +10,12 @@ from typing import NamedTuple
 import pandas as pd
 
 from copmodels.errors import InputError
-from copmodels.fitted.keys import CoefficientKey, Kind, Role
+from copmodels.fitted.keys import CoefficientKey, Role
 from copmodels.fitted.model import FittedModel
 from copmodels.inference.hypotheses import likelihood_scale, same_responses
 from copmodels.reporting.document import Table
 from copmodels.reporting.labels import Labels
-from copmodels.reporting.summaries import copula_name, criteria_facts
+from copmodels.reporting.summaries import copula_name, criteria_facts, listed_rows
 from copmodels.reporting.wording import listed
 
 
@@ -136,14 +136,15 @@ def _footer(columns: Mapping[str, ModelColumn], groups: list[list[str]]) -> pd.D
 
 def _cells(column: ModelColumn) -> dict[Row, tuple[float, float]]:
     """Return the estimates and errors by row. A smooth's are left out."""
-    frame = column.model.estimates.frame(0.05)
+    frame, spec = column.model.estimates.frame(0.05), column.model.spec
+    unlisted = {key for key, is_listed in zip(spec.keys, listed_rows(spec)[0]) if not is_listed}
     return {
         Row(column.heading(key), key.equation, key.term): (
             estimate,
             se if column.has_errors else float("nan"),
         )
         for key, estimate, se in zip(column.model.keys, frame["estimate"], frame["se"])
-        if key.kind is not Kind.SMOOTH
+        if key.is_readable and key not in unlisted
     }
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from copmodels.copulas import Vine
 from copmodels.copulas.unstructured import Unstructured
 from copmodels.fitted.keys import Keyed, Kind, Role
-from copmodels.fitted.specification import variables_of
+from copmodels.fitted.specification import covariates_of
 from copmodels.fitted.uncertainty import Draws
 from copmodels.inference.findings import ConditionalFindings, Refusal
 from copmodels.predict.follow_up import first_entries
@@ -58,7 +58,9 @@ class ConditionalChapter(Chapter):
             rest = [key.response not in (*described, *self._late) for key in found.keys]
             kept = Keyed(found.frame.loc[rest], list(compress(found.keys, rest)))
             return self.writer.associations(kept, averaged=plain is None)
-        is_slope = [key.role is Role.LOCATION and key.kind is not Kind.INTERCEPT for key in self.spec.keys]
+        is_slope = [
+            key.role is Role.LOCATION and key.kind in (Kind.SLOPE, Kind.SMOOTH) for key in self.spec.keys
+        ]
         clear = excludes_zero(findings.coefficients[is_slope])
         return (
             f"Of the {len(clear):,} slopes of the responses, {clear.sum():,} have a {percent(self.alpha)} "
@@ -153,7 +155,7 @@ class ConditionalChapter(Chapter):
         note = joined(
             only_if(profile.levels is None, "At the 10th, 50th and 90th percentiles."),
             only_if(len(profile.levels or ()) > len(landmarks), f"The first {len(landmarks)} levels."),
-            only_if(len(variables_of(self.spec.dependence)) > 1, HELD),
+            only_if(len(covariates_of(self.spec.dependence)) > 1, HELD),
         )
         return Table(
             pd.concat(frames).round(BOUNDARY_DIGITS),

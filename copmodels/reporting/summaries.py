@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,10 @@ from copmodels.engine.covariance import Covariance
 from copmodels.engine.groups.panel import Panel
 from copmodels.errors import UnsupportedError
 from copmodels.fitted.equations import Equation
-from copmodels.fitted.keys import Keyed, Kind, Role
+from copmodels.fitted.keys import Keyed, Role
 from copmodels.fitted.model import CRITERIA, FittedModel
 from copmodels.fitted.specification import Specification
+from copmodels.formula.limits import MOST_SHOWN_LEVELS
 from copmodels.inference.bootstrap import Replicates
 from copmodels.predict.ratios import hazard_ratios, ratios
 from copmodels.predict.survival import censored_times
@@ -117,7 +119,22 @@ def equation_title(spec: Specification, equation: Equation, rename: Rename = str
 
 def coefficient_rows(spec: Specification, rename: Rename = str) -> list[tuple[str, str]]:
     """Return the heading and the label of each coefficient."""
-    return [(equation_title(spec, e, rename), rename(key.term)) for e in spec.equations for key in e.keys]
+    titles = [equation_title(spec, equation, rename) for equation in spec.equations]
+    pairs = [(title, key.term) for title, equation in zip(titles, spec.equations) for key in equation.keys]
+    return [
+        (title, rename(term) if shown else term) for (title, term), shown in zip(pairs, listed_rows(spec)[0])
+    ]
+
+
+def listed_rows(spec: Specification) -> tuple[np.ndarray, list[str]]:
+    """Tell which coefficients a table lists, with a note on any terms that have too many for one."""
+    listed, crowded = np.array([key.is_readable for key in spec.keys]), {}
+    for equation in spec.equations:
+        for term, span in equation.design.terms.items():
+            if listed[own := equation.among_all(span)].sum() > MOST_SHOWN_LEVELS:
+                listed[own], crowded[term] = False, f"the {span.stop - span.start:,} of {term}"
+    note = f"Of the coefficients, {' and '.join(crowded.values())} are left out; summary_frame() has them."
+    return listed, [note] if crowded else []
 
 
 def coefficient_table(
@@ -136,10 +153,11 @@ def coefficient_table(
             f"Reference levels: {', '.join(f'{name} = {level}' for name, level in references.items())}.",
         ]
     labelled = frame.set_axis(pd.MultiIndex.from_tuples(rows or coefficient_rows(spec)))
+    listed, left_out = listed_rows(spec)
     return Table(
-        labelled[[key.kind is not Kind.SMOOTH for key in spec.keys]],
+        labelled[listed],
         "Coefficients",
-        notes,
+        [*notes, *left_out],
         name="coefficients",
         headers={"statistic": "z", **interval_headers(alpha), **(headers or {})},
     )
@@ -148,7 +166,11 @@ def coefficient_table(
 def time_ratio_table(model: FittedModel, alpha: float, rename: Rename = str) -> Table | None:
     """Return the ratios of the censored times, if they have any, under a heading for each kind."""
     spec, rows = model.spec, {}
-    keys = {key.name: key for j in censored_times(spec) for key in spec.locations[j].keys}
+    keys = {
+        key.name: key
+        for j in censored_times(spec)
+        for key in compress(spec.locations[j].keys, listed_rows(spec)[0][spec.locations[j].columns])
+    }
     for kind in (ratios, hazard_ratios) if keys else ():
         with suppress(UnsupportedError):
             for name, row in kind(model, model.uncertainty, alpha).iterrows():

@@ -11,6 +11,7 @@ from itertools import product
 
 from copmodels.errors import FormulaError, InputError, UnsupportedError, suggest
 from copmodels.formula import Formula, parse_formula, term_codes
+from copmodels.formula.bars import is_random
 from copmodels.formula.expressions import analyse, syntax
 from copmodels.formula.grammar import GeneratedText
 from copmodels.formula.limits import MAX_CHARACTERS
@@ -106,7 +107,7 @@ class Diagram:
                     f"{response.name!r} is censored or selected, which a path model does not allow for."
                 )
             for code in (code for term in term_codes(response.rhs) for code in term):
-                if analyse(code).head in ("s", "offset", "te", "re"):
+                if is_random(code) or analyse(code).head in ("s", "offset", "te"):
                     raise FormulaError(
                         f"A path model has no smooths, random effects or offsets, such as {code!r}.",
                         "Use the variable itself, with I(x**2) beside it for a curve.",

@@ -231,6 +231,10 @@ def _joined(sample: Sample, alone: Sequence[Fit], copula: Copula) -> Fit:
     require_known_entry(spec)
     require_identified(spec)
     (_, estimator, covariance), fitter = read_method(spec), Fitter(spec.likelihood, spec.data, Optimiser())
+    if spec.random or not all(fit.equations.is_written_out for fit in alone):
+        # Joining may change how a margin holds its levels' effects, so it is fitted again.
+        fit = Fit.of(spec, Settings(estimator, covariance))
+        return with_safe_errors(grown(fit, fit.on))
     for component, fit in zip(spec.likelihood.margins, alone):
         fitter.adopt(component, fit.estimate)
     fitter.see([fit.at.spans[0] for fit in alone])

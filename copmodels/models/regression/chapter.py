@@ -9,12 +9,13 @@ from copmodels.copulas.base import Pair
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Kind
 from copmodels.fitted.profiles import profiled_coefficients
-from copmodels.fitted.specification import variables_of
+from copmodels.fitted.specification import covariates_of
 from copmodels.inference.findings import Refusal, attempt
 from copmodels.inference.hypotheses import TestResult
 from copmodels.models.path.chapter import PathChapter
 from copmodels.models.regression.findings import NestedTest, RegressionFindings
 from copmodels.models.regression.prose import EvidenceWriter
+from copmodels.models.regression.random_tables import variance_table
 from copmodels.models.regression.summary import (
     coefficient_table,
     method_facts,
@@ -28,7 +29,7 @@ from copmodels.reporting.chapter import Sections, left_out, paragraphs, search_f
 from copmodels.reporting.conditional_chapter import ConditionalChapter
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Paragraph
-from copmodels.reporting.figures import estimates
+from copmodels.reporting.figures import effects, estimates
 from copmodels.reporting.figures.margins import with_covariates
 from copmodels.reporting.options import Options
 from copmodels.reporting.prose import MAX_FINDINGS, row_label
@@ -81,7 +82,7 @@ class RegressionChapter(ConditionalChapter):
             sentences.append(writer.independence(findings.independence))
         if isinstance(findings.constancy, NestedTest):
             sentences.append(
-                writer.constancy(findings.constancy, variables_of(self.spec.dependence), findings.pivot)
+                writer.constancy(findings.constancy, covariates_of(self.spec.dependence), findings.pivot)
             )
         return joined(*sentences)
 
@@ -159,6 +160,11 @@ class RegressionChapter(ConditionalChapter):
     def coefficients(self) -> list[Block]:
         """Give the estimates, as tables and figures."""
         blocks: list[Block] = [self.coefficient_table()]
+        if self.spec.random:
+            blocks += [
+                variance_table(self.model, self.alpha),
+                effects.random_effects(self.model, self.canvas),
+            ]
         if self.spec.smooths:
             blocks += [
                 self.labels.table(smooth_table(self.findings.smooths)),
@@ -224,6 +230,8 @@ class RegressionChapter(ConditionalChapter):
         """Give the path effects of the same variables, where there is a path model."""
         if not with_covariates(self.spec) or self.spec.data.has_gaps or self.spec.panel is not None:
             return []
+        if not self.model.equations.is_written_out:
+            return []
         found = attempt(lambda: PathChapter(self.findings.paths(), self.options).as_guest())
         if not isinstance(found, Refusal):
             return found
@@ -249,6 +257,8 @@ class RegressionChapter(ConditionalChapter):
 
     def influence(self) -> list[Block]:
         """Name the rows that move the estimates most."""
+        if not self.model.equations.is_written_out:
+            return []
         every, findings = self.findings.influence, self.findings
         pulls = every[estimates.notable(self.spec)]
         sizes = np.nan_to_num(pulls.abs().to_numpy()).round(8)

@@ -48,9 +48,9 @@ class Pivot(NamedTuple):
 
 
 def _constant(label: str, equation: Equation) -> str:
-    """Return an equation's part without its covariates. Offsets are not estimated, so they stay."""
+    """Return an equation's part without its covariates. Offsets and random effects stay."""
     offsets = [f"offset({code})" for code in equation.design.side.offsets]
-    return f"{label} ~ {' + '.join(['1', *offsets])}"
+    return f"{label} ~ {' + '.join(['1', *offsets, *(key.block.name for key in equation.random)])}"
 
 
 def refuse_groups(spec: Specification) -> None:
@@ -133,7 +133,7 @@ class RegressionFindings(ConditionalFindings):
         """Of the rows that pull most on the copula's slopes, the one that `constancy` needs most."""
         spec = self.spec
         is_large = spec.nobs * len(spec.names) > MAX_REFIT_SIZE
-        if is_large or spec.panel is not None or not isinstance(self.constancy, NestedTest):
+        if is_large or spec.panel is not None or spec.random or not isinstance(self.constancy, NestedTest):
             return None
         slopes = [
             key.name for key in spec.keys if key.role is Role.DEPENDENCE and key.kind is not Kind.INTERCEPT

@@ -15,11 +15,12 @@ from copmodels.fitted.fit import Fit
 from copmodels.fitted.migration import fit_of_format_1
 from copmodels.formula.environment import capture_environment
 from copmodels.formula.state import State
-from copmodels.inference import diagnostics, hypotheses, nested
+from copmodels.inference import diagnostics, hypotheses, nested, variances
 from copmodels.inference.hypotheses import TestResult
 from copmodels.inference.schemes import read_scheme
 from copmodels.models.base import ByRow, Model
 from copmodels.models.conditional import ConditionalResults
+from copmodels.models.frames import ResultFrame
 from copmodels.models.path import PathModel
 from copmodels.models.path.reading import estimated, specify
 from copmodels.models.path.results import PathResults
@@ -80,9 +81,38 @@ class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
         """Each distinct maximum that was found, the best first: its ``llf``, and then its coefficients."""
         fit = self._fit
         coefs = fit.spec.coordinates.named(np.vstack([fit.coefs, fit.rivals.coefs]))
-        return pd.DataFrame(
+        table = pd.DataFrame(
             np.column_stack([fit.llf + np.r_[0.0, fit.rivals.rises], coefs]), columns=["llf", *fit.spec.names]
         )
+        return table[["llf", *self.params.index]] if fit.spec.random else table
+
+    def variance_components(self, alpha: float = 0.05) -> ResultFrame:
+        """Return the standard deviations and correlations of the random effects, with intervals."""
+        return ResultFrame.of(variances.variance_components(self._fit, alpha), "Random effects")
+
+    def random_effects(self, terms: Names = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Return each level's predicted effects on the link scale, with errors and intervals.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            Named as in ``"y:re(g)"``. By default, all.
+        alpha : float
+
+        Returns
+        -------
+        DataFrame
+            Indexed by ``term``, ``effect`` and ``level``.
+        """
+        return variances.random_effects(self._fit, terms, alpha)
+
+    def plot_random_effects(
+        self, terms: Names = None, *, ax: Panels = None, labels: GivenLabels = None, alpha: float = 0.05
+    ) -> Figure:
+        """Draw `random_effects` in order of size, with their intervals."""
+        from copmodels.reporting.figures import canvas, effects
+
+        return effects.random_effects(self._fit, canvas.on_screen(ax, labels, alpha), terms).figure
 
     def _maximum(self) -> Fit:
         return self._fit

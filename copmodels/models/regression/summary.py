@@ -12,6 +12,7 @@ from copmodels.fitted.misfit import misfit_notes
 from copmodels.fitted.profiles import profiled_coefficients
 from copmodels.inference.hypotheses import smooth_tests
 from copmodels.models.regression.group_notes import group_notes
+from copmodels.models.regression.random_tables import effect_notes, variance_table
 from copmodels.predict.dependence import average_dependence
 from copmodels.reporting import summaries
 from copmodels.reporting.comparison import ModelColumn, described
@@ -30,6 +31,8 @@ def estimator_text(fit: Fit) -> str:
     spec = fit.spec
     if isinstance(fit.equations.stages[-1], PairStage):
         return "margins, then tree by tree"
+    if spec.random:
+        return "restricted ML (REML)"
     if spec.likelihood.is_joined:
         return f"{fit.estimator.title}, pairwise" if spec.is_pairwise else fit.estimator.title
     if len(spec.responses) > 1:
@@ -52,7 +55,7 @@ def method_notes(fit: Fit) -> list[str]:
         fit.spec,
         identification_notes(fit.spec) + misfit_notes(fit) + summaries.vine_notes(fit.spec),
     )
-    notes += group_notes(fit)
+    notes += effect_notes(fit) + group_notes(fit)
     if spec.is_pairwise and spec.panel is None:
         notes.append(
             "With three or more responses, some of them discrete or censored, the fit is by pairwise "
@@ -101,7 +104,10 @@ def smooth_table(tests: pd.DataFrame) -> Table:
 
 def coefficient_table(fit: Fit, alpha: float, rows: Sequence[tuple[str, str]] | None = None) -> Table:
     """Return the coefficients, with notes on where their tests and intervals come from."""
-    frame, notes = fit.estimates.frame(alpha), summaries.law_notes(fit.estimates.df)
+    frame, notes = (
+        fit.estimates.frame(alpha),
+        summaries.law_notes(fit.estimates.df[shown := summaries.listed_rows(fit.spec)[0]]),
+    )
     if (profiled := profiled_coefficients(fit)).any():
         # An estimate over its error would seem to contradict a p-value that is not based on it.
         frame.loc[profiled, "statistic"] = np.nan
@@ -110,7 +116,7 @@ def coefficient_table(fit: Fit, alpha: float, rows: Sequence[tuple[str, str]] | 
             f"Where {listed(labels, 3)} {'has' if len(labels) == 1 else 'have'} no statistic, the p-value "
             "and the interval are those of the likelihood ratio. The error is only a rough guide there."
         )
-    if frame["se"].isna().any():
+    if frame["se"][shown].isna().any():
         notes.append("A dash for an error marks one that these data cannot give; the warning says why.")
     return summaries.coefficient_table(fit.spec, frame, alpha, notes, rows, summaries.statistic_header(fit))
 
@@ -130,6 +136,8 @@ def regression_summary(fit: Fit, alpha: float, title: str | None) -> Summary:
     ]
     if fit.converged and (ratios := summaries.time_ratio_table(fit, alpha)):
         blocks.append(ratios)
+    if spec.random:
+        blocks.append(variance_table(fit, alpha))
     if spec.smooths:
         blocks.append(smooth_table(smooth_tests(fit)))
     if spec.likelihood.is_joined:

@@ -1,26 +1,37 @@
 """Figures of the estimates: intervals, smooths, influence, bootstrap draws and the quantile process."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from scipy.spatial import KDTree
 
 from copmodels.arguments import Names, as_list
+from copmodels.engine.predictor import laid_out
 from copmodels.errors import UnsupportedError, choose
+from copmodels.fitted.equations import SmoothKey
 from copmodels.fitted.keys import CoefficientKey, Kind
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
+from copmodels.formula import Smooth
 from copmodels.inference.bootstrap import Replicates
 from copmodels.predict.curves import smooth_curve
 from copmodels.predict.profiles import as_positions
 from copmodels.reporting.document.blocks import Figure
 from copmodels.reporting.figures.axes import mark_dates
 from copmodels.reporting.figures.canvas import MAX_PANELS, Canvas, first_few
-from copmodels.reporting.plotting import framing, painters
-from copmodels.reporting.plotting.painters import Series
+from copmodels.reporting.plotting import fields, framing, painters
+from copmodels.reporting.plotting.painters import Series, Surface
+from copmodels.reporting.summaries import listed_rows
 from copmodels.reporting.wording import joined, listed, only_if, percent
 
 MAX_TERMS, MAX_SMOOTHS, MAX_MOVED = 20, 12, 6
+SURFACE_PANELS = 3
+# A surface is left blank this far from every row, as a share of each axis.
+FAR_FROM_DATA = 0.1
 
 
 def named(names: Sequence[str], given: Names) -> list[str]:
@@ -35,15 +46,17 @@ def notable(spec: Specification) -> list[str]:
     """
     few = spec.dependence if len(spec.dependence) <= 2 else []
     joining = [key for equation in few if equation.design.is_constant for key in equation.keys]
-    plain = [key for key in spec.keys if key.kind is not Kind.SMOOTH]
+    plain = list(compress(spec.keys, listed_rows(spec)[0]))
     return [
         key.name for key in [k for k in plain if k in joining or k.kind is Kind.SLOPE] or plain or spec.keys
     ]
 
 
 def _default_keys(model: FittedModel) -> list[CoefficientKey]:
-    slopes = [key for key in model.keys if key.kind is Kind.SLOPE]
-    return slopes or [key for key in model.keys if key.name in notable(model.spec)]
+    unlisted = set(compress(model.spec.keys, ~listed_rows(model.spec)[0]))
+    slopes = [key for key in model.keys if key.kind is Kind.SLOPE and key not in unlisted]
+    names = set(notable(model.spec))
+    return slopes or [key for key in model.keys if key.name in names]
 
 
 def coefficients(
@@ -82,33 +95,66 @@ def coefficients(
     return Figure(figure, caption, alt, "coefficients")
 
 
+def _places(spec: Specification, smooth: Smooth, number: int) -> np.ndarray:
+    """Return where the rows lie along one axis of a smooth."""
+    factor = spec.sample.factor(smooth.axes[number])
+    return factor.values if factor.time else spec.sample.evaluate(factor.code)
+
+
+def _curve(model: FittedModel, key: SmoothKey, canvas: Canvas, axes: Sequence[Axes]) -> None:
+    ((grid,), band, edf), (ax,) = smooth_curve(model, key, canvas.alpha), axes
+    painters.curves(
+        ax,
+        [Series(as_positions(grid), band.estimate, band.lower, band.upper)],
+        rug=_places(model.spec, key.smooth, 0),
+        reference=0,
+        title=f"{canvas.labels(key.equation.label)} ({edf:.1f} df)",
+        xlabel=canvas.labels(key.smooth.axes[0]),
+        ylabel=canvas.labels(key.smooth.name),
+    )
+    if grid.dtype.kind == "M":
+        mark_dates(ax)
+
+
+def _surface(model: FittedModel, key: SmoothKey, canvas: Canvas, axes: Sequence[Axes]) -> None:
+    grids, band, edf = smooth_curve(model, key, canvas.alpha)
+    x, z = map(as_positions, grids)
+    scale = np.ptp([x, z], axis=1)
+    rows = np.column_stack([_places(model.spec, key.smooth, number) for number in (0, 1)])
+    is_near = KDTree(rows / scale).query(np.stack(np.meshgrid(x, z), axis=-1) / scale)[0] < FAR_FROM_DATA
+    heights = np.reshape([band.lower, band.estimate, band.upper], (-1, len(x), len(z))).swapaxes(1, 2)
+    levels = MaxNLocator(10).tick_values(np.nanmin(heights[:, is_near]), np.nanmax(heights[:, is_near]))
+    titles = ["Lower limit", f"{canvas.labels(key.name)} ({edf:.1f} df)", "Upper limit"]
+    xlabel, ylabel = map(canvas.labels, key.smooth.axes)
+    for ax, title, values in zip(axes, titles, heights):
+        fields.heights(
+            ax, Surface(x, z, values), np.asarray(levels), is_near, title=title, xlabel=xlabel, ylabel=ylabel
+        )
+        if grids[0].dtype.kind == "M":
+            mark_dates(ax)
+
+
 def smooths(model: FittedModel, canvas: Canvas, terms: Names = None) -> Figure:
     """Draw each penalised curve on the link scale, with its band."""
-    spec, found = model.spec, {key.name: key for key in model.spec.smooths}
+    found = {key.name: key for key in model.spec.smooths}
     if not found:
         raise UnsupportedError("The model has no smooth. Write one as s(x).")
     names, left_out = first_few(list(found), "smooths", MAX_SMOOTHS)
     if terms is not None:
         names, left_out = [choose("smooth", name, found) for name in as_list(terms)], ""
-    with canvas.panels(len(names)) as (figure, axes):
-        for ax, name in zip(axes, names):
-            smooth, (grid, band, edf) = found[name].smooth, smooth_curve(model, found[name], canvas.alpha)
-            values = spec.frame[smooth.variables[0]]
-            painters.curves(
-                ax,
-                [Series(as_positions(grid), band.estimate, band.lower, band.upper)],
-                rug=as_positions(values) if values.dtype.kind in "Mm" else spec.sample.evaluate(smooth.x),
-                reference=0,
-                title=f"{canvas.labels(found[name].equation.label)} ({edf:.1f} df)",
-                xlabel=canvas.labels(smooth.x),
-                ylabel=canvas.labels(smooth.name),
-            )
-            if grid.dtype.kind == "M":
-                mark_dates(ax)
+    counts = [SURFACE_PANELS if len(found[name].smooth.axes) > 1 else 1 for name in names]
+    # Surfaces come first, so that each fills a row.
+    names = sorted(names, key=lambda name: -len(found[name].smooth.axes))
+    with canvas.panels(sum(counts), SURFACE_PANELS if max(counts) > 1 else None) as (figure, axes):
+        for name, own in zip(names, laid_out(sorted(counts, reverse=True))):
+            (_surface if len(found[name].smooth.axes) > 1 else _curve)(model, found[name], canvas, axes[own])
     caption = joined(
         f"Smooth terms on the link scale, with pointwise {percent(canvas.alpha)} bands and effective "
         "degrees of freedom. The band of a centred curve includes the error of its level. Ticks mark "
         "the data.",
+        only_if(
+            max(counts) > 1, "A surface stands between the ends of its band, and is blank far from the data."
+        ),
         left_out,
     )
     return Figure(figure, caption, f"Curves of {listed(map(canvas.labels, names))}, with bands.", "smooths")

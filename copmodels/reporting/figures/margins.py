@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from copmodels.arguments import Names, Seed, as_list, checked_level
 from copmodels.errors import UnsupportedError
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.specification import Specification, variables_of
+from copmodels.fitted.specification import Specification, covariates_of
 from copmodels.fitted.uncertainty import critical_value
 from copmodels.inference.agreement import local_means, normal_qq
 from copmodels.predict.curves import mean_density, recorded_density
@@ -31,7 +31,7 @@ MAX_BARS = 60
 
 def with_covariates(spec: Specification) -> list[int]:
     """Return the responses whose margins read any covariate."""
-    return [j for j in range(len(spec.responses)) if variables_of(spec.of_response(j))]
+    return [j for j in range(len(spec.responses)) if covariates_of(spec.of_response(j))]
 
 
 def _names(model: FittedModel, canvas: Canvas, drawn: list[int]) -> str:
@@ -147,7 +147,7 @@ def fitted_curves(
     profiles = [
         Profile(model, covariate)
         if covariate
-        else Profile.leading(model, variables_of(spec.of_response(j)), _observed(model, j))
+        else Profile.leading(model, covariates_of(spec.of_response(j)), _observed(model, j))
         for j in drawn
     ]
     lines = [_fitted_lines(profile, j, qs, canvas.alpha) for profile, j in zip(profiles, drawn)]
@@ -172,7 +172,7 @@ def fitted_curves(
         f"The data and the fitted values, with pointwise {percent(canvas.alpha)} intervals for the "
         f"{listed(dict.fromkeys(centre.label.lower() for centre, _ in lines))}.",
         only_if(
-            any(len(variables_of(spec.of_response(j))) > 1 for j in drawn),
+            any(len(covariates_of(spec.of_response(j))) > 1 for j in drawn),
             f"{HELD} The points are not adjusted for them.",
         ),
         only_if(censored, "Censored rows are drawn at their limit, or the middle of their interval."),

@@ -8,7 +8,7 @@ import pandas as pd
 from copmodels.arguments import Names
 from copmodels.errors import InputError, choose
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.specification import Specification, variables_of
+from copmodels.fitted.specification import Specification, covariates_of
 from copmodels.predict.averages import Group
 from copmodels.predict.coarse_times import refuse_coarse_times
 from copmodels.predict.follow_up import Starts, first_entries, group_curve, having, product_limit
@@ -28,7 +28,7 @@ MOST_GROUPS, MOST_BY_DEFAULT, POINTS = 6, 3, 50
 
 def leading_factor(spec: Specification, curves: list[Curve]) -> str | None:
     """Return the first covariate of the curves that splits the rows into a few groups, if any does."""
-    read = variables_of([spec.locations[j] for curve in curves for j in curve.responses])
+    read = covariates_of([spec.locations[j] for curve in curves for j in curve.responses])
     return next((name for name in read if spec.frame[name].nunique() <= MOST_BY_DEFAULT), None)
 
 

@@ -1,0 +1,271 @@
+"""Fitting a stage that has groupings. The variances of random effects are those of restricted likelihood.
+
+That is the marginal likelihood with the locations' coefficients and the minor groupings' effects also
+integrated out, by Laplace's method, as in Wood (2011). For normal margins it is exactly REML.
+"""
+
+from __future__ import annotations
+
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from copmodels.engine.elimination import Marginal
+from copmodels.engine.endings import Status, has_converged
+from copmodels.engine.layout import Layout
+from copmodels.engine.levels import Loading, has_term
+from copmodels.engine.likelihood import Likelihood
+from copmodels.engine.matrices import log_determinant, positive_solve
+from copmodels.engine.newton import Optimum, maximise
+from copmodels.engine.objective import Evaluation, Objective
+from copmodels.engine.predictor import laid_out, units_of
+from copmodels.numerics.branches import quiet
+from copmodels.numerics.hermite import normal_rules
+
+# The standard deviation of an effect to start from, and the least that a refit starts from, in units.
+FIRST_SPREAD, LEAST_SPREAD = 0.4, 0.05
+# A rule is fine enough if the next would move the estimate by under this many standard errors.
+QUADRATURE_ERROR = 0.05
+# If the finest still moves it by this many, the user is told.
+HARMFUL_ERROR = 1.0
+# The gain that ends a rough search, and the search for the variances.
+ROUGH_GAIN, FINAL_GAIN = 2.0, 1e-3
+# The step of a difference is this many standard errors, and at most this many units.
+DIFFERENCE, LONGEST_DIFFERENCE = 0.2, 0.02
+# The longest step of a variance's search, in units, and how often one may be cut back.
+LONGEST_STEP, MOST_CUTS = 0.5, 8
+
+
+class _Holding(Objective):
+    """An objective whose coefficients at `held` stay where the search starts."""
+
+    def __init__(self, objective: Marginal, held: np.ndarray) -> None:
+        super().__init__(objective.predictors, objective.summands, objective.nobs)
+        self.whole, self.held, self.noise = objective, held, objective.noise
+
+    def __call__(self, coefs: np.ndarray, members: np.ndarray | None = None, order: int = 2) -> Evaluation:
+        found = self.whole(coefs)
+        found.gradient[:, self.held] = found.hessian[:, self.held] = found.hessian[:, :, self.held] = 0.0
+        found.hessian[:, self.held, self.held] = -1.0
+        return found
+
+
+class Roles(NamedTuple):
+    """The kept coefficients that are `integrated` out, and the `outer` ones, which maximise what is left."""
+
+    integrated: np.ndarray
+    outer: np.ndarray
+
+    @classmethod
+    def of(cls, layout: Layout, likelihood: Likelihood, numbers: slice) -> Roles:
+        """Return the roles in the stage that has some of a likelihood's predictors."""
+        locations = {margin.numbers.start for margin in likelihood.margins}
+        integrated, outer = np.zeros(layout.size, bool), layout.of_kind(Loading)
+        places = laid_out(predictor.size for predictor in layout.predictors)
+        for j, (predictor, columns) in enumerate(zip(layout.whole, places), numbers.start):
+            parameter = predictor.parameter
+            if j in locations or has_term([predictor], Loading):
+                integrated[columns] = ~outer[columns]
+            # The level of a dispersion or of dependence is a variance too, unless it may drift to a limit.
+            elif predictor.size and (parameter.variance_power or j >= likelihood.dependence.numbers.start):
+                outer[columns.start] = predictor.mean[0] > 1 - 1e-8 and not (
+                    parameter.below or parameter.above
+                )
+        return cls(np.flatnonzero(integrated), np.flatnonzero(outer))
+
+    def for_maximum(self, layout: Layout) -> Roles:
+        """Return the roles that give maximum likelihood, in which only random effects are integrated out."""
+        return Roles(np.setdiff1d(self.integrated, layout.ordinary), self.outer)
+
+
+class Local(NamedTuple):
+    """The restricted likelihood near some kept coefficients, of which the inner ones are at their best.
+
+    Attributes
+    ----------
+    lines : ndarray, shape (outer, kept)
+        How they all move with each outer one.
+    slope, information : ndarray
+        Its derivatives along those lines.
+    curvature : ndarray
+        What integrating adds to the Hessian of the outer coefficients.
+    widening : ndarray, shape (outer, ordinary, ordinary)
+        The derivatives of the covariance of the ordinary coefficients that are integrated out.
+    """
+
+    lines: np.ndarray
+    slope: np.ndarray
+    information: np.ndarray
+    curvature: np.ndarray
+    widening: np.ndarray
+
+
+class Restricted:
+    """A marginal likelihood under a penalty, with some more coefficients integrated out."""
+
+    def __init__(self, marginal: Marginal, roles: Roles, penalty: np.ndarray) -> None:
+        self.marginal, self.roles, self.penalty = marginal, roles, penalty
+        self.units = units_of(marginal.predictors)
+        self.inner = np.setdiff1d(np.arange(marginal.size), roles.outer)
+
+    def _information(self, kept: np.ndarray, among: np.ndarray) -> np.ndarray:
+        return (self.penalty - self.marginal(kept[None]).hessian[0])[np.ix_(among, among)]
+
+    def _charge(self, kept: np.ndarray, among: np.ndarray) -> float:
+        """Return what integrating out some coefficients adds to the log-likelihood, but for a constant."""
+        return -0.5 * log_determinant(self._information(kept, among) * np.outer(*[self.units[among]] * 2))
+
+    def height(self, kept: np.ndarray) -> float:
+        """Return its value, after the step that the inner coefficients have left to take."""
+        value, gradient, _ = self.marginal(kept[None])
+        slope = (gradient[0] - self.penalty @ kept)[self.inner]
+        rise = slope @ positive_solve(self._information(kept, self.inner), slope) - kept @ self.penalty @ kept
+        return float(value[0] + 0.5 * rise + self._charge(kept, self.roles.integrated))
+
+    def loglik(self, kept: np.ndarray) -> float:
+        """Return the marginal log-likelihood, in which only the random effects are integrated out."""
+        random = self.roles.for_maximum(self.marginal.layout).integrated
+        return float(self.marginal(kept[None]).value[0] + self._charge(kept, random))
+
+    def local(self, kept: np.ndarray, with_widening: bool = False) -> Local:
+        """Return its derivatives. Those of what integrating adds are differences."""
+        (integrated, outer), inner = self.roles, self.inner
+        _, (gradient,), (hessian,) = self.marginal(kept[None])
+        information, lines = self.penalty - hessian, np.zeros((len(outer), len(kept)))
+        lines[:, outer] = np.eye(len(outer))
+        lines[:, inner] = -positive_solve(
+            information[np.ix_(inner, inner)], information[np.ix_(inner, outer)]
+        ).T
+        profile, centre = lines @ information @ lines.T, self._charge(kept, integrated)
+        steps = np.fmin(
+            DIFFERENCE / np.sqrt(np.abs(np.diag(profile))), LONGEST_DIFFERENCE * self.units[outer]
+        )
+        shown = np.flatnonzero(np.isin(integrated, self.marginal.layout.ordinary) & with_widening)
+        moves, picked = steps[:, None] * lines, np.eye(len(integrated))[:, shown]
+        ends, covariances = np.zeros((len(outer), 2)), np.zeros((len(outer), 2, len(shown), len(shown)))
+        for j, side in np.ndindex(ends.shape if integrated.size else 0):
+            there = kept + (1 - 2 * side) * moves[j]
+            ends[j, side] = self._charge(there, integrated) - centre
+            if shown.size:
+                covariances[j, side] = positive_solve(self._information(there, integrated), picked)[shown]
+        curvature = np.diag(ends.sum(axis=1))
+        # Without minor groupings so little is integrated out that the cross terms do not matter.
+        for i, j in combinations(range(len(outer)), 2) if self.marginal.layout.minors else ():
+            both = self._charge(kept + moves[i] + moves[j], integrated) - centre
+            curvature[i, j] = curvature[j, i] = both - ends[i, 0] - ends[j, 0]
+        curvature /= np.outer(steps, steps)
+        slope = lines @ (gradient - self.penalty @ kept) + (ends[:, 0] - ends[:, 1]) / (2 * steps)
+        widening = (covariances[:, 0] - covariances[:, 1]) / (2 * steps[:, None, None])
+        return Local(lines, slope, profile - curvature, curvature, widening)
+
+
+class GroupedSearch:
+    """The search of one sample's stage.
+
+    Attributes
+    ----------
+    fineness : int
+        Which of the `normal_rules` it has found that it needs.
+    is_accurate : bool
+        Whether that is known to be fine enough, or is the only one.
+    iterations : int
+    """
+
+    def __init__(self, objective: Objective, layout: Layout, roles: Roles, start: np.ndarray, member: int):
+        self.layout, self.roles, self.fineness = layout, roles, 0
+        self.iterations, self.is_accurate = 0, True
+        self.marginal, self.start = Marginal(objective, layout, start, member), layout.kept(start)
+        self._units, self._is_warm = units_of(layout.predictors), False
+        if layout.leading.is_random:
+            self._rules = normal_rules(layout.leading.dim)
+            self.marginal.use(self._rules[0])
+            # A variance of zero is always a stationary point.
+            own, spreads = layout.diagonal, np.abs(self.start[layout.diagonal]) / self._units[layout.diagonal]
+            spreads = np.where(spreads, np.maximum(spreads, LEAST_SPREAD), FIRST_SPREAD)
+            self.start[own] = np.copysign(spreads * self._units[own], self.start[own])
+
+    def refine(self, kept: np.ndarray, penalty: np.ndarray) -> bool:
+        """Take finer rules until the next makes no difference, and tell whether any was needed."""
+        marginal, before = self.marginal, self.fineness
+        while self.fineness + 1 < len(self._rules):
+            coarse = marginal(kept[None])
+            marginal.use(self._rules[self.fineness + 1])
+            fine = marginal(kept[None])
+            gap = (fine.gradient - coarse.gradient)[0]
+            marginal.noise = float(np.nan_to_num(np.abs(fine.value - coarse.value)[0])) + FINAL_GAIN
+            error = np.sqrt(gap @ positive_solve(penalty - fine.hessian[0], gap))
+            self.is_accurate = not error > HARMFUL_ERROR
+            if not error > QUADRATURE_ERROR:
+                marginal.use(self._rules[self.fineness])
+                break
+            self.fineness += 1
+        return self.fineness > before
+
+    def _maximum(self, objective: Objective, start: np.ndarray, *settings: Any) -> Optimum:
+        found = maximise(objective, start[None], *settings)
+        self.iterations += int(found.iterations[0])
+        return found
+
+    def _warmed(self, kept: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+        """Return a rough maximum of the marginal likelihood, and settle on a rule."""
+        held = np.concatenate([np.zeros(0, int), *(minor.loadings for minor in self.layout.minors)])
+        self.marginal.noise = ROUGH_GAIN
+        for _ in self._rules:
+            kept = self._maximum(_Holding(self.marginal, held), kept, penalty, 15, ROUGH_GAIN).coefs[0]
+            if not self.refine(kept, penalty):
+                break
+        # Restricted likelihood may leave a zero that maximum likelihood does not.
+        own, curvatures = self.layout.diagonal, np.diag(self.marginal(kept[None]).hessian[0])
+        least = np.fmin(np.abs(curvatures[own]) ** -0.5, FIRST_SPREAD * self._units[own])
+        kept[own] = np.copysign(np.maximum(np.abs(kept[own]), least), kept[own])
+        return kept
+
+    def _variances(self, restricted: Restricted, kept: np.ndarray, maxiter: int, tolerance: float) -> Optimum:
+        """Take Newton's steps in the outer coefficients, with the inner ones at their best after each."""
+        marginal, outer = self.marginal, self.roles.outer
+
+        def settled(start: np.ndarray, within: float | None) -> Optimum:
+            return self._maximum(_Holding(marginal, outer), start, restricted.penalty, maxiter, within)
+
+        best, steps = settled(kept, tolerance), 0
+        while has_converged(best.status[0]) and steps < maxiter:
+            kept, steps = best.coefs[0], steps + 1
+            height, local = restricted.height(kept), restricted.local(kept)
+            step = positive_solve(local.information, local.slope)
+            is_last = step @ local.slope < tolerance
+            step *= min(
+                1.0, LONGEST_STEP / (np.abs(step) / np.maximum(self._units, np.abs(kept))[outer]).max()
+            )
+            for _ in range(MOST_CUTS):
+                best = settled(kept + step @ local.lines, None if is_last else tolerance)
+                if is_last or restricted.height(best.coefs[0]) > height - marginal.noise - tolerance:
+                    break
+                step *= 0.3
+            if is_last:
+                best.hessian[0] = marginal(best.coefs).hessian[0]
+                best.hessian[0][np.ix_(outer, outer)] += local.curvature
+                break
+        else:
+            best.status[0] = max(best.status[0], Status.UNFINISHED * has_converged(best.status[0]))
+        self.iterations += steps
+        return best
+
+    @quiet
+    def climb(self, kept: np.ndarray, penalty: np.ndarray, maxiter: int, tolerance: float | None) -> Optimum:
+        """Return the maximum, in the kept coefficients, with the log-likelihood for its value."""
+        if not self.layout.leading.is_random:
+            return self._maximum(self.marginal, kept, penalty, maxiter, tolerance)
+        if not self._is_warm and np.isfinite(self.marginal(kept[None]).value[0]):
+            kept, self._is_warm = self._warmed(kept, penalty), True
+        restricted = Restricted(self.marginal, self.roles, penalty)
+        best = self._variances(restricted, kept, maxiter, tolerance or FINAL_GAIN)
+        if not tolerance and has_converged(best.status[0]) and self.refine(best.coefs[0], penalty):
+            best = self._variances(restricted, best.coefs[0], maxiter, FINAL_GAIN)
+        best.value[0] = restricted.loglik(best.coefs[0])
+        return best
+
+    def expanded(self, kept: np.ndarray) -> np.ndarray:
+        """Return all of the stage's coefficients, given the kept ones."""
+        self.marginal(kept[None])
+        return self.layout.expanded(kept, self.marginal.effects)

@@ -1,0 +1,125 @@
+"""Likelihood-ratio tests of models with random effects, or with more fixed ones than a matrix can hold."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+from scipy import special
+
+from copmodels.errors import InputError, UnsupportedError
+from copmodels.fitted.estimands import Linear
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.specification import Specification
+from copmodels.formula.limits import MAX_COLUMNS
+from copmodels.inference.hypotheses import TestResult, by_replicates
+from copmodels.inference.variances import components_of
+from copmodels.predict.simulation import simulated
+from copmodels.repetition import Repetition
+
+
+def is_grouped(full: Fit, null: Fit) -> bool:
+    """Tell whether two fits need the test of this module."""
+    is_wide = not full.equations.is_written_out and len(full.coefs) > MAX_COLUMNS
+    return is_wide or bool(full.spec.random or null.spec.random)
+
+
+def _fixed_terms(spec: Specification) -> set[tuple[str, str]]:
+    return {(e.label, term) for e in spec.equations for term in (*e.design.terms, *e.design.side.offsets)}
+
+
+def _covariances(spec: Specification) -> set[frozenset[str]]:
+    """Return the named effects that have a variance, and the pairs of them that have a covariance."""
+    components = components_of(spec) if spec.random else []
+    pairs = [pair for pair in combinations(components, 2) if pair[0].sources[0] == pair[1].sources[0]]
+    return {frozenset(one.name for one in members) for members in [*zip(components), *pairs]}
+
+
+def _require_nested(full: Specification, null: Specification) -> None:
+    offsets = [
+        {(e.label, code) for e in spec.equations for code in e.design.side.offsets} for spec in (full, null)
+    ]
+    margins = [[(margin.name, margin.options) for margin in spec.margins] for spec in (full, null)]
+    is_alike = margins[0] == margins[1] and offsets[0] == offsets[1]
+    is_alike &= not null.likelihood.is_joined or null.copula.name == full.copula.name
+    sets = [_fixed_terms(spec) | _covariances(spec) for spec in (full, null)]
+    if not (is_alike and sets[1] < sets[0]):
+        raise InputError(
+            "With so many effects, the restricted model must be this one with some terms, or the copula, "
+            "left out. Its other terms must be written alike.",
+            "Compare other models by their AIC.",
+        )
+
+
+def _by_maximum(fit: Fit, like: Fit) -> Fit:
+    """Return a model fitted by maximum likelihood, since restricted likelihoods do not compare."""
+    if not fit.spec.random and fit.estimator is like.estimator:
+        return fit
+    return Fit.of(
+        fit.spec, replace(like.settings, optimiser=replace(like.settings.optimiser, restricted=False))
+    )
+
+
+def _asymptotic(full: Fit, null: Specification, statistic: float, df: float) -> tuple[float, str]:
+    """Return a ratio's p-value, and the name of its law."""
+    spec = full.spec
+    lost = _covariances(spec) - _covariances(null)
+    is_edge = spec.copula.independence_on_boundary and spec.likelihood.is_joined > null.likelihood.is_joined
+    if is_edge or any(len(members) == 1 for members in lost):
+        fewer = special.chdtrc(df - 1, statistic) if df > 1 else float(statistic == 0)
+        law = "chi-square, in an even mixture with one df fewer, since the null is on a boundary"
+        return 0.5 * (special.chdtrc(df, statistic) + fewer), law
+    kept = set(null.names)
+    tested = [i for i, key in enumerate(spec.keys) if key.is_readable and key.name not in kept]
+    left = np.inf
+    if spec.random and len(tested) == df:
+        left = full.delta.wald(
+            Linear.of_rows(spec.coordinates.transform[tested]).tangent(full.coefs)
+        ).denominator
+    if not left < np.inf:
+        return special.chdtrc(df, statistic), "chi-square"
+    # That is the ratio's exact law in a regression of the groups' means.
+    ratio = np.expm1(statistic / (left + df + 1)) * left / df
+    return special.fdtrc(df, left, ratio), f"as an F on {left:.3g} df"
+
+
+def grouped_lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> TestResult:
+    """Test a restricted fit against a full one; by parametric bootstrap if there are any replicates."""
+    _require_nested(full.spec, null.spec)
+    if not (
+        full.covariance.assumes_model and (full.equations.is_maximum or not full.spec.likelihood.is_joined)
+    ):
+        raise UnsupportedError(
+            "With so many effects, a likelihood ratio needs the model's own errors and one maximum.",
+            "Use wald_test or wald_test_terms, or fit with estimator='fml' and cov_type='nonrobust'.",
+        )
+    free, restricted = _by_maximum(full, full), _by_maximum(null, full)
+    if not (free.converged and restricted.converged):
+        raise InputError("One of the two models did not converge.")
+    # The effects of many levels use up rows, as any coefficients do.
+    dispersed = [
+        m.predictors[0].free
+        for m in full.spec.likelihood.margins
+        if m.margin.has_shape and not full.spec.random
+    ]
+    statistic = max(2 * (free.llf - restricted.llf), 0.0)
+    df = max(round(free.reference_df.sum() - restricted.reference_df.sum(), 6), 1.0)
+    scaled = statistic * (1 - (max(dispersed) - df / 2) / full.spec.count if dispersed else 1.0)
+    pvalue, law = _asymptotic(full, null.spec, scaled, df)
+    test = TestResult(name, statistic, float(pvalue), df, law)
+    if not repetition.reps:
+        return test
+    free, restricted = free.unweighted, restricted.unweighted
+
+    def task(rng: np.random.Generator, count: int) -> np.ndarray:
+        rows = []
+        for batch in simulated(restricted, rng, count, frames=full.spec.is_recursive):
+            one, two = (fit.refit(*batch).estimate for fit in (free, restricted))
+            rows.append(
+                np.column_stack(
+                    [2 * (one.loglik - two.loglik).sum(axis=1), np.maximum(one.status, two.status)]
+                )
+            )
+        return np.vstack(rows)
+
+    gains, status = repetition.run(task, full.spec.footprint, "Likelihood-ratio test").T
+    return by_replicates(test, gains, status)

@@ -1,0 +1,171 @@
+"""Predictions for groups that a fit has not seen, which average over the effects that they may have."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+
+import numpy as np
+
+from copmodels.engine.layout import placed_terms
+from copmodels.engine.levels import Effect, Loading, RandomLevels
+from copmodels.engine.predictor import Predictor
+from copmodels.engine.terms import Dense, Term
+from copmodels.errors import UnsupportedError
+from copmodels.fitted.equations import Equation
+from copmodels.fitted.model import FittedModel
+from copmodels.numerics.hermite import NormalRule, even_normal, gauss_hermite
+from copmodels.numerics.jet import Floats
+from copmodels.numerics.parameters import Parameter
+from copmodels.predict.quantity import Input, Quantity, RowFunction
+
+# By the number of predictors that vary, the nodes along each: for a smooth function, and for a probability.
+SMOOTH_NODES, STEEP_NODES = {1: 21, 2: 11, 3: 7}, {2: 25, 3: 9}
+NEEDS_SEEN_GROUPS = (
+    "This is not offered for groups that the fit has not seen, or on average over all groups.",
+    "Give, as new=, rows of the fit's own groups. simulate() draws from new ones.",
+)
+
+
+def _in_new_groups(equation: Equation, predictor: Predictor) -> Predictor:
+    """Return a predictor whose every row is in a group that is not known."""
+    known = {term.effect: term.values for term in predictor.terms if isinstance(term, RandomLevels)}
+
+    def forgotten(term: Term) -> Term:
+        if isinstance(term, RandomLevels):
+            return RandomLevels(term.effect, term.codes, 0.0 * term.values, term.size)
+        if isinstance(term, Loading):
+            unseen = known[term.effect] + (0.0 if term.unseen is None else term.unseen)
+            return Loading(term.effect, term.source, term.nobs, unseen)
+        return term
+
+    return Predictor(
+        predictor.parameter, list(map(forgotten, predictor.terms)), predictor.offset, predictor.unit
+    )
+
+
+def _adjusted(model: FittedModel, adjust: Callable[[Equation, Predictor], Predictor]) -> FittedModel:
+    variant = copy(model)
+    vars(variant).update(vars(model), errors=model.errors, adjusted=adjust)
+    return variant
+
+
+def over_all_groups(model: FittedModel) -> FittedModel:
+    """Return the model of a population of groups, in which no row's effects are known."""
+    return _adjusted(model, _in_new_groups) if model.spec.random else model
+
+
+def _unseen(predictor: Predictor) -> Iterator[tuple[Loading, int]]:
+    """Yield the loadings of any rows in new groups, each with the position of its coefficient."""
+    for _, term, columns in placed_terms([predictor]) if len(predictor.terms) > 1 else ():
+        if isinstance(term, Loading) and term.unseen is not None and term.unseen.any():
+            yield term, columns[0]
+
+
+def has_new_groups(inputs: Sequence[Input]) -> bool:
+    """Tell whether any row of some predictors is in a group that the fit has not seen."""
+    return any(any(_unseen(source.predictor)) for source in inputs)
+
+
+def with_drawn_effects(
+    model: FittedModel, levels: dict[str, np.ndarray], rng: np.random.Generator
+) -> FittedModel:
+    """Return the model with effects drawn for the new groups, given each row's level of every grouping."""
+    drawn = {
+        effect: rng.standard_normal(levels[effect.grouping].max(initial=0) + 1)[levels[effect.grouping]]
+        for key in model.spec.random
+        for effect in key.effects
+    }
+
+    def shifted(equation: Equation, predictor: Predictor) -> Predictor:
+        predictor, coefs = model.adjusted(equation, predictor), model.coefs[equation.columns]
+        shifts = [coefs[at] * term.unseen * drawn[term.source] for term, at in _unseen(predictor)]
+        if not shifts:
+            return predictor
+        terms = [
+            term if not isinstance(term, Loading) else Loading(term.effect, term.source, term.nobs)
+            for term in predictor.terms
+        ]
+        return Predictor(
+            predictor.parameter,
+            terms,
+            sum(shifts, 0.0 if predictor.offset is None else predictor.offset),
+            predictor.unit,
+        )
+
+    return _adjusted(model, shifted)
+
+
+class Mixture:
+    """Some predictors as they vary among new groups.
+
+    Attributes
+    ----------
+    inputs : list of Input
+        Those predictors at effects of zero, and then how far each loading spreads one of them.
+    """
+
+    def __init__(self, inputs: Sequence[Input], size: int) -> None:
+        self.inputs, self.size, self._count = list(inputs), size, len(inputs)
+        owners: list[int] = []
+        sources: list[Effect] = []
+        for i, source in enumerate(inputs):
+            for term, at in _unseen(source.predictor):
+                spread = Predictor(
+                    Parameter("spread"),
+                    [Dense(np.reshape(term.unseen, (-1, 1)))],
+                    None,
+                    source.predictor.unit,
+                )
+                self.inputs.append(
+                    Input(spread, slice(source.columns.start + at, source.columns.start + at + 1))
+                )
+                owners.append(i)
+                sources.append(term.source)
+        self._varied, self._rows = np.unique(owners, return_inverse=True)
+        self._columns = [list(dict.fromkeys(sources)).index(source) for source in sources]
+        self._dim = min(len(self._varied), len(set(sources)))
+        if self._dim not in SMOOTH_NODES:
+            raise UnsupportedError(*NEEDS_SEEN_GROUPS)
+
+    def _roots(self, spreads: Sequence[np.ndarray]) -> np.ndarray:
+        """Return a root of the covariance of the predictors that vary, as (batch, rows, those, dim)."""
+        roots = np.zeros(
+            (*np.broadcast_shapes(*map(np.shape, spreads)), len(self._varied), max(self._columns) + 1)
+        )
+        for spread, row, column in zip(spreads, self._rows, self._columns):
+            roots[..., row, column] += np.nan_to_num(spread)
+        if roots.shape[-1] == self._dim:
+            return roots
+        if self._dim == 1:
+            return np.linalg.norm(roots, axis=-1, keepdims=True)
+        values, vectors = np.linalg.eigh(roots @ roots.swapaxes(-1, -2))
+        return (vectors * np.sqrt(np.maximum(values, 0.0))[..., None, :]) @ vectors.swapaxes(-1, -2)
+
+    def _rule(self, is_steep: bool) -> NormalRule:
+        if is_steep and self._dim == 1:
+            return even_normal()
+        return gauss_hermite((STEEP_NODES if is_steep else SMOOTH_NODES)[self._dim], self._dim)
+
+    def nodes(
+        self, etas: Sequence[np.ndarray], is_steep: bool = False
+    ) -> Iterator[tuple[float, list[np.ndarray]]]:
+        """Yield weights, and the predictors that have them, from the values of `inputs`."""
+        roots = self._roots(etas[self._count :])
+        for node, weight in zip(*self._rule(is_steep)):
+            there = list(etas[: self._count])
+            for i, shift in zip(self._varied, np.moveaxis(roots @ node, -1, 0)):
+                there[i] = there[i] + shift
+            yield weight, there
+
+    def mean_of(self, function: RowFunction, is_steep: bool = False) -> RowFunction:
+        """Return the mean of a function of the predictors, as a function of `inputs`."""
+
+        def mean(rows: slice, etas: Sequence[np.ndarray]) -> Floats:
+            return sum(weight * function(rows, there) for weight, there in self.nodes(etas, is_steep))
+
+        return mean
+
+    def quantity(self, function: RowFunction, guide: RowFunction | None = None) -> Quantity:
+        """Return the quantity that a function of `inputs` gives."""
+        return Quantity(function, self.inputs, self.size, guide=guide)
