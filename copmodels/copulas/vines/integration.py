@@ -9,11 +9,12 @@ import numpy as np
 from scipy import special
 
 from copmodels.copulas.radial import cube_points
-from copmodels.copulas.vines.links import Link, conditioned, inner, unconditioned
+from copmodels.copulas.vines.links import Link, conditioned, inner, quickly, unconditioned
 from copmodels.copulas.vines.structure import Node, alone
 from copmodels.errors import UnsupportedError
 from copmodels.margins import Margin
 from copmodels.margins.places import EVERYWHERE, Places, pieces_within
+from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats
 from copmodels.numerics.quadrature import Rule, slices, tanh_sinh
 from copmodels.numerics.span import Span
@@ -49,7 +50,7 @@ class Turn(NamedTuple):
         """Return one of its spans, given the earlier responses."""
         for link in self.chain:
             sides = self._sides(link, span, known)
-            span = conditioned(link.copula, link.side(self.response), sides, params[link.numbers])
+            span = conditioned(link.copula, link.side(self.response), sides, params[link.numbers], quickly)
         return span
 
     def place(self, level: Floats, known: Known, params: Sequence[Floats]) -> Floats:
@@ -72,7 +73,7 @@ class Turn(NamedTuple):
                 found = found + link.copula.log_likelihood(sides, *own)
             for side, node in enumerate(link.edge.outputs):
                 if node in self.needed or (node[0] == self.response and link is not self.chain[-1]):
-                    known[node] = conditioned(link.copula, side, sides, own)
+                    known[node] = conditioned(link.copula, side, sides, own, quickly)
         return known, found
 
     @property
@@ -96,6 +97,7 @@ def in_turn(links: Sequence[Link], wished: Sequence[int]) -> list[Turn]:
     return turns[::-1]
 
 
+@quiet
 def drawn(
     turns: Sequence[Turn], cells: Mapping[int, Cells], levels: Sequence[Floats], params: Sequence[Floats]
 ) -> list[Floats]:

@@ -2,24 +2,31 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from copmodels.copulas.base import Copula
-from copmodels.copulas.rectangles import by_rows, log_pair_probability
+from copmodels.copulas.rectangles import by_rows, log_pair_probability, rectangle
 from copmodels.copulas.vines.structure import Edge, Node, alone
-from copmodels.numerics.branches import quiet
+from copmodels.numerics.branches import patch, quiet
 from copmodels.numerics.jet import Floats, Real, chain
 from copmodels.numerics.roots import invert
 from copmodels.numerics.span import Span
+
+# A difference of distribution functions keeps about four digits down to this.
+FAINT = 1e-10
+GivenInterval = Callable[[Copula, Sequence[Span], Sequence[Real]], Real]
+"""Gives the log-odds that a pair's second response is at most a point, given an interval of the first."""
 
 
 def _given_point(copula: Copula, spans: Sequence[Span], params: Sequence[Real]) -> Real:
     return chain(lambda u, v, *p: copula.conditional([u, v], *p), *(span.upper for span in spans), *params)
 
 
-def _given_interval(copula: Copula, spans: Sequence[Span], params: Sequence[Real]) -> Real:
+def exactly(copula: Copula, spans: Sequence[Span], params: Sequence[Real]) -> Real:
+    """Condition on an interval as a likelihood must, keeping its digits in any row."""
     given, end = spans[0]._replace(exact=False), spans[1].upper
     below, above = (
         log_pair_probability(copula, given, side, params)
@@ -28,19 +35,24 @@ def _given_interval(copula: Copula, spans: Sequence[Span], params: Sequence[Real
     return below - above
 
 
-def place_given(copula: Copula, given: Span, x: Real, params: Sequence[Real]) -> Real:
-    """Return the log-odds that a pair's second response is at most x, given the span of its first."""
-    cases = [
-        (given.exact, lambda *args: _given_point(copula, *args)),
-        (np.logical_not(given.exact), lambda *args: _given_interval(copula, *args)),
-    ]
+def quickly(copula: Copula, spans: Sequence[Span], params: Sequence[Floats]) -> Floats:
+    """Condition on an interval for draws and integrals: roughly, where there is next to no mass."""
+    given, end = spans[0]._replace(exact=False), spans[1].upper
+    below = rectangle(copula, [given, Span(end, end, open_below=True)], params)
+    above = np.exp(given.log_probability()) - below
+    is_faint = np.minimum(below, above) < FAINT
+    return patch(np.log(below / above), is_faint, lambda u, v, *p: copula.conditional([u, v], *p), given.at(0.0), end, *params)
+
+
+def _place_given(copula: Copula, given: Span, x: Real, params: Sequence[Real], how: GivenInterval) -> Real:
+    cases = [(given.exact, partial(_given_point, copula)), (np.logical_not(given.exact), partial(how, copula))]
     return by_rows(cases, [given, Span.point(x)], params)
 
 
-def conditioned(copula: Copula, side: int, spans: Sequence[Span], params: Sequence[Real]) -> Span:
+def conditioned(copula: Copula, side: int, spans: Sequence[Span], params: Sequence[Real], how: GivenInterval = exactly) -> Span:
     """Return the span of a pair's first or second response, given that of the other."""
     turned, values = copula.among([1 - side, side], *params)
-    return spans[side].with_ends(lambda end: place_given(turned, spans[1 - side], end, values))
+    return spans[side].with_ends(lambda end: _place_given(turned, spans[1 - side], end, values, how))
 
 
 def unconditioned(copula: Copula, side: int, other: Span, level: Floats, params: Sequence[Floats]) -> Floats:
@@ -50,7 +62,7 @@ def unconditioned(copula: Copula, side: int, other: Span, level: Floats, params:
         return turned.conditional_quantile([other.upper], level, *values)
 
     def place(x: Floats, lower: Floats, upper: Floats, exact: Floats, *values: Floats) -> Floats:
-        return place_given(turned, Span.between(lower, upper, exact > 0), x, values)
+        return _place_given(turned, Span.between(lower, upper, exact > 0), x, values, quickly)
 
     return invert(place, level, *other.limits(), 1.0 * other.exact, *values, start=level)
 
