@@ -1,6 +1,6 @@
 """Drawing a vine's responses one after another, at random or at the nodes of an integral (Genz 1992)."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from math import prod
 from typing import NamedTuple
@@ -20,7 +20,10 @@ from copmodels.numerics.quadrature import Rule, slices, tanh_sinh
 from copmodels.numerics.span import Span
 
 # The most terms in one row's sum, and those that are worked on at once.
-MOST_TERMS, AT_ONCE = 2_000_000, 32768
+MOST_TERMS, AT_ONCE = 10_000_000, 32768
+# How often a rule is fitted to its integrand, and the share of its variance that it keeps each time.
+ADAPTATIONS, KEPT_SPREAD = 3, 0.1
+LOGISTIC_VARIANCE = np.pi**2 / 3
 Known = dict[Node, Span]
 
 
@@ -125,6 +128,10 @@ def _rule(dim: int) -> Rule:
     return Rule(nodes, log_weights.sum(axis=0))
 
 
+def _log_logistic(x: np.ndarray) -> np.ndarray:
+    return special.log_expit(x) + special.log_expit(-x)
+
+
 class _Block(NamedTuple):
     """Some rows of an integral. Its arrays' last axes are a grid, the rows and the nodes."""
 
@@ -134,6 +141,31 @@ class _Block(NamedTuple):
     pieces: Mapping[int, Sequence[Places]]
     nodes: Mapping[int, np.ndarray]
     params: Sequence[np.ndarray]
+
+    def log_terms(self, nodes: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
+        """Return the log of each term of the sum, given nodes with a first axis for the responses."""
+        found = self._replace(nodes=dict(zip(self.nodes, nodes))).log_weights(0, {}, 3) + log_weights
+        return np.where(np.isnan(found), -np.inf, found)
+
+    def adapted(self, rule: Rule) -> Rule:
+        """Return a rule for each row, moved and shaped to where the `points` leave the integrand its mass."""
+        few = self._replace(points={j: x[:: max(len(x) // 8, 1)] for j, x in self.points.items()})
+        prior = sum(_log_logistic(x) for x in few.points.values())
+        moved, spread = rule, np.eye(len(rule.nodes))
+        for _ in range(ADAPTATIONS):
+            shares = np.nan_to_num(
+                special.softmax(special.logsumexp(few.log_terms(*moved) + prior, axis=0), axis=-1)
+            )
+            nodes = np.moveaxis(moved.nodes.reshape(len(rule.nodes), -1, shares.shape[-1]), 0, 1)
+            centre = nodes @ shares[..., None]
+            variance = (nodes - centre) * shares[:, None] @ np.swapaxes(nodes - centre, 1, 2)
+            spread = variance / LOGISTIC_VARIANCE + KEPT_SPREAD * spread
+            root = np.linalg.cholesky(spread)
+            nodes = np.moveaxis(centre + root @ rule.nodes, 1, 0)
+            volume = np.log(np.diagonal(root, 0, 1, 2)).sum(axis=1, keepdims=True)
+            ratio = _log_logistic(nodes).sum(axis=0) - _log_logistic(rule.nodes).sum(axis=0)
+            moved = Rule(nodes, rule.log_weights + ratio + volume)
+        return moved
 
     def log_weights(self, position: int, known: Known, axes: int) -> Floats:
         """Return the log of what the turns from a `position` on contribute. Arrays have so many `axes`."""
@@ -183,15 +215,19 @@ def log_mass(
     pieces = {j: [limits.get(j, EVERYWHERE)] for j in (*limits, *free)}
     pieces |= {j: pieces_within(own.margin, params[own.numbers], pieces[j][0]) for j, own in cells.items()}
     integrated = [j for j in random if j not in cells or not cells[j].margin.support.discrete]
-    rule = _rule(len(integrated))
-    if (terms := len(rule.log_weights) * prod(map(len, pieces.values()))) > MOST_TERMS:
+    rule, order = _rule(len(integrated)), [turn.response for turn in turns]
+    # A point that follows a draw may leave few nodes any weight. A grid of points covers them all.
+    is_weighed = len(integrated) > 1 and any(
+        len(x) == 1 and order.index(j) > order.index(integrated[0]) for j, x in points.items()
+    )
+    ends = [end for own in pieces.values() for piece in own for end in piece]
+    result = np.empty(np.broadcast_shapes((1, 1), *map(np.shape, [*points.values(), *ends, *params])))
+    if (terms := len(result) * len(rule.log_weights) * prod(map(len, pieces.values()))) > MOST_TERMS:
         raise UnsupportedError(
             "This would sum over too many values of the discrete responses that the vine joins others by.",
             "Put them in given, or use simulate().",
         )
-    ends = [end for own in pieces.values() for piece in own for end in piece]
-    result = np.empty(np.broadcast_shapes((1, 1), *map(np.shape, [*points.values(), *ends, *params])))
-    for rows in slices(result.shape[1], AT_ONCE // (terms * len(result))):
+    for rows in slices(result.shape[1], AT_ONCE // terms):
 
         def cut(array: Floats, rows: slice = rows) -> np.ndarray:
             array = np.atleast_2d(array)
@@ -205,39 +241,7 @@ def log_mass(
             dict(zip(integrated, rule.nodes)),
             list(map(cut, params)),
         )
-        found = block.log_weights(0, {}, 3) + rule.log_weights
-        result[:, rows] = special.logsumexp(np.where(np.isnan(found), -np.inf, found), axis=-1)
+        result[:, rows] = special.logsumexp(
+            block.log_terms(*(block.adapted(rule) if is_weighed else rule)), axis=-1
+        )
     return result
-
-
-# The sizes of the grids that close in on a density, and their reach in the arcsinh of its deviations.
-GRIDS, REACH = (33, 33, 161), 3.6
-
-
-def quantile_of_density(
-    log_density: Callable[[np.ndarray], np.ndarray], level: Floats, rows: np.ndarray
-) -> np.ndarray:
-    """Return quantiles of a place, from its log density relative to the logistic one, to about four digits.
-
-    `log_density` takes places of shape (grid, rows or 1), and `rows` says which row each level belongs to.
-    """
-    centre, scale = np.zeros(1), np.full(1, 1.8)
-    for size in GRIDS:
-        grid = np.linspace(-REACH, REACH, size)[:, None]
-        x = centre + scale * np.sinh(grid)
-        logs = log_density(x) + special.log_expit(x) + special.log_expit(-x) + np.log(np.cosh(grid))
-        logs = np.maximum(logs - logs.max(axis=0), -500.0)
-        if size != GRIDS[-1]:
-            weights = special.softmax(logs, axis=0)
-            centre = (weights * x).sum(axis=0)
-            scale = np.hypot(np.sqrt((weights * (x - centre) ** 2).sum(axis=0)), 0.1 * scale)
-    # The log density is taken to be straight between the points of the last grid.
-    rises = np.diff(logs, axis=0) + 1e-12
-    masses = np.exp(logs[:-1]) * special.exprel(rises)
-    masses /= masses.sum(axis=0)
-    reached = np.cumsum(masses, axis=0)
-    chance, rows = np.broadcast_arrays(special.expit(level), rows)
-    step = sum(1 * (row[rows] < chance) for row in reached[:-1])
-    share = np.clip(1 - (reached[step, rows] - chance) / masses[step, rows], 0.0, 1.0)
-    within = np.clip(np.log1p(share * np.expm1(rises[step, rows])) / rises[step, rows], 0.0, 1.0)
-    return centre[rows] + scale[rows] * np.sinh(-REACH + 2 * REACH * (step + within) / len(masses))

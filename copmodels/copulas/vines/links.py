@@ -41,15 +41,27 @@ def quickly(copula: Copula, spans: Sequence[Span], params: Sequence[Floats]) -> 
     below = rectangle(copula, [given, Span(end, end, open_below=True)], params)
     above = np.exp(given.log_probability()) - below
     is_faint = np.minimum(below, above) < FAINT
-    return patch(np.log(below / above), is_faint, lambda u, v, *p: copula.conditional([u, v], *p), given.at(0.0), end, *params)
+    return patch(
+        np.log(below / above),
+        is_faint,
+        lambda u, v, *p: copula.conditional([u, v], *p),
+        given.at(0.0),
+        end,
+        *params,
+    )
 
 
 def _place_given(copula: Copula, given: Span, x: Real, params: Sequence[Real], how: GivenInterval) -> Real:
-    cases = [(given.exact, partial(_given_point, copula)), (np.logical_not(given.exact), partial(how, copula))]
+    cases = [
+        (given.exact, partial(_given_point, copula)),
+        (np.logical_not(given.exact), partial(how, copula)),
+    ]
     return by_rows(cases, [given, Span.point(x)], params)
 
 
-def conditioned(copula: Copula, side: int, spans: Sequence[Span], params: Sequence[Real], how: GivenInterval = exactly) -> Span:
+def conditioned(
+    copula: Copula, side: int, spans: Sequence[Span], params: Sequence[Real], how: GivenInterval = exactly
+) -> Span:
     """Return the span of a pair's first or second response, given that of the other."""
     turned, values = copula.among([1 - side, side], *params)
     return spans[side].with_ends(lambda end: _place_given(turned, spans[1 - side], end, values, how))

@@ -6,9 +6,10 @@ import numpy as np
 
 from copmodels.copulas.base import MAX_DIM, Box, Copula
 from copmodels.copulas.elliptical import Independence
-from copmodels.copulas.vines.integration import Cells, Known, in_turn, log_mass, quantile_of_density
+from copmodels.copulas.vines.integration import Cells, Known, in_turn, log_mass
 from copmodels.copulas.vines.likelihood import log_joined
 from copmodels.copulas.vines.links import Link, inner, without
+from copmodels.copulas.vines.quantiles import quantile_of_density
 from copmodels.margins.places import Places
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats, Real
