@@ -1,7 +1,7 @@
 """A vine as a distribution: its statement, its likelihood and its probabilities."""
 
 import json
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -63,6 +63,18 @@ def test_any_response_of_a_gaussian_vine_is_normal_given_any_others(kept):
         below = family.box(given, [(-np.inf, special.logit(special.ndtr(law.ppf(levels))))], *values)
     np.testing.assert_allclose(special.ndtri(special.expit(found)), law.ppf(levels), atol=1e-3)
     np.testing.assert_allclose(below, levels, atol=1e-5)
+
+
+def test_responses_that_are_given_far_apart_and_far_out_keep_the_integral_accurate():
+    names, rho = "abcdefg", 0.8
+    vine = Vine({f"{first},{second}": "gaussian" for first, second in pairwise(names)})
+    family, values = vine.among([0, 6, 3], *[rho] * 6)
+    # In a chain, d is normal given a and g, each three steps away.
+    mean, spread = 5.5 * rho**3 / (1 + rho**6), np.sqrt((1 - rho**6) / (1 + rho**6))
+    given = [special.logit(special.ndtr(np.array([z]))) for z in (0.5, 5.0)]
+    with np.errstate(all="ignore"):
+        found = family.box(given, [(-np.inf, special.logit(special.ndtr(mean + spread)))], *values)
+    np.testing.assert_allclose(found, special.ndtr(1), rtol=5e-3)
 
 
 @pytest.mark.parametrize("seed", range(3))

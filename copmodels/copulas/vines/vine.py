@@ -190,11 +190,6 @@ class Vine(Subvine):
         vine, between = copy(self), inner(self.links)
         vine._discrete = frozenset(j for j, margin in enumerate(margins) if not margin.is_continuous)
         vine.reads_margins = sorted(between & vine._discrete)
-        for j in vine._discrete.intersection(between, censored):
-            raise UnsupportedError(
-                f"{self.names[j]!r} is censored and has point masses, and the vine joins others through it.",
-                "State a vine that has it at an end.",
-            )
         # A likelihood that is an integral does not fall apart into pairs.
         vine.in_stages = [] if has_gaps or between.intersection(censored) else self.links
         return vine
