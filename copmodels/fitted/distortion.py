@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from copmodels.copulas import Gaussian
+from copmodels.copulas import Gaussian, Vine
 from copmodels.engine.errors import Unmeasured
 from copmodels.engine.estimators import TWO_STAGES
 from copmodels.engine.fitter import Fitter, Optimiser
@@ -35,15 +35,29 @@ def _worth(fit: Fit) -> float:
     return fit.spec.weights.worth if panel is None else float(panel.units.max() + 1)
 
 
-def _uneven(fit: Fit) -> list[str]:
+def _uneven(fit: Fit, chance: float = BY_CHANCE) -> list[str]:
     """Return the responses whose probabilities are far from uniform."""
     weights, found = fit.spec.weights, []
     for name, span in zip(fit.spec.responses, fit.at.spans):
         tenths = np.minimum(10 * special.expit(np.nan_to_num(span.upper[0])), 9).astype(int)
         distance = 10 * np.sum((np.bincount(tenths, weights.shares, 10) - 0.1) ** 2)
-        if distance > max(UNEVEN, special.chdtri(9, BY_CHANCE) / _worth(fit)):
+        if distance > max(UNEVEN, special.chdtri(9, chance) / _worth(fit)):
             found.append(name)
     return found
+
+
+def misled_choice(fit: Fit) -> list[str]:
+    """Return a warning if a vine was chosen from probabilities that are far from uniform."""
+    spec = fit.spec
+    if not (isinstance(spec.copula, Vine) and spec.copula.chosen_by):
+        return []
+    points = [name for name, span in zip(spec.responses, fit.at.spans) if span.exact is True]
+    return [
+        f"The margin of {name} plainly does not fit, so the vine that was chosen may miss dependence or "
+        "invent it. Look for outliers, or use the margin 't', 'spline' or 'empirical'."
+        for name in _uneven(fit, BY_CHANCE / len(spec.responses))
+        if name in points
+    ][:1]
 
 
 def _mean_taus(fit: Fit, coefs: np.ndarray) -> np.ndarray:

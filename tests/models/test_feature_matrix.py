@@ -18,7 +18,7 @@ from types import FunctionType
 import numpy as np
 import pandas as pd
 import pytest
-from feature_matrix import COPULAS, MARGINS, MODELS, SPECIALISED, generate
+from feature_matrix import COPULAS, MARGINS, MODELS, SPECIALISED, Case, covariates, generate, responses
 from matplotlib import pyplot
 
 import copmodels as cm
@@ -287,6 +287,38 @@ def test_the_seeds_reach_every_family():
     assert {name for case in cases for name in case.margins.values()} == {*MARGINS, *SPECIALISED}
     assert {case.copula for case in cases if len(case.responses) > 1} == set(COPULAS)
     assert {len(case.responses) for case in cases} == {1, 2, 3, 4}
+
+
+@pytest.mark.parametrize(
+    ("model", "margins", "options"),
+    [
+        (
+            "copreg",
+            ["gamma", "bernoulli", "normal"],
+            {"cov_type": "cluster", "cov_kwds": {"groups": "cluster"}},
+        ),
+        ("copreg", ["normal", "ordinal", "normal"], {"estimator": "fml"}),
+        ("suqr", ["normal"] * 3, {"draws": 100, "chains": 4, "rng": 0}),
+    ],
+)
+def test_every_public_method_of_a_vine_answers_or_refuses(model, margins, options):
+    case = Case(model, 1, fit_options=options)
+    case.margins = {f"y{j + 1}": name for j, name in enumerate(margins)}
+    case.options = {"margins": margins} if model == "copreg" else {}
+    for fill in (covariates, responses):
+        fill(case, np.random.default_rng(0))
+    case.terms["theta"], case.copula = ["z"], cm.copulas.Vine(families=["frank", "clayton", "independence"])
+    found = Tour(case, case.data)
+    assert found.problems == []
+    assert {
+        "summary",
+        "predict",
+        "probability",
+        "dependence",
+        "simulate",
+        "save",
+        "local_tau",
+    } <= found.answered
 
 
 def periodic(n):

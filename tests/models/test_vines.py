@@ -3,11 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from feature_matrix import Case, covariates, responses
 from scipy import optimize, stats
 from statsmodels.tools.numdiff import approx_fprime
 from support import PLAIN
-from test_feature_matrix import Tour
 from vine_samples import THREE, counts_between, normal_responses, random_vine
 
 import copmodels as cm
@@ -244,23 +242,3 @@ def test_a_choice_under_a_margin_that_an_outlier_has_flattened_is_warned_of(data
     with pytest.warns(cm.FitWarning) as caught:
         cm.copreg("a + b + c ~ x", wild, copula="vine").fit()
     assert any("margin of a plainly does not fit" in str(warning.message) for warning in caught)
-
-
-@pytest.mark.parametrize(
-    ("model", "margins", "options"),
-    [
-        ("copreg", ["gamma", "bernoulli", "normal"], {"cov_type": "cluster", "cov_kwds": {"groups": "cluster"}}),
-        ("copreg", ["normal", "ordinal", "normal"], {"estimator": "fml"}),
-        ("suqr", ["normal"] * 3, {"draws": 100, "chains": 4, "rng": 0}),
-    ],
-)
-def test_every_public_method_answers_or_refuses(model, margins, options):
-    case = Case(model, 1, copula=Vine(families=["frank", "clayton", "independence"]), fit_options=options)
-    case.margins = {f"y{j + 1}": name for j, name in enumerate(margins)}
-    case.options = {"margins": margins} if model == "copreg" else {}
-    for fill in (covariates, responses):
-        fill(case, np.random.default_rng(0))
-    case.terms["theta"] = ["z"]
-    tour = Tour(case, case.data)
-    assert tour.problems == []
-    assert {"summary", "predict", "probability", "dependence", "simulate", "save", "local_tau"} <= tour.answered

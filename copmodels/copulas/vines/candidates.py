@@ -23,7 +23,7 @@ def is_one_sided(copula: Copula) -> bool:
 
 def with_rotations(families: Sequence[Copula]) -> list[Copula]:
     """Return each family once, and the rotations of those that are one-sided and not rotated already."""
-    found = {}
+    found: dict[str, Copula] = {}
     for family in families:
         turns = (90, 180, 270) if is_one_sided(family) and not isinstance(family, Reflected) else ()
         found |= {copula.identity: copula for copula in (family, *(Rotated(family, turn) for turn in turns))}

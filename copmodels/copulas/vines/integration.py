@@ -21,8 +21,8 @@ from copmodels.numerics.span import Span
 
 # The most terms in one row's sum, and those that are worked on at once.
 MOST_TERMS, AT_ONCE = 10_000_000, 32768
-# How often a rule is fitted to its integrand, and the share of its variance that it keeps each time.
-ADAPTATIONS, KEPT_SPREAD = 3, 0.1
+# How often a rule is fitted to its integrand.
+ADAPTATIONS = 3
 LOGISTIC_VARIANCE = np.pi**2 / 3
 Known = dict[Node, Span]
 
@@ -159,7 +159,8 @@ class _Block(NamedTuple):
             nodes = np.moveaxis(moved.nodes.reshape(len(rule.nodes), -1, shares.shape[-1]), 0, 1)
             centre = nodes @ shares[..., None]
             variance = (nodes - centre) * shares[:, None] @ np.swapaxes(nodes - centre, 1, 2)
-            spread = variance / LOGISTIC_VARIANCE + KEPT_SPREAD * spread
+            # The fewer nodes have weight, the less their variance tells, and the more of the last is kept.
+            spread = variance / LOGISTIC_VARIANCE + np.linalg.norm(shares, axis=-1)[:, None, None] * spread
             root = np.linalg.cholesky(spread)
             nodes = np.moveaxis(centre + root @ rule.nodes, 1, 0)
             volume = np.log(np.diagonal(root, 0, 1, 2)).sum(axis=1, keepdims=True)
@@ -230,8 +231,8 @@ def log_mass(
     for rows in slices(result.shape[1], AT_ONCE // terms):
 
         def cut(array: Floats, rows: slice = rows) -> np.ndarray:
-            array = np.atleast_2d(array)
-            return (array if array.shape[1] == 1 else array[:, rows])[..., None]
+            table = np.atleast_2d(array)
+            return (table if table.shape[-1] == 1 else table[:, rows])[..., None]
 
         block = _Block(
             turns,

@@ -148,7 +148,8 @@ class Vine(Subvine):
         self.edges = [link.edge.pair for link in self.links for _ in link.copula.parameters]
         self._families = {p.name: self.link_of[pair].copula for p, pair in zip(self.parameters, self.edges)}
         self.kinked = any(link.copula.kinked for link in self.links)
-        self.in_stages, self._discrete = self.links, frozenset[int]()
+        self.in_stages: Sequence[Link] = self.links
+        self._discrete = frozenset[int]()
 
     def settled(
         self, names: Sequence[str], stated: Mapping[Edge, Copula], starts: Mapping[Edge, np.ndarray]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
@@ -62,18 +63,12 @@ def _draw(
     width = panel_size(ax)[0]
     ends = (x + text_width(names[vertex], SMALL_SIZE) / width for vertex, (x, _) in places.items())
     column = min(max(ends) + 0.06, FAMILIES_AT)
-    lettering = {"size": SMALL_SIZE, "va": "center", "parse_math": False}
+    write = partial(ax.annotate, textcoords="offset points", size=SMALL_SIZE, va="center", parse_math=False)
     for row in rows:
         x, y = places[row.vertex]
         ax.plot(x, y, "o", color=INK, markersize=4, zorder=3)
         room = (column - x - 0.03) * width
-        ax.annotate(
-            wrap(names[row.vertex], room, SMALL_SIZE, 1),
-            (x, y),
-            (6, 0),
-            textcoords="offset points",
-            **lettering,
-        )
+        write(wrap(names[row.vertex], room, SMALL_SIZE, 1), (x, y), (6, 0))
         if row.parent is not None and row.edge is not None:
             (text, tau), (start, top) = described(row.edge), places[row.parent]
             colour = COLOURS[int(tau < 0)] if tau else GREY
@@ -86,7 +81,7 @@ def _draw(
                 linestyle=DASHES[0 if tau else 2],
                 solid_capstyle="butt",
             )
-            ax.text(column, y, text, color=colour, **lettering)
+            write(text, (column, y), (0, 0), color=colour)
     ax.set(xlim=(0, 1), xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
 
