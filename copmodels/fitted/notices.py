@@ -8,6 +8,7 @@ import numpy as np
 
 from copmodels.copulas.serial import Serial
 from copmodels.engine.endings import Status
+from copmodels.fitted.distortion import misled_choice
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.incidental import biased_by_fixed_effects
 from copmodels.fitted.keys import Kind, Role
@@ -148,7 +149,7 @@ def notices(fit: Fit) -> list[str]:
         failures = [_unfinished(fit)]
     boundaries = [_boundary(fit, equation) for equation, flag in flagged if flag == Status.BOUNDARY]
     if not failures:
-        return _rival(fit) + boundaries + withheld(fit)
+        return _rival(fit) + boundaries + misled_choice(fit) + withheld(fit)
     # Fixed effects often end in separation, which would hide the worse fault.
     biased = [part.reason for part in biased_by_fixed_effects(fit, fit.cov)]
     return failures + boundaries + [f"{reason}." for reason in biased]

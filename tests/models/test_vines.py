@@ -187,6 +187,8 @@ def test_a_pair_whose_dependence_changes_sign_is_chosen_with_its_formula():
     assert results.tvalues["theta(a,c;b):z"] > 5
 
 
+# Rows that are repeated at will are no sample of their margin.
+@pytest.mark.filterwarnings("ignore:The margin of")
 def test_frequency_weights_choose_as_repeated_rows_do(data):
     counted = data.head(150).assign(count=np.arange(150) % 4)
     weighted = cm.copreg("a + b + c ~ x", counted, copula="vine", freq_weights="count").fit()

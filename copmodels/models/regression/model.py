@@ -39,6 +39,7 @@ class CopulaRegression(Model):
     margins : str or Margin, or a list or dict of them by response, optional
         By default normal. The margin of a response with only two values must be named.
     copula : str or Copula, optional
+        ``"vine"`` chooses a family for each pair of responses; see `copmodels.copulas.Vine`.
         By default Gaussian. It must be named where a response is a regressor of another, and none of its
         own regressors is excluded from that other's equation.
     parts : dict, optional
