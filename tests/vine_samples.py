@@ -30,7 +30,7 @@ def random_vine(rng, dim, trees=3):
 def normal_responses(rng, vine, params, n, x=None):
     """Return responses that are a covariate x plus standard normal errors under a vine."""
     x = rng.normal(size=n) if x is None else x
-    u = vine.rvs(*params, size=n, dim=len(vine.names), rng=rng)
+    u = vine.rvs(*params, size=n, rng=rng)
     return pd.DataFrame(stats.norm.ppf(u) + x[:, None], columns=vine.names).assign(x=x)
 
 

@@ -14,6 +14,7 @@ from copmodels.fitted.bases import Basis
 from copmodels.fitted.competing import ending_pairs
 from copmodels.fitted.fit import Fit, Settings
 from copmodels.fitted.growth import grown
+from copmodels.fitted.mixable import CLUSTER
 from copmodels.fitted.specification import Specification, weights_of
 from copmodels.formula import Sample
 from copmodels.margins import Margin
@@ -22,25 +23,28 @@ from copmodels.numerics.parameters import Parameter
 STATE_IT = "State the vine, as in cm.copulas.Vine({'a,b': 'clayton', 'b,c': 'gumbel', 'a,c;b': 'frank'})."
 
 
-def _named_edges(sample: Sample, names: Sequence[str]) -> dict[str, Edge]:
-    """Return, by the label of its part, each pair that has a formula of its own."""
-    found = {}
+def _named_edges(sample: Sample, names: Sequence[str]) -> set[Edge]:
+    """Return the pairs that have a formula of their own."""
+    found = set()
     for label, part in sample.formula.labelled.items():
         if part.owner is None and label.startswith(f"{part.parameter}("):
             first, second, *given = map(names.index, read_label(label[len(part.parameter) + 1 : -1]))
-            found[label] = Edge(first, second, frozenset(given))
+            found.add(Edge(first, second, frozenset(given)))
     return found
 
 
 def with_chosen_pairs(sample: Sample, margins: Sequence[Margin], copula: Copula) -> Copula:
     """Return a copula as it is or, for a vine without pairs, the one chosen on the margins' own fits."""
-    if not isinstance(copula, Vine) or copula.names or len(margins) < 2:
+    is_switching = any(response.regime is not None for response in sample.formula.responses)
+    if not isinstance(copula, Vine) or copula.names or len(margins) < 2 or is_switching:
         return copula
     formula, counted = sample.formula, weights_of(sample).per_row > 0
     sample = sample if counted.all() else sample.take(counted)
     alone = Specification(
         sample.with_formula(formula.without(formula.vocabulary.copula)), margins, Independence()
     )
+    if alone.random:
+        raise UnsupportedError("A model with random effects takes no vine.", CLUSTER)
     if alone.needs_full_likelihood or ending_pairs(alone.data):
         raise UnsupportedError(
             "A vine is chosen on each margin's own fit, which is inconsistent where a response is a "
@@ -66,14 +70,10 @@ def with_chosen_pairs(sample: Sample, margins: Sequence[Margin], copula: Copula)
     count = weights.count if weights.is_likelihood else weights.worth
     charge = (1.0 if copula.criterion == "aic" else np.log(count) / 2) * weights.count / count
     named = _named_edges(sample, names)
-    vine = VineSearch(copula, names, alone.data, predictors_of, charge, set(named.values())).chosen(
-        fit.at.spans
-    )
+    vine = VineSearch(copula, names, alone.data, predictors_of, charge, named).chosen(fit.at.spans)
     offered = {name for p in vine.parameters for name in (p.name, p.stem)}
-    for label in (
-        label for label, part in formula.labelled.items() if not part.owner and label not in offered
-    ):
-        raise FormulaError(f"The choice, {vine!r}, has no parameter for the part {label!r}.", STATE_IT)
+    if lost := [label for label, part in formula.labelled.items() if not (part.owner or label in offered)]:
+        raise FormulaError(f"The choice, {vine!r}, has no parameter for the part {lost[0]!r}.", STATE_IT)
     return vine
 
 

@@ -22,7 +22,7 @@ def held_at_tau(model: FittedModel, tau: object) -> Fit:
             "the outcome.",
             "Fit those two with cm.copreg and parametric margins, or leave out tau.",
         )
-    is_own = len(spec.copula.parameters) == 1
+    is_own = len(spec.copula.parameters) == 1 and not spec.copula.is_layered
     copula = restricted_spec(spec, None, "independence" if not tau else spec.family if is_own else "gaussian")
     if tau:
         (parameter,) = copula.copula.parameters

@@ -11,7 +11,7 @@ from validity_cells import Claim, clustered_rows, coefficients
 import copmodels as cm
 
 sys.path.append(str(Path(__file__).parents[1]))
-from vine_samples import THREE, counts_between, normal_responses
+from vine_samples import THREE, counts_between, normal_responses, random_vine
 
 FRANK, NEW = 2.0, {"x": [1.0], "z": [0.0]}
 VINE = cm.copulas.Vine(THREE)
@@ -78,6 +78,20 @@ def clusters(count, rng):
     return claims(results, {"theta(a,c;b):Intercept": np.arctanh(0.6)}, 2 / np.pi * np.arcsin(0.6))
 
 
+def many_responses(n, rng):
+    vine, params = random_vine(np.random.default_rng(0), 8)
+    data = normal_responses(rng, vine, params, n)
+    results = cm.copreg(f"{' + '.join(vine.names)} ~ x", data, copula=vine).fit()
+    later = [
+        (p, value)
+        for p, value, pair in zip(vine.parameters, params, vine.edges)
+        if len(vine.given(pair)) == 1
+    ]
+    return coefficients(
+        results, {f"{p.name}:Intercept": p.to_predictor(value) for p, value in later if p.stem == "theta"}
+    )
+
+
 CELLS = {
     **{f"vine, second tree, {n} rows": partial(second_tree, n) for n in (50, 300)},
     **{f"vine, no slope in the second tree, {n} rows": partial(second_tree, n, slope=0) for n in (50, 300)},
@@ -89,5 +103,6 @@ CELLS = {
     "vine, an independent pair in the second tree, 100 rows": partial(independent_pair, 100),
     "vine, second tree given a count, 200 rows": partial(counts, 200),
     "vine, second tree given a censored response, 150 rows": partial(censored, 150),
+    "vine, second tree of 8 responses, 300 rows": partial(many_responses, 300),
     "vine, second tree, 20 clusters": partial(clusters, 20),
 }

@@ -226,6 +226,8 @@ def test_quantile_regression_takes_a_vine(data):
         ("a + b + c ~ x | theta(a,c) ~ z", {"copula": Vine(THREE)}, r"Did you mean 'theta\(a,c;b\)'"),
         ("a ~ z | b + c ~ x + a", {"copula": "vine"}, "State the vine"),
         ("a ~ x", {"copula": "vine", "within": "group"}, "cannot join groups"),
+        ("a + b + c ~ x + re(group)", {"copula": "vine"}, "random effects"),
+        ("a + b + c ~ x | theta(a,c;b) ~ z", {"copula": Vine(trees=1)}, "has no parameter for the part"),
         ("a + b ~ x", {"copula": "vine180"}, "not rotated as a whole"),
     ],
 )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from copmodels import copulas
-from copmodels.arguments import as_list, checked_count
+from copmodels.arguments import Seed, as_list, checked_count
 from copmodels.calls import checked_call
 from copmodels.copulas.base import MAX_DIM, Copula, Pair
 from copmodels.copulas.elliptical import Gaussian, Independence
@@ -265,6 +265,14 @@ class Vine(Subvine):
         return drawn(
             in_turn(self.links, self.kept), self.cells, list(rng.logistic(size=(dim, *shape))), params
         )
+
+    @checked_call
+    def rvs(
+        self, *params: ArrayLike, size: int | None = None, dim: int | None = None, rng: Seed = None
+    ) -> np.ndarray:
+        """Draw `size` rows of probabilities, a column for each of `names`. Parameters may differ by row."""
+        self._require_pairs()
+        return super().rvs(*params, size=size, dim=len(self.names) if dim is None else dim, rng=rng)
 
     def start_of(self, link: Link, correlation: np.ndarray) -> list[Floats]:
         """Return a pair's starting values: those that it was chosen with, or some from its correlations."""
