@@ -11,6 +11,7 @@ import re
 import warnings
 
 import effect_cells
+import level_cells
 import numpy as np
 import pandas as pd
 import panel_cells
@@ -34,6 +35,7 @@ CELLS = (
     | survival_cells.CELLS
     | vine_cells.CELLS
     | panel_cells.CELLS
+    | level_cells.CELLS
 )
 SIZE, COVERAGE = (2, 8), (91, 99)
 # Fewer answers than this say too little of a rate to judge it.
