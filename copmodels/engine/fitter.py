@@ -176,7 +176,8 @@ class Fitter:
         )
         roles, rows = Roles.of(layout, self.likelihood, numbers), penalised_directions(layout.predictors)
         roles = roles if self.optimiser.restricted else roles.for_maximum(layout)
-        values = np.empty(len(estimate.coefs))
+        # With random effects, a warm-up also gives the margins' own log-likelihoods.
+        values, rough = np.empty(len(estimate.coefs)), rough and not layout.leading.is_random
         for member in range(len(values)):
             search = GroupedSearch(objective, layout, roles, estimate.coefs[member, block], member)
 

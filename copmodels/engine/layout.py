@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from copmodels.engine.levels import Levels, Loading, RandomLevels
+from copmodels.engine.matrices import Entries, assembled
 from copmodels.engine.predictor import Predictor, laid_out
 from copmodels.engine.terms import Term
 
@@ -72,6 +73,8 @@ class Grouping:
 
     def latent(self, coefs: np.ndarray) -> np.ndarray:
         """Return each level's z, from all the coefficients."""
+        if not self.is_random:
+            return coefs[self.columns] / self.units
         scaled = self.root(coefs[self.loadings]) / self.units[:, None]
         return coefs[self.columns] / self.units @ np.linalg.pinv(scaled, 1e-9).T
 
@@ -150,14 +153,12 @@ class Layout:
     def jacobian(self, kept: np.ndarray) -> sparse.csr_array:
         """Return the derivative of `centred`."""
         plain = np.flatnonzero(~self.of_kind(RandomLevels))
-        entries = [(np.ones(len(plain)), plain, plain)]
+        entries: list[Entries] = [(1.0, plain, plain)]
         for minor in self.minors:
-            for loading, a, c in zip(minor.loadings, minor.takers, minor.sources):
-                rows, sources, each = minor.columns[:, a], minor.columns[:, c], np.full(minor.count, loading)
-                entries.append((kept[each] / minor.units[c], rows, sources))
-                entries.append((kept[sources] / minor.units[c], rows, each))
-        values, rows, columns = map(np.concatenate, zip(*entries))
-        return sparse.csr_array((values, (rows, columns)), (self.size, self.size))
+            rows, sources = minor.columns[:, minor.takers], minor.columns[:, minor.sources]
+            entries.append((kept[minor.loadings] / minor.units[minor.sources], rows, sources))
+            entries.append((kept[sources] / minor.units[minor.sources], rows, minor.loadings))
+        return assembled((self.size, self.size), *entries)
 
     def expanded(self, kept: np.ndarray, effects: np.ndarray) -> np.ndarray:
         """Return the stage's coefficients, from the kept ones and the leading grouping's `effects`."""

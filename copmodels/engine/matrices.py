@@ -3,15 +3,25 @@
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg, sparse
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 """A matrix that is sparse if it has an axis along very many levels."""
+Entries: TypeAlias = tuple[ArrayLike, ArrayLike, ArrayLike]
+"""Values, with their rows and their columns, which broadcast together."""
 
 # Eigenvalues of a matrix with a unit diagonal count as at least this.
 FLATTEST = 1e-14
 # From this size on, a matrix whose Cholesky factor has no smaller pivot is spared its eigenvectors.
 LARGE, LEAST_PIVOT = 200, 1e-3
+
+
+def assembled(shape: tuple[int, ...], *parts: Entries) -> sparse.csr_array:
+    """Return the sparse matrix that is the sum of some entries."""
+    flat = ([array.ravel() for array in np.broadcast_arrays(*part)] for part in parts)
+    values, rows, columns = map(np.concatenate, zip(*flat))
+    return sparse.csr_array((values, (rows, columns)), shape)
 
 
 def dense(matrix: Matrix) -> np.ndarray:

@@ -18,7 +18,7 @@ from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.factored import Factored, GroupedErrors, compact
 from copmodels.engine.layout import Grouping, Layout, groupings_of
 from copmodels.engine.levels import Levels, has_term
-from copmodels.engine.matrices import positive_inverse, positive_root, quadratic_forms
+from copmodels.engine.matrices import Entries, assembled, positive_inverse, positive_root, quadratic_forms
 from copmodels.engine.predictor import penalised_directions
 from copmodels.engine.restricted import GroupedSearch, Restricted, Roles
 from copmodels.engine.stages import Stage
@@ -73,20 +73,16 @@ class _Reduced(NamedTuple):
 
 def level_blocks(columns: np.ndarray, blocks: np.ndarray, size: int) -> sparse.csr_array:
     """Return the matrix that has each level's block among that level's `columns`."""
-    rows, others = np.broadcast_arrays(columns[:, :, None], columns[:, None, :])
-    return sparse.csr_array((blocks.ravel(), (rows.ravel(), others.ravel())), (size, size))
+    return assembled((size, size), (blocks, columns[:, :, None], columns[:, None, :]))
 
 
 def _lift(search: GroupedSearch, kept: np.ndarray) -> sparse.sparray:
     layout, first = search.layout, 0
-    entries = [(np.ones(layout.size), layout.places, np.arange(layout.size))]
+    entries: list[Entries] = [(1.0, layout.places, np.arange(layout.size))]
     for part in search.marginal.parts:
         levels = layout.leading.columns[first : (first := first + len(part.effects))]
-        entries.append(tuple(map(np.ravel, np.broadcast_arrays(part.moves, levels[..., None], part.columns))))
-    values, rows, columns = map(np.concatenate, zip(*entries))
-    return sparse.csr_array((values, (rows, columns)), (len(layout.kept_at), layout.size)) @ layout.jacobian(
-        kept
-    )
+        entries.append((part.moves, levels[..., None], part.columns))
+    return assembled((len(layout.kept_at), layout.size), *entries) @ layout.jacobian(kept)
 
 
 class MixedEquations(EstimatingEquations):

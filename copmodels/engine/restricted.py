@@ -29,6 +29,8 @@ FIRST_SPREAD, LEAST_SPREAD = 0.4, 0.05
 QUADRATURE_ERROR = 0.05
 # If the finest still moves it by this many, the user is told.
 HARMFUL_ERROR = 1.0
+# What the log-likelihood may be off by. A rule's error is taken to be a tenth of that of the one before.
+LOGLIK_ERROR = 0.01
 # The gain that ends a rough search, and the search for the variances.
 ROUGH_GAIN, FINAL_GAIN = 2.0, 1e-3
 # The step of a difference is this many standard errors, and at most this many units.
@@ -262,8 +264,20 @@ class GroupedSearch:
         best = self._variances(restricted, kept, maxiter, tolerance or FINAL_GAIN)
         if not tolerance and has_converged(best.status[0]) and self.refine(best.coefs[0], penalty):
             best = self._variances(restricted, best.coefs[0], maxiter, FINAL_GAIN)
-        best.value[0] = restricted.loglik(best.coefs[0])
+        best.value[0] = self._loglik(restricted, best.coefs[0], is_rough=bool(tolerance))
         return best
+
+    def _loglik(self, restricted: Restricted, kept: np.ndarray, is_rough: bool) -> float:
+        """Return the log-likelihood, by finer rules than the estimate needs, so that fits can be compared."""
+        found = restricted.loglik(kept)
+        for rule in (
+            self._rules[self.fineness + 1 :] if not is_rough and self.marginal.noise > LOGLIK_ERROR else ()
+        ):
+            self.marginal.use(rule)
+            before, found = found, restricted.loglik(kept)
+            if abs(found - before) < 10 * LOGLIK_ERROR:
+                break
+        return found
 
     def expanded(self, kept: np.ndarray) -> np.ndarray:
         """Return all of the stage's coefficients, given the kept ones."""

@@ -7,6 +7,7 @@ times that of a prediction, so a quadratic form in the named coordinates would h
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,9 @@ def _diagonal(blocks: Sequence[Matrix], beside: Sequence[tuple[tuple[int, slice]
     """Return a matrix of blocks, with some runs of values `beside` them. It is sparse if any block is."""
     places = laid_out(block.shape[0] for block in blocks)
     if any(map(sparse.issparse, blocks)):
-        matrix = sparse.csr_array(sparse.block_diag(list(map(sparse.csr_array, blocks))))
+        matrix = (
+            blocks[0] if len(blocks) == 1 else sparse.block_diag(list(map(sparse.csr_array, blocks)), "csr")
+        )
         for (row, own), values in beside:
             matrix += sparse.csr_array(
                 (values, ([row] * len(values), range(own.start, own.stop))), matrix.shape
@@ -59,8 +62,8 @@ class Coordinates:
     ----------
     bases : list of Basis
         One for each equation.
-    transform, root : ndarray or sparse array
-        The matrices that take standardised coefficients to the named ones, and back.
+    transform : ndarray or sparse array
+        The matrix that takes standardised coefficients to the named ones.
     """
 
     def __init__(self, equations: Sequence[Equation], ordered: Collection[int]) -> None:
@@ -75,10 +78,15 @@ class Coordinates:
                 own = location.among_all(slice(0, len(basis.means)))
                 levels += [((cut.columns.start, own), basis) for cut in cuts]
         self.bases = [_with_groups(basis, equation) for basis, equation in zip(self.bases, equations)]
+        self._levels = levels
         self.transform = _diagonal(
             [basis.transform for basis in self.bases], [(at, b.removed) for at, b in levels]
         )
-        self.root = _diagonal([basis.root for basis in self.bases], [(at, -b.means) for at, b in levels])
+
+    @cached_property
+    def root(self) -> Matrix:
+        """The inverse of `transform`."""
+        return _diagonal([basis.root for basis in self.bases], [(at, -b.means) for at, b in self._levels])
 
     def named(self, coefs: np.ndarray) -> np.ndarray:
         """Return the named coefficients, from standardised ones along the last axis."""

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from copmodels.engine.levels import Effect, Levels, Loading, RandomLevels
+from copmodels.engine.matrices import Entries, assembled
 from copmodels.engine.terms import Dense, Term
 from copmodels.fitted.bases import Basis, penalty_of
 from copmodels.fitted.equations import Equation
@@ -22,56 +23,55 @@ class WideBasis(Basis):
 
     def __init__(self, equation: Equation) -> None:
         super().__init__(equation.design)
-        self._effect = Effect(
-            ":".join(self.design.wide.variables) + f" ({self.design.wide.width})", equation.number, 0
-        )
+        self._effect = Effect(self.design.wide.code, equation.number, 0)
         self._scales = np.sqrt(self.design.counts.sum() / self.design.counts)
         self._within = np.linalg.inv(self.design.within_root)
 
     @cached_property
-    def _by_level(self) -> tuple[sparse.csr_array, sparse.csr_array]:
-        """What takes the named coefficients to each level's intercept and the others, and back."""
-        design, count = self.design, self.design.wide.width
-        places = np.arange(len(design.names))[design.terms[design.wide.code]]
-        places = places if design.reference is None else np.insert(places, design.reference, 0)
-        size, named = len(design.names), np.r_[places, design.others]
-        order = sparse.csr_array((np.ones(size), (np.arange(size), named)))
-        if design.reference is None:
-            return order, order.T
-        rest = np.delete(np.arange(count), design.reference)
-        base = sparse.csr_array(
-            (np.ones(count - 1), (rest, np.full(count - 1, design.reference))), (size, size)
-        )
-        return order + base @ order, order.T - order.T @ base
+    def _places(self) -> np.ndarray:
+        """Each level's named coefficient. That of the reference level is the intercept."""
+        design = self.design
+        own = np.arange(len(design.names))[design.terms[design.wide.code]]
+        return own if design.reference is None else np.insert(own, design.reference, 0)
+
+    @cached_property
+    def _contrasted(self) -> np.ndarray:
+        """The levels whose coefficients are differences from the reference level."""
+        reference = self.design.reference
+        return np.zeros(0, int) if reference is None else np.delete(np.arange(len(self._scales)), reference)
 
     @cached_property
     def root(self) -> sparse.csr_array:
-        design = self.design
-        blocks = [
-            [
-                sparse.diags_array(1 / self._scales),
-                sparse.csr_array(design.level_means / self._scales[:, None]),
-            ],
-            [None, sparse.csr_array(design.within_root)],
-        ]
-        return sparse.block_array(blocks, format="csr") @ self._by_level[0]
+        design, levels, rest = self.design, np.arange(len(self._scales)), self._contrasted
+        return assembled(
+            (len(design.names),) * 2,
+            (1 / self._scales, levels, self._places),
+            (1 / self._scales[rest], rest, 0),
+            (design.level_means / self._scales[:, None], levels[:, None], design.others),
+            (design.within_root, len(levels) + np.arange(len(design.others))[:, None], design.others),
+        )
 
-    @cached_property
-    def _to_levels(self) -> sparse.csr_array:
-        blocks = [
-            [sparse.diags_array(self._scales), sparse.csr_array(-self.design.level_means @ self._within)],
-            [None, sparse.csr_array(self._within)],
-        ]
-        return sparse.block_array(blocks, format="csr")
+    def _level_entries(self, rows: np.ndarray, levels: np.ndarray, sign: float) -> list[Entries]:
+        """Return the entries that give some levels' own intercepts, from the standardised coefficients."""
+        others = len(self._scales) + np.arange(len(self._within))
+        moves = -sign * self.design.level_means[levels] @ self._within
+        return [(sign * self._scales[levels], rows, levels), (moves, rows[:, None], others)]
 
     @property
     def level_rows(self) -> sparse.csr_array:
         """The matrix that takes the standardised coefficients to each level's own intercept."""
-        return self._to_levels[: len(self._scales)]
+        levels = np.arange(len(self._scales))
+        return assembled((len(levels), len(self.design.names)), *self._level_entries(levels, levels, 1.0))
 
     @cached_property
     def transform(self) -> sparse.csr_array:
-        return sparse.csr_array(self._by_level[1] @ self._to_levels)
+        design, levels, rest = self.design, np.arange(len(self._scales)), self._contrasted
+        return assembled(
+            (len(design.names),) * 2,
+            *self._level_entries(self._places, levels, 1.0),
+            *self._level_entries(self._places[rest], np.full(len(rest), design.reference or 0), -1.0),
+            (self._within, design.others[:, None], len(levels) + np.arange(len(design.others))),
+        )
 
     @property
     def removed(self) -> np.ndarray:

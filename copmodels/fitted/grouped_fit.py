@@ -97,7 +97,8 @@ class AbsorbedFit(GroupedFit):
 
     @cached_property
     def working(self) -> Fit:
-        small, spec, places = self.equations.working, copy(self.spec), self.equations.places  # type: ignore[union-attr]
+        small, spec, places = self.equations.working, object.__new__(Specification), self.equations.places  # type: ignore[union-attr]
+        vars(spec).update(vars(self.spec))
         spec.likelihood, spec.coordinates = small.at.likelihood, copy(spec.coordinates)
         spec.equations, named = [], []
         for equation, columns in zip(self.spec.equations, spec.likelihood.columns):
@@ -108,15 +109,18 @@ class AbsorbedFit(GroupedFit):
             named += list(own)
         spec.keys = [key for equation in spec.equations for key in equation.keys]
         spec.names = [key.name for key in spec.keys]
-        spec.coordinates.transform = self.spec.coordinates.transform[named][:, places].toarray()
+        spec.coordinates.transform = self.spec.coordinates.transform[named].toarray()[:, places]
         fit = Fit(spec, replace(self.estimate, coefs=small.at.coefs, hessians={}), self.settings)
         fit.at, fit.equations = small.at, small
         return fit
 
     def _biased(self, cov: np.ndarray) -> list[Unmeasured]:
-        copula, small = self.spec.likelihood.dependence.block, self.working
-        distorted = distorted_by_margins(small, np.eye(len(small.coefs)))
-        return [*biased_by_fixed_effects(self, cov), *(wholly(copula, part.reason) for part in distorted)]
+        copula = self.spec.likelihood.dependence
+        distorted = distorted_by_margins(self.working, np.eye(len(self.working.coefs))) if copula.size else []
+        return [
+            *biased_by_fixed_effects(self, cov),
+            *(wholly(copula.block, part.reason) for part in distorted),
+        ]
 
 
 class MixedFit(GroupedFit):

@@ -23,6 +23,16 @@ MAX_CATEGORIES = LIMITS["categories"]
 # Log-odds past this are close to overflowing in exp.
 CERTAIN = 700.0
 
+_LOG_FACTORIALS = special.gammaln(np.arange(1.0, 1001.0))
+
+
+def _log_factorial(y: np.ndarray) -> np.ndarray:
+    """Return log y!, from a table if y is many small counts."""
+    is_small = np.size(y) > len(_LOG_FACTORIALS) > np.max(y) and np.min(y) >= 0
+    if is_small and np.all((whole := y.astype(np.intp)) == y):
+        return _LOG_FACTORIALS[whole]
+    return special.gammaln(y + 1.0)
+
 
 class Bernoulli(Margin):
     """A binary response, equal to 1 (or to the second of two labels) with probability mu."""
@@ -131,7 +141,7 @@ class Poisson(Margin):
     ratios = {"log": Ratio("rate ratio")}
 
     def log_density(self, y: np.ndarray, mu: Real) -> Real:
-        return y * np.log(mu + (y == 0)) - mu - special.gammaln(y + 1.0)
+        return y * np.log(mu + (y == 0)) - mu - _log_factorial(y)
 
     def log_odds(self, y: np.ndarray, mu: Real) -> Real:
         log_shape = np.log1p(y)

@@ -54,7 +54,11 @@ def random_effects(rng):
         show(label, peer[0] / own, at_least=5)
     show("  with random slopes", timed("count ~ x + z + w + (x | g)", data), "s")
     show("  two normal responses", timed("y + y2 ~ x + re(g)", data, "normal"), "s")
-    show("  2,000 crossed with 200", timed("y ~ x + re(a) + re(b)", crossed(rng, 2000, 200, ROWS), "normal"), "s")
+    show(
+        "  2,000 crossed with 200",
+        timed("y ~ x + re(a) + re(b)", crossed(rng, 2000, 200, ROWS), "normal"),
+        "s",
+    )
 
 
 def at_scale(term, groups):
@@ -66,7 +70,9 @@ def at_scale(term, groups):
 def scaling():
     for term in ("C(g)", "re(g)"):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            (small, _), (large, memory) = (pool.apply(at_scale, (term, groups)) for groups in (10_000, 100_000))
+            (small, _), (large, memory) = (
+                pool.apply(at_scale, (term, groups)) for groups in (10_000, 100_000)
+            )
         show(f"{term}, 100,000 groups on a million rows", large, "s")
         show("  peak memory, with the data", memory, "GB", at_most=2)
         show("  time over that of a tenth of both", large / small, at_most=13)
@@ -74,10 +80,11 @@ def scaling():
 
 def main():
     rng = np.random.default_rng(0)
+    # First, since a new process starts with the peak memory of this one.
+    scaling()
     factors(rng)
     random_effects(rng)
     show("A surface on 30,000 rows", 1000 * timed("y ~ te(x, z, k=5)", surface(rng, ROWS), "normal"), "ms")
-    scaling()
 
 
 if __name__ == "__main__":

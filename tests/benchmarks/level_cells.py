@@ -84,7 +84,9 @@ def tensor(y, rng):
     results = cm.copreg(f"{y} ~ te(x, z) + w", surface(rng, 400), margins=MARGINS[y]).fit()
     x, z = rng.uniform(size=2)
     somewhere = results.get_prediction({"x": [x], "z": [z], "w": [0.0]}, "linear").summary_frame()[y].iloc[0]
-    return coefficients(results, {f"{y}:w": 0}) | {"surface at a random point": claim(height(x, z), somewhere)}
+    return coefficients(results, {f"{y}:w": 0}) | {
+        "surface at a random point": claim(height(x, z), somewhere)
+    }
 
 
 CELLS = {
