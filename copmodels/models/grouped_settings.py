@@ -30,10 +30,12 @@ def _over_groups(
             f"{tag} errors take the rows to be independent, which those of a group are not.",
             "Leave cov_type out, for the same sandwich over whole groups, or windows of one series.",
         )
-    if isinstance(options, Mapping | None) and (options or {}).get("groups") is None:
-        options = {**(options or {}), "groups": panel.groups}
-    spec, covariance = read_covariance(spec, tag, options)
+    is_own = isinstance(options, Mapping | None) and (options or {}).get("groups") is None
+    spec, covariance = read_covariance(spec, tag, {**(options or {}), "groups": panel.groups} if is_own else options)
     assert isinstance(covariance, Clustered)
+    if is_own and tag == Clustered.tag:
+        # The panel's own numbers ignore the order of the rows, and so then do a bootstrap's draws.
+        return spec, replace(covariance, groups=panel.groups)
     for clusters in (
         (covariance.groups, covariance.others) if isinstance(covariance, Crossed) else (covariance.groups,)
     ):

@@ -23,6 +23,9 @@ from copmodels.numerics.jet import Floats, Real, total, value_of
 from copmodels.numerics.quadrature import slices
 from copmodels.numerics.span import Span
 
+# Second derivatives by two correlations that are held at once, over all the groups in hand.
+COUPLINGS_AT_ONCE = 4_000_000
+
 
 class GroupStructure:
     """A copula under which every pair of a group's rows is alike. It is fitted through those pairs.
@@ -117,13 +120,16 @@ class GroupStructure:
         """Return the log density of groups whose rows have the shape (size, groups)."""
         raise NotImplementedError
 
+    def _groups_at_once(self, size: int, most: int) -> int:
+        return most // size
+
     def whole(self, most: int) -> Iterator[Stretch]:
         """Yield the exact likelihood of rows that are points, in stretches of about `most` rows."""
         if self.panel.sizes.max() <= 2:
             yield from self.in_pairs(most)
             return
         for rows in self.panel.by_size():
-            for part in slices(rows.shape[1], most // len(rows)):
+            for part in slices(rows.shape[1], self._groups_at_once(len(rows), most)):
                 some = rows[:, part]
                 yield Stretch(some.ravel(), some.size, partial(self._of_groups, some))
 
@@ -292,6 +298,10 @@ class Waves(_OfScores):
     def _waves(self) -> np.ndarray:
         assert self.panel.waves is not None
         return self.panel.waves
+
+    def _groups_at_once(self, size: int, most: int) -> int:
+        # Each wave is a variable of its own, with a value for each group.
+        return min(most, COUPLINGS_AT_ONCE // len(self.copula.edges) ** 2)
 
     def _correlations(self, first: np.ndarray, second: np.ndarray, thetas: Sequence[Real]) -> Real:
         edges = self.copula.edge(self._waves[first], self._waves[second])
