@@ -10,14 +10,28 @@ import numpy as np
 from scipy import special
 
 from copmodels.copulas import Gaussian
+from copmodels.engine.components import rough_score
 from copmodels.engine.estimators import TWO_STAGES
+from copmodels.engine.groups.panel import Panel
 from copmodels.engine.matrices import positive_inverse, pseudo_power, whitening
 from copmodels.engine.weights import group_totals
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.fragile import is_least_squares
+from copmodels.numerics.branches import quiet
 
 # The estimates plainly differ beyond this chance, and it matters if that is by so many standard errors.
 BY_CHANCE, HARMFUL = 1e-3, 0.5
+# The standard errors from which the sizes of groups may go with their responses, and from which they do.
+SUSPECT, PLAIN = 2.0, 3.3
+
+
+@quiet
+def size_dependence(fit: Fit, panel: Panel) -> float:
+    """Return by how many errors the sizes of groups go with their responses, as under dropping out."""
+    scores = rough_score(fit.at.spans[0])[0]
+    means, sizes = np.bincount(panel.groups, scores) / panel.sizes, panel.sizes - panel.sizes.mean()
+    products = (means - means.mean()) * sizes
+    return float(np.nan_to_num(abs(products.sum()) / np.linalg.norm(products)))
 
 
 def _is_moved(fit: Fit, units: np.ndarray) -> bool:
@@ -47,6 +61,7 @@ def with_safe_estimator(fit: Fit) -> Fit:
     is_linear = is_least_squares(fit, spec.locations[0]) and not fit.has_intervals
     if (is_linear and isinstance(spec.copula.core, Gaussian)) or fit.covariance.assumes_model:
         return fit
-    return (
-        Fit.of(spec, replace(fit.settings, estimator=TWO_STAGES)) if _is_moved(fit, spec.panel.units) else fit
-    )
+    # Where the responses decide who drops out, it is the margin alone that is biased.
+    if size_dependence(fit, spec.panel) > SUSPECT or not _is_moved(fit, spec.panel.units):
+        return fit
+    return Fit.of(spec, replace(fit.settings, estimator=TWO_STAGES))

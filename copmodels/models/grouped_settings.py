@@ -31,7 +31,9 @@ def _over_groups(
             "Leave cov_type out, for the same sandwich over whole groups, or windows of one series.",
         )
     is_own = isinstance(options, Mapping | None) and (options or {}).get("groups") is None
-    spec, covariance = read_covariance(spec, tag, {**(options or {}), "groups": panel.groups} if is_own else options)
+    spec, covariance = read_covariance(
+        spec, tag, {**(options or {}), "groups": panel.groups} if is_own else options
+    )
     assert isinstance(covariance, Clustered)
     if is_own and tag == Clustered.tag:
         # The panel's own numbers ignore the order of the rows, and so then do a bootstrap's draws.

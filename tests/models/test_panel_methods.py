@@ -129,6 +129,16 @@ def test_a_wrong_copula_that_biases_the_margin_turns_the_default_to_two_stages()
     assert cm.copreg("gamma ~ x", rows, margins="lognormal", within="id").fit().estimator == "fml"
 
 
+def test_dropping_out_after_a_low_response_keeps_the_full_likelihood():
+    rows = panel(np.random.default_rng(0), 2000, 4, "exchangeable").sort_index()
+    low = (rows["normal"] - SLOPE * rows["x"] < -0.3).groupby(rows["id"]).shift(fill_value=False)
+    rows = rows[~low.groupby(rows["id"]).cummax()]
+    model = cm.copreg("gamma ~ x", rows, margins="gamma", within="id")
+    default, alone = model.fit(), model.fit("ifm")
+    assert default.params["gamma:Intercept"] == pytest.approx(0.5, abs=0.03)
+    assert alone.params["gamma:Intercept"] > 0.55 and "drops out" in " ".join(str(alone.summary()).split())
+
+
 def test_the_errors_of_ranks_match_a_bootstrap_of_groups():
     rows = panel(np.random.default_rng(3), 150, 4, "exchangeable")
     results = cm.copreg("normal ~ 1", rows, margins="empirical", within="id").fit()

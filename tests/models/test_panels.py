@@ -86,7 +86,7 @@ def test_counts_and_binary_rows_are_close_to_gcmr(case, formula, margin, within,
         fitted(case, formula, margins=margin, within=within, time=time),
         REFERENCE["gcmr"][case],
     )
-    assert ((coefs - pd.Series(known["coefs"])).abs() < 0.2 * pd.Series(known["se"])).all()
+    assert ((coefs - pd.Series(known["coefs"])) / pd.Series(known["se"])).abs().max(skipna=False) < 0.2
     assert results.dependence()["theta"].iloc[0] == pytest.approx(known["correlation"], abs=0.04)
 
 

@@ -30,7 +30,7 @@ class GroupComponent(CopulaComponent):
 
     def __init__(self, structure: GroupStructure, predictors: Sequence[Predictor], place: Place) -> None:
         super().__init__(structure.copula, predictors, place)
-        self.structure, self.dim = structure, structure.dim
+        self.structure, self.dim = structure, len(structure.members)
 
     def informed(self, data: Data) -> np.ndarray:
         panel = self.structure.panel
@@ -38,7 +38,7 @@ class GroupComponent(CopulaComponent):
 
     def has_quadratic_score(self, index: int) -> bool:
         # What all of a group's rows share is measured by the square of their mean.
-        return not self.structure.is_serial and self.dim > 2
+        return not self.structure.is_serial and self.structure.dim > 2
 
     def summed(
         self,

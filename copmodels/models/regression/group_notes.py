@@ -3,6 +3,7 @@
 from copmodels.engine.covariance import Clustered
 from copmodels.engine.groups.structures import Autoregression
 from copmodels.fitted.fit import Fit
+from copmodels.fitted.wrong_copula import PLAIN, size_dependence
 from copmodels.reporting.wording import joined, only_if
 
 # With fewer groups than this, errors that rest on their number are rough.
@@ -32,6 +33,11 @@ def group_notes(fit: Fit) -> list[str]:
         notes.append(
             "In two stages the margin's estimates do not rest on the copula. The default turns to them where "
             "those of the full likelihood plainly differ, which speaks against the copula or the margin."
+        )
+    if (spec.is_pairwise or not fit.equations.is_maximum) and size_dependence(fit, grouping.panel) > PLAIN:
+        notes.append(
+            "The sizes of the groups go with their responses, as when those decide who drops out. That can "
+            "bias a pairwise or two-stage fit."
         )
     if fit.covariance.assumes_model:
         notes.append("The errors hold only if the copula is right. The default ones allow for a wrong one.")
