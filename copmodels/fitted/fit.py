@@ -104,7 +104,10 @@ class Fit(FittedModel):
         super().__init__(spec, estimate.coefs[0], estimate.smoothing)
         self.estimate, self.settings = estimate, settings
         self.estimator, self.covariance = settings.estimator, settings.covariance
-        self.logliks, self._cov = estimate.loglik[0], cov
+        self._cov = cov
+        # Where the estimate maximises only a part of what is reported, that is evaluated when needed.
+        if spec.likelihood.reported(spec.data) is spec.likelihood:
+            self.logliks = estimate.loglik[0]
         self.rivals = Maxima(np.zeros(0), estimate.coefs[:0])
 
     @classmethod

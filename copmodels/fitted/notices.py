@@ -9,6 +9,7 @@ import numpy as np
 from copmodels.copulas.serial import Serial
 from copmodels.engine.endings import Status
 from copmodels.fitted.distortion import misled_choice
+from copmodels.engine.groups.structures import Waves
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.incidental import biased_by_fixed_effects
 from copmodels.fitted.keys import Kind, Role
@@ -42,7 +43,7 @@ def rotation_hint(model: FittedModel) -> str:
         return ""
     turns = ("90", "270") if lean < 0 else ("", "180")
     options = " or ".join(f"'{copula.core.name}{turn}'" for turn in turns)
-    if spec.likelihood.dependence.dim > 2:
+    if (len(matrix) if spec.within is None else spec.within.dim) > 2:
         options = "'gaussian' or 't'" if spec.panel is None else "'gaussian_exchangeable'"
     sign = "negative" if lean < 0 else "positive"
     return f"The residual dependence is {sign}, which {copula.name} cannot express: try {options}."
@@ -90,7 +91,10 @@ def _runaway(fit: Fit, equation: Equation) -> str:
 
 def _unfinished(fit: Fit) -> str:
     remedy = "The likelihood may have no maximum: simplify the model, or try another family"
-    if fit.iterations >= fit.settings.optimiser.maxiter and fit.largest_gradient < HOPELESS_GRADIENT:
+    if isinstance(fit.spec.within, Waves):
+        name = fit.spec.copula.name
+        remedy = f"Too few groups may have all the waves: try copula='{name}_ar1' or '{name}_exchangeable'"
+    elif fit.iterations >= fit.settings.optimiser.maxiter and fit.largest_gradient < HOPELESS_GRADIENT:
         remedy = "Raise maxiter, or simplify the model"
     return (
         f"The fit did not converge: it stopped after {fit.iterations} iterations, with a gradient of "

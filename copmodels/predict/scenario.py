@@ -149,9 +149,8 @@ class Scenario:
             return source
         warnings.warn(
             f"In {impossible.sum()} of {self.size} rows the fit puts {equation.label} below {floor:.4g}, "
-            f"which {dim} {'rows' if self.spec.panel else 'responses'} cannot share, so what depends on "
-            f"the copula is NaN there. Stay nearer the data, or use copula='{copula.core.identity}', which "
-            "gives each pair its own correlation.",
+            f"which {dim} responses cannot share, so what depends on the copula is NaN there. Stay nearer "
+            f"the data, or use copula='{copula.core.identity}', which gives each pair its own correlation.",
             FitWarning,
             stacklevel=2,
         )
