@@ -50,7 +50,8 @@ def side_by_side(label, data):
         choose = peer_choice(results)
         peer = seconds(choose)
         show(f"  times quicker than pyvinecopulib ({peer:.3g} s)", peer / own, at_least=2)
-        show("  its AIC less ours", choose().aic() - copula_aic(results), at_least=0)
+        # Where both choose the same vine, their optimisers' tolerances still leave some hundredths.
+        show("  its AIC less ours", choose().aic() - copula_aic(results), at_least=-0.1)
     return own
 
 

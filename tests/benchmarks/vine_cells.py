@@ -35,10 +35,12 @@ def second_tree(n, rng, margins="normal", slope=None, **options):
     return claims(cm.copreg(formula, data, margins=margins, copula=VINE).fit(**options), truths)
 
 
-def strong_first_tree(n, rng):
+def strong_first_tree(n, rng, **options):
     """The earlier stages' errors weigh most on the second tree where the first is strong."""
     vine = cm.copulas.Vine({"a,b": "gumbel", "b,c": "clayton", "a,c;b": "clayton"})
-    results = cm.copreg("a + b + c ~ x", normal_responses(rng, vine, [4.0, 6.0, 2.0], n), copula=vine).fit()
+    results = cm.copreg("a + b + c ~ x", normal_responses(rng, vine, [4.0, 6.0, 2.0], n), copula=vine).fit(
+        **options
+    )
     return claims(results, {"theta(a,c;b):Intercept": np.log(2)}, 0.5)
 
 
@@ -100,6 +102,7 @@ CELLS = {
     "vine, second tree, a sandwich, 100 rows": partial(second_tree, 100, cov_type="HC2"),
     "vine, second tree, ranks, 200 rows": partial(second_tree, 200, margins="empirical"),
     **{f"vine, strong first tree, {n} rows": partial(strong_first_tree, n) for n in (100, 1000)},
+    "vine, strong first tree, full ML, 100 rows": partial(strong_first_tree, 100, estimator="fml"),
     "vine, an independent pair in the second tree, 100 rows": partial(independent_pair, 100),
     "vine, second tree given a count, 200 rows": partial(counts, 200),
     "vine, second tree given a censored response, 150 rows": partial(censored, 150),

@@ -16,6 +16,7 @@ from copmodels.margins import Margin
 from copmodels.margins.places import EVERYWHERE, Places, pieces_within
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats
+from copmodels.numerics.peaks import log_logistic
 from copmodels.numerics.quadrature import Rule, slices, tanh_sinh
 from copmodels.numerics.span import Span
 
@@ -128,10 +129,6 @@ def _rule(dim: int) -> Rule:
     return Rule(nodes, log_weights.sum(axis=0))
 
 
-def _log_logistic(x: np.ndarray) -> np.ndarray:
-    return special.log_expit(x) + special.log_expit(-x)
-
-
 class _Block(NamedTuple):
     """Some rows of an integral. Its arrays' last axes are a grid, the rows and the nodes."""
 
@@ -150,7 +147,7 @@ class _Block(NamedTuple):
     def adapted(self, rule: Rule) -> Rule:
         """Return a rule for each row, moved and shaped to where the `points` leave the integrand its mass."""
         few = self._replace(points={j: x[:: max(len(x) // 8, 1)] for j, x in self.points.items()})
-        prior = sum(_log_logistic(x) for x in few.points.values())
+        prior = sum(log_logistic(x) for x in few.points.values())
         moved, spread = rule, np.eye(len(rule.nodes))
         for _ in range(ADAPTATIONS):
             shares = np.nan_to_num(
@@ -164,7 +161,7 @@ class _Block(NamedTuple):
             root = np.linalg.cholesky(spread)
             nodes = np.moveaxis(centre + root @ rule.nodes, 1, 0)
             volume = np.log(np.diagonal(root, 0, 1, 2)).sum(axis=1, keepdims=True)
-            ratio = _log_logistic(nodes).sum(axis=0) - _log_logistic(rule.nodes).sum(axis=0)
+            ratio = log_logistic(nodes).sum(axis=0) - log_logistic(rule.nodes).sum(axis=0)
             moved = Rule(nodes, rule.log_weights + ratio + volume)
         return moved
 

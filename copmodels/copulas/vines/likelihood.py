@@ -15,13 +15,13 @@ from copmodels.copulas.rectangles import by_rows, log_integral
 from copmodels.copulas.vines.links import Conditionals, Link, conditioned, inner, without
 from copmodels.copulas.vines.structure import alone
 from copmodels.errors import UnsupportedError
-from copmodels.numerics.jet import Jet, Real, compose, total, value_of, variable
-from copmodels.numerics.quadrature import tanh_sinh
+from copmodels.numerics.jet import Floats, Jet, Real, compose, total, value_of, variable
+from copmodels.numerics.peaks import peak_of, rule_about
 from copmodels.numerics.span import Span
 from copmodels.numerics.tape import Tape
 
-# The rule for each of a row's integrals, by their number.
-RULES = {1: tanh_sinh(1 / 12, 2.8), 2: tanh_sinh(1 / 7, 2.6)}
+# The nodes of each of a row's integrals, by their number.
+NODES = {1: 121, 2: 33}
 # Rows times nodes that are integrated at once.
 AT_ONCE = 30_000
 UNSEEN = Span(np.zeros(()), np.zeros(()), open_below=True, open_above=True)
@@ -51,6 +51,10 @@ class PairByPair(Copula):
         return _sum_of_pairs(self.links, known, params)
 
 
+def _column(values: Floats) -> np.ndarray:
+    return np.asarray(values)[..., None]
+
+
 def _log_integrated(
     links: Sequence[Link],
     responses: Sequence[int],
@@ -70,7 +74,11 @@ def _log_integrated(
             return averaged(left[1:], [*rest[:at], Span.point(x), *rest[at:]], values)
 
         across, rest = spans[at]._replace(exact=False), [*spans[:at], *spans[at + 1 :]]
-        return log_integral(heights, across, rest, params, RULES[len(hidden)])[0] - across.log_probability()
+        plain, *others = (span.with_ends(value_of).indexed(_column) for span in (across, *rest))
+        values = [_column(value_of(p)) for p in params]
+        peak = peak_of(lambda share: heights(plain.at(share), *others, values))
+        rule = rule_about(*peak, NODES[len(hidden)])
+        return log_integral(heights, across, rest, params, rule)[0] - across.log_probability()
 
     return averaged(hidden, spans, params)
 
@@ -103,13 +111,13 @@ def log_likelihood(
     cases = []
     for code in np.unique(codes).tolist():
         hidden, rows = [j for j in doubtful if code >> j & 1], codes == code
-        if len(hidden) > max(RULES):
+        if len(hidden) > max(NODES):
             raise UnsupportedError(
                 f"In some rows {', '.join(names[j] for j in hidden)} are all censored or unseen, and the "
-                f"vine joins others through each. Its likelihood integrates over at most {max(RULES)}.",
+                f"vine joins others through each. Its likelihood integrates over at most {max(NODES)}.",
                 "State a vine that has more of them at its ends, or use another copula.",
             )
-        size = AT_ONCE // RULES[len(hidden)].nodes.size ** len(hidden) if hidden else rows.size
+        size = AT_ONCE // NODES[len(hidden)] ** len(hidden) if hidden else rows.size
         blocks = (np.cumsum(rows).reshape(shape) - 1) // size
         function = partial(_log_integrated, links, list(spans), hidden)
         cases += [(rows & (blocks == block), function) for block in range(blocks.max() + 1)]
