@@ -69,7 +69,7 @@ def vine_notes(spec: Specification) -> list[str]:
     notes = []
     if vine.chosen_by:
         notes.append(
-            f"The vine was chosen from these data, tree by tree, with each pair's family by "
+            f"The vine was chosen from the data, tree by tree, with each pair's family by "
             f"{vine.chosen_by.upper()}. The errors, tests and criteria take the chosen structure as given."
         )
     if independent := len(vine.copulas) - len(vine.links):

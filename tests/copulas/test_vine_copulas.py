@@ -110,9 +110,9 @@ def test_the_probabilities_of_discrete_responses_sum_to_one_and_keep_their_margi
 @pytest.mark.parametrize("params", [(3.0, 2.5, -2.0), (14.0, 9.0, 1.0)])
 def test_a_hidden_response_between_others_is_integrated_over(limits, params):
     vine = Vine(THREE)
-    exact = integrate.quad(lambda b: vine.pdf([0.4, b, 0.8], *params), *limits, epsabs=0, epsrel=1e-10)[0] / np.ptp(
-        limits
-    )
+    exact = integrate.quad(lambda b: vine.pdf([0.4, b, 0.8], *params), *limits, epsabs=0, epsrel=1e-10)[
+        0
+    ] / np.ptp(limits)
     a, c = (Span.point(special.logit(np.array([u]))) for u in (0.4, 0.8))
     with np.errstate(all="ignore"):
         if limits == (0.0, 1.0):

@@ -225,7 +225,7 @@ def log_mass(
             "This would sum over too many values of the discrete responses that the vine joins others by.",
             "Put them in given, or use simulate().",
         )
-    for rows in slices(result.shape[1], AT_ONCE // terms):
+    for rows in slices(result.shape[-1], AT_ONCE // terms):
 
         def cut(array: Floats, rows: slice = rows) -> np.ndarray:
             table = np.atleast_2d(array)

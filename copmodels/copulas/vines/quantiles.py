@@ -11,7 +11,9 @@ from copmodels.numerics.peaks import REACH, peak_of, rule_about
 NODES = 161
 
 
-def quantile_of_density(log_density: Callable[[np.ndarray], np.ndarray], level: Floats, rows: np.ndarray) -> np.ndarray:
+def quantile_of_density(
+    log_density: Callable[[np.ndarray], np.ndarray], level: Floats, rows: np.ndarray
+) -> np.ndarray:
     """Return quantiles of a place, from the log density of its probability, to about four digits.
 
     `log_density` takes places of shape (grid, rows or 1), and `rows` says which row each level belongs to.
