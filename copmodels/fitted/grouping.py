@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -81,11 +81,15 @@ class Grouping:
                 "Fit one response at a time; or join the responses without within=, and allow for the groups "
                 "with fit(cov_type='cluster', cov_kwds={'groups': ...}).",
             )
-        groups, labels = _numbered(sample.extras.get("within"), len(sample.index))
+        return cls._read(sample.extras, len(sample.index), columns)
+
+    @classmethod
+    def _read(cls, values: Mapping[str, Column], nobs: int, columns: dict[str, str]) -> Grouping:
+        groups, labels = _numbered(values.get("within"), nobs)
         if "time" not in columns:
             return cls(Panel(groups), labels, None, columns)
-        timeline = Timeline.of(groups, sample.extras["time"])
-        return cls(timeline.panel(groups, sample.extras["time"]), labels, timeline, columns)
+        timeline = Timeline.of(groups, values["time"])
+        return cls(timeline.panel(groups, values["time"]), labels, timeline, columns)
 
     def on_new(
         self, new: DataLike, structure: GroupStructure, params: Sequence[np.ndarray]
@@ -98,15 +102,14 @@ class Grouping:
                     f"New rows are drawn group by group, so each needs a value of {quoted(name)}."
                 )
             found[what] = typed(raw, name)
-        groups, labels = _numbered(found.get("within"), len(source.index))
-        panel, is_timed = Panel(groups), isinstance(structure, Autoregression | Waves)
+        own, is_timed = (
+            Grouping._read(found, len(source.index), self.columns),
+            isinstance(structure, Autoregression | Waves),
+        )
+        panel = own.panel
         if self.timeline is not None and is_timed:
-            panel = self.timeline.on_new(
-                groups, found["time"], any_time=isinstance(structure, Autoregression)
-            )
-            replace(self, panel=panel, labels=labels)._timed(structure.copula)
-        elif self.timeline is not None:
-            panel = Timeline.of(groups, found["time"]).panel(groups, found["time"])
+            own._timed(structure.copula)
+            panel = self.timeline.on_new(panel.groups, found["time"], isinstance(structure, Autoregression))
         if any(p.size > 1 and panel.varies_within(np.nan_to_num(p[0]).round(10)) for p in params):
             raise DataError("The copula's covariates vary inside a new group, and a group has one copula.")
         if not is_timed and (longest := panel.sizes.max(initial=0)) > structure.dim:

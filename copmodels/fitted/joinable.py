@@ -14,6 +14,8 @@ from copmodels.formula.limits import quoted, quoted_list
 MOST_PAIRS = 30_000_000
 # Groups that a correlation of two waves must rest on.
 FEWEST_SHARED = 4
+# Series are long if they have this many times as many rows each as there are series.
+LONG = 10
 CLUSTERED = "copula='independence' fits the margin alone, with errors that allow for the groups."
 
 
@@ -102,10 +104,12 @@ def _require_groups(spec: Specification, structure: GroupStructure, grouping: Gr
         )
     if isinstance(structure, Waves):
         _require_shared_waves(structure, grouping)
-    if not isinstance(structure, Autoregression) and _has_group_effects(spec, panel):
+    # Effects bias an AR(1) by about one over a group's length (Nickell 1981), which few long series can bear.
+    can_bear = isinstance(structure, Autoregression) and panel.sizes.mean() >= LONG * len(panel.sizes)
+    if not (can_bear or panel.is_series) and _has_group_effects(spec, panel):
         raise UnsupportedError(
-            f"The formula gives each {grouping.name} a level of its own, which leaves the {copula.name} "
-            "copula nothing to describe.",
+            f"The formula gives each {grouping.name} a level of its own, which takes up the dependence that "
+            f"the {copula.name} copula is to measure.",
             f"Drop that term. To keep it, {CLUSTERED}",
         )
     if spec.is_pairwise and (pairs := structure.pair_count) > MOST_PAIRS:

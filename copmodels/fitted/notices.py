@@ -8,8 +8,8 @@ import numpy as np
 
 from copmodels.copulas.serial import Serial
 from copmodels.engine.endings import Status
-from copmodels.fitted.distortion import misled_choice
 from copmodels.engine.groups.structures import Waves
+from copmodels.fitted.distortion import misled_choice
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.incidental import biased_by_fixed_effects
 from copmodels.fitted.keys import Kind, Role

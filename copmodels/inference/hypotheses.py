@@ -240,7 +240,7 @@ def _shared_units(first: Specification, second: Specification) -> np.ndarray | N
         raise UnsupportedError(
             "The two likelihoods are not on one scale: they sum over different pairs of rows."
         )
-    if not np.array_equal(panels[0].units, panels[-1].units):
+    if not panels[0].matches(panels[-1]):
         raise InputError("The two models group their rows differently. Give both the same within= and time=.")
     return panels[0].units
 

@@ -127,6 +127,8 @@ class Nesting:
                 f"The {null.copula.name} copula is not nested in the {full.copula.name} copula by "
                 "fixing parameters. Compare the two fits with vuong_test or cm.compare."
             )
+        if null.likelihood.is_joined and full.panel and null.panel and not full.panel.matches(null.panel):
+            raise InputError("The models are not nested: they differ in within= or time=. Use cm.compare.")
         self._match(full.dependence, null.dependence, held)
 
     def embedded(self, null: Fit) -> np.ndarray:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from validity_cells import claim, coefficients, tau_claim
+from validity_cells import Claim, claim, coefficients, tau_claim
 
 import copmodels as cm
 
@@ -27,6 +27,9 @@ def grouped(y, groups, waves, form, rng, copula=None, margin=None, theta=False):
     truths = {"y:x": SLOPE, "y:z": 0} | ({"y:w": 0} if groups > 1 else {}) | ({"theta:w": 0} if theta else {})
     found = coefficients(results, truths)
     if margin not in ("ald", "empirical"):
+        found["ratio test of z"] = Claim(
+            0, -np.inf, np.inf, results.lr_test(formula.replace(" + z", "")).pvalue
+        )
         mean = results.get_prediction(NEW).summary_frame()["y"].iloc[0]
         found["mean"] = claim(MEANS.get(y, np.exp(0.5 + SLOPE)), mean)
     if is_right or margin in ("ald", "empirical"):
@@ -34,7 +37,26 @@ def grouped(y, groups, waves, form, rng, copula=None, margin=None, theta=False):
     return found
 
 
+def independent(y, groups, waves, copula, rng):
+    """Test for dependence where there is none."""
+    data = panel(rng, groups * waves, 1).assign(
+        id=np.arange(groups * waves) // waves, wave=np.arange(groups * waves) % waves
+    )
+    results = cm.copreg(f"{y} ~ x", data, margins=y, copula=copula, within="id", time="wave").fit()
+    return tau_claim(results, 0, NEW) | {
+        "independence": Claim(0, -np.inf, np.inf, results.lr_test(copula="independence").pvalue)
+    }
+
+
 CELLS = {
+    **{
+        f"within, independent {y}, {groups} groups of {waves}": partial(independent, y, groups, waves, copula)
+        for y, groups, waves, copula in (
+            ("normal", 30, 20, "gaussian_exchangeable"),
+            ("poisson", 100, 2, "gaussian_exchangeable"),
+            ("bernoulli", 30, 20, "gaussian_ar1"),
+        )
+    },
     **{
         f"within, {y}, {groups} groups of {waves}, {form}": partial(grouped, y, groups, waves, form)
         for y in ("normal", "poisson", "bernoulli")

@@ -171,6 +171,15 @@ def test_criteria_and_tests_tell_the_structures_of_counts_apart(form, wrong):
     assert right.aic < other.aic and right.vuong_test(other).statistic > 2
 
 
+def test_models_of_other_groups_are_not_compared(data):
+    first, second = (
+        cm.copreg(f, data, within=g).fit() for f, g in (("normal ~ x", "id"), ("normal ~ 1", data["id"] // 2))
+    )
+    for test in (first.compare_lr_test, first.vuong_test):
+        with pytest.raises(cm.InputError, match="within="):
+            test(second)
+
+
 def test_select_and_tests_of_fit_find_the_structure():
     rows = panel(np.random.default_rng(6), 200, 4)
     ranked = cm.select("normal ~ x", rows, margins=["normal"], criterion="bic", **WAVES)
@@ -239,6 +248,7 @@ def test_every_method_answers(data, series, formula, margin, copula):
         ("normal ~ x", None, {"copula": "vine"}, "cannot join groups"),
         ("normal ~ x", lambda d: d[d["wave"] < 2], {"copula": "joe90", "time": None}, "needs the order"),
         ("normal ~ x + C(id)", None, {"copula": "gaussian_exchangeable"}, "a level of its own"),
+        ("normal ~ x + C(id)", None, {}, "a level of its own"),
         ("normal ~ lag(normal, by=id)", lambda d: d.sort_index(), {}, "an earlier row's response"),
         ("normal ~ x", None, {"sample_weights": "gamma"}, "weighs whole groups"),
         ("normal ~ x", None, {"freq_weights": "gamma"}, "count independent rows"),
@@ -261,6 +271,7 @@ def test_models_that_would_mislead_are_refused(data, formula, change, options, m
         (lambda r: r.bootstrap(5, "block"), "dies away with time"),
         (lambda r: r.simulate({"x": [0.0]}), "needs a value of 'id'"),
         (lambda r: r.simulate({"x": [0.0], "id": [1], "wave": [9]}), "'9' is new"),
+        (lambda r: r.simulate({"x": [0, 0], "id": [1, 1], "wave": [2, 2]}), "'2' in more than one row"),
         (lambda r: r.path_model(), "does not join the rows"),
     ],
 )

@@ -91,6 +91,12 @@ class Panel:
         first, second = self.neighbours
         return bool(np.any(values[first] != values[second]))
 
+    def matches(self, other: Panel) -> bool:
+        """Tell whether another panel has the same groups and, if both have times, the same of those."""
+        if len(self.sizes) != len(other.sizes) or self.varies_within(other.groups):
+            return False
+        return self.times is None or other.times is None or np.allclose(self.times, other.times)
+
     def drawn(self, shares: np.ndarray, count: int) -> np.ndarray:
         """Return about `count` rows in whole groups, which are taken in proportion to their rows' shares."""
         places = np.arange(len(self.groups)) - np.repeat(self.starts, self.sizes)
