@@ -43,8 +43,8 @@ class Autoregressive(Copula):
 
     def reductions(self) -> list[Reduction[Copula]]:
         return [
-            simpler._replace(family=Autoregressive(simpler.family, self._general.names))
-            for simpler in self.base.reductions()
+            Reduction(parameter, predictor, Autoregressive(simpler, self._general.names))
+            for parameter, predictor, simpler in self.base.reductions()
         ]
 
     def for_responses(self, names: Sequence[str]) -> Copula:

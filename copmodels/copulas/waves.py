@@ -43,7 +43,9 @@ class ByWave(Copula):
         return f"{self.base.identity} by wave"
 
     def reductions(self) -> list[Reduction[Copula]]:
-        return [step._replace(family=ByWave(step.family, self.names)) for step in self.base.reductions()]
+        return [
+            Reduction(name, at, ByWave(simpler, self.names)) for name, at, simpler in self.base.reductions()
+        ]
 
     def edge(self, first: np.ndarray | int, second: np.ndarray | int) -> np.ndarray:
         """Return the position among `edges` of pairs of waves, each with the earlier first."""
@@ -89,8 +91,8 @@ def distance_and_volume(z: Sequence[Real], correlations: Sequence[Real]) -> tupl
         grads = [total(parts).grad for parts in moves]
         distance.products += (Product(1.0, grads, grads, inverse),)
     if order_of(correlations) == 2:
-        a, b, grads = first[:, None], second[:, None], list(map(_grad, correlations))
-        coupling = inverse[..., a, first] * inverse[..., b, second]
-        coupling += inverse[..., a, second] * inverse[..., b, first]
+        i, j, grads = first[:, None], second[:, None], list(map(_grad, correlations))
+        coupling = inverse[..., i, first] * inverse[..., j, second]
+        coupling += inverse[..., i, second] * inverse[..., j, first]
         volume.products += (Product(-1.0, grads, grads, coupling),)
     return distance, volume

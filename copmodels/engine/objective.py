@@ -115,7 +115,7 @@ class Objective:
     @quiet
     def __call__(self, coefs: np.ndarray, members: np.ndarray | None = None, order: int = 2) -> Evaluation:
         """Evaluate at `coefs`, of shape (batch, size), whose rows belong to these `members` of the data."""
-        value, gradient, half = Evaluation.zeros(*coefs.shape, order)
+        value, gradient, half = Evaluation.zeros(len(coefs), self.size, order)
         members = np.arange(len(coefs)) if members is None else members
         for part, rows, pick, summands in self._blocks(coefs, members, order):
             weights = None if self.weights is None else pick(self.weights)

@@ -323,9 +323,10 @@ class Waves(_OfScores):
         return list(self.copula.edges)
 
     def described(self, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
-        rows = [np.flatnonzero(self._waves == wave) for wave in pair]
-        _, first, second = np.intersect1d(*(self.panel.groups[own] for own in rows), return_indices=True)
-        return rows[0][first], rows[1][second]
+        earlier, later = (np.flatnonzero(self._waves == wave) for wave in pair)
+        groups = self.panel.groups
+        _, first, second = np.intersect1d(groups[earlier], groups[later], return_indices=True)
+        return earlier[first], later[second]
 
     def _distance_and_volume(
         self, rows: np.ndarray, every: np.ndarray, tape: Tape, z: Real, thetas: Sequence[Real]

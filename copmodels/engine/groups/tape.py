@@ -104,7 +104,7 @@ class Tape(Objective):
 
         return self._mapped(x, self.nobs, lambda values: values.take(rows, axis=-1), back)
 
-    def totals(self, x: Real, shape: tuple[int, int]) -> Real:
+    def totals(self, x: Real, shape: tuple[int, ...]) -> Real:
         """Return the total in each group of values that are laid out as (size, groups)."""
 
         def forward(values: np.ndarray) -> np.ndarray:
@@ -164,10 +164,10 @@ class Tape(Objective):
 
 
 class Stretch(NamedTuple):
-    """Some rows, which give about `count` summands from their span and the copula's parameters."""
+    """Some rows, which give about `size` summands from their span and the copula's parameters."""
 
     rows: np.ndarray
-    count: int
+    size: int
     summands: Callable[[Tape, Span, Sequence[Real]], Sequence[Summand]]
 
 
@@ -201,9 +201,9 @@ class GroupObjective(Objective):
     def _taped(
         self, coefs: np.ndarray, members: np.ndarray, order: int
     ) -> Iterator[tuple[slice, np.ndarray, Pick, Tape, Sequence[Summand]]]:
-        for rows, count, summands in self.stretches(self.block):
+        for rows, size, summands in self.stretches(self.block):
             predictors = [predictor.on_rows(rows) for predictor in self.predictors]
-            for part in slices(len(coefs), self.block // count):
+            for part in slices(len(coefs), self.block // size):
 
                 def pick(
                     array: np.ndarray, chosen: np.ndarray = members[part], rows: np.ndarray = rows
@@ -217,7 +217,7 @@ class GroupObjective(Objective):
 
     @quiet
     def __call__(self, coefs: np.ndarray, members: np.ndarray | None = None, order: int = 2) -> Evaluation:
-        found = Evaluation.zeros(*coefs.shape, order)
+        found = Evaluation.zeros(len(coefs), self.size, order)
         members = np.arange(len(coefs)) if members is None else members
         for part, _, pick, tape, summands in self._taped(coefs, members, order):
             weights = None if self.weights is None else pick(self.weights)
@@ -238,7 +238,7 @@ class GroupObjective(Objective):
         result = np.zeros((len(coefs), self.nobs))
         for part, rows, _, _, summands in self._taped(coefs, np.arange(len(coefs)), 0):
             for values, owners in summands:
-                np.add.at(result[part], (ALL, rows[owners]), values)
+                np.add.at(result[part].T, rows[owners], values.T)
         return result if self.own is None else result + self.own.rows(coefs[:, : self.own.size])
 
     @quiet
