@@ -90,6 +90,10 @@ class Marginal(Objective):
             self._last = coefs.copy(), self._evaluate(coefs[0])
         return Evaluation(*(array.copy() for array in self._last[1]))
 
+    def conditional(self, columns: np.ndarray) -> np.ndarray:
+        """Return the last evaluation's Hessian by some ordinary coefficients, if the effects were known."""
+        return sum(part.conditional[np.ix_(*[part.places_of(columns)] * 2)] for part in self.parts)  # type: ignore[return-value]
+
     @property
     def effects(self) -> np.ndarray:
         """The leading grouping's effects at the last evaluation."""

@@ -142,8 +142,8 @@ class MixedEquations(EstimatingEquations):
             stage.block.start + layout.places, layout.ordinary, naive, penalty,
             VarianceFreedom(slice(0, layout.size), chosen, naive, pieces), lift,
             level_blocks(layout.leading.columns, np.vstack([part.spread for part in parts]), len(coefs)),
-            np.vstack([part.scores_by(scored) for part in parts]), scored, layout.leading.codes,
-            search.is_accurate,
+            np.vstack([part.scores[:, part.places_of(scored)] for part in parts]), scored,
+            layout.leading.codes, search.is_accurate,
         )  # fmt: skip
 
     @cached_property

@@ -54,31 +54,40 @@ class _Holding(Objective):
 
 
 class Roles(NamedTuple):
-    """The kept coefficients that are `integrated` out, and the `outer` ones, which maximise what is left."""
+    """The kept coefficients that are `integrated` out, and the `outer` ones, which maximise what is left.
+
+    Those of categories are `unscaled`: they grow with the effects' variance, so a flat prior on them would
+    inflate that. They get Jeffreys's prior, given the effects.
+    """
 
     integrated: np.ndarray
     outer: np.ndarray
+    unscaled: np.ndarray
 
     @classmethod
     def of(cls, layout: Layout, likelihood: Likelihood, numbers: slice) -> Roles:
         """Return the roles in the stage that has some of a likelihood's predictors."""
-        locations = {margin.numbers.start for margin in likelihood.margins}
+        locations = {margin.numbers.start: margin.margin.support for margin in likelihood.margins}
+        unscaled = np.zeros(layout.size, bool)
         integrated, outer = np.zeros(layout.size, bool), layout.of_kind(Loading)
         places = laid_out(predictor.size for predictor in layout.predictors)
         for j, (predictor, columns) in enumerate(zip(layout.whole, places), numbers.start):
             parameter = predictor.parameter
             if j in locations or has_term([predictor], Loading):
                 integrated[columns] = ~outer[columns]
+                unscaled[columns] = j in locations and locations[j].discrete and locations[j].high < np.inf
             # The level of a dispersion or of dependence is a variance too, unless it may drift to a limit.
             elif predictor.size and (parameter.variance_power or j >= likelihood.dependence.numbers.start):
                 outer[columns.start] = predictor.mean[0] > 1 - 1e-8 and not (
                     parameter.below or parameter.above
                 )
-        return cls(np.flatnonzero(integrated), np.flatnonzero(outer))
+        return cls(
+            np.flatnonzero(integrated), np.flatnonzero(outer), layout.ordinary[unscaled[layout.ordinary]]
+        )
 
     def for_maximum(self, layout: Layout) -> Roles:
         """Return the roles that give maximum likelihood, in which only random effects are integrated out."""
-        return Roles(np.setdiff1d(self.integrated, layout.ordinary), self.outer)
+        return Roles(np.setdiff1d(self.integrated, layout.ordinary), self.outer, self.unscaled[:0])
 
 
 class Local(NamedTuple):
@@ -118,12 +127,19 @@ class Restricted:
         """Return what integrating out some coefficients adds to the log-likelihood, but for a constant."""
         return -0.5 * log_determinant(self._information(kept, among) * np.outer(*[self.units[among]] * 2))
 
+    def _restriction(self, kept: np.ndarray) -> float:
+        """Return the `_charge` for all that is integrated out, under its prior."""
+        charge, own = self._charge(kept, self.roles.integrated), self.roles.unscaled
+        if not own.size:
+            return charge
+        return charge + 0.5 * log_determinant(self.penalty[np.ix_(own, own)] - self.marginal.conditional(own))
+
     def height(self, kept: np.ndarray) -> float:
         """Return its value, after the step that the inner coefficients have left to take."""
         value, gradient, _ = self.marginal(kept[None])
         slope = (gradient[0] - self.penalty @ kept)[self.inner]
         rise = slope @ positive_solve(self._information(kept, self.inner), slope) - kept @ self.penalty @ kept
-        return float(value[0] + 0.5 * rise + self._charge(kept, self.roles.integrated))
+        return float(value[0] + 0.5 * rise + self._restriction(kept))
 
     def loglik(self, kept: np.ndarray) -> float:
         """Return the marginal log-likelihood, in which only the random effects are integrated out."""
@@ -132,14 +148,14 @@ class Restricted:
 
     def local(self, kept: np.ndarray, with_widening: bool = False) -> Local:
         """Return its derivatives. Those of what integrating adds are differences."""
-        (integrated, outer), inner = self.roles, self.inner
+        (integrated, outer, _), inner = self.roles, self.inner
         _, (gradient,), (hessian,) = self.marginal(kept[None])
         information, lines = self.penalty - hessian, np.zeros((len(outer), len(kept)))
         lines[:, outer] = np.eye(len(outer))
         lines[:, inner] = -positive_solve(
             information[np.ix_(inner, inner)], information[np.ix_(inner, outer)]
         ).T
-        profile, centre = lines @ information @ lines.T, self._charge(kept, integrated)
+        profile, centre = lines @ information @ lines.T, self._restriction(kept)
         steps = np.fmin(
             DIFFERENCE / np.sqrt(np.abs(np.diag(profile))), LONGEST_DIFFERENCE * self.units[outer]
         )
@@ -148,13 +164,13 @@ class Restricted:
         ends, covariances = np.zeros((len(outer), 2)), np.zeros((len(outer), 2, len(shown), len(shown)))
         for j, side in np.ndindex(ends.shape if integrated.size else 0):
             there = kept + (1 - 2 * side) * moves[j]
-            ends[j, side] = self._charge(there, integrated) - centre
+            ends[j, side] = self._restriction(there) - centre
             if shown.size:
                 covariances[j, side] = positive_solve(self._information(there, integrated), picked)[shown]
         curvature = np.diag(ends.sum(axis=1))
         # Without minor groupings so little is integrated out that the cross terms do not matter.
         for i, j in combinations(range(len(outer)), 2) if self.marginal.layout.minors else ():
-            both = self._charge(kept + moves[i] + moves[j], integrated) - centre
+            both = self._restriction(kept + moves[i] + moves[j]) - centre
             curvature[i, j] = curvature[j, i] = both - ends[i, 0] - ends[j, 0]
         curvature /= np.outer(steps, steps)
         slope = lines @ (gradient - self.penalty @ kept) + (ends[:, 0] - ends[:, 1]) / (2 * steps)

@@ -36,6 +36,8 @@ class Eliminated(NamedTuple):
 
     Attributes
     ----------
+    hessian, conditional : ndarray
+        With the effects taken out, and if they were known.
     scores : ndarray, shape (levels, columns)
     effects : ndarray, shape (levels, effects)
     moves : ndarray, shape (levels, effects, columns)
@@ -47,15 +49,16 @@ class Eliminated(NamedTuple):
     columns: np.ndarray
     value: float
     hessian: np.ndarray
+    conditional: np.ndarray
     scores: np.ndarray
     effects: np.ndarray
     moves: np.ndarray
     spread: np.ndarray
 
-    def scores_by(self, columns: np.ndarray) -> np.ndarray:
-        """Return the scores by some kept coefficients, which must be among its own."""
+    def places_of(self, columns: np.ndarray) -> np.ndarray:
+        """Return where some kept coefficients lie among its own."""
         order = np.argsort(self.columns)
-        return self.scores[:, order[np.searchsorted(self.columns[order], columns)]]
+        return order[np.searchsorted(self.columns[order], columns)]
 
 
 def _inverse_root(precision: np.ndarray, least: float) -> np.ndarray:
@@ -232,11 +235,18 @@ class Run:
             # The last step is so short that the quadratic model serves for it.
             z, found, shares = modes.z[None], modes.found, np.ones((1, len(latent)))
             value = found.value.sum() + 0.5 * modes.gain
-        hessian, scores, moves, follows, scale = self._derivatives(found, root, z, shares)
+        hessian, conditional, scores, moves, follows, scale = self._derivatives(found, root, z, shares)
         if np.isfinite(value + hessian.sum()):
             latent[:], self._last = modes.z + modes.step, (local, follows)
         return Eliminated(
-            self.columns, value, hessian, scores, latent @ root.T, moves, root @ scale @ scale @ root.T
+            self.columns,
+            value,
+            hessian,
+            conditional,
+            scores,
+            latent @ root.T,
+            moves,
+            root @ scale @ scale @ root.T,
         )
 
     def _integral(
@@ -278,11 +288,11 @@ class Run:
     def _derivatives(
         self, found: Derivatives, root: np.ndarray, z: np.ndarray, shares: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        """Return the Hessian, each level's scores, how its effects and its z move, and the scale of z."""
+        """Return both Hessians, each level's scores, how its effects and its z move, and the scale of z."""
         leading, mode = self.layout.leading, len(z) // 2
         prior, takers, sources = float(leading.is_random), leading.takers, leading.sources
         slope, curve = self._by_effects(found)
-        scores, mixed, hessian = self._by_coefficients(found, shares)
+        scores, mixed, conditional = self._by_coefficients(found, shares)
         # How the effects at each node move: with the loadings, and with the mode of z, which `follows`.
         moves = np.zeros_like(mixed)
         moves[:, :, takers, self.loadings] = z[:, :, sources]
@@ -298,8 +308,10 @@ class Run:
             mean_slope = np.einsum("kg,kga->ga", shares, slope)
             half[self.loadings] += np.einsum("gd,gdt->dt", mean_slope[:, takers], follows[:, sources])
             scores -= mean
-            hessian += _flat(scores * shares[..., None]).T @ _flat(scores) - _flat(follows).T @ _flat(follows)
-        return hessian + half + half.T, mean, moves[mode], follows, scale
+            half += 0.5 * (
+                _flat(scores * shares[..., None]).T @ _flat(scores) - _flat(follows).T @ _flat(follows)
+            )
+        return conditional + half + half.T, conditional, mean, moves[mode], follows, scale
 
 
 def _finite(found: Derivatives) -> Derivatives:

@@ -10,14 +10,14 @@ from copmodels.arguments import checked_level
 from copmodels.calls import checked_methods
 from copmodels.engine.endings import has_converged
 from copmodels.engine.levels import require_affordable
-from copmodels.errors import DataError, InputError, UnsupportedError, choose
+from copmodels.errors import DataError, InputError, choose
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Kind
 from copmodels.fitted.uncertainty import BootstrapDraws
 from copmodels.inference.few_units import rescaling
+from copmodels.inference.group_bootstrap import of_drawn_clusters, require_group_scheme, with_own_groups
 from copmodels.inference.hypotheses import Tally
-from copmodels.inference.schemes import Parametric, Scheme
-from copmodels.inference.variances import with_own_groups
+from copmodels.inference.schemes import Clusters, Scheme
 from copmodels.predict.averages import ESTIMATE_COLUMNS
 from copmodels.repetition import Repetition
 
@@ -53,19 +53,18 @@ class Replicates:
     """
 
     def __init__(self, fit: Fit, scheme: Scheme, repetition: Repetition) -> None:
-        if fit.spec.random and not isinstance(scheme, Parametric):
-            raise UnsupportedError(
-                "With random effects, a bootstrap draws new groups from the model, since resampled rows "
-                "would repeat within a group.",
-                "Use kind='parametric'. Errors that do not rest on the model come from cov_type='cluster'.",
-            )
+        if fit.spec.random:
+            require_group_scheme(fit, scheme)
         source = scheme.source(fit)
         if not fit.equations.is_written_out:
             require_affordable(repetition.reps, len(fit.coefs))
 
         def task(rng: np.random.Generator, count: int) -> np.ndarray:
-            estimates = [source.refit(*batch).estimate for batch in scheme.batches(source, rng, count)]
-            table = np.vstack([np.column_stack([e.status, e.coefs]) for e in estimates])
+            if fit.spec.random and isinstance(scheme, Clusters):
+                table = np.array([of_drawn_clusters(fit, scheme.units, rng) for _ in range(count)])
+            else:
+                estimates = [source.refit(*batch).estimate for batch in scheme.batches(source, rng, count)]
+                table = np.vstack([np.column_stack([e.status, e.coefs]) for e in estimates])
             if fit.spec.random:
                 table[:, 1:] = with_own_groups(fit, table[:, 1:], rng)
             return table

@@ -6,10 +6,13 @@ from itertools import combinations
 import numpy as np
 from scipy import special
 
+from copmodels.engine.covariance import ModelBased
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.estimands import Linear
 from copmodels.fitted.fit import Fit
+from copmodels.fitted.keys import Kind
 from copmodels.fitted.specification import Specification
+from copmodels.fitted.uncertainty import Delta
 from copmodels.formula.limits import MAX_COLUMNS
 from copmodels.inference.hypotheses import TestResult, by_replicates
 from copmodels.inference.variances import components_of
@@ -69,12 +72,17 @@ def _asymptotic(full: Fit, null: Specification, statistic: float, df: float) -> 
         law = "chi-square, in an even mixture with one df fewer, since the null is on a boundary"
         return 0.5 * (special.chdtrc(df, statistic) + fewer), law
     kept = set(null.names)
-    tested = [i for i, key in enumerate(spec.keys) if key.is_readable and key.name not in kept]
-    left = np.inf
-    if spec.random and len(tested) == df:
-        left = full.delta.wald(
-            Linear.of_rows(spec.coordinates.transform[tested]).tangent(full.coefs)
-        ).denominator
+    tested = [i for i, key in enumerate(spec.keys) if key.kind is not Kind.RANDOM and key.name not in kept]
+    if lost or not tested or (full.covariance.assumes_model and not spec.random):
+        return special.chdtrc(df, statistic), "chi-square"
+    tangent = Linear.of_rows(spec.coordinates.transform[tested]).tangent(full.coefs)
+    left = full.delta.wald(tangent).denominator
+    if not full.covariance.assumes_model:
+        modelled = Delta(full.coefs, full.errors_under(ModelBased())).covariance(tangent)
+        weight = np.trace(np.linalg.solve(modelled, full.delta.covariance(tangent))) / len(tested)
+        scaled = statistic / weight
+        pvalue = special.fdtrc(df, left, scaled / df) if left < np.inf else special.chdtrc(df, scaled)
+        return pvalue, f"chi-square, scaled by {weight:.3g} for the sandwich"
     if not left < np.inf:
         return special.chdtrc(df, statistic), "chi-square"
     # That is the ratio's exact law in a regression of the groups' means.
@@ -85,12 +93,15 @@ def _asymptotic(full: Fit, null: Specification, statistic: float, df: float) -> 
 def grouped_lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> TestResult:
     """Test a restricted fit against a full one; by parametric bootstrap if there are any replicates."""
     _require_nested(full.spec, null.spec)
-    if not (
-        full.covariance.assumes_model and (full.equations.is_maximum or not full.spec.likelihood.is_joined)
-    ):
+    if full.spec.likelihood.is_joined and not full.equations.is_maximum:
         raise UnsupportedError(
-            "With so many effects, a likelihood ratio needs the model's own errors and one maximum.",
-            "Use wald_test or wald_test_terms, or fit with estimator='fml' and cov_type='nonrobust'.",
+            "With so many levels, a likelihood ratio needs one maximum, which two stages do not give.",
+            "Use wald_test or wald_test_terms, or fit with estimator='fml'.",
+        )
+    if repetition.reps and not full.covariance.assumes_model:
+        raise UnsupportedError(
+            "A parametric bootstrap rests on the model, which this fit's errors do not.",
+            "Use reps=0, or fit with cov_type='nonrobust'.",
         )
     free, restricted = _by_maximum(full, full), _by_maximum(null, full)
     if not (free.converged and restricted.converged):

@@ -11,7 +11,6 @@ import pandas as pd
 from scipy import special
 
 from copmodels.arguments import Names, as_list
-from copmodels.engine.layout import groupings_of
 from copmodels.engine.levels import Effect
 from copmodels.engine.matrices import quadratic_forms
 from copmodels.errors import UnsupportedError, choose
@@ -209,20 +208,3 @@ def random_effects(fit: Fit, terms: Names, alpha: float) -> pd.DataFrame:
     outer = [np.repeat(part, list(map(len, tables.values()))) for part in zip(*tables)]
     index = pd.MultiIndex.from_arrays([*outer, levels], names=["term", "effect", "level"])
     return pd.DataFrame(np.vstack(list(tables.values())), index, INTERVAL_COLUMNS)
-
-
-def with_own_groups(fit: Fit, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return replicates with effects that the fit's own groups may have, given the other coefficients.
-
-    A replicate's own effects are of other groups, which happen to have the same labels.
-    """
-    groupings, cov = groupings_of(fit.spec.likelihood.predictors), fit.cov
-    fixed = np.flatnonzero(
-        np.concatenate([predictor.is_fixed for predictor in fit.spec.likelihood.predictors])
-    )
-    errors = cov.draws(rng, len(draws), [grouping.columns for grouping in groupings])  # type: ignore[attr-defined]
-    gaps = draws[:, fixed] - fit.coefs[fixed] - errors[:, fixed]
-    errors += gaps @ np.linalg.pinv(np.asarray(cov[fixed][:, fixed]), hermitian=True) @ cov[fixed]
-    result, effects = draws.copy(), np.concatenate([grouping.columns.ravel() for grouping in groupings])
-    result[:, effects] = fit.coefs[effects] + errors[:, effects]
-    return result
