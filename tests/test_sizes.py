@@ -11,6 +11,7 @@ from three_models import DATA, FORMULA, KINDS, fitted, model_of
 
 import copmodels as cm
 from copmodels import sizes
+from copmodels.fitted import mixable
 from copmodels.formula import limits, smooths
 from copmodels.repetition import Repetition
 
@@ -26,6 +27,10 @@ def test_the_manual_states_every_limit():
         "nested lags": limits.MAX_NESTED_LAGS,
         "characters": limits.MAX_CHARACTERS,
         "k of a smooth": smooths._MAX_KNOTS,
+        "k of a surface": smooths._MAX_SIDE_KNOTS,
+        "levels": limits.MAX_LEVELS,
+        "random effects of a level": mixable.MOST_EFFECTS,
+        "random effects of the other groupings": mixable.MOST_MINOR_EFFECTS,
         "digits": 12,
         "settings of covariates": 12,
     }
