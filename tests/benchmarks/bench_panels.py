@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 from panel_samples import panel
 
 # gcmr's names for the margins.
-MARGINS = {"poisson": "poisson", "negbin": "negbin", "bernoulli": "binomial", "gamma": "Gamma"}
+MARGINS = {"poisson": "poisson", "negbin": "negbin", "bernoulli": "binomial", "gamma": "Gamma", "normal": "gaussian"}
 LARGE = [
     ("normal", "gaussian_ar1"),
     ("normal", "gaussian_exchangeable"),
@@ -32,10 +32,10 @@ def fitted(data, y, copula):
     return results.summary_frame().loc[f"{y}:x"]
 
 
-def against_gcmr(y, form):
-    data = panel(np.random.default_rng(0), 100, 5, form).sort_index()
+def against_gcmr(y, form, groups=100):
+    data = panel(np.random.default_rng(0), groups, 5, form).sort_index()
     own = seconds(lambda: fitted(data, y, f"gaussian_{form}"))
-    show(f"{y}, {form}, 100 groups of 5", 1000 * own, "ms")
+    show(f"{y}, {form}, {groups:,} groups of 5", 1000 * own, "ms")
     if peer := in_r(data, f"{y} ~ x + z + w", MARGINS[y], form, script="time_gcmr.R"):
         slope = fitted(data, y, f"gaussian_{form}")
         gap = (peer[1] - slope["estimate"]) / slope["se"]
@@ -71,6 +71,9 @@ def main():
     for y in MARGINS:
         for form in ("ar1", "exchangeable"):
             against_gcmr(y, form)
+    # A continuous margin has an exact likelihood in gcmr too, and on few rows a fit here is mostly its setup.
+    for y in ("gamma", "normal"):
+        against_gcmr(y, "ar1", 2000)
     for y, copula in LARGE:
         at_scale(y, copula)
     at_scale("normal", "gaussian_ar1", as_series=True)

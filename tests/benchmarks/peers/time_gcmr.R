@@ -3,7 +3,7 @@
 args <- commandArgs(TRUE)
 suppressMessages(library(gcmr))
 d <- read.csv(args[1])
-margin <- get(paste0(args[3], ".marg"))()
+margin <- if (args[3] == "Gamma") Gamma.marg(link = "log") else get(paste0(args[3], ".marg"))()
 seconds <- system.time({
   fit <- gcmr(as.formula(args[2]), data = d, marginal = margin, cormat = cluster.cormat(d$id, args[4]))
   vcov(fit)
