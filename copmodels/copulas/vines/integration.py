@@ -219,13 +219,14 @@ def log_mass(
         len(x) == 1 and order.index(j) > order.index(integrated[0]) for j, x in points.items()
     )
     ends = [end for own in pieces.values() for piece in own for end in piece]
-    result = np.empty(np.broadcast_shapes((1, 1), *map(np.shape, [*points.values(), *ends, *params])))
-    if (terms := len(result) * len(rule.log_weights) * prod(map(len, pieces.values()))) > MOST_TERMS:
+    grid, count = np.broadcast_shapes((1, 1), *map(np.shape, [*points.values(), *ends, *params]))
+    result = np.empty((grid, count))
+    if (terms := grid * len(rule.log_weights) * prod(map(len, pieces.values()))) > MOST_TERMS:
         raise UnsupportedError(
             "This would sum over too many values of the discrete responses that the vine joins others by.",
             "Put them in given, or use simulate().",
         )
-    for rows in slices(result.shape[-1], AT_ONCE // terms):
+    for rows in slices(count, AT_ONCE // terms):
 
         def cut(array: Floats, rows: slice = rows) -> np.ndarray:
             table = np.atleast_2d(array)
