@@ -81,7 +81,7 @@ def model_equations(spec: Specification, labels: Labels) -> list[Block]:
         ),
         only_if(levels, f"The location μ is {listed(levels)}."),
         only_if(
-            spec.copula.edges and spec.panel is None and not spec.copula.is_layered,
+            len(spec.copula.edges) > 1 and spec.panel is None and not spec.copula.is_layered,
             "Each θ is the partial correlation of a pair, given the responses before the first of the two.",
         ),
         only_if(

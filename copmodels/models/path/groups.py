@@ -77,7 +77,7 @@ class _Stacked:
 
 def group_rows(spec: Specification) -> dict[Hashable, np.ndarray]:
     """Return the mask of each group's rows."""
-    codes, levels = pd.factorize(spec.sample.extras["by"], sort=True)
+    codes, levels = pd.factorize(np.asarray(spec.sample.extras["by"]), sort=True)
     require_within("entries in a list", len(levels))
     if len(levels) < 2:
         raise DataError("by= has one value in the rows that are used, so there are no groups to compare.")
