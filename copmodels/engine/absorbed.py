@@ -1,28 +1,22 @@
-"""The errors of a fit whose locations have fixed effects for very many levels.
+"""The estimating equations of a fit whose locations have fixed effects for very many levels.
 
 With the effects partialled out of the other columns, what is left is a small model that has the same errors
-(Frisch and Waugh 1933), and any kind of covariance can measure that. Each effect adds an error of its own.
+(Frisch and Waugh 1933), and any kind of covariance can measure that.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
-from copmodels.engine.covariance import Covariance, Stratified
-from copmodels.engine.dispersion import allowances
 from copmodels.engine.elimination import Marginal
-from copmodels.engine.errors import Unmeasured
 from copmodels.engine.estimating import EstimatingEquations
-from copmodels.engine.factored import Factored, GroupedErrors
 from copmodels.engine.layout import Layout
 from copmodels.engine.levels import Levels, has_term, require_affordable
-from copmodels.engine.leverage import ALONE
 from copmodels.engine.likelihood import Snapshot
 from copmodels.engine.mixed import level_blocks
 from copmodels.engine.predictor import Predictor, laid_out
@@ -30,15 +24,8 @@ from copmodels.engine.stages import Stage
 from copmodels.engine.terms import Dense
 from copmodels.numerics.branches import quiet
 
-# An effect whose standard error is over this many units of its predictor has no finite estimate.
-ENDLESS = 30.0
-ENDLESS_REASON = (
-    "the response is at the same limit in every row of some levels, so that their effects are infinite. The "
-    "other coefficients are unharmed. If the reference level is one of them, choose another"
-)
 
-
-class _Absorbed(NamedTuple):
+class Absorbed(NamedTuple):
     """One predictor's effects.
 
     Attributes
@@ -62,10 +49,10 @@ class _Absorbed(NamedTuple):
     curvature: np.ndarray
 
 
-class _Partialled(EstimatingEquations):
+class Partialled(EstimatingEquations):
     """The equations of the small model. Their scores are restored for the leverage that `restored` gives."""
 
-    effects: Sequence[_Absorbed] = ()
+    effects: Sequence[Absorbed] = ()
     restored: Sequence[tuple[np.ndarray, np.ndarray]] = ()
 
     def scores(self, stages: Sequence[Stage] | None = None) -> np.ndarray:
@@ -98,8 +85,13 @@ class AbsorbedEquations(EstimatingEquations):
         require_affordable(self.at.data.nobs, self.at.likelihood.size)
         return super().scores(stages)
 
+    @property
+    def has_several_stages(self) -> bool:
+        """Whether the effects of several responses were fitted apart."""
+        return len(self._eliminated) > 1
+
     def pull_on(self, slopes: np.ndarray) -> np.ndarray:
-        return self.working.pull_on(slopes @ self._lift)
+        return self.working.pull_on(slopes @ self.lift)
 
     @cached_property
     @quiet
@@ -123,7 +115,7 @@ class AbsorbedEquations(EstimatingEquations):
 
     def _stage_effects(
         self, stage: Stage, marginal: Marginal, schur: np.ndarray
-    ) -> tuple[list[_Absorbed], np.ndarray]:
+    ) -> tuple[list[Absorbed], np.ndarray]:
         """Return a stage's effects, and its Hessian in the small model."""
         layout, leading, size = marginal.layout, marginal.layout.leading, len(self.places)
         kept, constants = (
@@ -148,7 +140,7 @@ class AbsorbedEquations(EstimatingEquations):
                 np.nan_to_num(-objective.curvatures(self.at.coefs[0, stage.block], j)), 0.0
             )
             effects.append(
-                _Absorbed(
+                Absorbed(
                     stage.numbers.start + j, term, stage.block.start + leading.columns[:, a], constants[a],
                     moves[:, a] + ones[:, a, None] * gap[a], unused[:, a] - ones[:, a, None] * mean[a],
                     curvature,
@@ -157,7 +149,7 @@ class AbsorbedEquations(EstimatingEquations):
         block = slice(*np.searchsorted(self.places, [stage.block.start, stage.block.stop]))
         return effects, -information[None, block, block]
 
-    def _without_effects(self, effect: _Absorbed, coefs: np.ndarray) -> Predictor:
+    def _without_effects(self, effect: Absorbed, coefs: np.ndarray) -> Predictor:
         """Return a predictor with a constant for its effects, which are partialled out of the rest."""
         likelihood = self.at.likelihood
         old, columns = likelihood.predictors[effect.number], likelihood.columns[effect.number]
@@ -173,7 +165,7 @@ class AbsorbedEquations(EstimatingEquations):
 
     @cached_property
     @quiet
-    def working(self) -> _Partialled:
+    def working(self) -> Partialled:
         coefs, predictors = self.at.coefs[0, self.places], list(self.at.likelihood.predictors)
         hessians = {
             int(np.searchsorted(self.places, start)): known for start, known in self._hessians.items()
@@ -190,7 +182,7 @@ class AbsorbedEquations(EstimatingEquations):
                 effect.term.size - 1,
             )
         at = Snapshot(self.at.likelihood.with_predictors(predictors), self.at.data, coefs[None])
-        small = _Partialled(at, self.estimator, self.weights, self.smoothing, hessians)
+        small = Partialled(at, self.estimator, self.weights, self.smoothing, hessians)
         small.effects, small.absorbed = effects, absorbed
         return small
 
@@ -200,7 +192,8 @@ class AbsorbedEquations(EstimatingEquations):
         return self.places, self.working.freedom
 
     @cached_property
-    def _lift(self) -> np.ndarray:
+    def lift(self) -> np.ndarray:
+        """How all the coefficients follow those of the small model."""
         lift = np.zeros((self.at.likelihood.size, len(self.places)))
         lift[self.places, np.arange(len(self.places))] = 1.0
         for effect in self.working.effects:
@@ -208,7 +201,7 @@ class AbsorbedEquations(EstimatingEquations):
         return lift
 
     @cached_property
-    def _spread(self) -> sparse.csr_array:
+    def spread(self) -> sparse.csr_array:
         """The model's covariance of the effects, given the other coefficients."""
         return sum(
             level_blocks(
@@ -218,118 +211,3 @@ class AbsorbedEquations(EstimatingEquations):
             )
             for stage, marginal, _ in self._eliminated
         )
-
-    def _cells(self, effect: _Absorbed, units: np.ndarray | None) -> tuple[np.ndarray, ...]:
-        """Return each row's cell of a level and a unit; and each cell's level, information and leverage."""
-        codes, weights = effect.term.codes, self.weights
-        held, cells, levels = effect.curvature * weights.per_row, np.arange(len(codes)), codes
-        whole = np.bincount(codes, held) + 1e-300
-        if units is None:
-            return cells, levels, held, effect.curvature * weights.each / whole[codes]
-        keys, cells = np.unique(units.astype(np.int64) * len(whole) + codes, return_inverse=True)
-        held, levels = np.bincount(cells, held), keys % len(whole)
-        return cells, levels, held, held / whole[levels]
-
-    def _effect_scores(
-        self, units: np.ndarray | None, gains: Sequence[np.ndarray | float]
-    ) -> sparse.csr_array:
-        """Return the independent units' scores on the effects, times each row's gain."""
-        weights, small = self.weights, self.working
-        scale = np.sqrt(weights.copies) * weights.each if units is None else weights.per_row
-        scores, units = (
-            EstimatingEquations.scores(
-                small, [s for s in small.stages if s.block.start <= small.effects[-1].constant]
-            ),
-            np.arange(weights.nobs) if units is None else units,
-        )
-        shape = units.max() + 1, self.at.likelihood.size
-        return sum(
-            sparse.csr_array(
-                (scores[:, e.constant] * e.term.values * scale * gain, (units, e.columns[e.term.codes])),
-                shape,
-            )
-            for e, gain in zip(small.effects, gains)
-        )
-
-    def _by_model(self, covariance: Covariance) -> tuple[sparse.csr_array, np.ndarray]:
-        """Return the effects' own covariance under the model, with the allowance for a dispersion."""
-        own, factors = self._spread, np.ones(self.at.likelihood.size)
-        if len(self._eliminated) > 1:
-            scores = self._effect_scores(None, [1.0] * len(self.working.effects))
-            cross = scores.T @ scores
-            matched = sparse.diags_array(np.sqrt(own.diagonal() / (cross.diagonal() + 1e-300)))
-            cross = matched @ cross @ matched
-            own = own + cross - sparse.diags_array(cross.diagonal())
-        if covariance.correction:
-            stretch = np.diag(allowances(self.working)[0])
-            for effect in self.working.effects:
-                factors[effect.columns] = stretch[effect.constant]
-        return own, factors
-
-    @quiet
-    def errors(self, covariance: Covariance, on_boundary: np.ndarray) -> GroupedErrors:
-        """Return the errors under some assumptions."""
-        small, size, units = self.working, self.at.likelihood.size, covariance.units(self.weights.nobs)
-        noise, alone, endless = np.zeros(size), np.zeros(size, bool), np.zeros(size, bool)
-        if covariance.assumes_model:
-            own, factors = self._by_model(covariance)
-            shared, own = covariance.errors(small, on_boundary), factors[:, None] * own * factors
-            for effect in small.effects:
-                noise[effect.columns] = 1 / shared.df(np.eye(len(shared.cov))[[effect.constant]])
-        else:
-            is_restored = (
-                covariance.correction and units is not None and not isinstance(covariance, Stratified)
-            )
-            power, gains, restored = 0.5 if is_restored else getattr(covariance, "power", 0.0), [], []
-            for effect in small.effects:
-                cells, levels, held, leverages = self._cells(effect, units)
-                gain = np.where(leverages < ALONE, (1 - np.minimum(leverages, ALONE)) ** -power, 1.0)
-                gains.append(gain[cells])
-                restored.append((cells, (gain - 1) / (held + 1e-300)))
-                squares = np.bincount(levels, leverages * held) / (np.bincount(levels, held) + 1e-300)
-                noise[effect.columns], alone[effect.columns] = (
-                    1 / np.maximum(1 / squares - 1, 1.0),
-                    squares > ALONE,
-                )
-            scores, small.restored = self._effect_scores(units, gains) @ self._spread, restored
-            try:
-                shared, own = covariance.errors(small, on_boundary), scores.T @ scores
-            finally:
-                small.restored = ()
-        variances = self._spread.diagonal()
-        for effect in small.effects:
-            reach = np.zeros(effect.term.size)
-            reach[effect.term.codes] = effect.term.values / self.at.likelihood.predictors[effect.number].unit
-            endless[effect.columns] = variances[effect.columns] * reach**2 > ENDLESS**2
-        reasons = [
-            (endless, ENDLESS_REASON),
-            (alone & ~endless & covariance.correction, covariance.alone_reason if alone.any() else ""),
-        ]
-        roots = [
-            (sparse.diags_array(np.sqrt(variances), format="csr")[:, np.flatnonzero(mask)], why)
-            for mask, why in reasons
-            if mask.any()
-        ]
-        guessed = endless * (not covariance.assumes_model) | alone & covariance.correction
-        own = sparse.csr_array(own + sparse.diags_array(variances * guessed))
-        unmeasured = [Unmeasured(slice(0, size), root, why) for root, why in roots]
-        unmeasured += [
-            Unmeasured(slice(0, size), self._lift[:, p.columns] @ p.root, p.reason) for p in shared.unmeasured
-        ]
-        shift = None if shared.shift is None else np.bincount(self.places, shared.shift, size)
-        return GroupedErrors(
-            self._factored(own, shared.cov), shift, shared.freedoms, unmeasured, shared.is_sandwich,
-            shared=replace(shared, unmeasured=[]), own_noise=noise * covariance.correction,
-        )  # fmt: skip
-
-    def _factored(self, own: sparse.csr_array, cov: np.ndarray) -> Factored:
-        """Return the covariance of all. The small model holds the effects' mean error, so `own` loses it."""
-        effects = self.working.effects
-        ones, means = np.zeros((2, own.shape[0], len(effects)))
-        for k, effect in enumerate(effects):
-            ones[effect.columns, k] = effect.follows[:, effect.constant]
-            means[effect.columns, k] = ones[effect.columns, k] / self._spread.diagonal()[effect.columns]
-        means /= (means * ones).sum(axis=0)
-        unit, lift = np.eye(len(effects)), np.hstack([self._lift, ones, own @ means])
-        centring = np.block([[means.T @ own @ means, -unit], [-unit, 0 * unit]])
-        return Factored(own, lift, linalg.block_diag(cov, centring), lift)

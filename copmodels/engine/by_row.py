@@ -57,7 +57,7 @@ class _Piece:
         return Derivatives(
             self._weighted(found.value, batch),
             {i: self._weighted(slope, batch) for i, slope in found.grad.items()},
-            {pair: self._weighted(curve, batch) for pair, curve in found.hess.items()},
+            {pair: self._weighted(curve, batch) for pair, curve in (found.hess or {}).items()},
         )
 
 

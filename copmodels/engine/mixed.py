@@ -6,6 +6,7 @@ Satterthwaite (Giesbrecht and Burns 1985). An effect's is its error as a predict
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple, NoReturn
 
@@ -90,13 +91,15 @@ class MixedEquations(EstimatingEquations):
 
     is_written_out = False
 
-    def _refuse(self, *args: object) -> NoReturn:
+    def _refuse(self) -> NoReturn:
         raise UnsupportedError(
             "This takes each row alone, and with random effects a group's rows go together."
         )
 
     information = property(_refuse)  # type: ignore[assignment]
-    scores = _refuse
+
+    def scores(self, stages: Sequence[Stage] | None = None) -> NoReturn:
+        self._refuse()
 
     def pull_on(self, slopes: np.ndarray) -> np.ndarray:
         """Return zeros: given the covariates, a row pulls on nothing by being in the sample."""
@@ -167,7 +170,7 @@ class MixedEquations(EstimatingEquations):
         places = np.concatenate([stage.places[stage.ordinary] for stage in self._stages])
         return places, np.eye(len(places)) - linalg.block_diag(*blocks)
 
-    def _pulls(self, stage: _Reduced, clusters: np.ndarray) -> np.ndarray:
+    def _cluster_pulls(self, stage: _Reduced, clusters: np.ndarray) -> np.ndarray:
         """Return how much each cluster moves a stage's ordinary coefficients."""
         owners = np.zeros(len(stage.scores), int)
         owners[stage.units] = clusters
@@ -179,13 +182,13 @@ class MixedEquations(EstimatingEquations):
         moved = modelled = 0.0
         for stage in self._stages:
             own = slopes[:, stage.places[stage.ordinary]].toarray()
-            moved = moved + self._pulls(stage, clusters) @ own.T
+            moved = moved + self._cluster_pulls(stage, clusters) @ own.T
             modelled = modelled + quadratic_forms(own, stage.naive[np.ix_(stage.ordinary, stage.ordinary)])
         return np.sum(np.square(moved), axis=0) / modelled
 
     def _clustered(self, naive: np.ndarray, clusters: np.ndarray, left: float) -> np.ndarray:
         """Return the covariance with a sandwich for the ordinary coefficients, which the others follow."""
-        pulls, first, ordinary = np.hstack([self._pulls(s, clusters) for s in self._stages]), 0, []
+        pulls, first, ordinary = np.hstack([self._cluster_pulls(s, clusters) for s in self._stages]), 0, []
         for stage in self._stages:
             ordinary += list(first + stage.ordinary)
             first += len(stage.places)
@@ -196,7 +199,7 @@ class MixedEquations(EstimatingEquations):
         follows = naive[:, ordinary] @ positive_inverse(modelled)
         return naive + follows @ (len(pulls) / left * pulls.T @ pulls + smoothed - modelled) @ follows.T
 
-    def errors(self, covariance: Covariance, on_boundary: np.ndarray) -> GroupedErrors:
+    def errors(self, covariance: Covariance) -> GroupedErrors:
         """Return the model's own errors or, for clusters that hold whole groups, a sandwich."""
         cov, freedoms, first = linalg.block_diag(*(stage.naive for stage in self._stages)), [], 0
         for stage in self._stages:

@@ -320,5 +320,5 @@ def _finite(found: Derivatives) -> Derivatives:
     def cleaned(array: np.ndarray) -> np.ndarray:
         return np.where(np.abs(array) < 1e100, array, 0.0)
 
-    grad, hess = ({key: cleaned(array) for key, array in part.items()} for part in (found.grad, found.hess))
-    return Derivatives(found.value, grad, hess)
+    grad = {i: cleaned(slope) for i, slope in found.grad.items()}
+    return Derivatives(found.value, grad, {pair: cleaned(curve) for pair, curve in found.hess.items()})

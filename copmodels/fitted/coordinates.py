@@ -44,7 +44,9 @@ def _diagonal(blocks: Sequence[Matrix], beside: Sequence[tuple[tuple[int, slice]
             )
         return matrix
     matrix = np.zeros((places[-1].stop,) * 2)
-    for at, values in [*zip(zip(places, places), blocks), *beside]:
+    for own, block in zip(places, blocks):
+        matrix[own, own] = block
+    for at, values in beside:
         matrix[at] = values
     return matrix
 

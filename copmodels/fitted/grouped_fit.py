@@ -15,6 +15,8 @@ from copmodels.engine.endings import Status
 from copmodels.engine.errors import Errors, Unmeasured
 from copmodels.engine.factored import GroupedErrors, wholly
 from copmodels.engine.fitter import Estimate
+from copmodels.engine.level_errors import level_errors
+from copmodels.engine.matrices import dense
 from copmodels.engine.mixed import MixedEquations
 from copmodels.errors import UnsupportedError
 from copmodels.fitted.coefficients import Coefficients, SparseCoefficients
@@ -47,14 +49,11 @@ class GroupedFit(Fit):
             self.at, self.estimator, self.spec.weights, self.smoothing, self.estimate.hessians
         )
 
-    def errors_under(self, covariance: Covariance) -> GroupedErrors:
-        return self.equations.errors(covariance, self.flags > 0)
-
     def _measured(self) -> Errors:
         errors = self.errors_under(self.covariance)
         if not self.covariance.correction:
             return errors
-        unmeasured = [*errors.unmeasured, *self._biased(errors.cov)]  # type: ignore[arg-type]
+        unmeasured = [*errors.unmeasured, *self._biased(errors.cov)]
         if not self.converged:
             unmeasured.append(wholly(slice(0, len(self.coefs)), "the fit did not converge"))
         return replace(errors, unmeasured=unmeasured)
@@ -94,22 +93,26 @@ class AbsorbedFit(GroupedFit):
     """A fit with fixed effects for very many levels."""
 
     _equations = AbsorbedEquations
+    equations: AbsorbedEquations
+
+    def errors_under(self, covariance: Covariance) -> GroupedErrors:
+        return level_errors(self.equations, covariance, self.flags > 0)
 
     @cached_property
-    def working(self) -> Fit:
-        small, spec, places = self.equations.working, object.__new__(Specification), self.equations.places  # type: ignore[union-attr]
+    def working(self) -> Fit:  # type: ignore[override]
+        small, spec, places = self.equations.working, object.__new__(Specification), self.equations.places
         vars(spec).update(vars(self.spec))
         spec.likelihood, spec.coordinates = small.at.likelihood, copy(spec.coordinates)
         spec.equations, named = [], []
         for equation, columns in zip(self.spec.equations, spec.likelihood.columns):
             design, own = equation.design, np.arange(equation.columns.start, equation.columns.stop)
             if isinstance(design, WideDesign):
-                design, own = design.narrow, own[np.r_[0, design.others]]
+                own, design = own[np.r_[0, design.others]], design.narrow
             spec.equations.append(replace(equation, design=design, columns=columns))
             named += list(own)
         spec.keys = [key for equation in spec.equations for key in equation.keys]
         spec.names = [key.name for key in spec.keys]
-        spec.coordinates.transform = self.spec.coordinates.transform[named].toarray()[:, places]
+        spec.coordinates.transform = dense(self.spec.coordinates.transform[named])[:, places]
         fit = Fit(spec, replace(self.estimate, coefs=small.at.coefs, hessians={}), self.settings)
         fit.at, fit.equations = small.at, small
         return fit
@@ -134,6 +137,9 @@ class MixedFit(GroupedFit):
     ) -> None:
         require_whole_groups(spec, settings.covariance)
         super().__init__(spec, estimate, settings)
+
+    def errors_under(self, covariance: Covariance) -> GroupedErrors:
+        return self.equations.errors(covariance)
 
     def _biased(self, cov: np.ndarray) -> list[Unmeasured]:
         return []

@@ -34,7 +34,7 @@ def _leaves_a_pattern(model: FittedModel, key: SmoothKey, axis: str, scores: np.
         scores[:, equation.columns] @ model.spec.likelihood.predictors[equation.number].mean * weights.each
     )
     places = stats.rankdata(model.spec.used(equation.design.factor(axis).values), "min") - 1
-    stretches = min(len(key.smooth.penalty), int(weights.count) // (BINS_PER_COLUMN * FEWEST_IN_BIN))
+    stretches = min(key.smooth.size_along(axis), int(weights.count) // (BINS_PER_COLUMN * FEWEST_IN_BIN))
     if not (count := BINS_PER_COLUMN * stretches):
         return False
     bins = (places * count // len(places)).astype(int)

@@ -43,15 +43,23 @@ def _slope_terms(equation: Equation) -> dict[str, range]:
 
 
 def biased_dispersions(spec: Specification) -> list[str]:
-    """Return a sentence on each margin whose dispersion such fixed effects have made too small."""
-    return [
-        f"{found[0]} has a level for every {1 / found[1]:.3g} rows, which leaves the spread of "
-        f"{equation.label} too small, and its predicted quantiles too close together. In a margin that is "
-        "censored, or has a point mass or a skewed shape, it may bias the slopes too. Random effects, re(), "
-        "have neither fault."
-        for equation, margin in zip(spec.locations, spec.margins)
-        if margin.has_shape and not margin.ordered and (found := _many_levels(spec, equation))
-    ]
+    """Return a sentence on each dispersion, and on any copula, that such fixed effects have biased."""
+    notes, many = [], {e: found for e in spec.locations if (found := _many_levels(spec, e))}
+    for equation, (name, share) in many.items():
+        margin = spec.margins[equation.position]
+        if margin.has_shape and not margin.ordered:
+            notes.append(
+                f"{name} has a level for every {1 / share:.3g} rows, which leaves the spread of "
+                f"{equation.label} too small, and its predicted quantiles too close together. In a margin "
+                "that is censored, or has a point mass or a skewed shape, it may bias the slopes too. Random "
+                "effects, re(), have neither fault."
+            )
+    if many and spec.likelihood.is_joined:
+        notes.append(
+            "Fixed effects of so few rows each also distort the residuals, and so bias the copula, unless it "
+            "is Gaussian and joins normal margins that have the same effects. With re() it has no such bias."
+        )
+    return notes
 
 
 def biased_by_fixed_effects(fit: Fit, cov: np.ndarray) -> list[Unmeasured]:

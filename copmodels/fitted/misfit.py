@@ -190,7 +190,7 @@ def _refuted_response(fit: Fit) -> str | None:
 
 def group_misfits(fit: Fit) -> dict[str, float]:
     """Return `misfits` of a fit with random effects: a missing random slope is the usual cause."""
-    groups, found = holding_groups(fit.spec), {}
+    groups, found = holding_groups(fit.spec), dict[str, float]()
     if groups is None or not fit.converged or not isinstance(fit.equations, MixedEquations):
         return found
     for equation in fit.spec.equations:

@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+from scipy import linalg
 
 from copmodels.engine.covariance import Clustered, Covariance
 from copmodels.engine.layout import groupings_of
@@ -83,20 +84,17 @@ def _require_distinct(spec: Specification, equation: Equation, key: RandomKey) -
                 f"{name} has a level for every row, so its effects cannot be told from the rows' own errors.",
                 "Name a column that groups the rows.",
             )
-    plain = [j for j, own in enumerate(equation.keys[: len(equation.design.names)]) if own.is_readable]
-    if block.count <= len(plain) + spec.margins[equation.position % len(spec.margins)].ordered:
-        fixed = np.linalg.qr(
-            np.column_stack([equation.design.matrix[:, plain], np.ones(len(block.codes))])[
-                :, : len(plain) + (not equation.design.has_intercept)
-            ]
-        )[0]
-        for values in block.design.basis.T:
-            if (group_totals(fixed * values[:, None], block.codes) ** 2).sum() > (1 - 1e-8) * len(values):
-                raise DataError(
-                    f"The other terms already fit each level of {name}, which leaves its variance nothing to "
-                    "measure.",
-                    "Keep either the fixed effects or the random ones.",
-                )
+    design = equation.design
+    plain = [j for j, own in enumerate(equation.keys[: len(design.names)]) if own.is_readable]
+    if block.count > len(plain) + 1:
+        return
+    fixed = linalg.orth(np.column_stack([design.basis[:, : len(plain)], np.ones(len(block.codes))]))
+    for values in block.design.basis.T:
+        if (group_totals(fixed * values[:, None], block.codes) ** 2).sum() > (1 - 1e-8) * len(values):
+            raise DataError(
+                f"The other terms already fit each level of {name}, which leaves no variance to measure.",
+                "Keep either the fixed effects or the random ones.",
+            )
 
 
 def _require_different(first: RandomKey, second: RandomKey) -> None:

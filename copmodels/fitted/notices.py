@@ -134,7 +134,7 @@ def withheld(fit: FittedModel) -> list[str]:
     estimates = fit.estimates
     by_reason: dict[str, list[str]] = {}
     for part, lacking in zip(fit.errors.unmeasured, estimates.lacking):
-        keys = (estimates.keys[i] for i in np.flatnonzero(lacking))
+        keys = (estimates.keys[i] for i in np.flatnonzero(lacking).tolist())
         by_reason.setdefault(part.reason, []).extend(key.name for key in keys if key.kind is not Kind.RANDOM)
     found = []
     for reason, names in ((reason, names) for reason, names in by_reason.items() if names):

@@ -46,10 +46,11 @@ def without_bars(text: str) -> str:
     """Return a formula with each term such as ``(1 + x | g)`` written as a call of ``re()``."""
     if "|" not in text or "(" not in text:
         return text
-    tokens, result, first, depth, is_changed = tokenise(text), [], 0, 0, False
+    tokens, first, depth, is_changed = tokenise(text), 0, 0, False
+    result: Tokens = []
     for position, (_, token) in enumerate(tokens):
         first = position if not depth else first
-        depth += (token in "([{") - (token in ")]}")
+        depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
         if depth:
             continue
         piece = tokens[first : position + 1]

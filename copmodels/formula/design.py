@@ -115,7 +115,7 @@ class Design:
         self._read = tuple(dict.fromkeys(name for f in self._factors.values() for name in f.variables))
         self.random = tuple(self._random_block(term, label, where, saved) for term in side.random)
         grouped = (name for block in self.random for name in (*block.design.variables, *block.variables))
-        self.variables = tuple(dict.fromkeys([*self._read, *grouped]))
+        self.variables: tuple[str, ...] = tuple(dict.fromkeys([*self._read, *grouped]))
         if saved is None:
             self.root = self._checked_root(matrix, penalty, names, where)
         else:

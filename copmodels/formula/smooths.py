@@ -58,6 +58,10 @@ class Smooth:
         """Its roughness along all axes together."""
         return self.roughness.sum(axis=0)
 
+    def size_along(self, axis: str) -> int:
+        """Return how many columns describe its shape along one variable."""
+        return len(self.penalty) if len(self.axes) == 1 else len(set(self.roughness[self.axes.index(axis)]))
+
     @property
     def growing(self) -> tuple[str, ...]:
         """The axes that may have more knots: k was not given, and neither the cap nor the data forbid it."""
@@ -101,7 +105,7 @@ def _side_knots(term: SmoothTerm, scope: Scope) -> list[int]:
         raise FormulaError(
             f"k in {quoted(term.code)} must be a whole number from 3 to {_MAX_SIDE_KNOTS}, or a list of two."
         )
-    return list(map(int, both))
+    return np.array(both).tolist()
 
 
 def _whole_step(x: np.ndarray) -> float:

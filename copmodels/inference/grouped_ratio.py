@@ -85,8 +85,14 @@ def _asymptotic(full: Fit, null: Specification, statistic: float, df: float) -> 
         return pvalue, f"chi-square, scaled by {weight:.3g} for the sandwich"
     if not left < np.inf:
         return special.chdtrc(df, statistic), "chi-square"
-    # That is the ratio's exact law in a regression of the groups' means.
-    ratio = np.expm1(statistic / (left + df + 1)) * left / df
+    # That is the ratio's exact law in a regression of the groups' means, on the terms that vary among them.
+    equation = [
+        i
+        for i, key in enumerate(spec.keys)
+        if key.equation == spec.keys[tested[0]].equation and key.is_readable
+    ]
+    between = max(np.minimum(left / full.estimates.df[equation], 1.0).sum(), df)
+    ratio = np.expm1(statistic / (left + between)) * left / df
     return special.fdtrc(df, left, ratio), f"as an F on {left:.3g} df"
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,14 @@ from scipy import sparse, special
 
 from copmodels.engine.components import MarginComponent
 from copmodels.engine.endings import Status, has_converged
+from copmodels.engine.factored import Factored
 from copmodels.engine.fitter import Estimate
 from copmodels.engine.likelihood import Likelihood
 from copmodels.engine.terms import Rows
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.equations import Equation, SmoothKey
 from copmodels.fitted.estimands import Linear, Tangent
+from copmodels.fitted.grouped_bases import WideBasis
 from copmodels.fitted.keys import Kind, distinct
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
@@ -126,25 +128,20 @@ def by_replicates(test: TestResult, gains: np.ndarray, status: np.ndarray) -> Te
 
 def _levels_test(model: FittedModel, equation: Equation, design: WideDesign) -> JointTest:
     """Return Wald's test that a wide factor's levels are alike or, without an intercept, all zero."""
-    count, errors = design.wide.width, model.errors
-    own, df = slice(equation.columns.start, equation.columns.start + count), count - design.has_intercept
-    rows = model.spec.coordinates.bases[equation.number].level_rows  # type: ignore[attr-defined]
-    if errors.is_sandwich or any(
-        part.columns.start <= own.start < part.columns.stop and abs(part.root[:count]).sum()
-        for part in errors.unmeasured
-        if part.columns.start == own.start
+    count, errors, columns = design.wide.width, model.errors, equation.columns
+    df, rows = (
+        count - design.has_intercept,
+        cast(WideBasis, model.spec.coordinates.bases[equation.number]).level_rows,
+    )
+    rows = sparse.csr_array((rows.data, rows.indices + columns.start, rows.indptr), (count, len(model.coefs)))
+    # A sandwich cannot measure so many restrictions.
+    if (
+        errors.is_sandwich
+        or model.estimates.lacking[:, equation.among_all(design.terms[design.wide.code])].any()
     ):
         return JointTest(np.nan, df)
-    rows = sparse.hstack(
-        [
-            sparse.csr_array((count, own.start)),
-            rows,
-            sparse.csr_array((count, len(model.coefs) - equation.columns.stop)),
-        ],
-        "csr",
-    )
     values = np.column_stack([rows @ model.coefs, np.ones(count)])
-    (whole, shared), (_, level) = values.T @ errors.cov.solved(rows, values)  # type: ignore[attr-defined]
+    (whole, shared), (_, level) = values.T @ cast(Factored, errors.cov).solved(rows, values)
     statistic, left = whole - design.has_intercept * shared**2 / level, errors.df(rows[:1])[0]
     pvalue = special.fdtrc(df, left, statistic / df) if left < np.inf else special.chdtrc(df, statistic)
     return JointTest(statistic, df, float(pvalue), left)

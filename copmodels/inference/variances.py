@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from copmodels.arguments import Names, as_list
+from copmodels.arguments import Names, as_list, checked_level
 from copmodels.engine.levels import Effect
 from copmodels.engine.matrices import quadratic_forms
 from copmodels.errors import UnsupportedError, choose
@@ -125,25 +125,13 @@ def _deviation(fit: Fit, component: Component, alpha: float) -> Interval:
     squares = precisions @ precisions
     # At zero the variance has no slope in its root, so the expected information stands in.
     error = max(error, np.sqrt(2 / squares) * is_zero)
-    between = 1 / np.max(
-        1
-        / fit.estimates.df[
-            [i for i, key in enumerate(fit.keys) if key.equation == component.key.label and key.is_readable]
-        ],
-        initial=0.0,
-    )
+    own = [key.equation == component.key.label and key.is_readable for key in fit.keys]
+    between = fit.estimates.df[own].min(initial=np.inf)
     df = max(min(precisions.sum() ** 2 / squares - 1, between), 2 * (variance / error) ** 2, 1.0)
     total = error * np.sqrt(df / 2)
     ends = variance + total * (df / special.chdtri(df, [alpha / 2, 1 - alpha / 2]) - 1)
-    found = np.sqrt(
-        [
-            variance * (not is_zero),
-            np.nan if is_zero else error**2 / variance / 4,
-            *np.maximum(ends, 0.0),
-            np.nan,
-        ]
-    )
-    return Interval(*found[:, None])
+    deviation, se = (0.0, np.nan) if is_zero else (np.sqrt(variance), error / np.sqrt(4 * variance))
+    return Interval(*np.array([deviation, se, *np.sqrt(np.maximum(ends, 0.0)), np.nan])[:, None])
 
 
 def _correlation_interval(fit: Fit, one: Component, two: Component, alpha: float) -> Interval:
@@ -171,7 +159,7 @@ def variance_components(fit: Fit, alpha: float, draws: Draws | None = None) -> p
     components = components_of(fit.spec)
     pairs = list(_correlated(components))
     names = [*(component.name for component in components), *(name for name, _, _ in pairs)]
-    critical_values(alpha, np.ones(1))
+    checked_level(alpha, "alpha")
     found = Interval.joined(
         [_deviation(fit, component, alpha) for component in components]
         + [_correlation_interval(fit, one, two, alpha) for _, one, two in pairs]

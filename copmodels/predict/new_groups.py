@@ -86,12 +86,8 @@ def with_drawn_effects(
             term if not isinstance(term, Loading) else Loading(term.effect, term.source, term.nobs)
             for term in predictor.terms
         ]
-        return Predictor(
-            predictor.parameter,
-            terms,
-            sum(shifts, 0.0 if predictor.offset is None else predictor.offset),
-            predictor.unit,
-        )
+        offset = np.sum(shifts, axis=0) + (0.0 if predictor.offset is None else predictor.offset)
+        return Predictor(predictor.parameter, terms, offset, predictor.unit)
 
     return _adjusted(model, shifted)
 
@@ -113,7 +109,7 @@ class Mixture:
             for term, at in _unseen(source.predictor):
                 spread = Predictor(
                     Parameter("spread"),
-                    [Dense(np.reshape(term.unseen, (-1, 1)))],
+                    [Dense(np.asarray(term.unseen)[:, None])],
                     None,
                     source.predictor.unit,
                 )

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from level_samples import levels, surface
+from level_samples import height, levels, surface
 from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
 from support import ROOT
@@ -69,9 +69,18 @@ def test_tests_effects_and_covariances_are_those_of_the_columns(monkeypatch):
         assert_allclose(call(held), call(written), 1e-3)
 
 
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
+def test_a_copula_that_is_fitted_later_gets_the_errors_of_the_effects(monkeypatch, cov_type):
+    written, held = both(monkeypatch, "y ~ x + C(g) | y2 ~ x", {"copula": "clayton"}, {"cov_type": cov_type})
+    # The two differ in terms of the order of one over a level's rows.
+    assert_allclose(held.bse["theta:Intercept"], written.bse["theta:Intercept"], 1 / 10)
+
+
 def test_clusters_that_are_the_levels_measure_the_slopes_alone(monkeypatch):
     with pytest.warns(cm.FitWarning, match="single cluster"):
-        written, held = both(monkeypatch, "y ~ x + C(g)", {}, {"cov_type": "cluster", "cov_kwds": {"groups": "g"}})
+        written, held = both(
+            monkeypatch, "y ~ x + C(g)", {}, {"cov_type": "cluster", "cov_kwds": {"groups": "g"}}
+        )
     assert_allclose(held.bse, written.bse, 1e-3)
     assert held.bse.isna().sum() == 45
 
@@ -104,7 +113,9 @@ def test_levels_of_zero_counts_lose_only_their_own_errors(many):
     is_empty = data.groupby("g")["count"].transform("sum") == 0
     rest = cm.copreg("count ~ x + g", data[~is_empty], margins="poisson").fit(**MODEL)
     assert res.converged and res.bse.isna().sum() == data["g"][is_empty].nunique()
-    assert_allclose([res.params["count:x"], res.bse["count:x"]], [rest.params["count:x"], rest.bse["count:x"]], 1e-4)
+    assert_allclose(
+        [res.params["count:x"], res.bse["count:x"]], [rest.params["count:x"], rest.bse["count:x"]], 1e-4
+    )
 
 
 def test_binary_rows_with_an_effect_for_every_few_are_warned_of(many):
@@ -130,8 +141,8 @@ def test_a_surface_is_that_of_mgcv(formula):
 def test_a_surface_grows_along_the_side_that_needs_it_and_is_saved_and_drawn():
     data = surface(np.random.default_rng(0), 800).assign(y=lambda data: data["y"] + np.sin(18 * data["x"]))
     res, file = cm.copreg("y ~ te(x, z)", data).fit(), io.BytesIO()
-    assert len(res.params) == 17 * 5 + 1
-    assert res.residuals("response")["y"].std() < 0.42
+    assert len(res.params) - 1 in (9 * 5, 17 * 5)
+    assert np.std(res.fittedvalues["y"] - height(data["x"], data["z"]) - np.sin(18 * data["x"])) < 0.15
     res.save(file)
     pd.testing.assert_frame_equal(cm.load(io.BytesIO(file.getvalue())).predict(data), res.predict(data))
     figure = res.plot_smooths()

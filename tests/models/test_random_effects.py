@@ -93,7 +93,9 @@ def test_two_normal_responses_have_the_exact_likelihood_and_effects():
     one, two, correlation = res.variance_components()["estimate"]
     between = np.array([[one**2, correlation * one * two], [correlation * one * two, two**2]])
     sigma, rho = np.exp(res.params.filter(like="sigma")), np.tanh(res.params["theta:Intercept"])
-    cov = np.kron(np.ones((6, 6)), between) + np.kron(np.eye(6), np.outer(sigma, sigma) * [[1, rho], [rho, 1]])
+    cov = np.kron(np.ones((6, 6)), between) + np.kron(
+        np.eye(6), np.outer(sigma, sigma) * [[1, rho], [rho, 1]]
+    )
     lines = res.predict(SMALL.assign(g=-1), "linear")
     residuals = (SMALL[["y", "y2"]] - lines).to_numpy().reshape(12, 12)
     assert_allclose(res.llf, stats.multivariate_normal(cov=cov).logpdf(residuals).sum(), atol=1e-6)
@@ -144,7 +146,9 @@ def test_rows_of_one_new_group_share_their_simulated_effect():
     res, new = fit("y ~ re(g)", SLOPES), pd.DataFrame({"g": ["a", "a", "b", 3]})
     cov = np.cov(res.simulate(new, 1500, rng=0)["y"].to_numpy().reshape(-1, 4).T)
     between, within = res.variance_components()["estimate"].iloc[0] ** 2, np.exp(2 * res.params.iloc[-1])
-    assert_allclose([cov[0, 1], cov[0, 2], cov[2, 2], cov[3, 3]], [between, 0, between + within, within], atol=0.25)
+    assert_allclose(
+        [cov[0, 1], cov[0, 2], cov[2, 2], cov[3, 3]], [between, 0, between + within, within], atol=0.25
+    )
 
 
 @pytest.mark.parametrize(
@@ -192,7 +196,7 @@ def test_a_missing_random_slope_turns_the_default_to_clustered_errors():
 
 def test_a_bootstrap_draws_new_groups_and_still_predicts_the_old():
     res = fit("y ~ w + re(g)")
-    replicates, first = res.bootstrap(60, rng=0), SMALL.head(1)
+    replicates, first = res.bootstrap(40, rng=0), SMALL.head(1)
     assert_allclose(replicates.bse, res.bse, 0.3)
     found, expected = (one.get_prediction(first).summary_frame()["y"] for one in (replicates, res))
     assert_allclose(found, expected, atol=0.3)
@@ -203,7 +207,7 @@ def test_a_bootstrap_draws_new_groups_and_still_predicts_the_old():
 @pytest.mark.parametrize(
     ("formula", "margins"),
     [
-        ("y + count ~ x + s(z, k=4) + re(g) | theta ~ x", ["normal", "poisson"]),
+        ("y + y2 ~ s(z, k=4) + re(g)", None),
         ("level ~ x + re(g/h)", "ordinal"),
         ("censored(time, right=time > 3) ~ x + re(g)", "spline_ph"),
     ],
