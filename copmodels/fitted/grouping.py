@@ -102,11 +102,8 @@ class Grouping:
                     f"New rows are drawn group by group, so each needs a value of {quoted(name)}."
                 )
             found[what] = typed(raw, name)
-        own, is_timed = (
-            Grouping._read(found, len(source.index), self.columns),
-            isinstance(structure, Autoregression | Waves),
-        )
-        panel = own.panel
+        own = Grouping._read(found, len(source.index), self.columns)
+        panel, is_timed = own.panel, isinstance(structure, Autoregression | Waves)
         if self.timeline is not None and is_timed:
             own._timed(structure.copula)
             panel = self.timeline.on_new(panel.groups, found["time"], isinstance(structure, Autoregression))
@@ -119,8 +116,9 @@ class Grouping:
 
     @property
     def name(self) -> str:
-        """What a group is called."""
-        return self.columns.get("within", "within")
+        """What a group is called: by its column, if that has a name."""
+        name = self.columns.get("within", "within")
+        return "group" if name == "within" else name
 
     def _timed(self, copula: Copula) -> Timeline:
         """Return the timeline, for a copula that tells a group's rows apart by their times."""

@@ -38,10 +38,9 @@ def _over_groups(
     if is_own and tag == Clustered.tag:
         # The panel's own numbers ignore the order of the rows, and so then do a bootstrap's draws.
         return spec, replace(covariance, groups=panel.groups)
-    for clusters in (
-        (covariance.groups, covariance.others) if isinstance(covariance, Crossed) else (covariance.groups,)
-    ):
-        whole_groups(spec, clusters)
+    whole_groups(spec, covariance.groups)
+    if isinstance(covariance, Crossed):
+        whole_groups(spec, covariance.others)
     return spec, covariance
 
 

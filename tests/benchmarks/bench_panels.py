@@ -16,7 +16,13 @@ sys.path.append(str(Path(__file__).parents[1]))
 from panel_samples import panel
 
 # gcmr's names for the margins.
-MARGINS = {"poisson": "poisson", "negbin": "negbin", "bernoulli": "binomial", "gamma": "Gamma", "normal": "gaussian"}
+MARGINS = {
+    "poisson": "poisson",
+    "negbin": "negbin",
+    "bernoulli": "binomial",
+    "gamma": "Gamma",
+    "normal": "gaussian",
+}
 LARGE = [
     ("normal", "gaussian_ar1"),
     ("normal", "gaussian_exchangeable"),
