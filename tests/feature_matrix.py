@@ -36,7 +36,9 @@ COPULAS = [
     *("clayton90", "clayton180", "gumbel180", "gumbel270", "joe90", "bb7270", "galambos180", "t180"),
     *("gaussian180", "frank90", "clayton_signed", "gumbel_signed", "joe_signed"),
 ]
-FOR_PAIRS = [name for name in COPULAS if re.search("amh|fgm|plackett|galambos|bb|90|270|_signed", name)]
+FOR_PAIRS = [
+    name for name in COPULAS if re.search("amh|fgm|husler|tawn|plackett|galambos|bb|90|270|_signed", name)
+]
 MODELS = ("copreg", "suqr", "pathmodel")
 DIMENSIONS = []
 

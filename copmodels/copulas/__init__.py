@@ -12,6 +12,7 @@ from copmodels.copulas.elliptical import (
     StudentT,
     StudentTExchangeable,
 )
+from copmodels.copulas.extreme import HuslerReiss, Tawn
 from copmodels.copulas.rotated import Rotated, Signed
 from copmodels.copulas.serial import GaussianAR1, StudentTAR1
 from copmodels.copulas.vines.vine import Vine
@@ -22,14 +23,15 @@ from copmodels.spellings import value_advice
 __all__ = [
     "AMH", "BB1", "BB7", "FGM", "REGISTRY", "Clayton", "Copula", "Frank", "Galambos", "Gaussian",
     "GaussianAR1", "GaussianExchangeable", "Gumbel", "Independence", "Joe", "Parameter", "Plackett",
-    "Rotated", "Signed", "StudentT", "StudentTAR1", "StudentTExchangeable", "Vine", "get", "register",
+    "Rotated", "Signed", "StudentT", "StudentTAR1", "StudentTExchangeable", "Vine", "HuslerReiss", "Tawn",
+    "get", "register",
 ]  # fmt: skip
 
 REGISTRY: dict[str, type[Copula]] = {
     family.name: family
     for family in (
         Independence, Gaussian, StudentT, GaussianExchangeable, StudentTExchangeable, GaussianAR1,
-        StudentTAR1, Clayton, Gumbel, Frank, Joe, AMH, FGM, Plackett, Galambos, BB1, BB7,
+        StudentTAR1, Clayton, Gumbel, Frank, Joe, AMH, FGM, Plackett, Galambos, BB1, BB7, HuslerReiss, Tawn,
     )
 }  # fmt: skip
 

@@ -15,6 +15,7 @@ from copmodels.numerics.quadrature import integrate, tanh_sinh
 from copmodels.numerics.special import (
     log_expit,
     log_exprel,
+    log_rest,
     log_softplus,
     logaddexp,
     odds_of_hazard,
@@ -29,11 +30,6 @@ CLAYTON = Clayton()
 def _sides(x: Sequence[Real]) -> tuple[Real, Real, Real, Real]:
     """Return u, 1 - u, v and 1 - v, each to full precision."""
     return special.expit(x[0]), special.expit(-x[0]), special.expit(x[1]), special.expit(-x[1])
-
-
-def _log_rest(t: Real) -> Real:
-    """Return log(1 - p), given t = log(-log p)."""
-    return log_expit(odds_of_hazard(t))
 
 
 class FGM(Copula):
@@ -155,7 +151,7 @@ class Galambos(Copula):
         power = np.log1p(theta)
         loglog_u, loglog_v = loglog_u + power, loglog_v + power
         joint = power - np.exp(loglog_u) - np.exp(loglog_v) - log_g
-        return np.exp(log_g) + logaddexp(_log_rest(loglog_u) + _log_rest(loglog_v), joint)
+        return np.exp(log_g) + logaddexp(log_rest(loglog_u) + log_rest(loglog_v), joint)
 
     def distribution(self, x: Sequence[Real], theta: Real) -> Real:
         return np.exp(log_expit(x[0]) + log_expit(x[1]) + np.exp(self._terms(x, theta)[1]))
@@ -163,7 +159,7 @@ class Galambos(Copula):
     def conditional(self, x: Sequence[Real], theta: Real) -> Real:
         second, _, loglog_u, loglog_v = self._terms(x, theta)
         return -odds_of_hazard(
-            logaddexp(second + _log_rest(loglog_v), other_hazard(loglog_u + np.log1p(theta)))
+            logaddexp(second + log_rest(loglog_v), other_hazard(loglog_u + np.log1p(theta)))
         )
 
     def kendall(self, theta: Floats) -> Floats:
@@ -249,14 +245,12 @@ class BB7(Copula):
 
     def distribution(self, x: Sequence[Real], theta: Real, delta: Real) -> Real:
         first, second = (CLAYTON.generator(y, delta)[0] for y in self._inner(x, theta))
-        return -np.expm1(_log_rest(log_softplus(logaddexp(first, second)) - np.log(delta)) / theta)
+        return -np.expm1(log_rest(log_softplus(logaddexp(first, second)) - np.log(delta)) / theta)
 
     def conditional(self, x: Sequence[Real], theta: Real, delta: Real) -> Real:
         inner = self._inner(x, theta)
         log_gain = CLAYTON.log_gain(inner, delta)
-        joe = np.log(1.0 - 1.0 / theta + 1e-300) + log_softplus(
-            inner[0] + _log_rest(log_gain - np.log(delta))
-        )
+        joe = np.log(1.0 - 1.0 / theta + 1e-300) + log_softplus(inner[0] + log_rest(log_gain - np.log(delta)))
         return -odds_of_hazard(logaddexp(joe, np.log1p(1.0 / delta) + log_gain))
 
     def kendall(self, theta: Floats, delta: Floats) -> Floats:

@@ -39,7 +39,8 @@ class Reflected(Copula):
             return self, params
         other = copy(self)
         other.swapped = not self.swapped
-        return other, params
+        other.base, values = self.base.among(kept, *params)
+        return other, values
 
     def log_density(self, x: Sequence[Real], *params: Real) -> Real:
         signs, values = self._oriented(len(x), params)

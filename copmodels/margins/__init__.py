@@ -14,6 +14,7 @@ from copmodels.margins.ranked import ALD, Empirical
 from copmodels.margins.real import GEV, GumbelL, GumbelR, Logistic, Normal, StudentT
 from copmodels.margins.splines import Spline, SplinePH, SplinePO
 from copmodels.margins.support import COUNTS, POSITIVE, REAL, UNIT, Support
+from copmodels.margins.tails import GPD, Pearson3, SkewT
 from copmodels.margins.tweedie import Tweedie
 from copmodels.margins.unit import MBUR, Beta, Kumaraswamy
 from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter
@@ -25,7 +26,7 @@ __all__ = [
     "GumbelR", "Hurdle", "Inflated", "InverseGaussian", "Kumaraswamy", "LogNormal", "Logistic", "Margin",
     "NegativeBinomial", "Normal", "Observed", "Ordinal", "Parameter", "Poisson", "QuantileMargin",
     "SinghMaddala", "Spline", "SplinePH", "SplinePO", "StudentT", "Support", "Tweedie", "Weibull",
-    "ZeroTruncated", "get", "register",
+    "ZeroTruncated", "GPD", "Pearson3", "SkewT", "get", "register",
 ]  # fmt: skip
 
 REGISTRY: dict[str, type[Margin]] = {
@@ -34,6 +35,7 @@ REGISTRY: dict[str, type[Margin]] = {
         MBUR, Kumaraswamy, Beta, ALD, Normal, Logistic, GumbelR, GumbelL, LogNormal, StudentT, GEV, Gamma,
         InverseGaussian, Weibull, Fisk, Bernoulli, Ordinal, Poisson, NegativeBinomial, Empirical, Tweedie,
         Dagum, SinghMaddala, GeneralizedGamma, Binomial, BetaBinomial, Spline, SplinePH, SplinePO,
+        GPD, Pearson3, SkewT,
     )
 }  # fmt: skip
 

@@ -82,6 +82,8 @@ class Margin(Named):
         The penalised combinations of the predictors of the parameters that are `in_curve`.
     discounts_outliers : bool
         Whether a far row loses its pull, so that there may be a maximum with it and another without.
+    is_of_extremes : bool
+        Whether it is a law of maxima or of peaks, whose report leads with return levels.
     ratios : dict
         By the link of the first parameter, the `Ratio` that its exponentiated coefficients are.
     """
@@ -94,6 +96,7 @@ class Margin(Named):
     ranked = False
     is_likelihood = True
     discounts_outliers = False
+    is_of_extremes = False
     roughness = np.zeros((0, 0))
     ratios: Mapping[str, Ratio] = {"logit": Ratio("odds ratio"), "log": Ratio("ratio")}
 

@@ -11,7 +11,14 @@ from copmodels.margins.base import Average, Margin, Observed
 from copmodels.numerics.branches import patch, where
 from copmodels.numerics.jet import Floats, Real, value_of
 from copmodels.numerics.parameters import Parameter, Reduction
-from copmodels.numerics.special import HALF_LOG_2PI, log1p_ratio, log_softplus, odds_of_hazard, softplus
+from copmodels.numerics.special import (
+    HALF_LOG_2PI,
+    grown,
+    log1p_ratio,
+    log_softplus,
+    odds_of_hazard,
+    softplus,
+)
 from copmodels.numerics.tails import normal_log_odds, normal_score, t_log_kernel, t_log_odds, t_score
 
 MU, SIGMA = Parameter("mu"), Parameter("sigma", "log", variance_power=2)
@@ -123,6 +130,7 @@ class GumbelR(GumbelL):
 
     name = "gumbel_r"
     title = "Gumbel (maxima)"
+    is_of_extremes = True
 
     def standard_log_density(self, z: Real) -> Real:
         return super().standard_log_density(-z)
@@ -158,8 +166,7 @@ class GEV(GumbelR):
         return where(value_of(xi) * value_of(z) <= -1, np.copysign(np.inf, value_of(z)), inside)
 
     def standard_quantile(self, x: np.ndarray, xi: Floats) -> np.ndarray:
-        gumbel = super().standard_quantile(x)
-        return np.where(xi == 0, gumbel, np.expm1(xi * gumbel) / xi)
+        return grown(super().standard_quantile(x), xi)
 
     def standard_moments(self, xi: Floats) -> tuple[Floats, Floats]:
         def log_gamma_slope(t: Floats) -> Floats:
@@ -178,8 +185,8 @@ class StudentT(LocationScale):
     """Student's t, with location mu, scale sigma and df degrees of freedom."""
 
     name = "t"
-    parameters = (MU, SIGMA, Parameter("df", "log", above="a normal margin"))
-    starting_shape = (6.0,)
+    parameters: tuple[Parameter, ...] = (MU, SIGMA, Parameter("df", "log", above="a normal margin"))
+    starting_shape: tuple[float, ...] = (6.0,)
     discounts_outliers = True
 
     def reductions(self) -> list[Reduction[Margin]]:

@@ -154,6 +154,11 @@ def other_hazard(t: Real) -> Real:
     return log_softplus(-odds_of_hazard(t))
 
 
+def log_rest(t: Real) -> Real:
+    """Return log(1 - p), given t = log(-log p)."""
+    return log_expit(odds_of_hazard(t))
+
+
 def logsumexp(terms: Sequence[Real]) -> Real:
     """Return the log of the sum of the exponentials of `terms`."""
     values = [value_of(term) for term in terms]
@@ -210,6 +215,11 @@ _log1p_series = power_series([(-1) ** k / (k + 1) for k in range(10)])
 def log1p_ratio(x: Real) -> Real:
     """Return log(1 + x) / x, smooth through zero."""
     return patch(np.log1p(x) / x, np.abs(value_of(x)) < 0.02, _log1p_series, x)
+
+
+def grown(x: Floats, rate: Floats) -> np.ndarray:
+    """Return (exp(rate · x) - 1) / rate, which undoes x · log1p_ratio(rate · x), for values only."""
+    return np.where(rate == 0, x, np.expm1(rate * x) / rate)
 
 
 def _stirling_error(x: Floats) -> Floats:
