@@ -16,6 +16,7 @@ LIMITS = {
     "chains times draws times rows": 500_000_000,
     "fits in a table": 10_000,
     "folds times reps": 100_000,
+    "return levels times rows": 5_000_000,
     "bins": 10_000,
     "maxiter": 1_000_000,
     "maxlags": 100_000,

@@ -93,6 +93,9 @@ _MARGINS = {
     "weibull": "wei",
     "fisk": "loglogistic",
     "beta": "be betareg",
+    "gpd": "gp genpareto pareto generalizedpareto",
+    "pearson3": "pe3 pearsoniii",
+    "skew_t": "skewt sstd st3",
     "t": "student studentt tf",
     "ald": "quantile quantreg qreg rq",
 }
@@ -108,6 +111,8 @@ _COPULAS = {
     "gumbel": "g g0",
     "joe": "j j0",
     "galambos": "gal gal0",
+    "husler_reiss": "hr huslerreiss hueslerreiss hüslerreiss",
+    "tawn": "alog",
 }
 _VALUE_ADVICE = {
     "margin": {

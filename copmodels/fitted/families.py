@@ -36,7 +36,8 @@ def parameter_names(
     every = [family.parameters for family in margins.REGISTRY.values()]
     every += [margins.get(given).parameters for given in given_margins]
     of_margins |= {p.name for parameters in every for p in parameters[1:] if p.takes_formula}
-    of_copulas = {p.stem for family in copulas.REGISTRY.values() for p in family.parameters}
+    # These head a part bare, so any other copula's would take a name from the responses of every model.
+    of_copulas = {"theta", "df", "delta"}
     return of_margins, of_copulas | {p.stem for given in given_copulas for p in copulas.get(given).parameters}
 
 

@@ -8,6 +8,8 @@ import pandas as pd
 
 from copmodels.reporting.document import Table
 
+MOST_COLUMNS = 30
+
 
 class ResultFrame(pd.DataFrame):
     """A table of results. It prints its notes, and `summary` gives it ready to export."""
@@ -57,7 +59,10 @@ class ResultFrame(pd.DataFrame):
         return frame.to_latex(buf, **{"escape": False, "multirow": False} | options)
 
     def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *(fill(note, 100) for note in self.notes)])
+        # A terminal would lose the middle columns, which then wrap instead.
+        with pd.option_context("display.max_columns", MOST_COLUMNS):
+            table = super().__repr__()
+        return "\n".join([table, *(fill(note, 100) for note in self.notes)])
 
     def _repr_html_(self) -> str | None:
         return self.summary()._repr_html_() if len(self) <= 100 else super()._repr_html_()

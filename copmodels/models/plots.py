@@ -188,10 +188,13 @@ class PlottedResults(Results[Fitted]):
         at: Mapping[str, ArrayLike] | pd.DataFrame | None = None,
         *,
         pair: Sequence[str] | None = None,
+        return_period: ArrayLike | None = None,
+        kind: str | None = None,
+        per_period: float = 1.0,
         ax: Panels = None,
         labels: GivenLabels = None,
     ) -> Figure:
-        """Draw the joint density of two responses, in a panel for each setting of the covariates.
+        """Draw the joint density of two responses, or design contours, for each setting of the covariates.
 
         Parameters
         ----------
@@ -200,12 +203,53 @@ class PlottedResults(Results[Fitted]):
             the 10th, 50th and 90th percentiles of the leading one.
         pair : pair of str, optional
             By default, the first two responses.
+        return_period : float or list of float, optional
+            If given, draw the pairs of values that have these joint return periods.
+        kind : {"and", "or", "kendall"}, optional
+        per_period : float
+            As in `return_period`.
         ax, labels : optional
             As in `plot_coefficients`.
         """
-        from copmodels.reporting.figures import canvas, dependence
+        from copmodels.reporting.figures import canvas, dependence, extremes
 
-        return dependence.contours(self._fit, canvas.on_screen(ax, labels), at, pair).figure
+        screen = canvas.on_screen(ax, labels)
+        if return_period is not None:
+            kind = "and" if kind is None else kind
+            return extremes.design_contours(
+                self._fit, screen, return_period, kind, at, pair, per_period
+            ).figure
+        if kind is not None:
+            raise InputError(
+                "kind is that of a joint return period.", "Give return_period= too, such as [10, 100]."
+            )
+        return dependence.contours(self._fit, screen, at, pair).figure
+
+    def plot_return_levels(
+        self,
+        at: Mapping[str, ArrayLike] | pd.DataFrame | None = None,
+        responses: Names = None,
+        *,
+        per_period: float = 1.0,
+        ax: Panels = None,
+        labels: GivenLabels = None,
+        alpha: float = 0.05,
+    ) -> Figure:
+        """Draw return levels against the period, with bands and, if there are no covariates, the data.
+
+        Parameters
+        ----------
+        at : dict or DataFrame, optional
+            As in `plot_contours`, with a curve for each setting.
+        responses, per_period : optional
+            As in `return_level`.
+        ax, labels, alpha : optional
+            As in `plot_coefficients`.
+        """
+        from copmodels.reporting.figures import canvas, extremes
+
+        screen = canvas.on_screen(ax, labels, alpha)
+        return extremes.return_levels(self._fit, screen, at, responses, per_period).figure
 
     def plot_copula(
         self,

@@ -73,9 +73,7 @@ class Prediction:
         found = quantity.intervals(self._uncertainty, alpha)
         if request.is_modelled(scenario.spec.margins[j]) and not self._conditions.responses:
             return found
-        if reason := beyond_residuals(
-            scenario.spec, j, request.level if request.kind == "quantile" else None
-        ):
+        if reason := beyond_residuals(scenario.spec, j, request.level):
             warn(reason)
             return found.withheld(np.ones(len(found.estimate), bool))
         return with_residual_error(
@@ -182,7 +180,8 @@ class Predicting:
         which : str, optional
             "mean", "variance", "quantile", "median", "linear", "probabilities" of the categories, the
             "observed" mean after censoring or selection, or a parameter such as "sigma". By default, the
-            modelled quantile of a quantile margin and the mean of any other.
+            modelled quantile of a quantile margin and the mean of any other. "es", the expected shortfall, is
+            the mean beyond the q-quantile: below it if q is under a half, and otherwise above.
         q : float or list of float, optional
             The level of the quantile.
         given : dict or list, optional

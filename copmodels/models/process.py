@@ -10,7 +10,6 @@ import pandas as pd
 
 from copmodels.arguments import Names, as_list, checked_level
 from copmodels.errors import InputError, UnsupportedError
-from copmodels.fitted.fit import Fit
 from copmodels.fitted.specification import Specification
 from copmodels.models.conditional import ConditionalResults
 from copmodels.reporting.document import Table
@@ -39,9 +38,9 @@ class QuantileProcess:
     """
 
     def __init__(
-        self, fit: Fit, qs: Sequence[float], results_of: Callable[[Fit], ConditionalResults]
+        self, spec: Specification, qs: Sequence[float], refit: Callable[[Specification], ConditionalResults]
     ) -> None:
-        spec, levels = fit.spec, sorted({checked_level(q) for q in as_list(qs)})
+        levels = sorted({checked_level(q) for q in as_list(qs)})
         moved = [name for name, margin in zip(spec.responses, spec.margins) if margin.q is not None]
         if not moved:
             raise UnsupportedError(
@@ -52,7 +51,7 @@ class QuantileProcess:
         self._spec, self.results = spec, {}
         for q in levels:
             margins = [margin if margin.q is None else margin.at_level(q) for margin in spec.margins]
-            self.results[q] = results_of(fit.on(Specification(spec.sample, margins, spec.family)))
+            self.results[q] = refit(Specification(spec.sample, margins, spec.family))
         index = pd.Index(levels, name="q")
         self.params = pd.DataFrame([results.params for results in self.results.values()], index)
         self.bse = pd.DataFrame([results.bse for results in self.results.values()], index)

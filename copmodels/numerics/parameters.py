@@ -40,7 +40,7 @@ LINKS = {
     "power": Link(
         lambda eta: 1.01 + 0.98 * special.expit(eta), lambda x: special.logit((x - 1.01) / 0.98), (1.01, 1.99)
     ),
-    # A weight, or a correlation that cannot be negative. Unlike a probability, it reaches the family as it is.
+    # A share, or a correlation that is not negative. Unlike a probability, it reaches the family as it is.
     "log_odds": Link(special.expit, special.logit, (0, float(np.nextafter(1, 2)))),
     "atanh": Link(np.tanh, np.arctanh, (-1, 1)),
     "logit": Link(lambda eta: eta, lambda x: x, (0, 1)),

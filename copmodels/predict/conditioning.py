@@ -255,7 +255,8 @@ class Conditional:
         return self.given.at_level(self.margin.value_at, special.logit(q), *self.params)
 
     @property
-    def _law(self) -> Conditioning:
+    def law(self) -> Conditioning:
+        """The law of its place."""
         return self.given or Conditioning(Distribution(Independence(), []), {}, [0])
 
     def _expectation(self, function: OfPlace, masses: Sequence[tuple[float, Places]]) -> Floats:
@@ -264,7 +265,7 @@ class Conditional:
         def of_place(x: np.ndarray, *params: np.ndarray) -> Floats:
             return function(self.margin.value_at(x, *params), *params)
 
-        law, params = self._law, self.params
+        law, params = self.law, self.params
         if not masses:
             return law.expectation(of_place, *params)
         gaps = gaps_between([places for _, places in masses])
@@ -306,7 +307,7 @@ class Conditional:
     def chance(self, code: int) -> Floats:
         """Return the probability of one value of a discrete response."""
         ends = [self.margin.log_odds_anywhere(np.array(code - back), *self.params) for back in (1.0, 0.0)]
-        return self._law.probability([(ends[0], ends[1])])
+        return self.law.probability([(ends[0], ends[1])])
 
     def _above(self, k: int) -> Floats:
         x = self.margin.log_odds_anywhere(np.array(float(k)), *self.params)
@@ -338,7 +339,7 @@ class Conditional:
             return spread**power - start**power - (power == 2) / 12
 
         beyond = margin.log_odds_anywhere(np.array(float(start)), *params), np.inf
-        return np.array([self._law.expectation_within(partial(excess, k), beyond, *params) for k in (1, 2)])
+        return np.array([self.law.expectation_within(partial(excess, k), beyond, *params) for k in (1, 2)])
 
     def _sums_of_tails(self, start: int) -> np.ndarray:
         """Return the parts of a count's mean and mean square that come from P(Y > k), for k from `start`."""

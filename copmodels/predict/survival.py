@@ -221,14 +221,17 @@ def survival_table(
             interval = curve_at(scenario, curve, kind, conditions, *each).intervals(uncertainty, alpha)
             interval = _finished(interval, kind, each[1], uncertainty, alpha)
             found[:, run, k] = np.reshape(interval, (-1, len(rows), len(times)))
-    row, which, time = np.indices(shape).reshape(3, -1)
+    index = by_row(scenario, {"response": [curve.label for curve in curves], "time": times})
+    return Interval(*found.reshape(len(found), -1)).frame(index, ESTIMATE_COLUMNS)
+
+
+def by_row(scenario: Scenario, details: Mapping[str, Sequence[object] | np.ndarray]) -> pd.MultiIndex:
+    """Return an index with each of a scenario's rows, and within those every combination of some details."""
+    row, *places = np.indices((scenario.size, *map(len, details.values()))).reshape(1 + len(details), -1)
     labels = scenario.index[row]
     levels = [labels.get_level_values(level) for level in range(labels.nlevels)]
-    index = pd.MultiIndex.from_arrays(
-        [*levels, np.array([curve.label for curve in curves], object)[which], times[time]],
-        names=[*labels.names, "response", "time"],
-    )
-    return Interval(*found.reshape(len(found), -1)).frame(as_ordered(index), ESTIMATE_COLUMNS)
+    levels += [pd.Index(values)[own] for values, own in zip(details.values(), places)]
+    return as_ordered(pd.MultiIndex.from_arrays(levels, names=[*labels.names, *details]))
 
 
 def as_ordered(index: pd.Index) -> pd.MultiIndex:

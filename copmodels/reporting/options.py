@@ -15,6 +15,7 @@ from copmodels.reporting.labels import Labels
 SECTIONS = {
     "summary": "Summary",
     "survival": "Survival",
+    "extremes": "Return levels",
     "specification": "Specification",
     "data": "Data",
     "coefficients": "Coefficients",

@@ -15,6 +15,7 @@ from copmodels.numerics.span import Span
 
 NAMES = [name for name in copulas.REGISTRY if name != "independence"]
 NAMES += ["clayton90", "gumbel180", "joe270", "bb790", "clayton_signed", "gumbel_signed", "joe_signed"]
+NAMES += ["tawn90", "tawn180"]
 MANY = [name for name in NAMES if copulas.get(name).max_dim > 2]
 GRID = np.array([(u, v) for u in (1e-4, 0.2, 0.6, 0.995) for v in (0.003, 0.35, 0.9)])
 
@@ -25,7 +26,9 @@ def copula(request):
 
 
 def predictors(copula, first=0.6):
-    return [1.5 if p.name == "df" else -0.3 if p.name == "delta" else first for p in copula.parameters]
+    return [
+        {"df": 1.5, "delta": -0.3, "psi1": 0.2, "psi2": 1.6}.get(p.name, first) for p in copula.parameters
+    ]
 
 
 def values(copula, first=0.6):

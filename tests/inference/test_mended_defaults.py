@@ -205,7 +205,7 @@ def test_the_ratio_test_of_a_straight_smooth_follows_the_sandwich():
 def test_a_slope_that_one_giant_decides_gets_the_robust_score_test():
     rng = np.random.default_rng(3)
     z, y = rng.normal(size=600), rng.negative_binomial(0.5, 0.3, 600)
-    z[0], y[0] = 3.2, 400
+    z[0], y[0] = 3.2, 900
     results = cm.copreg("y ~ z", {"y": y, "z": z}, margins="poisson").fit()
     pulls = (z - z.mean()) * (y - y.mean())
     assert sm.GLM(y, sm.add_constant(z), sm.families.Poisson()).fit(cov_type="HC0").pvalues[1] < 0.05

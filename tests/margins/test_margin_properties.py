@@ -50,9 +50,8 @@ def test_the_distribution_has_mass_one_and_the_stated_moments(margin):
         mass = np.sum(atoms**k * margin.pdf(atoms, *params))
         if margin.support.discrete:
             return mass
-        cuts = np.unique(
-            [margin.support.low, *margin.ppf(LEVELS, *params), *atoms, params[0], margin.support.high]
-        )
+        ends = [margin.support.low, margin.support.high]
+        cuts = np.unique([*ends, *margin.ppf([0, *LEVELS, 1], *params), *atoms, params[0]])
         return mass + sum(
             integrate.quad(lambda y: y**k * margin.pdf(y, *params) * (y not in atoms), a, b)[0]
             for a, b in zip(cuts, cuts[1:])

@@ -38,7 +38,7 @@ def test_every_margin_recovers_its_parameters(margin):
 @pytest.mark.parametrize("copula", [*list(cm.copulas.REGISTRY)[1:], "clayton270", "gumbel_signed"])
 def test_every_copula_recovers_its_parameters(copula, margins):
     family = cm.copulas.get(copula)
-    rest = [4.0 if p.name == "df" else 1.6 for p in family.parameters[1:]]
+    rest = [{"df": 4.0, "psi1": 0.6, "psi2": 0.85}.get(p.name, 1.6) for p in family.parameters[1:]]
     data = simulate(
         margins, copula, 1500, 2, lambda d: [family.parameters[0].from_predictor(0.3 + 0.6 * d.z), *rest]
     )

@@ -10,8 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from copmodels import margins
-from copmodels.arguments import Seed, checked_count, generator
-from copmodels.engine.mcmc.convergence import Schedule
+from copmodels.arguments import Seed, generator
 from copmodels.engine.objective import Objective
 from copmodels.errors import choose
 from copmodels.fitted.defaults import checked_specification, refuse_two_values
@@ -25,7 +24,7 @@ from copmodels.models.settings import read_covariance
 from copmodels.models.suqr.posterior import KINDS
 from copmodels.models.suqr.priors import Prior, read_prior
 from copmodels.models.suqr.results import SUQRResults
-from copmodels.models.suqr.sampling import sample_posterior, with_enough_knots
+from copmodels.models.suqr.sampling import read_schedule, sample_posterior, with_enough_knots
 
 CHAINS = 8
 
@@ -36,13 +35,6 @@ def quantile_specification(sample: Sample, q: OneEach[float], copula: CopulaLike
     for outcome in sample.outcomes:
         refuse_two_values(outcome, "quantile regression", "Use cm.copreg with the margin 'bernoulli'.")
     return checked_specification(sample, [margins.get("ald", q=level) for level in levels], copula)
-
-
-def read_schedule(draws: int | None, chains: int, progress: bool | None) -> Schedule:
-    """Check the length of a run that a user asks for."""
-    # R-hat compares chains, and halves of each.
-    length = None if draws is None else checked_count(draws, "draws", 10)
-    return Schedule(checked_count(chains, "chains", 2), length, progress)
 
 
 class SUQR(Model):

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from copmodels.arguments import Names
+from copmodels.arguments import Names, Seed, generator
 from copmodels.errors import UnavailableError, UnsupportedError, warn
 from copmodels.fitted.fit import Fit
+from copmodels.fitted.specification import Specification
 from copmodels.formula.state import State
 from copmodels.models.base import Model
 from copmodels.models.conditional import ConditionalResults
 from copmodels.models.frames import ResultFrame
+from copmodels.models.process import QuantileProcess
 from copmodels.models.suqr import checks
 from copmodels.models.suqr.criteria import RELIABLE_K, loo_totals, unreliable_rows
 from copmodels.models.suqr.findings import PosteriorFindings
 from copmodels.models.suqr.migration import posterior_of_format_1
 from copmodels.models.suqr.posterior import Posterior, draws_frame
+from copmodels.models.suqr.sampling import read_schedule, sample_posterior, with_enough_knots
 from copmodels.models.suqr.summary import posterior_column, posterior_summary
 from copmodels.reporting.comparison import ModelColumn
 from copmodels.reporting.document import Summary
@@ -147,6 +150,25 @@ class SUQRResults(ConditionalResults[Posterior], tag="suqr"):
                 "this estimate unreliable. loo(pointwise=True) shows which."
             )
         return rows.copy() if pointwise else loo_totals(rows)
+
+    def quantile_process(
+        self, qs: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9), draws: int | None = None, rng: Seed = None
+    ) -> QuantileProcess:
+        """Sample again with every response at each level, and report where the fitted curves cross.
+
+        The posterior's kind, prior, chains and ``cov_type`` are kept. `draws` and `rng` are as in ``fit``.
+        """
+        drawn, stream = self._fit, generator(rng)
+        schedule = read_schedule(draws, len(drawn.run.draws), None)
+
+        def refit(spec: Specification) -> SUQRResults:
+            spec = with_enough_knots(spec)
+            found = sample_posterior(
+                spec, drawn.kind, drawn.prior, schedule, stream, covariance=drawn.covariance
+            )
+            return SUQRResults(self.model.of(spec), found)
+
+        return QuantileProcess(self.model.spec, qs, refit)
 
     def to_arviz(self, log_likelihood: bool = True) -> Any:
         """Return the draws and the responses as ArviZ holds them. It needs the package ``arviz``.

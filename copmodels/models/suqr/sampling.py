@@ -4,6 +4,7 @@ from typing import cast
 
 import numpy as np
 
+from copmodels.arguments import checked_count
 from copmodels.engine.covariance import Covariance
 from copmodels.engine.data import Data
 from copmodels.engine.endings import has_converged
@@ -114,6 +115,13 @@ def _spread_starts(spec: Specification, start: np.ndarray, rng: np.random.Genera
     ridge = 0.1 * np.eye(likelihood.dependence.size)
     moved[:, last] = maximise(objective, moved[:, last], ridge, maxiter=6, tolerance=1.0).coefs
     return starts
+
+
+def read_schedule(draws: int | None, chains: int, progress: bool | None) -> Schedule:
+    """Check the length of a run that a user asks for."""
+    # R-hat compares chains, and halves of each.
+    length = None if draws is None else checked_count(draws, "draws", 10)
+    return Schedule(checked_count(chains, "chains", 2), length, progress)
 
 
 def sample_posterior(

@@ -1,10 +1,9 @@
 """Figures of the copula: its strength along a covariate, joint densities, and checks against the data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from copmodels.arguments import Names, Seed, as_list
 from copmodels.copulas.base import Pair
@@ -19,8 +18,9 @@ from copmodels.predict.dependence import distinct_pairs, measures, varying_pairs
 from copmodels.predict.profiles import Profile, typical_rows
 from copmodels.predict.scenario import Scenario
 from copmodels.reporting.document.blocks import Figure
-from copmodels.reporting.figures.axes import HELD, mark, spelled
+from copmodels.reporting.figures.axes import HELD, mark
 from copmodels.reporting.figures.canvas import Canvas, chosen_pairs, drawn_rows, first_few
+from copmodels.reporting.figures.pair_panels import PairPanels, Settings
 from copmodels.reporting.plotting import framing, painters
 from copmodels.reporting.plotting.painters import Series, Surface
 from copmodels.reporting.summaries import MEASURES, given_text, pair_text
@@ -134,16 +134,12 @@ def dependence(
 def contours(
     model: FittedModel,
     canvas: Canvas,
-    at: Mapping[str, ArrayLike] | pd.DataFrame | None = None,
+    at: Settings = None,
     pair: Sequence[str] | None = None,
 ) -> Figure:
     """Draw the joint density of two responses at some values of the covariates."""
-    spec, ((positions,), left_out) = model.spec, chosen_pairs(model.spec, pair, 1)
-    if spec.panel is not None:
-        raise UnsupportedError(
-            "Joint densities are drawn for two responses, and here the copula joins the rows of one.",
-            "plot_copula() draws the copula of two rows.",
-        )
+    spec, panels = model.spec, PairPanels(model, pair, at)
+    positions = panels.pair
     first, second = (spec.responses[j] for j in positions)
     if not all(
         spec.margins[j].is_continuous and spec.likelihood.margins[j].assumes_distribution for j in positions
@@ -154,63 +150,14 @@ def contours(
         )
     if spec.formula.regressors[first] or spec.formula.regressors[second]:
         raise UnsupportedError("Joint densities are not drawn where a response is a regressor.")
-    used = variables_of([*spec.dependence, *spec.of_response(positions[0]), *spec.of_response(positions[1])])
-    rows, sampled = drawn_rows(model)
-    values, nearest = np.vstack([rows.spec.data.responses[j].values for j in positions]), None
-    if at is not None:
-        settings = _settings(at)
-    elif used:
-        profile = Profile.of_dependence(model) or Profile.leading(
-            model, used, spec.data.responses[positions[0]].values[0]
-        )
-        settings = pd.DataFrame({profile.name: profile.landmarks})
-        if len(used) == 1:
-            x, centres = (
-                profile.positions(rows.spec.frame[profile.name]),
-                profile.positions(profile.landmarks),
-            )
-            gaps = np.abs(x - centres[:, None])
-            nearest = gaps == (0 if profile.levels else gaps.min(axis=0))
-    else:
-        settings, nearest = pd.DataFrame(index=[0]), np.full((1, values.shape[1]), True)
-    frame = typical_rows(spec, settings)
-    surfaces = [
-        Surface(*joint_density(Scenario(model, frame.iloc[[i]]), positions)) for i in range(len(frame))
-    ]
-    with canvas.panels(len(frame)) as (figure, axes):
-        for i, (ax, surface) in enumerate(zip(axes, surfaces)):
-            painters.contours(
-                ax,
-                [surface],
-                points=None if nearest is None else tuple(values[:, nearest[i]]),
-                title=", ".join(f"{canvas.labels(n)} = {spelled(settings[n].iloc[i])}" for n in settings),
-                xlabel=canvas.labels(first),
-                ylabel=canvas.labels(second),
-            )
-        framing.share_limits(axes)
+    figure = panels.draw(canvas, [Surface(*joint_density(row, positions)) for row in panels.scenarios])
     caption = joined(
-        f"The fitted joint density of {pair_text(spec, positions, canvas.labels)}. The contours hold 25, 50, "
-        "75 and 95% of the probability.",
-        only_if(len(used) > settings.shape[1], HELD),
-        only_if(
-            nearest is not None and bool(used), "Each row of the data is drawn in the panel nearest to it."
-        ),
-        left_out,
-        only_if(nearest is not None, sampled),
+        f"The fitted joint density of {pair_text(spec, positions, canvas.labels)}. Each contour is labelled "
+        "by the share of the probability that it holds.",
+        panels.note,
     )
     alt = f"Contour plots of the joint density of {pair_text(spec, positions, canvas.labels)}."
     return Figure(figure, caption, alt, "contours")
-
-
-def _settings(at: Mapping[str, ArrayLike] | pd.DataFrame) -> pd.DataFrame:
-    try:
-        columns = np.broadcast_arrays(*(np.atleast_1d(at[name]) for name in at))
-        settings = pd.DataFrame(dict(zip(at, columns)))
-    except (TypeError, ValueError, LookupError) as error:
-        raise InputError("at must map covariates to values, such as {'age': [20, 40, 60]}.") from error
-    if not 1 <= len(settings) <= 12 or settings.isna().any(axis=None):
-        raise InputError("at must hold from 1 to 12 settings of the covariates, with no missing value.")
-    return settings
 
 
 def copula_check(
@@ -238,7 +185,7 @@ def copula_check(
             painters.contours(
                 right,
                 [Surface(grid, grid, fitted, "Fitted"), Surface(grid, grid, empirical, "Empirical")],
-                levels=[0.1, 0.3, 0.5, 0.7, 0.9],
+                levels={level: f"{level:g}" for level in (0.1, 0.3, 0.5, 0.7, 0.9)},
                 points=agreement.points,
                 xlabel=f"F({canvas.labels(model.spec.members[positions[0]])})",
                 ylabel=f"F({canvas.labels(model.spec.members[positions[1]])})",
@@ -247,7 +194,7 @@ def copula_check(
         "The empirical copula of the residuals against the fitted one"
         + only_if(variables_of(model.spec.dependence), ", averaged over the rows")
         + ". If the copula fits, the points on the left follow the line, within a rough "
-        f"{percent(canvas.alpha)} band, and the contours on the right (at 0.1, 0.3, 0.5, 0.7 and 0.9) nearly "
+        f"{percent(canvas.alpha)} band, and the contours on the right nearly "
         "coincide.",
         only_if(rows.spec.nobs > COMPARED_ROWS, f"The left compares them at {COMPARED_ROWS} of the rows."),
         _filled_in(rows),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from copmodels.reporting.plotting.lettering import LINE_HEIGHT, SMALL_SIZE, panel_size, wrap
 from copmodels.reporting.plotting.style import PAGE_WIDTH
@@ -48,3 +49,10 @@ def share_limits(axes: Sequence[Axes]) -> None:
         low, high = points.min(axis=0) - margin, points.max(axis=0) + margin
         for ax in axes:
             ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+
+
+def log_periods(ax: Axes) -> None:
+    """Give the horizontal axis a log scale, with plain numbers at its ticks."""
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())

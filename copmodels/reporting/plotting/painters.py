@@ -4,7 +4,7 @@ Every painter takes ``title``, ``xlabel`` and ``ylabel`` as literal text, and ig
 finite. Large samples are thinned, evenly and the same way each time, except for their extremes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -160,29 +160,31 @@ def contours(
     ax: Axes,
     surfaces: Sequence[Surface],
     *,
-    levels: ArrayLike | None = None,
+    levels: Mapping[float, str] | None = None,
     points: tuple[ArrayLike, ArrayLike] | None = None,
     **labels: str,
 ) -> None:
-    """Draw the contours of `surfaces` at the same `levels`, over `points`.
+    """Draw the contours of `surfaces` at the same `levels`, whose names label the first, over `points`.
 
     By default the first surface is taken for a density, and the contours hold 25, 50, 75 and 95% of the mass
     that lies on its grid.
     """
     if points is not None:
         _scatter(ax, *points)
-    heights = np.unique(_mass_levels(surfaces[0]) if levels is None else _floats(levels))
+    names = _mass_levels(surfaces[0]) if levels is None else levels
     for position, surface in enumerate(surfaces):
         line: dict[str, Any] = _line_style(position) | {"linewidth": 1.0}
-        ax.contour(
+        drawn = ax.contour(
             _floats(surface.x),
             _floats(surface.y),
             np.ma.masked_invalid(_floats(surface.z)),
-            levels=heights,
+            levels=sorted(names),
             colors=line["color"],
             linestyles=[line["linestyle"]],
             linewidths=line["linewidth"],
         )
+        if not position:
+            ax.clabel(drawn, fmt=dict(names), fontsize=SMALL_SIZE - 1, inline_spacing=2)
         ax.add_line(Line2D([], [], label=_entry(ax, surface.label), **line))
     _finish(ax, labels)
 
@@ -353,11 +355,14 @@ def _bins(ax: Axes, data: np.ndarray) -> None:
         ax.stairs(density, edges, fill=True, facecolor=PALE, edgecolor=GREY, linewidth=0.4)
 
 
-def _mass_levels(surface: Surface) -> np.ndarray:
+def _mass_levels(surface: Surface) -> dict[float, str]:
     areas = np.outer(np.gradient(_floats(surface.y)), np.gradient(_floats(surface.x)))
     heights, areas = _finite(surface.z, areas)
     if not heights.size:
-        return np.ones(1)
+        return {1.0: ""}
     order = np.argsort(-heights)
     mass = np.cumsum((heights * np.abs(areas))[order])
-    return heights[order][np.searchsorted(mass, np.array([0.25, 0.5, 0.75, 0.95]) * mass[-1])]
+    return {
+        heights[order][np.searchsorted(mass, share * mass[-1])]: f"{share:.0%}"
+        for share in (0.25, 0.5, 0.75, 0.95)
+    }

@@ -1,0 +1,86 @@
+"""How far any smooth value reaches among the coefficients that a likelihood ratio accepts.
+
+Those are the ends of its profile-likelihood interval. Each is found by pulling on the value while the loss of
+likelihood pulls back, so nothing needs to be solved for a coefficient, and no step leaves a margin's support.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from copmodels.engine.endings import has_converged
+from copmodels.engine.newton import maximise
+from copmodels.engine.objective import Evaluation, Objective
+from copmodels.numerics.branches import quiet
+
+Rise = Callable[[np.ndarray, np.ndarray], Evaluation]
+"""Gives, for a batch of coefficients and the searches that they belong to, how far each value has moved.
+
+That is in the direction sought, on a scale that starts in standard errors and grows ever more slowly.
+"""
+# A search is done once the root of its loss is within this share of the one wanted.
+CLOSE = 2e-3
+MOST_ROUNDS, MOST_ITERATIONS, TOLERANCE = 14, 40, 1e-9
+
+
+def _outer(rows: np.ndarray) -> np.ndarray:
+    return rows[:, :, None] * rows[:, None, :]
+
+
+class _Pulled(Objective):
+    """`pulls` times the values' rise, less a cost that grows steeply past the loss that is `wanted`."""
+
+    def __init__(
+        self, objective: Objective, penalty: np.ndarray, estimate: np.ndarray, rise: Rise, wanted: np.ndarray
+    ) -> None:
+        vars(self).update(vars(objective))
+        self.whole, self.penalty, self.rise, self.wanted = objective, penalty, rise, wanted
+        self.top = objective(estimate[None], order=0).value[0] - 0.5 * estimate @ penalty @ estimate
+        self.pulls, self.searches = 2 * np.sqrt(2 * wanted), np.arange(len(wanted))
+
+    def loss(self, coefs: np.ndarray) -> Evaluation:
+        """Return how far the penalised likelihood lies under its maximum."""
+        (value, gradient, hessian), pull = self.whole(coefs), coefs @ self.penalty
+        return Evaluation(
+            self.top - value + 0.5 * (pull * coefs).sum(axis=1), pull - gradient, self.penalty - hessian
+        )
+
+    @quiet
+    def __call__(self, coefs: np.ndarray, members: np.ndarray | None = None, order: int = 2) -> Evaluation:
+        own = self.searches if members is None else self.searches[members]
+        loss, rise, pulls, wanted = self.loss(coefs), self.rise(coefs, own), self.pulls[own], self.wanted[own]
+        share = np.maximum(loss.value / wanted, 0.0)
+        slope, bend = 1 + share**2, 2 * share / wanted
+        return Evaluation(
+            pulls * rise.value - loss.value - wanted * share**3 / 3,
+            pulls[:, None] * rise.gradient - slope[:, None] * loss.gradient,
+            (pulls * rise.hessian.T - slope * loss.hessian.T - bend * _outer(loss.gradient).T).T,
+        )
+
+
+@quiet
+def furthest_rises(
+    objective: Objective, penalty: np.ndarray, estimate: np.ndarray, rise: Rise, wanted: np.ndarray
+) -> np.ndarray:
+    """Return how far each search's value can rise before the likelihood has lost what is `wanted`.
+
+    That is infinite where it never loses so much, and NaN where the search fails.
+    """
+    pulled, coefs = _Pulled(objective, penalty, estimate, rise, wanted), np.tile(estimate, (len(wanted), 1))
+    found, left = np.full(len(wanted), np.nan), pulled.searches
+    for _ in range(MOST_ROUNDS):
+        end = maximise(pulled, coefs[left], 0 * penalty, MOST_ITERATIONS, TOLERANCE)
+        loss, risen = pulled.loss(end.coefs).value, rise(end.coefs, left).value
+        share = np.maximum(loss / wanted[left], 1e-4)
+        # The profile's slope there is known, which gives the rest of the way and the next pull.
+        slope = pulled.pulls[left] / (1 + share**2)
+        is_close = np.abs(np.sqrt(share) - 1) < CLOSE
+        found[left] = np.select(
+            [is_close, (share < 1) & (risen > 0)], [risen + (wanted[left] - loss) / slope, np.inf], np.nan
+        )
+        found[left[~has_converged(end.status) & (share < 1)]] = np.nan
+        coefs[left], pulled.pulls[left] = end.coefs, 2 * slope / np.clip(np.sqrt(share), 0.25, 4.0)
+        pulled.searches = left = left[~is_close]
+        if not left.size:
+            break
+    return found

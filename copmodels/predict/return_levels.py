@@ -1,0 +1,199 @@
+"""Return levels: the values that are passed once in so many periods, with profile-likelihood intervals."""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from copmodels.arguments import Names, as_list, require_order
+from copmodels.engine.extent import furthest_rises
+from copmodels.engine.matrices import quadratic_forms
+from copmodels.engine.objective import Evaluation
+from copmodels.errors import InputError, UnsupportedError
+from copmodels.fitted.estimands import Tangent
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.specification import Specification
+from copmodels.fitted.uncertainty import Delta, Interval, Uncertainty, critical_values, widest
+from copmodels.margins import GPD
+from copmodels.numerics.branches import quiet
+from copmodels.predict.given import find_response
+from copmodels.predict.prediction import Request, prediction
+from copmodels.predict.residual_error import beyond_residuals, with_residual_error
+from copmodels.predict.scenario import Scenario
+from copmodels.sizes import require_within
+
+# The step of the differences that give a quantile's derivatives, in units of each predictor.
+STEP = 1e-4
+# A model with more coefficients than this keeps the delta method.
+MOST_COEFFICIENTS = 200
+
+
+def extreme_responses(spec: Specification) -> list[int]:
+    """Return the responses whose margins are laws of maxima or of peaks."""
+    return [j for j, margin in enumerate(spec.margins) if margin.core.is_of_extremes]
+
+
+def read_responses(spec: Specification, names: Names, every: bool = False) -> list[int]:
+    """Return the responses that a user names; by default the extreme ones, or `every` continuous one."""
+    with_amounts = [j for j, margin in enumerate(spec.margins) if not margin.support.discrete]
+    found = with_amounts if every else extreme_responses(spec) or with_amounts
+    found = found if names is None else [find_response(spec, name) for name in as_list(names)]
+    if not found or not set(found) <= set(with_amounts):
+        raise UnsupportedError(
+            "A discrete response has no value that it passes with exactly a given chance.",
+            "Use probability(above=...) or predict(q=...).",
+        )
+    return found
+
+
+def read_per_period(per_period: float) -> float:
+    """Check a user's number of rows in a period."""
+    if (
+        isinstance(per_period, bool)
+        or not isinstance(per_period, int | float | np.number)
+        or not 0 < per_period < np.inf
+    ):
+        raise InputError(f"per_period is the mean number of rows in a period, above 0, not {per_period!r}.")
+    return float(per_period)
+
+
+def read_periods(periods: ArrayLike, per_period: float) -> np.ndarray:
+    """Check a user's return periods, each of which has `per_period` rows."""
+    require_order(periods, "periods")
+    try:
+        found = np.array(list(dict.fromkeys(map(float, as_list(periods)))))
+    except (TypeError, ValueError) as error:
+        raise InputError("Return periods are numbers, as in [10, 100]. New rows come after them.") from error
+    require_within("entries in a list", len(found))
+    if not found.size or not np.all((found * per_period > 1) & np.isfinite(found)):
+        raise InputError(
+            f"A return period must be finite and above {1 / per_period:g}, the time that one row stands for.",
+            "For the level with a chance p in each period, give 1 / p.",
+        )
+    return found
+
+
+class _Levels:
+    """One response's return levels in some rows, as functions of the coefficients of its stage."""
+
+    def __init__(
+        self, scenario: Scenario, j: int, block: slice, rows: np.ndarray, places: np.ndarray
+    ) -> None:
+        self.margin, self.places = scenario.spec.margins[j], places
+        inputs = scenario.inputs(scenario.spec.of_response(j))
+        self.predictors = [source.predictor.on_rows(rows) for source in inputs]
+        self.steps = STEP * np.diag([predictor.unit for predictor in self.predictors])
+        self.designs = np.zeros((len(rows), len(inputs), block.stop - block.start))
+        self.offsets = np.zeros((len(rows), len(inputs)))
+        for i, (predictor, (_, own)) in enumerate(zip(self.predictors, inputs)):
+            self.designs[:, i, own.start - block.start : own.stop - block.start] = predictor.dense()
+            self.offsets[:, i] = 0.0 if predictor.offset is None else predictor.offset
+
+    def __call__(self, coefs: np.ndarray, own: np.ndarray) -> Evaluation:
+        designs, sizes = self.designs[own], np.diag(self.steps)
+        etas = (designs @ coefs[..., None])[..., 0] + self.offsets[own]
+
+        def at(change: np.ndarray | float) -> np.ndarray:
+            params = (p.parameter.from_predictor(eta) for p, eta in zip(self.predictors, (etas + change).T))
+            return self.margin.value_at(self.places[own], *params)
+
+        first = np.column_stack([at(step) - at(-step) for step in self.steps]) / (2 * sizes)
+        second = np.empty((*first.shape, len(sizes)))
+        for i, k in combinations_with_replacement(range(len(sizes)), 2):
+            both, apart = self.steps[i] + self.steps[k], self.steps[i] - self.steps[k]
+            bend = at(both) + at(-both) - at(apart) - at(-apart)
+            second[:, i, k] = second[:, k, i] = bend / (4 * sizes[i] * sizes[k])
+        return Evaluation(
+            at(0.0), (first[:, None] @ designs)[:, 0], designs.swapaxes(1, 2) @ second @ designs
+        )
+
+
+@quiet
+def _profiled(scenario: Scenario, j: int, places: np.ndarray, found: Interval, alpha: float) -> Interval:
+    """Return the intervals of each row at each of some `places`, with their ends from the likelihood."""
+    fit, own = scenario.model, scenario.spec.likelihood.margins[j].block
+    assert isinstance(fit, Fit)
+    stage = next(stage for stage in fit.equations.stages if own.stop <= stage.block.stop)
+    block, known = stage.block, np.flatnonzero(found.se > 0)
+    if not known.size:
+        return found
+    remedy = "Give fewer rows in new, such as a few values of the covariate."
+    require_within("return levels times rows", len(known), fit.spec.nobs, remedy=remedy)
+    # Each is searched for downwards and upwards.
+    both, sides = np.tile(known, 2), np.repeat([-1.0, 1.0], len(known))
+    levels = _Levels(scenario, j, block, both // len(places), places[both % len(places)])
+    centres, slopes, _ = levels(np.tile(fit.coefs[block], (len(both), 1)), np.arange(len(both)))
+    units = sides * np.sqrt(quadratic_forms(slopes, fit.equations.naive[block, block]))
+    df = fit.errors.df(widest(Tangent(centres, slopes, block), len(fit.coefs)))
+    # The ratio is weighed by the variance that the fit's errors give, over that of the plain likelihood.
+    wanted = 0.5 * (critical_values(alpha, df) * found.se[both] / units) ** 2
+
+    def rise(coefs: np.ndarray, own: np.ndarray) -> Evaluation:
+        value, gradient, hessian = levels(coefs, own)
+        gap = (value - centres[own]) / units[own]
+        first = 1 / np.hypot(1.0, gap) / units[own]
+        gradient = first[:, None] * gradient
+        bend = (gap / np.hypot(1.0, gap))[:, None, None] * gradient[:, :, None] * gradient[:, None, :]
+        return Evaluation(np.arcsinh(gap), gradient, first[:, None, None] * hessian - bend)
+
+    rises = furthest_rises(
+        stage.objective(fit.at), fit.equations.penalty[block, block], fit.coefs[block], rise, wanted
+    )
+    ends = np.array([found.lower, found.upper])
+    ends[:, known] = (centres + units * np.sinh(rises)).reshape(2, -1)
+    return found._replace(lower=ends[0], upper=ends[1])
+
+
+def has_profiles(scenario: Scenario, j: int, uncertainty: Uncertainty) -> bool:
+    """Tell whether a response's return levels get their intervals from the likelihood."""
+    model, margin = scenario.model, scenario.spec.margins[j]
+    is_maximum = isinstance(model, Fit) and model.converged and isinstance(uncertainty, Delta)
+    return is_maximum and margin.is_continuous and not margin.ranked and len(model.coefs) <= MOST_COEFFICIENTS
+
+
+def period_note(spec: Specification, responses: Sequence[int], per_period: float) -> str:
+    """Say what a period is."""
+    if per_period != 1:
+        return f"A period has {per_period:.4g} rows, a rate that is taken as known."
+    if any(isinstance(spec.margins[j].core, GPD) for j in responses):
+        return "A period is one row: a peak, and not a year. For years, per_period= takes the peaks in one."
+    return "A period is one row, such as the year of an annual maximum."
+
+
+def interval_note(scenario: Scenario, responses: Sequence[int], uncertainty: Uncertainty) -> str:
+    """Say where the intervals come from, or why some are missing."""
+    if all(has_profiles(scenario, j, uncertainty) for j in responses):
+        return "Intervals come from the profile likelihood."
+    if any(scenario.spec.margins[j].ranked for j in responses):
+        return "A level beyond the most extreme residual is a guess, and has no interval."
+    return ""
+
+
+def return_levels(
+    scenario: Scenario,
+    j: int,
+    rows_apart: Sequence[float] | np.ndarray,
+    uncertainty: Uncertainty,
+    alpha: float,
+) -> Interval:
+    """Return, row by row, the levels that one response passes once in each of so many rows."""
+
+    def at(level: float) -> Interval:
+        request = Request("quantile", level)
+        found = prediction(scenario, j, request).intervals(uncertainty, alpha)
+        if beyond_residuals(scenario.spec, j, level):
+            return found.withheld(np.ones(scenario.size, bool))
+        return with_residual_error(
+            found,
+            scenario.model,
+            lambda model: prediction(scenario.of(model), j, request).values(model.coefs),
+            alpha,
+        )
+
+    each = np.array([at(1 - 1 / count) for count in rows_apart])
+    found = Interval(*each.transpose(1, 2, 0).reshape(len(Interval._fields), -1))
+    found = found._replace(pvalue=np.full(len(found.se), np.nan))
+    if not has_profiles(scenario, j, uncertainty):
+        return found
+    return _profiled(scenario, j, np.log(np.subtract(rows_apart, 1.0)), found, alpha)
