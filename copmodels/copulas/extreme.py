@@ -141,7 +141,7 @@ class Tawn(Copula):
                 (1 - own) / (own + TINY) * np.exp(-softplus(gap * side) / theta)
                 for own, side in zip(shares, (-1, 1))
             )
-            return 1 / (1 + sum(apart))
+            return 1 / sum(apart, np.ones(1))
 
         return (1.0 - 1.0 / theta) * integrate(share, tanh_sinh(1 / 16), theta, psi1, psi2)
 

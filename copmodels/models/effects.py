@@ -15,6 +15,7 @@ from copmodels.fitted.uncertainty import Uncertainty
 from copmodels.fitted.widening import within
 from copmodels.formula.source import DataLike
 from copmodels.inference.sensitivity import held_at_tau
+from copmodels.models.extremes import Extremes
 from copmodels.models.frames import ResultFrame
 from copmodels.models.predicting import rows_note
 from copmodels.models.survival import Survival
@@ -42,7 +43,7 @@ from copmodels.predict.setting import Setting
 
 
 @checked_methods
-class Effects(Survival):
+class Effects(Survival, Extremes):
     """Averages and contrasts of predictions, as estimate tables."""
 
     def _at_tau(self, tau: float) -> Effects:

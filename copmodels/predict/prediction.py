@@ -22,9 +22,10 @@ from copmodels.predict.new_groups import Mixture
 from copmodels.predict.quantity import Quantity
 from copmodels.predict.recording import censoring_limits, regimes, where_seen
 from copmodels.predict.scenario import Joint, Responses, Scenario
+from copmodels.predict.shortfall import expected_shortfall
 from copmodels.sizes import require_within
 
-SUMMARIES = ("mean", "variance", "quantile", "median")
+SUMMARIES = ("mean", "variance", "quantile", "median", "es")
 BISECTIONS = 55
 Levels = float | Sequence[float] | None
 """The level of a quantile, or several."""
@@ -34,8 +35,8 @@ Levels = float | Sequence[float] | None
 class Request:
     """What to predict.
 
-    That is a "mean", "variance", "linear" predictor, "observed" mean, "quantile" at `level`, the one of the
-    "probabilities" that is of `code`, or a parameter by its name. Where it is None, the margin decides.
+    That is a "mean", "variance", "linear" predictor, "observed" mean, "quantile" or "es" at `level`, the one
+    of the "probabilities" that is of `code`, or a parameter by name. Where it is None, the margin decides.
     """
 
     kind: str | None = None
@@ -55,9 +56,9 @@ class Request:
         kind = choose("value of which", which, kinds) if which else None
         if q is None:
             return cls("quantile", 0.5) if kind == "median" else cls(kind)
-        if kind not in (None, "quantile"):
+        if kind not in (None, "quantile", "es"):
             raise InputError(f"q is the level of a quantile, so it does not go with which={kind!r}.")
-        return cls("quantile", checked_level(q))
+        return cls(kind or "quantile", checked_level(q))
 
     def under(self, margin: Margin) -> "Request":
         """Return the request with its gaps filled by what a margin models."""
@@ -74,15 +75,15 @@ class Request:
         request = self.under(margin)
         if request.kind == "quantile":
             return request.level == margin.q and margin.q is not None
-        return not request.is_expectation and request.kind != "variance"
+        return not request.is_expectation and request.kind not in ("variance", "es")
 
     def bounds(self, response: CodedResponse) -> tuple[float, float]:
         """Return the least and the most that it can be for a response."""
         margin, scores = response.margin, response.scores
         kind = self.under(margin).kind
-        if kind in ("mean", "observed") and scores is not None:
+        if kind in ("mean", "observed", "es") and scores is not None:
             return scores[0], scores[-1]
-        if kind in ("mean", "observed", "quantile"):
+        if kind in ("mean", "observed", "quantile", "es"):
             return min(margin.support.low, 0.0), margin.support.high
         return {"probabilities": (0.0, 1.0), "variance": (0.0, np.inf)}.get(str(kind), (-np.inf, np.inf))
 
@@ -90,6 +91,10 @@ class Request:
         """Return the summary of a distribution. By default that is its mean, and a quantile its median."""
         if self.kind == "quantile":
             return conditional.quantile(self.level or 0.5)
+        if self.kind == "es":
+            if self.level is None:
+                raise InputError("Expected shortfall needs a level, such as q=0.025 or q=0.975.")
+            return expected_shortfall(conditional, self.level)
         if self.kind == "probabilities":
             return conditional.chance(self.code)
         return conditional.variance() if self.kind == "variance" else conditional.mean()

@@ -77,7 +77,9 @@ def exceedance_chance(scenario: Scenario, above: ByName, kind: str) -> Quantity:
 
 
 @quiet
-def period_surface(scenario: Scenario, pair: Pair, kind: str, longest: float) -> tuple[np.ndarray, ...]:
+def period_surface(
+    scenario: Scenario, pair: Pair, kind: str, longest: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a grid of each response, and the log of the mean rows between exceedances on it, in one row.
 
     The grid holds every contour up to `longest` rows.

@@ -20,7 +20,8 @@ def _of_steps(conditional: Conditional, tail: Places) -> Floats:
     """Return the part of a discrete response's mean that comes from some places."""
     margin, params, total = conditional.margin, conditional.params, np.zeros(1)
     for low, high in pieces_within(margin, params, tail):
-        value = margin.value_at(Span.between(*np.broadcast_arrays(low, high)).at(-1.0), *params)
+        inside = Span.between(*np.broadcast_arrays(low, high)).at(-1.0)
+        value = margin.value_at(np.asarray(inside), *params)
         if conditional.scores is not None:
             value = np.interp(value, np.arange(len(conditional.scores)), conditional.scores)
         total = total + np.where(low < high, value * conditional.law.probability([(low, high)]), 0.0)

@@ -11,6 +11,7 @@ import re
 import warnings
 
 import effect_cells
+import extreme_cells
 import level_cells
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ CELLS = (
     validity_cells.CELLS
     | selection_cells.CELLS
     | effect_cells.CELLS
+    | extreme_cells.CELLS
     | path_cells.CELLS
     | path_placebo_cells.CELLS
     | survival_cells.CELLS

@@ -57,7 +57,9 @@ def test_swapping_the_responses_swaps_the_shares():
     u = cm.copulas.get("tawn").rvs(3, 0.4, 0.9, size=600, rng=0)
     data = {"a": np.floor(4 * u[:, 0]), "b": np.log(u[:, 1] / (1 - u[:, 1]))}
     margins = {"a": "ordinal", "b": "logistic"}
-    one, other = (cm.copreg(f"{left} ~ 1", data, margins=margins, copula="tawn").fit() for left in ("a + b", "b + a"))
+    one, other = (
+        cm.copreg(f"{left} ~ 1", data, margins=margins, copula="tawn").fit() for left in ("a + b", "b + a")
+    )
     assert one.llf == pytest.approx(other.llf)
     assert one.params["psi1:Intercept"] == pytest.approx(other.params["psi2:Intercept"], abs=1e-4)
 

@@ -29,6 +29,7 @@ from copmodels.reporting.chapter import Sections, left_out, paragraphs, search_f
 from copmodels.reporting.conditional_chapter import ConditionalChapter
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Paragraph
+from copmodels.reporting.extremes import ExtremesSection
 from copmodels.reporting.figures import effects, estimates
 from copmodels.reporting.figures.margins import with_covariates
 from copmodels.reporting.options import Options
@@ -49,13 +50,14 @@ class RegressionChapter(ConditionalChapter):
     def __init__(self, fit: Fit, options: Options) -> None:
         super().__init__(RegressionFindings(fit, options.effort), options)
         self.kind, self.writer = model_title(fit), EvidenceWriter(fit.spec, options)
-        self.survival = SurvivalSection(self)
+        self.survival, self.extremes = SurvivalSection(self), ExtremesSection(self)
 
     def sections(self) -> Sections:
         return {
             **super().sections(),
             "summary": self.summary,
             "survival": self.survival.blocks,
+            "extremes": self.extremes.blocks,
             "specification": self.specification,
             "coefficients": self.coefficients,
             "tests": self.tests,
@@ -135,6 +137,7 @@ class RegressionChapter(ConditionalChapter):
         return paragraphs(
             joined(self.writer.opening(self.kind.lower()), self.writer.unseen()),
             joined(self.survival.sentences(), self.survival.landmark()),
+            self.extremes.sentences(),
             joined(self.associations(self.survival.described), smooths),
             self._treatment_findings(),
             self._dependence_findings(),

@@ -236,4 +236,5 @@ class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
 
     def quantile_process(self, qs: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9)) -> QuantileProcess:
         """Refit with every quantile margin at each level, and report where the fitted curves cross."""
-        return QuantileProcess(self._fit, qs, lambda fit: type(self)(self.model.of(fit.spec), fit))
+        fit = self._fit
+        return QuantileProcess(fit.spec, qs, lambda spec: type(self)(self.model.of(spec), fit.on(spec)))

@@ -60,8 +60,8 @@ def return_levels(
             scenario = Scenario(model, typical_rows(spec, settings))
             found = levels.return_levels(scenario, j, rows_apart, model.uncertainty, canvas.alpha)
             estimate, _, lower, upper, _ = np.reshape(found, (len(found), len(settings), -1))
-            names = setting_names(settings, canvas.labels)
-            lines = [Series(rows_apart / per_period, *curve) for curve in zip(estimate, lower, upper, names)]
+            titles = setting_names(settings, canvas.labels)
+            lines = [Series(rows_apart / per_period, *curve) for curve in zip(estimate, lower, upper, titles)]
             name, points = canvas.labels(spec.responses[j]), _observed(model, j, per_period)
             painters.curves(ax, lines, points=points, xlabel="Return period", ylabel=name)
             framing.log_periods(ax)

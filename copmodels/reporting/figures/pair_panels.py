@@ -1,6 +1,7 @@
 """Panels of two responses against each other, one for each setting of the covariates."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from copmodels.reporting.plotting import framing, painters
 from copmodels.reporting.plotting.painters import Surface
 from copmodels.reporting.wording import joined, only_if
 
-Settings = Mapping[str, ArrayLike] | pd.DataFrame | None
+Settings: TypeAlias = Mapping[str, ArrayLike] | pd.DataFrame | None
 """Values of some covariates."""
 
 
