@@ -17,6 +17,8 @@ from copmodels.engine.predictor import Predictor, penalised_directions
 GRID = np.exp(np.arange(-26, 13, 0.05))[:, None]
 # Half the log of the ratio of a surface's two multipliers is sought on these grids, in turn.
 BALANCES = np.arange(-7.0, 8.0), np.linspace(-0.8, 0.8, 9), np.linspace(-0.1, 0.1, 3)
+# A direction is as good as held at this multiple of the information, and any more would only cost digits.
+STIFFEST = 1e5
 
 # The multiplier to start from, for each row.
 STARTING_MULTIPLIER = 0.003
@@ -62,7 +64,7 @@ def _best_surface(information: np.ndarray, slope: np.ndarray, sides: np.ndarray)
     balance = 0.0
     for steps in BALANCES:
         _, balance, precision = max(map(best, balance + steps), key=lambda found: found[0])
-    return precision
+    return np.minimum(precision, STIFFEST * np.abs(np.diag(information)).max())
 
 
 def _update(

@@ -84,6 +84,13 @@ def _require_distinct(spec: Specification, equation: Equation, key: RandomKey) -
                 f"{name} has a level for every row, so its effects cannot be told from the rows' own errors.",
                 "Name a column that groups the rows.",
             )
+    if equation.role is Role.LOCATION and block.count < len(block.codes) and block.design.has_intercept:
+        y = spec.sample.outcomes[equation.position].values
+        if not np.isnan(y).any() and _lies_within(block.codes, y):
+            raise DataError(
+                f"{quoted(equation.label)} never varies within a level of {name}, so nothing is left for its rows.",
+                "Fit one row for each group, without re().",
+            )
     design = equation.design
     plain = [j for j, own in enumerate(equation.keys[: len(design.names)]) if own.is_readable]
     if block.count > len(plain) + 1:

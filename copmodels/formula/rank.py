@@ -55,4 +55,9 @@ def refuse_collinear(root: np.ndarray, names: Sequence[str], where: str) -> None
         f"The column {quoted(names[j])}{where} is collinear with {quoted_list(partners)}: it is an exact "
         "combination of them. Remove one of these terms."
         + (' cr() and cc() hold a constant unless given constraints="center".' if is_spline else "")
+        + (
+            " te() includes both main effects."
+            if any(n.startswith("te(") for n in [names[j], *partners])
+            else ""
+        )
     )

@@ -148,3 +148,9 @@ def test_a_surface_grows_along_the_side_that_needs_it_and_is_saved_and_drawn():
     figure = res.plot_smooths()
     assert [ax.get_title()[:5] for ax in figure.axes] == ["Lower", "y:te(", "Upper"]
     plt.close(figure)
+
+
+@pytest.mark.parametrize("term", ["te(x, z)", "te(x, z, by=f)", "te(x, z, by=w)"])
+def test_a_surface_whose_truth_is_a_plane_is_held_near_one(term):
+    res = cm.copreg(f"y ~ {term}", DATA.assign(y=DATA["x"] + np.random.default_rng(1).normal(size=450))).fit()
+    assert res.converged and res.edf.mean() < 7

@@ -233,6 +233,7 @@ def test_results_are_saved_drawn_and_reported(formula, margins):
         (lambda: fit("y ~ re(g) + (x | g)"), "the same effect"),
         (lambda: fit("y ~ re(x)"), "a level for every row"),
         (lambda: fit("y ~ re(one)", SMALL.assign(one=1)), "has 1 level"),
+        (lambda: fit("w ~ x + re(g)"), "never varies within"),
         (lambda: fit("y ~ re(gg)"), "gg"),
         (lambda: fit("y ~ re(g, s(x))"), r"re\(g, 1 \+ x\)"),
         (lambda: fit("y ~ x | y2 ~ re(g, y)"), "only covariates"),
