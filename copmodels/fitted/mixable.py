@@ -88,7 +88,7 @@ def _require_distinct(spec: Specification, equation: Equation, key: RandomKey) -
         y = spec.sample.outcomes[equation.position].values
         if not np.isnan(y).any() and _lies_within(block.codes, y):
             raise DataError(
-                f"{quoted(equation.label)} never varies within a level of {name}, so nothing is left for its rows.",
+                f"{quoted(equation.label)} never varies within a level of {name}.",
                 "Fit one row for each group, without re().",
             )
     design = equation.design

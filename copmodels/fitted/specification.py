@@ -30,6 +30,7 @@ from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.responses import CodedResponse
 from copmodels.fitted.selection import joining, selections_of
 from copmodels.formula import Sample
+from copmodels.formula.limits import MOST_SHOWN_LEVELS
 from copmodels.margins import Margin
 
 WEIGHTS = {"freq_weights": Frequencies, "sample_weights": SamplingWeights}
@@ -115,7 +116,8 @@ class Specification:
             if self.within is None
             else GroupLikelihood(self.margins[0], self.within, predictors)
         )
-        self._check_size()
+        if rows is None:
+            self._check_size()
         if self.random and rows is None:
             from copmodels.fitted.mixable import require_mixable
 
@@ -223,6 +225,19 @@ class Specification:
     def covariates(self) -> list[str]:
         """The columns that any right side reads, but for those that only name random effects' groups."""
         return covariates_of(self.equations)
+
+    @cached_property
+    def crowded(self) -> list[str]:
+        """The covariates that are factors of too many levels to show or to contrast one by one."""
+        return [
+            name
+            for name in self.covariates
+            if any(
+                f.levels and f.width > MOST_SHOWN_LEVELS
+                for e in self.equations
+                for f in e.design.factors_of(name)
+            )
+        ]
 
     @cached_property
     def by_hand(self) -> ByHand:

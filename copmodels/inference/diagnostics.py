@@ -75,7 +75,7 @@ def residual_trends(model: FittedModel, rng: Seed) -> pd.DataFrame:
     spec, rows = model.spec, {}
     # A response is tied to the other residuals by the copula, and to its own by definition.
     responses = {outcome.column for outcome in spec.sample.outcomes}
-    covariates = [name for name in spec.covariates if name not in responses]
+    covariates = [name for name in spec.covariates if name not in responses and name not in spec.crowded]
     for name, x in zip(spec.responses, places(model, rng)):
         # Rounding lets tie what only the order of a sum has told apart.
         level, spread = x.round(9), np.abs(x - np.nanmedian(x)).round(9)

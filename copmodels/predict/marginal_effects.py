@@ -18,7 +18,6 @@ from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import variables_of
 from copmodels.fitted.uncertainty import COLUMNS, Interval
 from copmodels.formula.factors import Factor
-from copmodels.formula.limits import MOST_SHOWN_LEVELS
 from copmodels.predict.averages import (
     ROUNDING,
     Contrast,
@@ -152,15 +151,7 @@ def marginal_effects(
     every, names = read_groups(scenario, by)
     groups = [usable(scenario, every, worlds[0].has(variables_of(outcome.equations))) for outcome in outcomes]
     # Hundreds of contrasts would each take a pass over the rows, and make a table that nobody reads.
-    crowded = [
-        name
-        for name in spec.covariates
-        if any(
-            f.levels and f.width > MOST_SHOWN_LEVELS
-            for e in spec.equations
-            for f in e.design.factors_of(name)
-        )
-    ]
+    crowded = spec.crowded
     for name in (name for name in spec.covariates if name not in crowded):
         for (factors, positions), (setting, world) in product(
             _readers(outcomes, name).items(), zip(settings, worlds)

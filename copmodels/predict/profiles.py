@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from copmodels.errors import choose
+from copmodels.errors import UnsupportedError, choose
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification, covariates_of
 from copmodels.predict.scenario import Scenario
@@ -59,6 +59,10 @@ class Profile:
 
     def __init__(self, model: FittedModel, name: str) -> None:
         self.model, self.name = model, choose("covariate", name, model.spec.covariates)
+        if self.name in model.spec.crowded:
+            raise UnsupportedError(
+                f"{self.name!r} has too many levels for an axis.", "Name another covariate."
+            )
         self.column = model.spec.frame[self.name].dropna()
         smooth = self.column.dtype.kind in "Mm" or is_continuous(model.spec, self.name)
         self.levels = None if smooth else self.column.drop_duplicates().sort_values().tolist()
@@ -66,6 +70,7 @@ class Profile:
     @classmethod
     def leading(cls, model: FittedModel, names: Sequence[str], against: np.ndarray) -> "Profile":
         """Return the one of the covariates `names` that goes most closely with a value in each row."""
+        names = [name for name in names if name not in model.spec.crowded] or names
         frame, target = model.spec.frame[list(names)], pd.Series(against).rank()
 
         def closeness(name: str) -> float:
