@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from copmodels.engine.predictor import Predictor
 from copmodels.engine.terms import ALL, Rows, Term
@@ -23,6 +24,12 @@ def require_affordable(*shape: int) -> None:
             "has so many levels.",
             "Ask for fewer rows or coefficients at a time.",
         )
+
+
+def unit_rows(places: ArrayLike, size: int) -> np.ndarray:
+    """Return some rows of an identity matrix, which may itself be too large to write out."""
+    require_affordable(np.size(places), size)
+    return np.equal.outer(np.arange(size)[places], np.arange(size)).astype(float)  # type: ignore[index]
 
 
 class Effect(NamedTuple):

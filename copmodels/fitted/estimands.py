@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from copmodels.engine.levels import require_affordable
+from copmodels.engine.levels import require_affordable, unit_rows
 from copmodels.engine.matrices import Matrix, dense
 from copmodels.engine.terms import ALL, Rows
 from copmodels.numerics.quadrature import slices
@@ -114,8 +114,7 @@ class Differenced:
     def tangent(self, coefs: np.ndarray) -> Tangent:
         columns = np.array(self.columns)
         steps = self.step * np.maximum(self.units, np.abs(coefs[columns]))[:, None]
-        require_affordable(len(columns), len(coefs))
-        places = 1.0 * (columns[:, None] == np.arange(len(coefs)))
+        places = unit_rows(columns, len(coefs))
         moves = places * steps
         changes = [
             self.at(coefs + moves[part]) - self.at(coefs - moves[part])

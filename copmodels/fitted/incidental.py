@@ -44,16 +44,18 @@ def _slope_terms(equation: Equation) -> dict[str, range]:
 
 def biased_dispersions(spec: Specification) -> list[str]:
     """Return a sentence on each dispersion, and on any copula, that such fixed effects have biased."""
-    notes, many = [], {e: found for e in spec.locations if (found := _many_levels(spec, e))}
-    for equation, (name, share) in many.items():
-        margin = spec.margins[equation.position]
-        if margin.has_shape and not margin.ordered:
-            notes.append(
-                f"{name} has a level for every {1 / share:.3g} rows, which leaves the spread of "
-                f"{equation.label} too small, and its predicted quantiles too close together. In a margin "
-                "that is censored, or has a point mass or a skewed shape, it may bias the slopes too. Random "
-                "effects, re(), have neither fault."
-            )
+    many = {e: found for e in spec.locations if (found := _many_levels(spec, e))}
+    spread: dict[tuple[str, float], list[str]] = {}
+    for equation, found in many.items():
+        if (margin := spec.margins[equation.position]).has_shape and not margin.ordered:
+            spread.setdefault(found, []).append(equation.label)
+    notes = [
+        f"{name} has a level for every {1 / share:.3g} rows, which leaves the spread of "
+        f"{' and '.join(labels)} too small, and predicted quantiles too close together. In a margin that is "
+        "censored, or has a point mass or a skewed shape, it may bias the slopes too. Random effects, re(), "
+        "have neither fault."
+        for (name, share), labels in spread.items()
+    ]
     if many and spec.likelihood.is_joined:
         notes.append(
             "Fixed effects of so few rows each also distort the residuals, and so bias the copula, unless it "

@@ -240,6 +240,14 @@ class Specification:
         ]
 
     @cached_property
+    def listed(self) -> np.ndarray:
+        """Which coefficients a table for people lists: those that can be read, unless a term has too many."""
+        listed = np.array([key.is_readable for key in self.keys], bool)
+        for own in (e.among_all(span) for e in self.equations for span in e.design.terms.values()):
+            listed[own] &= own.stop - own.start <= MOST_SHOWN_LEVELS
+        return listed
+
+    @cached_property
     def by_hand(self) -> ByHand:
         """The covariates that the user computed from others."""
         return ByHand(self.sample.data[self.covariates], [outcome.column for outcome in self.sample.outcomes])

@@ -1,6 +1,9 @@
 """Reading ``re(g, x)``, and lme4's ``(x | g)`` as another spelling of it."""
 
+from functools import lru_cache
+
 from copmodels.errors import FormulaError
+from copmodels.formula.habits import with_advice
 from copmodels.formula.limits import quoted
 from copmodels.formula.tokens import Tokens, spell, split, tokenise
 
@@ -42,12 +45,14 @@ def _calls(inside: Tokens) -> list[str]:
     return [f"re({spell(grouping)})" if part == "1" else f"re({spell(grouping)}, {part})" for part in parts]
 
 
+@lru_cache(maxsize=256)
 def without_bars(text: str) -> str:
     """Return a formula with each term such as ``(1 + x | g)`` written as a call of ``re()``."""
     if "|" not in text or "(" not in text:
         return text
-    tokens, first, depth, is_changed = tokenise(text), 0, 0, False
-    result: Tokens = []
+    with with_advice(text):
+        tokens = tokenise(text)
+    first, depth, is_changed, result = 0, 0, False, Tokens()
     for position, (_, token) in enumerate(tokens):
         first = position if not depth else first
         depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))

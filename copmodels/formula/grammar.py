@@ -102,10 +102,7 @@ class Formula:
     def lone_names(self) -> tuple[str, ...]:
         """The names that stand alone as a response, factor or smooth's variable, and so must be columns."""
         codes = [code for response in self.responses for code in response.arguments.values()]
-        codes += [code for side in self.sides for term in side.terms for code in term]
-        codes += [code for side in self.sides for smooth in side.smooths for code in smooth.axes]
-        random = [term for side in self.sides for term in side.random]
-        codes += [code for term in random for code in (*term.groups, *term.effects.factors)]
+        codes += [code for side in self.sides for code in side.variables]
         return tuple(name for code in dict.fromkeys(codes) if (name := analyse(code).column) is not None)
 
     @cached_property
@@ -132,7 +129,7 @@ class Formula:
         A bare ``theta`` also replaces the parts of single pairs, such as ``theta(y1,y2)``.
         """
         # In a model that was saved when (p | q) meant "or", it still does.
-        is_old = isinstance(text, str) and _respelled(self.text) != self.text
+        is_old = isinstance(text, str) and without_bars(self.text) != self.text
         with with_advice(text := _checked(GeneratedText(text) if is_old else text)):
             given, labelled = _read_parts(text, self.vocabulary, self.responses)
         copula = self.vocabulary.copula
@@ -372,13 +369,7 @@ def _checked(text: object) -> str:
     if len(text) > MAX_CHARACTERS and not isinstance(text, GeneratedText):
         raise FormulaError(f"The formula has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
     # A saved formula has no bars left, unless they are from when they meant "or".
-    return str(text) if isinstance(text, GeneratedText) else _respelled(text)
-
-
-@lru_cache(maxsize=256)
-def _respelled(text: str) -> str:
-    with with_advice(text):
-        return without_bars(str(text))
+    return str(text) if isinstance(text, GeneratedText) else without_bars(str(text))
 
 
 @lru_cache(maxsize=256)

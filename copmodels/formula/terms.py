@@ -75,6 +75,12 @@ class RightSide:
         return not (self.every_term or self.random)
 
     @property
+    def variables(self) -> list[str]:
+        """The code of its terms' factors, its smooths' axes, and its random effects' groups and slopes."""
+        random = [(*term.groups, *term.effects.factors) for term in self.random]
+        return list(chain(*self.terms, *(smooth.axes for smooth in self.smooths), *random))
+
+    @property
     def factors(self) -> tuple[str, ...]:
         """The code of everything that has a value in each row, but for the groups of random effects."""
         inside = [code for s in self.smooths for code in (*s.axes, s.by) if code]

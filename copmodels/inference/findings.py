@@ -125,7 +125,9 @@ class ConditionalFindings(Findings):
         """The average marginal effects."""
         spec = self.spec
         if (
-            max(spec.nobs, 2000) * len(spec.responses) * sum(key.kind is not Kind.RANDOM for key in spec.keys)
+            max(spec.nobs, 2000)
+            * len(spec.responses)
+            * sum(shown or key.kind is Kind.SMOOTH for key, shown in zip(spec.keys, spec.listed))
             > MAX_EFFECTS_WORK
         ):
             return Refusal("They are slow for a model of this size; get_margeff() gives them.")

@@ -53,9 +53,24 @@ def _require_nested(full: Specification, null: Specification) -> None:
         )
 
 
+def _judged(full: Fit, null: Specification) -> slice:
+    """Return the components whose log-likelihoods make the ratio: in two stages, the one that changed."""
+    spec = full.spec
+    if full.equations.is_maximum or not spec.likelihood.is_joined:
+        return slice(None)
+    lost = {label for label, _ in _fixed_terms(spec) - _fixed_terms(null)}
+    first, *others = {equation.position for equation in spec.equations if equation.label in lost}
+    if others or (first == len(spec.responses) and null.likelihood.is_joined):
+        raise UnsupportedError(
+            "With so many levels, a likelihood ratio of two stages tests one margin, or independence.",
+            "Use wald_test or wald_test_terms, or fit with estimator='fml'.",
+        )
+    return slice(first, first + 1)
+
+
 def _by_maximum(fit: Fit, like: Fit) -> Fit:
     """Return a model fitted by maximum likelihood, since restricted likelihoods do not compare."""
-    if not fit.spec.random and fit.estimator is like.estimator:
+    if not fit.spec.random and fit.estimator.tag == like.estimator.tag:
         return fit
     return Fit.of(
         fit.spec, replace(like.settings, optimiser=replace(like.settings.optimiser, restricted=False))
@@ -99,11 +114,7 @@ def _asymptotic(full: Fit, null: Specification, statistic: float, df: float) -> 
 def grouped_lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> TestResult:
     """Test a restricted fit against a full one; by parametric bootstrap if there are any replicates."""
     _require_nested(full.spec, null.spec)
-    if full.spec.likelihood.is_joined and not full.equations.is_maximum:
-        raise UnsupportedError(
-            "With so many levels, a likelihood ratio needs one maximum, which two stages do not give.",
-            "Use wald_test or wald_test_terms, or fit with estimator='fml'.",
-        )
+    judged = _judged(full, null.spec)
     if repetition.reps and not full.covariance.assumes_model:
         raise UnsupportedError(
             "A parametric bootstrap rests on the model, which this fit's errors do not.",
@@ -118,7 +129,7 @@ def grouped_lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> 
         for m in full.spec.likelihood.margins
         if m.margin.has_shape and not full.spec.random
     ]
-    statistic = max(2 * (free.llf - restricted.llf), 0.0)
+    statistic = max(2 * (free.logliks - restricted.logliks)[judged].sum(), 0.0)
     df = max(round(free.reference_df.sum() - restricted.reference_df.sum(), 6), 1.0)
     scaled = statistic * (1 - (max(dispersed) - df / 2) / full.spec.count if dispersed else 1.0)
     pvalue, law = _asymptotic(full, null.spec, scaled, df)
@@ -133,7 +144,7 @@ def grouped_lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> 
             one, two = (fit.refit(*batch).estimate for fit in (free, restricted))
             rows.append(
                 np.column_stack(
-                    [2 * (one.loglik - two.loglik).sum(axis=1), np.maximum(one.status, two.status)]
+                    [2 * (one.loglik - two.loglik)[:, judged].sum(axis=1), np.maximum(one.status, two.status)]
                 )
             )
         return np.vstack(rows)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from copmodels.arguments import as_list, by_coefficient, require_order
 from copmodels.calls import checked_methods
+from copmodels.engine.levels import unit_rows
 from copmodels.errors import InputError, choose
 from copmodels.fitted.coefficients import Coefficients
 
@@ -117,14 +118,18 @@ class Estimates:
         if r_matrix is not None:
             left = self._combinations(r_matrix, "r_matrix")
             both = left if other is None else np.vstack([left, self._combinations(other, "other")])
-            tangent = coefficients.combined(both @ np.eye(len(coefficients.names))[chosen])
-            cov = factor * coefficients.delta.covariance(tangent)
+            cov = factor * self._covariance(coefficients, both)
             return pd.DataFrame(cov if other is None else cov[: len(left), len(left) :])
-        whole = pd.DataFrame(factor * coefficients.cov[np.ix_(chosen, chosen)], index, index)
         if column is None:
-            return whole
+            return pd.DataFrame(factor * coefficients.cov[np.ix_(chosen, chosen)], index, index)
         places = self._positions(column)
-        return whole.iloc[places, places] if np.ndim(column) else float(whole.iloc[places[0], places[0]])
+        cov = factor * self._covariance(coefficients, unit_rows(places, len(index)))
+        return pd.DataFrame(cov, index[places], index[places]) if np.ndim(column) else float(cov[0, 0])
+
+    def _covariance(self, coefficients: Coefficients, combinations: np.ndarray) -> np.ndarray:
+        among_all = np.zeros((len(combinations), len(coefficients.names)))
+        among_all[:, self._chosen] = combinations
+        return coefficients.delta.covariance(coefficients.combined(among_all))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return a row per coefficient, with its estimate, error, test and interval."""

@@ -7,6 +7,7 @@ import pandas as pd
 from statsmodels.stats.contrast import WaldTestResults
 
 from copmodels.arguments import Names, as_list
+from copmodels.engine.levels import unit_rows
 from copmodels.errors import InputError, suggest
 from copmodels.fitted.coefficients import Coefficients
 from copmodels.fitted.keys import Kind, Role
@@ -39,7 +40,7 @@ def _containing(text: str, coefficients: Coefficients) -> Constraint:
     terms = [key.term for key in coefficients.keys]
     if not any(found := [str(text) in term for term in terms]):
         raise InputError(f"No term contains {text!r}.", suggest(text, terms))
-    return text, np.eye(len(terms))[found]
+    return text, unit_rows(np.flatnonzero(found), len(terms))
 
 
 def term_results(

@@ -15,7 +15,7 @@ from copmodels.fitted.model import FittedModel
 from copmodels.inference.hypotheses import likelihood_scale, same_responses
 from copmodels.reporting.document import Table
 from copmodels.reporting.labels import Labels
-from copmodels.reporting.summaries import copula_name, criteria_facts, listed_rows
+from copmodels.reporting.summaries import copula_name, criteria_facts
 from copmodels.reporting.wording import listed
 
 
@@ -137,7 +137,7 @@ def _footer(columns: Mapping[str, ModelColumn], groups: list[list[str]]) -> pd.D
 def _cells(column: ModelColumn) -> dict[Row, tuple[float, float]]:
     """Return the estimates and errors by row. A smooth's are left out."""
     frame, spec = column.model.estimates.frame(0.05), column.model.spec
-    unlisted = {key for key, is_listed in zip(spec.keys, listed_rows(spec)[0]) if not is_listed}
+    unlisted = {key for key, is_listed in zip(spec.keys, spec.listed) if not is_listed}
     return {
         Row(column.heading(key), key.equation, key.term): (
             estimate,

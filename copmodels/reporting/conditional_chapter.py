@@ -59,8 +59,8 @@ class ConditionalChapter(Chapter):
             kept = Keyed(found.frame.loc[rest], list(compress(found.keys, rest)))
             return self.writer.associations(kept, averaged=plain is None)
         is_slope = [
-            key.role is Role.LOCATION and key.kind in (Kind.SLOPE, Kind.SMOOTH) for key in self.spec.keys
-        ]
+            key.role is Role.LOCATION and key.kind is Kind.SLOPE for key in self.spec.keys
+        ] & self.spec.listed
         clear = excludes_zero(findings.coefficients[is_slope])
         return (
             f"Of the {len(clear):,} slopes of the responses, {clear.sum():,} have a {percent(self.alpha)} "

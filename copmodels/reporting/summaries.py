@@ -16,7 +16,6 @@ from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import Keyed, Role
 from copmodels.fitted.model import CRITERIA, FittedModel
 from copmodels.fitted.specification import Specification
-from copmodels.formula.limits import MOST_SHOWN_LEVELS
 from copmodels.inference.bootstrap import Replicates
 from copmodels.predict.ratios import hazard_ratios, ratios
 from copmodels.predict.survival import censored_times
@@ -121,20 +120,19 @@ def coefficient_rows(spec: Specification, rename: Rename = str) -> list[tuple[st
     """Return the heading and the label of each coefficient."""
     titles = [equation_title(spec, equation, rename) for equation in spec.equations]
     pairs = [(title, key.term) for title, equation in zip(titles, spec.equations) for key in equation.keys]
-    return [
-        (title, rename(term) if shown else term) for (title, term), shown in zip(pairs, listed_rows(spec)[0])
-    ]
+    return [(title, rename(term) if shown else term) for (title, term), shown in zip(pairs, spec.listed)]
 
 
-def listed_rows(spec: Specification) -> tuple[np.ndarray, list[str]]:
-    """Tell which coefficients a table lists, with a note on any terms that have too many for one."""
-    listed, crowded = np.array([key.is_readable for key in spec.keys]), {}
-    for equation in spec.equations:
-        for term, span in equation.design.terms.items():
-            if listed[own := equation.among_all(span)].sum() > MOST_SHOWN_LEVELS:
-                listed[own], crowded[term] = False, f"the {span.stop - span.start:,} of {term}"
-    note = f"Of the coefficients, {' and '.join(crowded.values())} are left out; summary_frame() has them."
-    return listed, [note] if crowded else []
+def _unlisted_note(spec: Specification) -> list[str]:
+    terms = dict.fromkeys(
+        f"the {span.stop - span.start:,} of {term}"
+        for equation in spec.equations
+        for term, span in equation.design.terms.items()
+        if equation.keys[span.start].is_readable and not spec.listed[equation.columns.start + span.start]
+    )
+    return [f"Of the coefficients, {' and '.join(terms)} are left out; summary_frame() has them."] * bool(
+        terms
+    )
 
 
 def coefficient_table(
@@ -153,11 +151,10 @@ def coefficient_table(
             f"Reference levels: {', '.join(f'{name} = {level}' for name, level in references.items())}.",
         ]
     labelled = frame.set_axis(pd.MultiIndex.from_tuples(rows or coefficient_rows(spec)))
-    listed, left_out = listed_rows(spec)
     return Table(
-        labelled[listed],
+        labelled[spec.listed],
         "Coefficients",
-        [*notes, *left_out],
+        [*notes, *_unlisted_note(spec)],
         name="coefficients",
         headers={"statistic": "z", **interval_headers(alpha), **(headers or {})},
     )
@@ -169,7 +166,7 @@ def time_ratio_table(model: FittedModel, alpha: float, rename: Rename = str) -> 
     keys = {
         key.name: key
         for j in censored_times(spec)
-        for key in compress(spec.locations[j].keys, listed_rows(spec)[0][spec.locations[j].columns])
+        for key in compress(spec.locations[j].keys, spec.listed[spec.locations[j].columns])
     }
     for kind in (ratios, hazard_ratios) if keys else ():
         with suppress(UnsupportedError):
@@ -214,7 +211,12 @@ def bootstrap_table(replicates: Replicates, alpha: float, method: str = "percent
     )
     if replicates.is_rescaled:
         note += " The rows or clusters are few, so the replicates are rescaled to match a t law."
-    return Table(replicates.summary_frame(alpha, method), f"{replicates.kind.capitalize()} bootstrap", [note])
+    frame, spec = replicates.summary_frame(alpha, method), replicates._fit.spec
+    crowded = [
+        key.name for key, is_listed in zip(spec.keys, spec.listed) if key.is_readable and not is_listed
+    ]
+    notes = [note, *_unlisted_note(spec)]
+    return Table(frame.drop(crowded, errors="ignore"), f"{replicates.kind.capitalize()} bootstrap", notes)
 
 
 def rows_assumed(covariance: Covariance) -> str:

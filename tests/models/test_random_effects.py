@@ -1,5 +1,6 @@
 """Random effects against lme4, mgcv and direct calculation."""
 
+import inspect
 import io
 import json
 
@@ -224,6 +225,27 @@ def test_results_are_saved_drawn_and_reported(formula, margins):
     plt.close(res.plot_random_effects())
     report = res.report(sections=["specification", "coefficients", "tests", "paths", "influence"])
     assert "Random effects" in report.to_text() and "re(g)" in report.to_text()
+
+
+def test_every_method_without_arguments_answers_or_refuses_with_a_reason():
+    res, refused = fit("count ~ x + re(g)", margins="poisson"), set()
+    for name in (name for name in dir(res) if not name.startswith("_")):
+        if name in ("bootstrap", "gof", "remove_data", "report"):
+            continue
+        try:
+            method = getattr(res, name)
+            required = (
+                [p for p in inspect.signature(method).parameters.values() if p.default is p.empty]
+                if inspect.ismethod(method)
+                else [name]
+            )
+            required or method()
+        except cm.InputError:
+            refused.add(name)
+        plt.close("all")
+    assert refused.isdisjoint(
+        ["plot_fitted", "plot_qq", "get_margeff", "ratios", "simulate", "residuals", "maxima"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def coefficient_table(fit: Fit, alpha: float, rows: Sequence[tuple[str, str]] | 
     """Return the coefficients, with notes on where their tests and intervals come from."""
     frame, notes = (
         fit.estimates.frame(alpha),
-        summaries.law_notes(fit.estimates.df[shown := summaries.listed_rows(fit.spec)[0]]),
+        summaries.law_notes(fit.estimates.df[shown := fit.spec.listed]),
     )
     if (profiled := profiled_coefficients(fit)).any():
         # An estimate over its error would seem to contradict a p-value that is not based on it.

@@ -25,7 +25,6 @@ from copmodels.reporting.figures.axes import mark_dates
 from copmodels.reporting.figures.canvas import MAX_PANELS, Canvas, first_few
 from copmodels.reporting.plotting import fields, framing, painters
 from copmodels.reporting.plotting.painters import Series, Surface
-from copmodels.reporting.summaries import listed_rows
 from copmodels.reporting.wording import joined, listed, only_if, percent
 
 MAX_TERMS, MAX_SMOOTHS, MAX_MOVED = 20, 12, 6
@@ -46,14 +45,14 @@ def notable(spec: Specification) -> list[str]:
     """
     few = spec.dependence if len(spec.dependence) <= 2 else []
     joining = [key for equation in few if equation.design.is_constant for key in equation.keys]
-    plain = list(compress(spec.keys, listed_rows(spec)[0]))
+    plain = list(compress(spec.keys, spec.listed))
     return [
         key.name for key in [k for k in plain if k in joining or k.kind is Kind.SLOPE] or plain or spec.keys
     ]
 
 
 def _default_keys(model: FittedModel) -> list[CoefficientKey]:
-    unlisted = set(compress(model.spec.keys, ~listed_rows(model.spec)[0]))
+    unlisted = set(compress(model.spec.keys, ~model.spec.listed))
     slopes = [key for key in model.keys if key.kind is Kind.SLOPE and key not in unlisted]
     names = set(notable(model.spec))
     return slopes or [key for key in model.keys if key.name in names]
