@@ -150,7 +150,9 @@ def test_a_surface_grows_along_the_side_that_needs_it_and_is_saved_and_drawn():
     plt.close(figure)
 
 
-@pytest.mark.parametrize("term", ["te(x, z)", "te(x, z, by=f)", "te(x, z, by=w)"])
-def test_a_surface_whose_truth_is_a_plane_is_held_near_one(term):
+@pytest.mark.parametrize(
+    ("term", "in_mgcv"), [("te(x, z)", 6.99), ("te(x, z, by=f)", 4.68), ("te(x, z, by=w)", 4.38)]
+)
+def test_a_surface_whose_truth_is_a_plane_is_about_as_flat_as_mgcvs(term, in_mgcv):
     res = cm.copreg(f"y ~ {term}", DATA.assign(y=DATA["x"] + np.random.default_rng(1).normal(size=450))).fit()
-    assert res.converged and res.edf.mean() < 7
+    assert res.converged and res.edf.mean() == pytest.approx(in_mgcv, abs=1)
