@@ -12,6 +12,7 @@ from copmodels.calls import checked_methods
 from copmodels.engine.levels import unit_rows
 from copmodels.errors import InputError, choose
 from copmodels.fitted.coefficients import Coefficients
+from copmodels.formula.limits import MAX_COLUMNS
 
 
 @checked_methods
@@ -120,11 +121,15 @@ class Estimates:
             both = left if other is None else np.vstack([left, self._combinations(other, "other")])
             cov = factor * self._covariance(coefficients, both)
             return pd.DataFrame(cov if other is None else cov[: len(left), len(left) :])
-        if column is None:
-            return pd.DataFrame(factor * coefficients.cov[np.ix_(chosen, chosen)], index, index)
-        places = self._positions(column)
-        cov = factor * self._covariance(coefficients, unit_rows(places, len(index)))
-        return pd.DataFrame(cov, index[places], index[places]) if np.ndim(column) else float(cov[0, 0])
+        places = np.arange(len(index)) if column is None else self._positions(column)
+        if column is not None and len(index) > MAX_COLUMNS:
+            cov = factor * self._covariance(coefficients, unit_rows(places, len(index)))
+        else:
+            among = np.asarray(chosen)[places]
+            cov = factor * coefficients.cov[np.ix_(among, among)]
+        if column is None or np.ndim(column):
+            return pd.DataFrame(cov, index[places], index[places])
+        return float(cov[0, 0])
 
     def _covariance(self, coefficients: Coefficients, combinations: np.ndarray) -> np.ndarray:
         among_all = np.zeros((len(combinations), len(coefficients.names)))

@@ -45,7 +45,7 @@ class Bootstrap(Replicates):
 
     def summary(self, alpha: float = 0.05, method: str = "percentile") -> Table:
         """Return `summary_frame` as a formatted table, with the counts of replicates."""
-        return bootstrap_table(self, alpha, method)
+        return bootstrap_table(self, self._fit.spec, alpha, method)
 
     def plot_distributions(
         self, params: Names = None, *, ax: Panels = None, labels: GivenLabels = None, alpha: float = 0.05

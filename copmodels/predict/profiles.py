@@ -70,7 +70,8 @@ class Profile:
     @classmethod
     def leading(cls, model: FittedModel, names: Sequence[str], against: np.ndarray) -> "Profile":
         """Return the one of the covariates `names` that goes most closely with a value in each row."""
-        names = [name for name in names if name not in model.spec.crowded] or names
+        shown = set(model.spec.covariates) - set(model.spec.crowded)
+        names = [name for name in names if name in shown] or names
         frame, target = model.spec.frame[list(names)], pd.Series(against).rank()
 
         def closeness(name: str) -> float:

@@ -130,9 +130,8 @@ def _unlisted_note(spec: Specification) -> list[str]:
         for term, span in equation.design.terms.items()
         if equation.keys[span.start].is_readable and not spec.listed[equation.columns.start + span.start]
     )
-    return [f"Of the coefficients, {' and '.join(terms)} are left out; summary_frame() has them."] * bool(
-        terms
-    )
+    note = f"Of the coefficients, {' and '.join(terms)} are left out; summary_frame() has them."
+    return [note] if terms else []
 
 
 def coefficient_table(
@@ -202,7 +201,7 @@ def dependence_table(
     return Table(frame, title, name="dependence", headers=interval_headers(alpha))
 
 
-def bootstrap_table(replicates: Replicates, alpha: float, method: str = "percentile") -> Table:
+def bootstrap_table(replicates: Replicates, spec: Specification, alpha: float, method: str) -> Table:
     """Return the table of a bootstrap's coefficients, with the counts of replicates."""
     name = "BCa" if method.lower() == "bca" else "percentile"
     note = (
@@ -211,7 +210,7 @@ def bootstrap_table(replicates: Replicates, alpha: float, method: str = "percent
     )
     if replicates.is_rescaled:
         note += " The rows or clusters are few, so the replicates are rescaled to match a t law."
-    frame, spec = replicates.summary_frame(alpha, method), replicates._fit.spec
+    frame = replicates.summary_frame(alpha, method)
     crowded = [
         key.name for key, is_listed in zip(spec.keys, spec.listed) if key.is_readable and not is_listed
     ]
