@@ -38,11 +38,15 @@ _ARGUMENT_ADVICE = {
         "inverse probabilities of selection. For rows of unequal precision, give sigma(y) a formula."
     ),
     "freq_weights sample_weights": "Weights go to cm.copreg or cm.pathmodel. cm.suqr takes none.",
-    "groups group cluster clusters": f"{_CLUSTERED} To model the groups too, give cm.copreg within=.",
+    "groups group cluster clusters": f"{_CLUSTERED} To model them, write re(g) or give within=.",
     "within time waves wave subject entity panel id correlation cormat corstr cov_struct": (
         "cm.copreg(..., within='id', time='wave') joins the rows of each group, with a copula such as "
         f"'gaussian_exchangeable' or 'gaussian_ar1'. {_CLUSTERED}"
     ),
+    "random re_formula vc_formula exog_re": "Random effects are terms of the formula: re(g), or (1 + x | g).",
+    "reml nagq": "Leave it out: variances are by REML, and the quadrature's nodes are chosen for you.",
+    "re_form allow_new_levels": "A row with a label that the fit has not seen is in a new group.",
+    "absorb fixef": "Write C(g) in the formula. It may have very many levels.",
     "robust vce vcov se": f"{_ROBUST} {_CLUSTERED}",
     "maxlags": "Write fit(cov_type='HAC', cov_kwds={'maxlags': ...}).",
     "cov_type cov_kwds estimator method": "Where a model has that choice, it is an argument of fit().",

@@ -236,7 +236,8 @@ def prediction(
     if request.kind == "observed":
         conditions = where_seen(spec, j, conditions)
     _refuse_events_of_regressors(spec, j, conditions)
-    responses = Responses(scenario, [j, *informative(spec, conditions)], None, not conditions.responses)
+    takes_new_groups = not conditions.responses and request.kind != "es"
+    responses = Responses(scenario, [j, *informative(spec, conditions)], None, takes_new_groups)
 
     def compute(wanted: Request, rows: slice, etas: Sequence[np.ndarray]) -> Floats:
         return summarised(spec, j, wanted, conditions, responses.at(rows, etas), rows)

@@ -148,7 +148,8 @@ def _profiled(scenario: Scenario, j: int, places: np.ndarray, found: Interval, a
 def has_profiles(scenario: Scenario, j: int, uncertainty: Uncertainty) -> bool:
     """Tell whether a response's return levels get their intervals from the likelihood."""
     model, margin = scenario.model, scenario.spec.margins[j]
-    is_maximum = isinstance(model, Fit) and model.converged and isinstance(uncertainty, Delta)
+    is_plain = isinstance(model, Fit) and model.converged and model.equations.is_written_out
+    is_maximum = is_plain and isinstance(uncertainty, Delta)
     return is_maximum and margin.is_continuous and not margin.ranked and len(model.coefs) <= MOST_COEFFICIENTS
 
 

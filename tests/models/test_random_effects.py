@@ -227,6 +227,11 @@ def test_results_are_saved_drawn_and_reported(formula, margins):
     assert "Random effects" in report.to_text() and "re(g)" in report.to_text()
 
 
+def test_return_levels_are_the_quantiles_of_seen_and_of_new_groups():
+    res, new = fit("y ~ re(g)"), {"g": [0, -1]}
+    assert_allclose(res.return_level(20, new)["estimate"], res.predict(new, q=0.95)["y"])
+
+
 def test_every_method_without_arguments_answers_or_refuses_with_a_reason():
     res, refused = fit("count ~ x + re(g)", margins="poisson"), set()
     for name in (name for name in dir(res) if not name.startswith("_")):
@@ -254,6 +259,7 @@ def test_every_method_without_arguments_answers_or_refuses_with_a_reason():
         (lambda: fit("y ~ x + C(g) + re(g)"), "already fit each level"),
         (lambda: fit("y ~ re(g) + (x | g)"), "the same effect"),
         (lambda: fit("y ~ re(x)"), "a level for every row"),
+        (lambda: fit("y ~ re(g)").predict({"g": [-1]}, which="es", q=0.9), "has not seen"),
         (lambda: fit("y ~ re(one)", SMALL.assign(one=1)), "has 1 level"),
         (lambda: fit("w ~ x + re(g)"), "never varies within"),
         (lambda: fit("y ~ re(gg)"), "gg"),

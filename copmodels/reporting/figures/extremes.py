@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from copmodels.arguments import Names
 from copmodels.errors import choose
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.specification import variables_of
+from copmodels.fitted.specification import covariates_of, variables_of
 from copmodels.predict import return_levels as levels
 from copmodels.predict.profiles import Profile, typical_rows
 from copmodels.predict.return_periods import KINDS, period_surface
@@ -32,7 +32,7 @@ def level_settings(model: FittedModel, j: int, at: Settings = None) -> pd.DataFr
     """Return a user's settings of the covariates, or a few values of the one that a response follows most."""
     if at is not None:
         return read_settings(at)
-    if not (used := variables_of(model.spec.of_response(j))):
+    if not (used := covariates_of(model.spec.of_response(j))):
         return pd.DataFrame(index=[0])
     profile = Profile.leading(model, used, model.spec.data.responses[j].values[0])
     return pd.DataFrame({profile.name: profile.landmarks[:3]})

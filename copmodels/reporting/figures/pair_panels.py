@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.model import FittedModel
-from copmodels.fitted.specification import variables_of
+from copmodels.fitted.specification import covariates_of
 from copmodels.predict.profiles import Profile, typical_rows
 from copmodels.predict.scenario import Scenario
 from copmodels.reporting.figures.axes import HELD, spelled
@@ -62,7 +62,7 @@ class PairPanels:
                 "Contours are drawn for two responses, and here the copula joins the rows of one.",
                 "plot_copula() draws the copula of two rows.",
             )
-        used = variables_of([*spec.dependence, *(e for j in self.pair for e in spec.of_response(j))])
+        used = covariates_of([*spec.dependence, *(e for j in self.pair for e in spec.of_response(j))])
         rows, sampled = drawn_rows(model)
         self._values = np.vstack([rows.spec.data.responses[j].values for j in self.pair])
         # For each panel, the rows that it shows.
