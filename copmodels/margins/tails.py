@@ -42,7 +42,7 @@ class GPD(Margin):
                 f"threshold must be one finite number, not {threshold!r}.",
                 "For one that varies, model the excess over it, as in I(y - u) ~ x.",
             )
-        self.threshold = float(threshold)
+        self.threshold: float = float(threshold)
         self.support = Support(self.threshold)
 
     @property
