@@ -183,8 +183,8 @@ class BB1(Copula):
     name = "bb1"
     title = "BB1"
     parameters = (
-        replace(POSITIVE, below="a Gumbel copula"),
-        replace(ABOVE_ONE, name="delta", below="a Clayton copula"),
+        replace(POSITIVE, below="a Gumbel copula", trades_off=True),
+        replace(ABOVE_ONE, name="delta", below="a Clayton copula", trades_off=True),
     )
 
     def reductions(self) -> list[Reduction[Copula]]:
@@ -223,8 +223,8 @@ class BB7(Copula):
     name = "bb7"
     title = "BB7"
     parameters = (
-        replace(ABOVE_ONE, below="a Clayton copula"),
-        replace(POSITIVE, name="delta", below="a Joe copula"),
+        replace(ABOVE_ONE, below="a Clayton copula", trades_off=True),
+        replace(POSITIVE, name="delta", below="a Joe copula", trades_off=True),
     )
 
     def reductions(self) -> list[Reduction[Copula]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -9,7 +10,7 @@ from scipy import special
 from copmodels.copulas.archimedean import ABOVE_ONE, INDEPENDENCE, POSITIVE, Gumbel
 from copmodels.copulas.base import Copula
 from copmodels.numerics.jet import Floats, Real
-from copmodels.numerics.parameters import Parameter
+from copmodels.numerics.parameters import Parameter, Reduction
 from copmodels.numerics.quadrature import integrate, tanh_sinh
 from copmodels.numerics.special import (
     HALF_LOG_2PI,
@@ -27,6 +28,7 @@ from copmodels.numerics.tails import normal_log_odds, normal_score
 # Keeps the logs of a weight and of its rest finite at the ends.
 TINY = 1e-300
 STARTING_WEIGHT = 0.85
+SHARE = Parameter("psi1", "log_odds", below=INDEPENDENCE, above="a share of one", trades_off=True)
 
 
 class HuslerReiss(Copula):
@@ -74,6 +76,15 @@ class HuslerReiss(Copula):
         return 0.0, 2.0 * special.ndtr(-1.0 / theta)
 
 
+class _OneShare(Copula):
+    """Tawn's copula with a first share of one. It only marks the way to Gumbel's, for nested tests."""
+
+    name = "tawn_with_one_share"
+
+    def reductions(self) -> list[Reduction[Copula]]:
+        return [Reduction("psi2", np.inf, Gumbel())]
+
+
 class Tawn(Copula):
     """Tawn's asymmetric logistic, for theta >= 1: Gumbel's copula in the shares psi1 and psi2 of x and y.
 
@@ -82,14 +93,11 @@ class Tawn(Copula):
 
     name = "tawn"
     title = "Tawn"
-    parameters = (
-        ABOVE_ONE,
-        *(
-            Parameter(name, "log_odds", below=INDEPENDENCE, above="a share of one")
-            for name in ("psi1", "psi2")
-        ),
-    )
+    parameters = (replace(ABOVE_ONE, trades_off=True), SHARE, replace(SHARE, name="psi2"))
     swapped = False
+
+    def reductions(self) -> list[Reduction[Copula]]:
+        return [Reduction("psi1", np.inf, _OneShare())]
 
     def among(self, kept: Sequence[int], *params: Real) -> tuple[Copula, Sequence[Real]]:
         if list(kept) != [1, 0]:

@@ -14,6 +14,7 @@ from copmodels.engine.dispersion import allowances, used_up
 from copmodels.engine.errors import CappedFreedom, Errors, EvenFreedom, Freedom, Unmeasured
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.groups.few_groups import with_few_groups
+from copmodels.engine.groups.one_series import for_one_series
 from copmodels.engine.leverage import Leverage, leverages
 from copmodels.engine.matrices import matching, positive_root
 from copmodels.engine.persistence import Persistence, SerialFreedom
@@ -218,7 +219,7 @@ class Robust(Covariance):
         stretch, shift, _ = allowances(equations, None if self.assumes_independent_rows else cov)
         for line in (margin.columns[0] for margin in likelihood.margins):
             stretch[line] = np.eye(likelihood.size)[line]
-        cov = stretch @ cov @ stretch.T
+        cov = for_one_series(equations, stretch @ cov @ stretch.T)
         last, bias = likelihood.dependence.block, rank_bias(equations.at, equations.weights, cov)
         shift[last] = -bias.by_ranking - bias.by_scrambling
         shift = with_few_groups(equations, cov, shift)

@@ -12,6 +12,21 @@ from copmodels.engine.matrices import whitening
 UNIT_ROOT_BIAS = 9.0
 # The autocorrelation is taken this many standard errors up, at its one-sided 95% limit.
 UPPER_LIMIT = 1.645
+# Runs of rows are this many to the kernel's width, and are looked at if the series has so many of them.
+RUNS_IN_WINDOW, FEWEST_RUNS = 3, 10
+
+
+def cautious(rho: np.ndarray, count: float, reach: float = UPPER_LIMIT) -> np.ndarray:
+    """Return an autocorrelation of so many rows without its bias, and `reach` standard errors up."""
+    rho = np.clip(rho * (1 + UNIT_ROOT_BIAS / count), 0.0, 1 - 2 / count)
+    return np.minimum(rho + reach * np.sqrt((1 - rho**2) / count), 1 - 2 / count)
+
+
+def _found_and_noise(rho: np.ndarray, count: int, width: float) -> np.ndarray:
+    """Return the share of an AR(1)'s long-run variance that a kernel finds, and the noise of the rest."""
+    found = 1 - 2 * rho * (1 - rho**width) / (width * (1 - rho**2))
+    # An AR(1)'s long-run variance has half as many degrees of freedom as it has effective rows.
+    return np.array([found, (1 - found) ** 2 * 2 * (1 + rho) / (count * (1 - rho))])
 
 
 class Persistence:
@@ -19,7 +34,8 @@ class Persistence:
 
     This is in the manner of Andrews and Monahan (1992). It works along the most and least persistent
     directions, so the basis does not matter. A series that happens to look like a trend also looks less
-    persistent than it is, so the autocorrelation is taken at its upper limit.
+    persistent than it is, so the autocorrelation is taken at its upper limit. Noise can hide a slow wander
+    from neighbouring rows, but not from the sums of runs, so those count where they show more.
     """
 
     def __init__(self, scores: np.ndarray, lags: int) -> None:
@@ -27,11 +43,14 @@ class Persistence:
         white = scores @ whiten
         lagged = white[1:].T @ white[:-1]
         rho, directions = np.linalg.eigh((lagged + lagged.T) / 2)
-        rho = np.clip(rho * (1 + UNIT_ROOT_BIAS / count), 0.0, 1 - 2 / count)
-        rho = np.minimum(rho + UPPER_LIMIT * np.sqrt((1 - rho**2) / count), 1 - 2 / count)
-        self._axes, self._found = whiten @ directions, 1 - 2 * rho * (1 - rho**width) / (width * (1 - rho**2))
-        # An AR(1)'s long-run variance has half as many degrees of freedom as it has effective rows.
-        self._noise = (1 - self._found) ** 2 * 2 * (1 + rho) / (count * (1 - rho))
+        self._axes, missed = whiten @ directions, _found_and_noise(cautious(rho, count), count, width)
+        if (length := width // RUNS_IN_WINDOW) > 1 and count >= FEWEST_RUNS * length:
+            totals = np.cumsum(scores @ self._axes, axis=0)
+            runs = totals[length:] - totals[:-length]
+            rho = (runs[length:] * runs[:-length]).sum(axis=0) / ((runs**2).sum(axis=0) + 1e-300)
+            of_runs = _found_and_noise(cautious(rho, count // length, 0.0), count // length, width / length)
+            missed = np.where(of_runs[0] < missed[0], of_runs, missed)
+        self._found, self._noise = missed
 
     def recoloured(self, scores: np.ndarray) -> np.ndarray:
         """Return the scores, stretched by what the kernel would miss."""

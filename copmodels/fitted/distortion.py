@@ -54,7 +54,7 @@ def misled_choice(fit: Fit) -> list[str]:
     points = [name for name, span in zip(spec.responses, fit.at.spans) if span.exact is True]
     return [
         f"The margin of {name} plainly does not fit, so the vine that was chosen may miss dependence or "
-        "invent it. Look for outliers, or use the margin 't', 'spline' or 'empirical'."
+        "invent it. Look for outliers, or use the margin 'spline' or 'empirical'."
         for name in _uneven(fit, BY_CHANCE / len(spec.responses))
         if name in points
     ][:1]

@@ -30,6 +30,7 @@ from copmodels.fitted.model import FittedModel
 from copmodels.fitted.notices import notices
 from copmodels.fitted.profiled import Profiled
 from copmodels.fitted.profiles import paths_of
+from copmodels.fitted.ridges import Ridges
 from copmodels.fitted.saved_covariance import covariance_state, saved_covariance
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Delta
@@ -204,7 +205,9 @@ class Fit(FittedModel):
         # A copy finds the profiles, so that this fit is not kept alive by a cycle.
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), errors=self.errors)
-        return Profiled(self.coefs, self.errors, block, partial(paths_of, twin))
+        return Profiled(
+            self.coefs, self.errors, block, partial(paths_of, twin), Ridges(self.spec.dependence, self.coefs)
+        )
 
     def errors_under(self, covariance: Covariance) -> Errors:
         """Return the errors of the same estimate under some assumptions."""

@@ -16,6 +16,7 @@ from copmodels.engine.matrices import positive_inverse
 from copmodels.fitted.bent import Bent
 from copmodels.fitted.estimands import Estimand, Factors, Tangent
 from copmodels.fitted.profiles import Path
+from copmodels.fitted.ridges import Ridges
 from copmodels.fitted.uncertainty import Interval, JointTest, critical_value, critical_values, widest
 
 # A value whose squared correlation with a profiled combination is within this of one is a function of it.
@@ -55,14 +56,20 @@ def _between(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
 class Profiled(Bent):
     """The delta method, bent along some profiles of the coefficients at `block`.
 
-    `find` gives the profiles, and is called only when an interval first needs them.
+    `find` gives the profiles, and is called only when an interval first needs them. A prediction follows
+    a profile on one of the `ridges` only if it is a function of nothing else.
     """
 
     def __init__(
-        self, coefs: np.ndarray, errors: Errors, block: np.ndarray, find: Callable[[], list[Path]]
+        self,
+        coefs: np.ndarray,
+        errors: Errors,
+        block: np.ndarray,
+        find: Callable[[], list[Path]],
+        ridges: Ridges,
     ) -> None:
         super().__init__(coefs, errors)
-        self._block = block
+        self._block, self._ridges = block, ridges
         self._paths: Callable[[], list[Path]] | list[Path] = find
 
     @property
@@ -79,17 +86,23 @@ class Profiled(Bent):
         return np.count_nonzero(widest(tangent, len(self.coefs))[:, self._block], axis=1) > 0
 
     def _split(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the path that each value follows most closely, and the move of one error in all else."""
+        """Return the path that each value follows best, or -1, and the move of one error in all else."""
         directions = np.array([path.direction for path in self.paths])
         moves = directions @ self.cov
         moves = (moves / np.sqrt((moves * directions).sum(axis=1, keepdims=True)))[:, tangent.columns]
         correlations = np.nan_to_num(tangent.slopes @ moves.T / se[:, None])
-        allowed = [path.is_shared or tangent.moved is None for path in self.paths]
-        closest = np.where(allowed, np.abs(correlations), -1.0).argmax(axis=1)
+        allowed = np.array([path.is_shared or tangent.moved is None for path in self.paths])
+        if tangent.moved is not None:
+            on_ridge = directions[:, self._ridges.columns].any(axis=1)
+            allowed = allowed & (~on_ridge | (1 - correlations**2 <= SAME))
+        closeness = np.where(allowed, np.abs(correlations), -1.0)
+        closest = closeness.argmax(axis=1)
         correlation = correlations[np.arange(len(se)), closest, None]
         wider = critical_values(0.05, self.df(tangent))[:, None] / critical_value(0.05)
         rest = (shared / se[:, None] - correlation * moves[closest]) * wider / np.sqrt(1 - correlation**2)
-        return closest, np.where(1 - correlation**2 > SAME, rest, 0.0)
+        return np.where(closeness.max(axis=1) < 0, -1, closest), np.where(
+            1 - correlation**2 > SAME, rest, 0.0
+        )
 
     def _along(self, path: Path, tangent: Tangent, mine: np.ndarray, rest: np.ndarray) -> _Along:
         changes, slopes = self._shift(tangent) + path.changes[:, tangent.columns], tangent.slopes[mine]
@@ -104,12 +117,21 @@ class Profiled(Bent):
             path, values, np.broadcast_to(np.abs((slopes * rest).sum(axis=1))[:, None], values.shape)
         )
 
+    def _ends(self, tangent: Tangent, changes: np.ndarray) -> np.ndarray:
+        columns = np.arange(len(self.coefs))[tangent.columns]
+        # A value of one coefficient alone has no ridge to leave.
+        has_ridge = np.count_nonzero(tangent.slopes[:, np.isin(columns, self._ridges.columns)], axis=1) > 1
+        if tangent.moved is not None and has_ridge.any():
+            changes = np.where(has_ridge[:, None], self._ridges.followed(changes, columns), changes)
+        return super()._ends(tangent, changes)
+
     def _found(self, tangent: Tangent, shared: np.ndarray, se: np.ndarray, alpha: float) -> Interval:
         found, shift = super()._found(tangent, shared, se, alpha), self._shift(tangent)
         involved = self._involves(tangent) & (se > 0) & np.isfinite(se)
-        if not involved.any() or not any(path.is_shared or tangent.moved is None for path in self.paths):
+        if not involved.any() or not self.paths:
             return found
         (closest, rest), pvalue = self._split(tangent, shared, se), found.pvalue.copy()
+        involved &= closest >= 0
         ends, changes = np.array([found.lower, found.upper]), np.zeros((2, *shared.shape))
         for j in np.unique(closest[involved]):
             path, mine = self.paths[j], involved & (closest == j)

@@ -242,8 +242,11 @@ def _paths(fit: Fit, stage: Stage, directions: np.ndarray, is_shared: np.ndarray
         if len(trace.offsets) > 1:
             (offsets, coefs, roots), is_open = _finely(trace)
             # The errors of all the stages set the straight part of the path, and the profile its bend.
-            changes = np.outer(offsets, moves[j] / variances[j])
-            changes[:, block] += coefs - profiler.estimate - np.outer(offsets, profiler.lines[j])
+            # Where the profile levels off, so does what the other stages' errors add.
+            reach = roots * np.sqrt(variances[j])
+            straight = np.clip(offsets, -reach, reach)
+            changes = np.outer(straight, moves[j] / variances[j])
+            changes[:, block] += coefs - profiler.estimate - np.outer(straight, profiler.lines[j])
             knots = np.abs(offsets - trace.offsets[:, None]).argmin(axis=1)
             scores = np.minimum(-special.ndtri(special.stdtr(df, -roots)), LAST_ROOT)
             paths.append(Path(directions[j], offsets, knots, changes, scores, is_open, is_shared[j]))

@@ -34,7 +34,7 @@ def size_dependence(fit: Fit, panel: Panel) -> float:
     return float(np.nan_to_num(abs(products.sum()) / np.linalg.norm(products)))
 
 
-def _is_moved(fit: Fit, units: np.ndarray) -> bool:
+def is_moved(fit: Fit, units: np.ndarray) -> bool:
     """Tell whether a step towards the margin's own estimate moves its location plainly, and far."""
     spec, (margin,) = fit.spec, fit.spec.likelihood.margins
     own, line = margin.block, margin.block if margin.margin.ordered else margin.columns[0]
@@ -62,6 +62,6 @@ def with_safe_estimator(fit: Fit) -> Fit:
     if (is_linear and isinstance(spec.copula.core, Gaussian)) or fit.covariance.assumes_model:
         return fit
     # Where the responses decide who drops out, it is the margin alone that is biased.
-    if size_dependence(fit, spec.panel) > SUSPECT or not _is_moved(fit, spec.panel.units):
+    if size_dependence(fit, spec.panel) > SUSPECT or not is_moved(fit, spec.panel.units):
         return fit
     return Fit.of(spec, replace(fit.settings, estimator=TWO_STAGES))

@@ -19,6 +19,8 @@ from copmodels.predict.simulation import Batch, simulated
 
 # Counted rows are repeated, for the skewness of their pulls, up to about this many observations.
 MOST_PULLS = 1e6
+# A cluster that is not drawn keeps this much weight, if it alone decides a coefficient such as its effect.
+TRACE = 1e-6
 
 
 def cluster_codes(labels: pd.Series) -> np.ndarray:
@@ -94,6 +96,12 @@ class Clusters(Pairs):
     def resampled(self, weights: Weights, rng: np.random.Generator, count: int) -> np.ndarray:
         times = times_drawn(rng.integers(self.size, size=(count, self.size)), self.size)
         return weights.per_row * times[:, self.units]
+
+    def batches(self, fit: Fit, rng: np.random.Generator, count: int) -> Iterable[Batch]:
+        weights = self.resampled(fit.spec.weights, rng, count)
+        if fit.errors.unmeasured:
+            weights = np.maximum(weights, TRACE * fit.spec.weights.per_row)
+        return [Batch(Data(fit.spec.data.responses, weights))]
 
     def unit_pulls(self, fit: Fit) -> np.ndarray:
         return group_totals(fit.pulls() * fit.spec.weights.per_row[:, None], self.units)

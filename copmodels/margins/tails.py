@@ -18,13 +18,17 @@ from copmodels.numerics.parameters import Parameter, Reduction
 from copmodels.numerics.special import grown, log1p_ratio, log_expit, odds_of_hazard, softplus
 from copmodels.numerics.tails import log_odds_of, t_log_kernel, t_log_odds, t_score
 
+# Values plainly start above 0 if they start this many times further up than the lowest few lie apart.
+WIDEST_GAP, LOWEST = 25, 12
+
 
 class GPD(Margin):
     """Generalised Pareto, for the values above a threshold, with scale sigma and shape xi.
 
     Parameters
     ----------
-    threshold : float
+    threshold : float, optional
+        By default 0, for responses that are excesses already.
     link : str, optional
         The link of sigma.
     """
@@ -35,8 +39,9 @@ class GPD(Margin):
     ratios = {"log": Ratio("ratio of excesses")}
     is_of_extremes = True
 
-    def __init__(self, threshold: float = 0.0, link: str | None = None) -> None:
+    def __init__(self, threshold: float | None = None, link: str | None = None) -> None:
         super().__init__(link)
+        self._is_stated, threshold = threshold is not None, 0.0 if threshold is None else threshold
         if isinstance(threshold, bool) or not isinstance(threshold, Number) or not isfinite(threshold):
             raise InputError(
                 f"threshold must be one finite number, not {threshold!r}.",
@@ -61,6 +66,13 @@ class GPD(Margin):
                 f"{under.sum()} of the {under.size} rows of {name!r} are not.",
                 f"Keep the others, as in subset=data[{name!r}] > {self.threshold:g}. "
                 "cm.margins.get('gpd', threshold=) sets the threshold.",
+            )
+        lowest = np.unique(observed.values)[:LOWEST]
+        if not self._is_stated and len(lowest) > 1 and lowest[0] > WIDEST_GAP * np.diff(lowest).mean():
+            raise DataError(
+                f"The gpd margin is densest at its threshold, by default 0, but {name!r} starts at "
+                f"{lowest[0]:g}.",
+                "Give the threshold that chose these rows, as in cm.margins.get('gpd', threshold=).",
             )
         return super().for_response(name, observed, levels)
 

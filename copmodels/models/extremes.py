@@ -20,7 +20,7 @@ from copmodels.models.frames import ResultFrame
 from copmodels.models.predicting import Predicting
 from copmodels.predict import return_levels as levels
 from copmodels.predict.averages import ESTIMATE_COLUMNS
-from copmodels.predict.given import ByName, as_dict, find_response, read_given
+from copmodels.predict.given import ByName, as_dict, find_response, read_conditions, read_given
 from copmodels.predict.prediction import Levels, prediction, read_targets
 from copmodels.predict.residual_error import with_residual_error
 from copmodels.predict.return_periods import KINDS, exceedance_chance
@@ -32,6 +32,10 @@ def _scenario(model: FittedModel, new: DataLike | None, equations: Sequence[Equa
     """Return the new rows; by default those of the fit, or a single one where all of those are alike."""
     are_alike = new is None and all(equation.design.is_constant for equation in equations)
     return Scenario(model, pd.DataFrame(index=[0]) if are_alike else new)
+
+
+def _observed(scenario: Scenario, j: int) -> np.ndarray:
+    return read_given(scenario, [scenario.spec.responses[j]])[j]
 
 
 @checked_methods
@@ -130,7 +134,13 @@ class Extremes(Predicting):
         )
 
     def backtest(
-        self, new: DataLike | None = None, q: Levels = None, *, responses: Names = None
+        self,
+        new: DataLike | None = None,
+        q: Levels = None,
+        *,
+        responses: Names = None,
+        given_below: ByName = None,
+        given_above: ByName = None,
     ) -> ResultFrame:
         """Test whether rows pass their predicted quantile as often as they should, and not in runs.
 
@@ -143,6 +153,8 @@ class Extremes(Predicting):
             is under a half, and otherwise by lying above.
         responses : str or list of str, optional
             By default, all that are not discrete.
+        given_below, given_above : dict, optional
+            As in `predict`, to test CoVaR. Only the rows that meet these conditions count.
 
         Returns
         -------
@@ -152,26 +164,38 @@ class Extremes(Predicting):
             one exceedance follows another, and ``christoffersen`` both.
         """
         model = self._source[0]
-        spec, scenario, rows = model.spec, Scenario(model, new), {}
+        spec, rows = model.spec, {}
+        scenario, conditions = read_conditions(Scenario(model, new), None, given_below, given_above)
         if new is None and spec.weights.values is not None:
             raise UnsupportedError(
                 "A backtest counts each row once, and the fit has weights.", "Give the rows as new."
             )
-        for j, request, _ in read_targets(
-            spec, "quantile", q, levels.read_responses(spec, responses, every=True)
-        ):
+        counted = np.ones(scenario.size, bool)
+        for limits, holds in ((conditions.below, np.less_equal), (conditions.above, np.greater)):
+            for j, limit in limits.items():
+                counted &= holds(_observed(scenario, j), limit)
+        wanted = [
+            j for j in levels.read_responses(spec, responses, every=True) if j not in conditions.responses
+        ]
+        for j, request, _ in read_targets(spec, "quantile", q, wanted):
             name, level = spec.responses[j], request.under(spec.margins[j]).level
             if level is None:
                 raise InputError(
                     f"The margin of {name!r} models no quantile.", "Give a level, such as q=0.05."
                 )
-            gaps = read_given(scenario, [name])[j] - prediction(scenario, j, request).values(model.coefs)
+            gaps = (
+                _observed(scenario, j) - prediction(scenario, j, request, conditions).values(model.coefs)
+            )[counted]
             if np.isnan(gaps).all():
-                raise DataError(f"No row has both {name!r} and its covariates.")
+                raise DataError(f"No row has {name!r} and its covariates, and meets the conditions.")
             passed = np.where(np.isnan(gaps), np.nan, gaps < 0 if level < 0.5 else gaps > 0)
             rows[name, level] = exceedance_tests(passed, min(level, 1 - level))
         table = pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=["response", "q"]))
         notes = ["A small p-value speaks against the predicted quantile, which is taken as known."]
+        if responses is None and len(wanted) + len(conditions.responses) < len(spec.responses):
+            notes.append(
+                "Discrete responses are left out, since they pass no value with exactly that chance."
+            )
         if new is None:
             notes.append("These are the rows of the fit, which flatter it.")
         if (table["expected"] < FEW_EXPECTED).any():

@@ -71,6 +71,8 @@ class Parameter:
     variance_power : float
         For a margin's second parameter under a log link, the power of it that the variance grows with.
         Intervals then allow for its bias in small samples.
+    trades_off : bool
+        Whether a copula's other parameters make up for it, along a ridge that is straight on its own scale.
     in_curve : bool
         Whether it is one coefficient of the family's own penalised curve, which means nothing alone.
     is_given : bool
@@ -86,6 +88,7 @@ class Parameter:
     variance_power: float = 0.0
     in_curve: bool = False
     is_given: bool = False
+    trades_off: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "link", choose("link", self.link, LINKS))

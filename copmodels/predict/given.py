@@ -107,7 +107,7 @@ def read_given(scenario: Scenario, given: Given) -> dict[int, np.ndarray]:
         found[j] = spec.coded[j].encoded(scenario.per_row(stated, f"The given value of {key!r}"))
         if not np.all(spec.margins[j].allows(found[j]) | np.isnan(found[j])):
             raise DataError(
-                f"A given value of {key!r} is impossible under its {spec.margins[j].name} margin."
+                f"A given value of {key!r} is impossible under its margin, {spec.margins[j].label}."
             )
     return found
 

@@ -158,7 +158,7 @@ def period_note(spec: Specification, responses: Sequence[int], per_period: float
     if per_period != 1:
         return f"A period has {per_period:.4g} rows, a rate that is taken as known."
     if any(isinstance(spec.margins[j].core, GPD) for j in responses):
-        return "A period is one row: a peak, and not a year. For years, per_period= takes the peaks in one."
+        return "A period is one row: a peak, and not a year. return_level(per_period=) counts in years."
     return "A period is one row, such as the year of an annual maximum."
 
 

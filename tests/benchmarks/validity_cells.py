@@ -249,10 +249,10 @@ def two_ways(firms, years, share, rng):
     return regression(rng, draw(rng), draw(rng), scores(rng, draw), **options)
 
 
-def trend(n, rho, rng):
+def trend(n, rho, rng, noise=0.0, **panel):
     data = {"t": np.arange(n) / n, "x": rng.standard_normal(n)}
-    data["y"] = SLOPE * data["x"] + autoregressive(n, rho)(rng)
-    return coefficients(cm.copreg("y ~ t + x", data).fit(cov_type="HAC"), {"y:t": 0, "y:x": SLOPE})
+    data["y"] = SLOPE * data["x"] + autoregressive(n, rho)(rng) + noise * rng.standard_normal(n)
+    return coefficients(cm.copreg("y ~ t + x", data, **panel).fit(cov_type="HAC"), {"y:t": 0, "y:x": SLOPE})
 
 
 LAWS = {"normal": stats.norm(), "t(4)": stats.t(4), "exponential": stats.expon()}
@@ -340,6 +340,8 @@ CELLS = {
     "a level of 5 with its own sigma": partial(own_sigma, 5),
     **{f"serial, {n} rows, rho {rho}": partial(serial, n, rho) for n, rho in ((200, 0.5), (500, 0.8))},
     **{f"a trend, {n} rows, rho {rho}": partial(trend, n, rho) for n, rho in ((100, 0.9), (200, 0.97))},
+    "a trend, 200 rows, rho 0.95 under noise": partial(trend, 200, 0.95, noise=1.0),
+    **{f"a trend in an AR(1) copula, rho {rho}": partial(trend, 100, rho, time="t") for rho in (0.5, 0.95)},
     **{f"{margin} margin, 20 rows": partial(fitted_tails, margin, 20) for margin in ("gev", "t")},
     "skewed responses under normal margins": partial(skewed, 200),
     "giants, a placebo on theta": partial(heavy_placebo, "a + b ~ 1 | theta ~ z", "normal", "theta:z"),

@@ -67,3 +67,10 @@ def test_swapping_the_responses_swaps_the_shares():
 def test_a_response_may_be_named_like_a_share():
     data = dict(zip(["psi1", "psi2"], np.random.default_rng(0).normal(size=(2, 50))))
     assert "psi2:Intercept" in cm.copreg("psi1 + psi2 ~ 1", data).fit().params
+
+
+def test_gumbel_is_nested_in_tawn():
+    u = cm.copulas.get("tawn").rvs(3, 0.4, 0.9, size=400, rng=0)
+    model = cm.CopulaRegression(np.log(u / (1 - u)), None, "logistic", "tawn")
+    test = model.fit().lr_test(copula="gumbel")
+    assert (test.df, test.pvalue < 1e-3) == (2, True)

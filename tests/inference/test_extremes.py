@@ -190,3 +190,17 @@ def test_suqr_has_a_quantile_process(pollution):
     )
     assert "do not cross" in repr(process)
     assert process.results[0.75].q.tolist() == [0.75, 0.75]
+
+
+def test_a_backtest_of_covar_counts_the_rows_in_distress(gumbel, pollution):
+    distress = {"a": 2.0}
+    row = gumbel.backtest(pollution, 0.9, given_above=distress).loc["b", 0.9]
+    there, covar = pollution[pollution["a"] > 2], gumbel.predict(ROW, q=0.9, given_above=distress)["b"].item()
+    assert row[["rows", "exceedances"]].tolist() == [len(there), np.sum(there["b"] > covar)]
+
+
+def test_peaks_that_start_far_from_zero_need_their_threshold():
+    data = {"y": 100 + stats.genpareto.rvs(0.2, scale=80, size=130, random_state=0)}
+    with pytest.raises(cm.InputError, match="threshold="):
+        cm.copreg("y ~ 1", data, margins="gpd")
+    assert cm.copreg("I(y - 100) ~ 1", data, margins="gpd").fit().converged

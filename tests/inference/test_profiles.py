@@ -187,3 +187,22 @@ def test_a_rare_level_of_dependence_is_profiled_in_any_model(n, terms):
 
     ratio = 2 * (max(map(loglik, np.linspace(-2, 2, 101))) - loglik(0))
     assert results.pvalues["theta:g[T.True]"] == pytest.approx(stats.chi2.sf(ratio, 1), rel=0.15)
+
+
+@pytest.mark.filterwarnings("ignore:.*on the boundary")
+@pytest.mark.parametrize("seed", range(6))
+def test_tau_keeps_its_interval_where_two_parameters_trade_off(seed):
+    u = cm.copulas.get("bb1").rvs(0.1, 1.6, size=1000, rng=seed)
+    results = cm.CopulaRegression(stats.norm.ppf(u), None, "normal", "bb1").fit()
+    row = results.dependence().iloc[0]
+    # The error of a tau of 0.4 from 1,000 rows is about 0.018.
+    reaches = row["tau"] - row["tau_ci_lower"], row["tau_ci_upper"] - row["tau"]
+    np.testing.assert_allclose(reaches, 1.96 * 0.018, rtol=0.25)
+
+
+@pytest.mark.filterwarnings("ignore:.*on the boundary")
+def test_a_level_profile_in_one_pair_leaves_the_other_pairs_their_tests():
+    vine = cm.copulas.Vine({"a,b": "gaussian", "b,c": "gaussian", "a,c;b": "clayton"})
+    data = pd.DataFrame(vine.rvs(0.6, 0.6, 0.1, size=500, rng=0), columns=vine.names)
+    table = cm.copreg("a + b + c ~ 1", data, margins="empirical", copula=vine).fit().summary_frame()
+    assert table.loc[["theta(a,b):Intercept", "theta(b,c):Intercept"], "pvalue"].max() < 1e-20

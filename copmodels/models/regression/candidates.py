@@ -43,7 +43,7 @@ _INFLATIONS = {
     (True, True): "zero_one_inflated_",
 }
 # Families whose support does not say which responses they suit.
-OFFERED_APART = (margins.Ordinal, margins.Tweedie, margins.Binomial, margins.Spline)
+OFFERED_APART = (margins.Ordinal, margins.Tweedie, margins.Binomial, margins.Spline, margins.GPD)
 OUTCOMES = {Status.CONVERGED: "", Status.BOUNDARY: "on a boundary"}
 
 

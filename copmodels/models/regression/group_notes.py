@@ -3,7 +3,7 @@
 from copmodels.engine.covariance import Clustered
 from copmodels.engine.groups.structures import Autoregression
 from copmodels.fitted.fit import Fit
-from copmodels.fitted.wrong_copula import PLAIN, size_dependence
+from copmodels.fitted.wrong_copula import PLAIN, is_moved, size_dependence
 from copmodels.reporting.wording import joined, only_if
 
 # With fewer groups than this, errors that rest on their number are rough.
@@ -33,6 +33,13 @@ def group_notes(fit: Fit) -> list[str]:
         notes.append(
             "In two stages the margin's estimates do not rest on the copula. The default turns to them where "
             "those of the full likelihood plainly differ, which speaks against the copula or the margin."
+        )
+    if fit.equations.is_maximum and fit.converged and is_moved(fit, grouping.panel.units):
+        notes.append(
+            "These coefficients plainly differ from those of the margin alone, as they do where a "
+            "covariate's slope within groups is not its slope between them. They then lean to the first, and "
+            "predict poorly. Add each group's mean of such covariates or, for the population's slopes, use "
+            "estimator='ifm'."
         )
     if (spec.is_pairwise or not fit.equations.is_maximum) and size_dependence(fit, grouping.panel) > PLAIN:
         notes.append(

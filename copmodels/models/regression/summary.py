@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from copmodels.copulas.archimedean import INDEPENDENCE
 from copmodels.engine.pair_stages import PairStage
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.identification import identification_notes
@@ -56,6 +57,11 @@ def method_notes(fit: Fit) -> list[str]:
         identification_notes(fit.spec) + misfit_notes(fit) + summaries.vine_notes(fit.spec),
     )
     notes += effect_notes(fit) + group_notes(fit)
+    if any(e.parameter.below == INDEPENDENCE for e in spec.dependence):
+        notes.append(
+            "Where a copula is independent only in a limit, as Clayton's and Gumbel's are, its intercept's "
+            "p-value is no test of independence. lr_test() gives that."
+        )
     if spec.is_pairwise and spec.panel is None:
         notes.append(
             "With three or more responses, some of them discrete or censored, the fit is by pairwise "
