@@ -9,7 +9,7 @@ import numpy as np
 from copmodels.engine.layout import Layout, placed_terms
 from copmodels.engine.levels import Levels
 from copmodels.engine.objective import Evaluation, Objective
-from copmodels.engine.runs import Eliminated, Run
+from copmodels.engine.runs import Eliminated, Run, Scored
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.hermite import NormalRule, gauss_hermite
 
@@ -89,6 +89,11 @@ class Marginal(Objective):
         if self._last is None or not np.array_equal(self._last[0], coefs):
             self._last = coefs.copy(), self._evaluate(coefs[0])
         return Evaluation(*(array.copy() for array in self._last[1]))
+
+    def scored(self, kept: np.ndarray) -> list[Scored]:
+        """Return the values and scores of each run's levels, somewhere near the last evaluation."""
+        centred, root = self.layout.centred(kept), self.layout.leading.root(kept[self.layout.loadings])
+        return [run.scored(centred, root, self._latent[run.levels], self.rule) for run in self._runs]
 
     def conditional(self, columns: np.ndarray) -> np.ndarray:
         """Return the last evaluation's Hessian by some ordinary coefficients, if the effects were known."""

@@ -20,8 +20,9 @@ from copmodels.engine.factored import Factored, GroupedErrors, compact
 from copmodels.engine.layout import Grouping, Layout, groupings_of
 from copmodels.engine.levels import Levels, has_term
 from copmodels.engine.matrices import Entries, assembled, positive_inverse, positive_root, quadratic_forms
+from copmodels.engine.minors import HARMFUL_ERROR
 from copmodels.engine.predictor import penalised_directions
-from copmodels.engine.restricted import GroupedSearch, Restricted, Roles
+from copmodels.engine.restricted import Corrected, GroupedSearch, Restricted, Roles
 from copmodels.engine.stages import Stage
 from copmodels.engine.weights import group_totals
 from copmodels.errors import UnsupportedError
@@ -57,6 +58,8 @@ class _Reduced(NamedTuple):
         How the stage's coefficients follow them, and their covariance beside that.
     scores, units : ndarray
         The scores of its independent units, by the columns that are not minor effects; and each row's unit.
+    minor_error : float
+        How many standard errors the integral over the minor groupings may move the estimate.
     """
 
     places: np.ndarray
@@ -70,6 +73,7 @@ class _Reduced(NamedTuple):
     scored: np.ndarray
     units: np.ndarray
     is_accurate: bool = True
+    minor_error: float = 0.0
 
 
 def level_blocks(columns: np.ndarray, blocks: np.ndarray, size: int) -> sparse.csr_array:
@@ -137,7 +141,15 @@ class MixedEquations(EstimatingEquations):
         search.refine(kept, penalty)
         information, parts = penalty - search.marginal(kept[None]).hessian[0], search.marginal.parts
         lift, scored = _lift(search, kept), np.union1d(layout.ordinary, layout.loadings)
-        local = Restricted(search.marginal, roles, penalty).local(kept, with_widening=True)
+        restricted, minor_error = Restricted(search.marginal, roles, penalty), 0.0
+        corrected = Corrected.if_needed(restricted, kept)
+        local = (corrected or restricted).local(kept, with_widening=True)
+        if corrected:
+            integral, at_mode = corrected.integral, corrected.integral.profile(kept)[1]
+            integral.refine(kept, at_mode + corrected.own_penalty)
+            exact = integral.information(kept)
+            information[np.ix_(corrected.free, corrected.free)] += exact - at_mode
+            minor_error = integral.error(kept, exact + corrected.own_penalty)
         information[np.ix_(roles.outer, roles.outer)] -= local.curvature
         naive, chosen = positive_inverse(information), np.intersect1d(roles.integrated, layout.ordinary)
         pieces = np.tensordot(positive_root(naive[np.ix_(roles.outer, roles.outer)]).T, local.widening, 1)
@@ -146,7 +158,7 @@ class MixedEquations(EstimatingEquations):
             VarianceFreedom(slice(0, layout.size), chosen, naive, pieces), lift,
             level_blocks(layout.leading.columns, np.vstack([part.spread for part in parts]), len(coefs)),
             np.vstack([part.scores[:, part.places_of(scored)] for part in parts]), scored,
-            layout.leading.codes, search.is_accurate,
+            layout.leading.codes, search.is_accurate, minor_error,
         )  # fmt: skip
 
     @cached_property
@@ -162,6 +174,11 @@ class MixedEquations(EstimatingEquations):
     def is_accurate(self) -> bool:
         """Whether the quadrature is as fine as it needs to be."""
         return all(stage.is_accurate for stage in self._stages)
+
+    @property
+    def misintegrated(self) -> list[Stage]:
+        """The stages whose minor groupings cannot be integrated out well enough to trust the estimate."""
+        return [stage for stage, own in zip(self.stages, self._stages) if own.minor_error > HARMFUL_ERROR]
 
     @cached_property
     def kept_freedom(self) -> tuple[np.ndarray, np.ndarray]:

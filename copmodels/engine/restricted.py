@@ -6,6 +6,7 @@ integrated out, by Laplace's method, as in Wood (2011). For normal margins it is
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -16,7 +17,8 @@ from copmodels.engine.endings import Status, has_converged
 from copmodels.engine.layout import Layout
 from copmodels.engine.levels import Loading, has_term
 from copmodels.engine.likelihood import Likelihood
-from copmodels.engine.matrices import log_determinant, positive_solve
+from copmodels.engine.matrices import log_determinant, positive_inverse, positive_solve
+from copmodels.engine.minors import QUADRATURE_ERROR, Integral, MinorIntegral, difference_steps, in_errors, profiled
 from copmodels.engine.newton import Optimum, maximise
 from copmodels.engine.objective import Evaluation, Objective
 from copmodels.engine.predictor import laid_out, units_of
@@ -25,16 +27,12 @@ from copmodels.numerics.hermite import normal_rules
 
 # The standard deviation of an effect to start from, and the least that a refit starts from, in units.
 FIRST_SPREAD, LEAST_SPREAD = 0.4, 0.05
-# A rule is fine enough if the next would move the estimate by under this many standard errors.
-QUADRATURE_ERROR = 0.05
-# If the finest still moves it by this many, the user is told.
-HARMFUL_ERROR = 1.0
+# If the finest rule still moves the estimate by this many standard errors, the user is told.
+NOTABLE_ERROR = 1.0
 # What the log-likelihood may be off by. A rule's error is taken to be a tenth of that of the one before.
 LOGLIK_ERROR = 0.01
 # The gain that ends a rough search, and the search for the variances.
 ROUGH_GAIN, FINAL_GAIN = 2.0, 1e-3
-# The step of a difference is this many standard errors, and at most this many units.
-DIFFERENCE, LONGEST_DIFFERENCE = 0.2, 0.02
 # The longest step of a variance's search, in units, and how often one may be cut back.
 LONGEST_STEP, MOST_CUTS = 0.5, 8
 
@@ -148,17 +146,10 @@ class Restricted:
 
     def local(self, kept: np.ndarray, with_widening: bool = False) -> Local:
         """Return its derivatives. Those of what integrating adds are differences."""
-        (integrated, outer, _), inner = self.roles, self.inner
+        integrated, outer, _ = self.roles
         _, (gradient,), (hessian,) = self.marginal(kept[None])
-        information, lines = self.penalty - hessian, np.zeros((len(outer), len(kept)))
-        lines[:, outer] = np.eye(len(outer))
-        lines[:, inner] = -positive_solve(
-            information[np.ix_(inner, inner)], information[np.ix_(inner, outer)]
-        ).T
-        profile, centre = lines @ information @ lines.T, self._restriction(kept)
-        steps = np.fmin(
-            DIFFERENCE / np.sqrt(np.abs(np.diag(profile))), LONGEST_DIFFERENCE * self.units[outer]
-        )
+        (lines, profile), centre = profiled(self.penalty - hessian, outer), self._restriction(kept)
+        steps = difference_steps(profile, self.units[outer])
         shown = np.flatnonzero(np.isin(integrated, self.marginal.layout.ordinary) & with_widening)
         moves, picked = steps[:, None] * lines, np.eye(len(integrated))[:, shown]
         ends, covariances = np.zeros((len(outer), 2)), np.zeros((len(outer), 2, len(shown), len(shown)))
@@ -176,6 +167,40 @@ class Restricted:
         slope = lines @ (gradient - self.penalty @ kept) + (ends[:, 0] - ends[:, 1]) / (2 * steps)
         widening = (covariances[:, 0] - covariances[:, 1]) / (2 * steps[:, None, None])
         return Local(lines, slope, profile - curvature, curvature, widening)
+
+
+class Corrected(Restricted):
+    """A restricted likelihood whose minor effects are left to their `integral`."""
+
+    def __init__(self, restricted: Restricted, integral: MinorIntegral) -> None:
+        super().__init__(restricted.marginal, restricted.roles, restricted.penalty)
+        self.integral, self.free = integral, integral.free
+        self.outer = np.searchsorted(self.free, self.roles.outer)
+        self.own_penalty = self.penalty[np.ix_(self.free, self.free)]
+
+    @classmethod
+    def if_needed(cls, restricted: Restricted, kept: np.ndarray) -> Corrected | None:
+        """Return it, unless the joint mode of the coefficients and the minor effects does as well."""
+        if not restricted.marginal.layout.minors:
+            return None
+        own = cls(restricted, MinorIntegral.of(restricted.marginal))
+        is_exact = own.integral.is_normal(kept, own.inner)
+        return None if is_exact or not own.integral.matters(kept, own.inner, own.own_penalty) else own
+
+    def _restriction(self, kept: np.ndarray) -> float:
+        return super()._restriction(kept) - self.integral.charge(kept)
+
+    def penalised(self, kept: np.ndarray) -> Integral:
+        """Return the integral under the penalty."""
+        found, pull = self.integral(kept), self.own_penalty @ kept[self.free]
+        return Integral(found.value - 0.5 * pull @ kept[self.free], found.slope - pull)
+
+    def tilt(self, kept: np.ndarray) -> np.ndarray:
+        """Return what restricting the likelihood adds to the slope of the free coefficients."""
+        plain, tilt = self.marginal(kept[None]).gradient[0] - self.penalty @ kept, np.zeros(len(self.free))
+        local = self.local(kept)
+        tilt[self.outer] = local.slope - local.lines @ plain
+        return tilt
 
 
 class GroupedSearch:
@@ -210,10 +235,9 @@ class GroupedSearch:
             coarse = marginal(kept[None])
             marginal.use(self._rules[self.fineness + 1])
             fine = marginal(kept[None])
-            gap = (fine.gradient - coarse.gradient)[0]
             marginal.noise = float(np.nan_to_num(np.abs(fine.value - coarse.value)[0])) + FINAL_GAIN
-            error = np.sqrt(gap @ positive_solve(penalty - fine.hessian[0], gap))
-            self.is_accurate = not error > HARMFUL_ERROR
+            error = in_errors((fine.gradient - coarse.gradient)[0], penalty - fine.hessian[0])
+            self.is_accurate = not error > NOTABLE_ERROR
             if not error > QUADRATURE_ERROR:
                 marginal.use(self._rules[self.fineness])
                 break
@@ -233,7 +257,10 @@ class GroupedSearch:
             kept = self._maximum(_Holding(self.marginal, held), kept, penalty, 15, ROUGH_GAIN).coefs[0]
             if not self.refine(kept, penalty):
                 break
-        # Restricted likelihood may leave a zero that maximum likelihood does not.
+        return self._off_zero(kept)
+
+    def _off_zero(self, kept: np.ndarray) -> np.ndarray:
+        """Move variances away from zero, which one likelihood may leave though another does not."""
         own, curvatures = self.layout.diagonal, np.diag(self.marginal(kept[None]).hessian[0])
         least = np.fmin(np.abs(curvatures[own]) ** -0.5, FIRST_SPREAD * self._units[own])
         kept[own] = np.copysign(np.maximum(np.abs(kept[own]), least), kept[own])
@@ -269,6 +296,40 @@ class GroupedSearch:
         self.iterations += steps
         return best
 
+    def _corrected(self, corrected: Corrected, best: Optimum, rough: np.ndarray, maxiter: int) -> Optimum:
+        """Go on from the joint mode to the maximum of the integral, by BFGS from some `rough` information."""
+        integral, free = corrected.integral, corrected.free
+
+        def at_mode(start: np.ndarray) -> np.ndarray:
+            return self._maximum(_Holding(self.marginal, free), start, 0 * corrected.penalty, maxiter).coefs[0]
+
+        kept, information, is_refined = at_mode(self._off_zero(best.coefs[0].copy())), rough, False
+        integral.refine(kept, rough)
+        here, tilt = corrected.penalised(kept), corrected.tilt(kept)
+        for _ in range(maxiter):
+            step = positive_solve(information, here.slope + tilt)
+            if step @ (here.slope + tilt) < FINAL_GAIN:
+                if is_refined or not (self.refine(kept, corrected.penalty) | integral.refine(kept, rough)):
+                    break
+                here, is_refined = corrected.penalised(kept), True
+                continue
+            step *= min(1.0, LONGEST_STEP / (np.abs(step) / np.maximum(self._units, np.abs(kept))[free]).max())
+            lines = integral.profile(kept)[0]
+            for _ in range(MOST_CUTS):
+                there = corrected.penalised(trial := at_mode(kept + step @ lines))
+                if there.value + tilt @ step > here.value - self.marginal.noise - 10 * LOGLIK_ERROR:
+                    break
+                step *= 0.3
+            before, kept, here, tilt = here.slope + tilt, trial, there, corrected.tilt(trial)
+            change, expected = before - here.slope - tilt, information @ step
+            if change @ step > 0:
+                information = information + np.outer(change, change) / (change @ step)
+                information -= np.outer(expected, expected) / (expected @ step)
+        else:
+            best.status[0] = max(best.status[0], Status.UNFINISHED)
+        best.coefs[0], best.value[0] = kept, self._loglik(lambda: integral.value(kept), is_rough=False)
+        return best
+
     @quiet
     def climb(self, kept: np.ndarray, penalty: np.ndarray, maxiter: int, tolerance: float | None) -> Optimum:
         """Return the maximum, in the kept coefficients, with the log-likelihood for its value."""
@@ -280,17 +341,21 @@ class GroupedSearch:
         best = self._variances(restricted, kept, maxiter, tolerance or FINAL_GAIN)
         if not tolerance and has_converged(best.status[0]) and self.refine(best.coefs[0], penalty):
             best = self._variances(restricted, best.coefs[0], maxiter, FINAL_GAIN)
-        best.value[0] = self._loglik(restricted, best.coefs[0], is_rough=bool(tolerance))
+        is_final = not tolerance and has_converged(best.status[0])
+        if is_final and (corrected := Corrected.if_needed(restricted, best.coefs[0])):
+            rough = profiled(penalty - best.hessian[0], corrected.free)[1]
+            return self._corrected(corrected, best, positive_inverse(positive_inverse(rough)), maxiter)
+        best.value[0] = self._loglik(lambda: restricted.loglik(best.coefs[0]), is_rough=bool(tolerance))
         return best
 
-    def _loglik(self, restricted: Restricted, kept: np.ndarray, is_rough: bool) -> float:
+    def _loglik(self, loglik: Callable[[], float], is_rough: bool) -> float:
         """Return the log-likelihood, by finer rules than the estimate needs, so that fits can be compared."""
-        found = restricted.loglik(kept)
+        found = loglik()
         for rule in (
             self._rules[self.fineness + 1 :] if not is_rough and self.marginal.noise > LOGLIK_ERROR else ()
         ):
             self.marginal.use(rule)
-            before, found = found, restricted.loglik(kept)
+            before, found = found, loglik()
             if abs(found - before) < 10 * LOGLIK_ERROR:
                 break
         return found

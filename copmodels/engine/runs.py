@@ -61,7 +61,15 @@ class Eliminated(NamedTuple):
         return order[np.searchsorted(self.columns[order], columns)]
 
 
-def _inverse_root(precision: np.ndarray, least: float) -> np.ndarray:
+class Scored(NamedTuple):
+    """Each level's log-likelihood, and its `scores` by the kept coefficients at `columns`."""
+
+    columns: np.ndarray
+    values: np.ndarray
+    scores: np.ndarray
+
+
+def inverse_root(precision: np.ndarray, least: float) -> np.ndarray:
     """Return the symmetric inverse roots of small matrices, with any negative curvature reflected."""
     if precision.shape[-1] == 1:
         return np.maximum(np.abs(precision), least) ** -0.5
@@ -148,6 +156,7 @@ class Run:
         self.columns = np.concatenate([*(design.columns for design in self.designs), layout.loadings])
         self.places = laid_out(len(design.columns) for design in self.designs)
         self.loadings = np.arange(self.places[-1].stop, len(self.columns))
+        self._every = [j for j, predictor in enumerate(layout.whole) if predictor.size]
         # The coefficients of its last evaluation, and how the modes then followed them.
         self._last: tuple[np.ndarray, np.ndarray] | None = None
 
@@ -178,7 +187,7 @@ class Run:
         """Return the root of the covariance of each level's z, given the curvature by its effects."""
         prior = float(self.layout.leading.is_random)
         precision = prior * np.eye(len(root)) - root.T @ curve @ root
-        return _inverse_root(precision, LEAST_PRECISION * (prior or NO_INFORMATION))
+        return inverse_root(precision, LEAST_PRECISION * (prior or NO_INFORMATION))
 
     def _modes(
         self, etas: Sequence[np.ndarray], root: np.ndarray, z: np.ndarray, by: Collection[int]
@@ -212,25 +221,51 @@ class Run:
                 break
         return _Modes(z, step, scale, gain.sum(), found if better.all() else None)
 
+    def _start(self, local: np.ndarray, latent: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """Return the predictors without the effects, and a guess at the modes, at its own coefficients."""
+        etas = [
+            local[None, place]
+            if predictor.is_constant
+            else (local[place] @ design.matrix + (0.0 if offset is None else offset))[None]
+            for predictor, place, design, offset in zip(self.layout.whole, self.places, self.designs, self.offsets)
+        ]
+        return etas, latent if self._last is None else latent + self._last[1] @ (local - self._last[0])
+
+    def _at_nodes(
+        self, etas: Sequence[np.ndarray], root: np.ndarray, modes: _Modes, rule: NormalRule
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Derivatives]:
+        """Return each level's z at the nodes of a rule, and the `_integral` over them."""
+        z = modes.z + modes.step + np.einsum("gab,kb->kga", modes.scale, rule.nodes)
+        found = self.by_row(self._with_effects(etas, z @ root.T), self._every)
+        return z, *self._integral(found, z, modes.scale, rule)
+
+    def scored(self, coefs: np.ndarray, root: np.ndarray, latent: np.ndarray, rule: NormalRule) -> Scored:
+        """Return only the values and scores of `eliminated`, for random effects, far more cheaply."""
+        leading, (etas, start) = self.layout.leading, self._start(coefs[self.columns], latent)
+        modes = self._modes(etas, root, start, leading.owners.tolist())
+        z, values, shares, found = self._at_nodes(etas, root, modes, rule)
+        slope, by_row = self._by_effects(found)[0], shares.take(self.codes, axis=1)
+        scores = np.zeros((len(values), len(self.columns)))
+        for j, grad in found.grad.items():
+            scores[:, self.places[j]] = self.designs[j].by_level((grad * by_row).sum(axis=0)[None])[0]
+        scores[:, self.loadings] = np.einsum(
+            "kg,kgd->gd", shares, slope[..., leading.takers] * z[..., leading.sources]
+        )
+        if self._last is not None:
+            # The slope by z has a mean of zero. What the rule makes of it is most of that rule's error.
+            scores += np.einsum("ga,gat->gt", np.einsum("kg,kga->ga", shares, slope @ root - z), self._last[1])
+        return Scored(self.columns, values, scores)
+
     def eliminated(
         self, coefs: np.ndarray, root: np.ndarray, latent: np.ndarray, rule: NormalRule
     ) -> Eliminated:
         """Return its part at some centred coefficients. Its `latent` modes are the start, and are updated."""
         layout, local = self.layout, coefs[self.columns]
-        etas = [
-            local[None, place]
-            if predictor.is_constant
-            else (local[place] @ design.matrix + (0.0 if offset is None else offset))[None]
-            for predictor, place, design, offset in zip(layout.whole, self.places, self.designs, self.offsets)
-        ]
-        start = latent if self._last is None else latent + self._last[1] @ (local - self._last[0])
-        every = [j for j, predictor in enumerate(layout.whole) if predictor.size]
-        is_random = layout.leading.is_random
-        modes = self._modes(etas, root, start, layout.leading.owners.tolist() if is_random else every)
+        (etas, start), is_random = self._start(local, latent), layout.leading.is_random
+        modes = self._modes(etas, root, start, layout.leading.owners.tolist() if is_random else self._every)
         if is_random or modes.found is None:
-            z = modes.z + modes.step + np.einsum("gab,kb->kga", modes.scale, rule.nodes)
-            found = self.by_row(self._with_effects(etas, z @ root.T), every)
-            value, shares, found = self._integral(found, z, modes.scale, rule)
+            z, values, shares, found = self._at_nodes(etas, root, modes, rule)
+            value = values.sum()
         else:
             # The last step is so short that the quadratic model serves for it.
             z, found, shares = modes.z[None], modes.found, np.ones((1, len(latent)))
@@ -251,8 +286,8 @@ class Run:
 
     def _integral(
         self, found: Derivatives, z: np.ndarray, scale: np.ndarray, rule: NormalRule
-    ) -> tuple[float, np.ndarray, Derivatives]:
-        """Return the levels' log-likelihood, each node's share in it, and finite derivatives."""
+    ) -> tuple[np.ndarray, np.ndarray, Derivatives]:
+        """Return each level's log-likelihood, each node's share in it, and finite derivatives."""
         logs = self._totals(found.value)
         if self.layout.leading.is_random:
             logs += 0.5 * ((rule.nodes**2).sum(axis=1)[:, None] - (z**2).sum(axis=2)) + np.log(
@@ -263,7 +298,7 @@ class Run:
         top = logs.max(axis=0)
         shares = rule.weights[:, None] * np.exp(logs - top)
         total = shares.sum(axis=0)
-        return (top + np.log(total)).sum(), shares / total, found
+        return top + np.log(total), shares / total, found
 
     def _by_coefficients(
         self, found: Derivatives, shares: np.ndarray

@@ -29,6 +29,11 @@ from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Delta
 from copmodels.formula.wide import WideDesign
 
+SMALL_LEVELS = (
+    "the groups have too few rows for so many groupings to be integrated out, which biases the estimates; "
+    "keep one grouping, or two of which one holds the other, and cluster the errors by any coarser one"
+)
+
 
 class GroupedFit(Fit):
     """What both kinds share. Their searches are dear, so neither looks for other maxima or profiles."""
@@ -142,7 +147,7 @@ class MixedFit(GroupedFit):
         return self.equations.errors(covariance)
 
     def _biased(self, cov: np.ndarray) -> list[Unmeasured]:
-        return []
+        return [wholly(stage.block, SMALL_LEVELS) for stage in self.equations.misintegrated]
 
     @property
     def assumes_independent_rows(self) -> bool:

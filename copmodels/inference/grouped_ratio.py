@@ -10,6 +10,7 @@ from copmodels.engine.covariance import ModelBased
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.estimands import Linear
 from copmodels.fitted.fit import Fit
+from copmodels.fitted.grouped_fit import SMALL_LEVELS, MixedFit
 from copmodels.fitted.keys import Kind
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Delta
@@ -115,6 +116,8 @@ def grouped_lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> 
     """Test a restricted fit against a full one; by parametric bootstrap if there are any replicates."""
     _require_nested(full.spec, null.spec)
     judged = _judged(full, null.spec)
+    if any(isinstance(fit, MixedFit) and fit.equations.misintegrated for fit in (full, null)):
+        raise UnsupportedError(f"There is no likelihood to compare: {SMALL_LEVELS}.")
     if repetition.reps and not full.covariance.assumes_model:
         raise UnsupportedError(
             "A parametric bootstrap rests on the model, which this fit's errors do not.",
