@@ -1,8 +1,8 @@
 """Integrating out the effects of a stage's minor groupings, where they are not exactly normal given the data.
 
 One grouping that holds the leading one has independent levels, which get an adaptive quadrature of their own
-(Rabe-Hesketh, Skrondal and Pickles 2005). Any others get Laplace's method, whose determinant is differentiated
-by every coefficient. The effects' joint mode with the coefficients would bias those.
+(Rabe-Hesketh, Skrondal and Pickles 2005). Any others get Laplace's method, whose determinant is
+differentiated by every coefficient. The effects' joint mode with the coefficients would bias those.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ def difference_steps(information: np.ndarray, units: np.ndarray) -> np.ndarray:
 
 
 def profiled(information: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return how all coefficients move with each `free` one, the others at their best; and its information."""
+    """Return how all coefficients move with each `free` one, the rest at their best; and its information."""
     others, lines = np.setdiff1d(np.arange(len(information)), free), np.zeros((len(free), len(information)))
     lines[:, free] = np.eye(len(free))
     lines[:, others] = -positive_solve(
@@ -127,7 +127,9 @@ class Laplace(MinorIntegral):
     def _charge_slopes(self, kept: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         lines, rough = self.profile(kept)
         steps = difference_steps(rough, self.units[self.free])[chosen]
-        ends = [self.charge(kept + move) - self.charge(kept - move) for move in steps[:, None] * lines[chosen]]
+        ends = [
+            self.charge(kept + move) - self.charge(kept - move) for move in steps[:, None] * lines[chosen]
+        ]
         return np.array(ends) / (2 * steps)
 
     def value(self, kept: np.ndarray) -> float:

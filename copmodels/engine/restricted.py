@@ -17,8 +17,15 @@ from copmodels.engine.endings import Status, has_converged
 from copmodels.engine.layout import Layout
 from copmodels.engine.levels import Loading, has_term
 from copmodels.engine.likelihood import Likelihood
-from copmodels.engine.matrices import log_determinant, positive_inverse, positive_solve
-from copmodels.engine.minors import QUADRATURE_ERROR, Integral, MinorIntegral, difference_steps, in_errors, profiled
+from copmodels.engine.matrices import log_determinant, positive_root, positive_solve
+from copmodels.engine.minors import (
+    QUADRATURE_ERROR,
+    Integral,
+    MinorIntegral,
+    difference_steps,
+    in_errors,
+    profiled,
+)
 from copmodels.engine.newton import Optimum, maximise
 from copmodels.engine.objective import Evaluation, Objective
 from copmodels.engine.predictor import laid_out, units_of
@@ -35,6 +42,8 @@ LOGLIK_ERROR = 0.01
 ROUGH_GAIN, FINAL_GAIN = 2.0, 1e-3
 # The longest step of a variance's search, in units, and how often one may be cut back.
 LONGEST_STEP, MOST_CUTS = 0.5, 8
+# The steps towards a joint mode of the coefficients and minor effects, which may be only a start.
+STEPS_TO_START = 10
 
 
 class _Holding(Objective):
@@ -296,12 +305,18 @@ class GroupedSearch:
         self.iterations += steps
         return best
 
-    def _corrected(self, corrected: Corrected, best: Optimum, rough: np.ndarray, maxiter: int) -> Optimum:
-        """Go on from the joint mode to the maximum of the integral, by BFGS from some `rough` information."""
+    def _corrected(self, corrected: Corrected, best: Optimum, maxiter: int) -> Optimum:
+        """Go on from the joint mode to the maximum of the integral, by BFGS."""
         integral, free = corrected.integral, corrected.free
+        if best.status[0] == Status.UNFINISHED:
+            best.status[0], best.hessian[0] = Status.CONVERGED, self.marginal(best.coefs).hessian[0]
+        root = positive_root(profiled(corrected.penalty - best.hessian[0], free)[1])
+        rough = root @ root.T
 
         def at_mode(start: np.ndarray) -> np.ndarray:
-            return self._maximum(_Holding(self.marginal, free), start, 0 * corrected.penalty, maxiter).coefs[0]
+            return self._maximum(_Holding(self.marginal, free), start, 0 * corrected.penalty, maxiter).coefs[
+                0
+            ]
 
         kept, information, is_refined = at_mode(self._off_zero(best.coefs[0].copy())), rough, False
         integral.refine(kept, rough)
@@ -313,7 +328,9 @@ class GroupedSearch:
                     break
                 here, is_refined = corrected.penalised(kept), True
                 continue
-            step *= min(1.0, LONGEST_STEP / (np.abs(step) / np.maximum(self._units, np.abs(kept))[free]).max())
+            step *= min(
+                1.0, LONGEST_STEP / (np.abs(step) / np.maximum(self._units, np.abs(kept))[free]).max()
+            )
             lines = integral.profile(kept)[0]
             for _ in range(MOST_CUTS):
                 there = corrected.penalised(trial := at_mode(kept + step @ lines))
@@ -338,13 +355,16 @@ class GroupedSearch:
         if not self._is_warm and np.isfinite(self.marginal(kept[None]).value[0]):
             kept, self._is_warm = self._warmed(kept, penalty), True
         restricted = Restricted(self.marginal, self.roles, penalty)
-        best = self._variances(restricted, kept, maxiter, tolerance or FINAL_GAIN)
+        may_be_start = bool(self.layout.minors) and not tolerance
+        first = min(maxiter, STEPS_TO_START) if may_be_start else maxiter
+        best = self._variances(restricted, kept, first, tolerance or FINAL_GAIN)
+        if may_be_start and best.status[0] not in (Status.RUNAWAY, Status.INVALID):
+            if corrected := Corrected.if_needed(restricted, best.coefs[0]):
+                return self._corrected(corrected, best, maxiter)
+            if best.status[0] == Status.UNFINISHED:
+                best = self._variances(restricted, best.coefs[0], maxiter, FINAL_GAIN)
         if not tolerance and has_converged(best.status[0]) and self.refine(best.coefs[0], penalty):
             best = self._variances(restricted, best.coefs[0], maxiter, FINAL_GAIN)
-        is_final = not tolerance and has_converged(best.status[0])
-        if is_final and (corrected := Corrected.if_needed(restricted, best.coefs[0])):
-            rough = profiled(penalty - best.hessian[0], corrected.free)[1]
-            return self._corrected(corrected, best, positive_inverse(positive_inverse(rough)), maxiter)
         best.value[0] = self._loglik(lambda: restricted.loglik(best.coefs[0]), is_rough=bool(tolerance))
         return best
 

@@ -227,7 +227,9 @@ class Run:
             local[None, place]
             if predictor.is_constant
             else (local[place] @ design.matrix + (0.0 if offset is None else offset))[None]
-            for predictor, place, design, offset in zip(self.layout.whole, self.places, self.designs, self.offsets)
+            for predictor, place, design, offset in zip(
+                self.layout.whole, self.places, self.designs, self.offsets
+            )
         ]
         return etas, latent if self._last is None else latent + self._last[1] @ (local - self._last[0])
 
@@ -253,7 +255,9 @@ class Run:
         )
         if self._last is not None:
             # The slope by z has a mean of zero. What the rule makes of it is most of that rule's error.
-            scores += np.einsum("ga,gat->gt", np.einsum("kg,kga->ga", shares, slope @ root - z), self._last[1])
+            scores += np.einsum(
+                "ga,gat->gt", np.einsum("kg,kga->ga", shares, slope @ root - z), self._last[1]
+            )
         return Scored(self.columns, values, scores)
 
     def eliminated(

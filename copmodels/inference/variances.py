@@ -17,6 +17,7 @@ from copmodels.errors import UnsupportedError, choose
 from copmodels.fitted.coefficients import Coefficients
 from copmodels.fitted.equations import RandomKey
 from copmodels.fitted.fit import Fit
+from copmodels.fitted.grouped_fit import MixedFit
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Draws, Interval, critical_values
 from copmodels.numerics.branches import quiet
@@ -168,7 +169,8 @@ def variance_components(fit: Fit, alpha: float, draws: Draws | None = None) -> p
         values = [np.linalg.norm(component.loadings(draws.draws), axis=1) for component in components]
         values += [_correlation(one, two, draws.draws) for _, one, two in pairs]
         found = draws.about(found.estimate, np.column_stack(values), alpha)
-    return found.withheld(np.full(len(names), not fit.converged)).frame(names, INTERVAL_COLUMNS)
+    is_doubted = not fit.converged or (isinstance(fit, MixedFit) and bool(fit.equations.misintegrated))
+    return found.withheld(np.full(len(names), is_doubted)).frame(names, INTERVAL_COLUMNS)
 
 
 def effect_tables(

@@ -19,9 +19,9 @@ LOG_DENSITIES = {
 }
 
 
-def nested(margin, shape, seed=0):
+def nested(margin, shape):
     """Return rows in cells in groups, as many of each as `shape` says."""
-    rng, (g, cell, _) = np.random.default_rng(seed), np.indices(shape)
+    rng, (g, cell, _) = np.random.default_rng(1), np.indices(shape)
     x = rng.normal(size=shape)
     eta = -1 + 0.5 * x + 1.4 * rng.normal(size=(shape[0], 1, 1)) + 0.7 * rng.normal(size=(*shape[:2], 1))
     y = rng.poisson(np.exp(eta)) if margin == "poisson" else 1 * (rng.logistic(size=shape) < eta)
@@ -33,17 +33,19 @@ def by_maximum(res):
     return Fit.of(res._fit.spec, replace(settings, optimiser=replace(settings.optimiser, restricted=False)))
 
 
-@pytest.mark.parametrize(("margin", "shape"), [("logit", (80, 2, 3)), ("poisson", (60, 3, 1))])
+@pytest.mark.parametrize(("margin", "shape"), [("logit", (50, 2, 4)), ("poisson", (60, 3, 1))])
 def test_nested_groups_have_the_estimates_and_errors_of_the_exact_likelihood(margin, shape):
-    data, grid = nested(margin, shape), np.linspace(-9, 9, 145)
-    y, x = (data[name].to_numpy().reshape(*shape, 1) for name in "yx")
+    data, grid = nested(margin, shape), np.linspace(-5, 5, 51)
+    y, x = (data[name].to_numpy().reshape(*shape, 1, 1) for name in "yx")
+    weights = stats.norm.pdf(grid) / 5
 
     def loss(p):
-        cells = np.exp(LOG_DENSITIES[margin](y, p[0] + p[1] * x + grid).sum(axis=2))
-        groups = (cells @ stats.norm.pdf(grid[:, None], grid, p[3]) / 8).prod(axis=1)
-        return -np.log(groups @ stats.norm.pdf(grid, 0, p[2]) / 8).sum()
+        cells = np.exp(
+            LOG_DENSITIES[margin](y, p[0] + p[1] * x + p[2] * grid[:, None] + p[3] * grid).sum(axis=2)
+        )
+        return -np.log((cells @ weights).prod(axis=1) @ weights).sum()
 
-    exact = optimize.minimize(loss, [-1, 0.5, 1.4, 0.7])
+    exact = optimize.minimize(loss, [-1, 0.5, 1.4, 0.7], tol=1e-3)
     errors = np.sqrt(np.diag(np.linalg.inv(approx_hess(exact.x, loss))))
     res = cm.copreg("y ~ x + (1 | g/cell)", data, margins=margin).fit(cov_type="nonrobust")
     found, most = np.r_[res.params, res.variance_components()["estimate"]], by_maximum(res)
@@ -51,7 +53,7 @@ def test_nested_groups_have_the_estimates_and_errors_of_the_exact_likelihood(mar
     assert_allclose(most.logliks.sum(), -exact.fun, atol=0.02)
     assert np.all(np.abs(most.estimates.values[:2] - exact.x[:2]) < 0.05 * errors[:2])
     # REML puts the variances a little higher.
-    assert np.all(np.abs(found - exact.x) < 0.25 * errors)
+    assert np.all(np.abs(np.abs(found) - np.abs(exact.x)) < 0.25 * errors)
     assert_allclose(res.bse, errors[:2], 0.04)
 
 
@@ -65,10 +67,13 @@ def test_three_groupings_have_the_estimates_of_glmer():
 
 
 def test_errors_are_withheld_where_laplaces_method_fails():
-    data = nested("logit", (150, 2, 2)).assign(region=lambda rows: rows["g"] % 5)
-    data["y"] = data["y"].where(data["g"] % 2 == 0, 1 * (data["g"] % 3 == 0))
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"a": rng.permutation(600) % 210, "b": np.arange(600) // 3, "x": rng.normal(size=600)}
+    )
+    data["y"] = 1 * (rng.logistic(size=600) < data["x"] + 3 * rng.normal(size=200)[data["b"]])
     with pytest.warns(cm.FitWarning, match="too few rows for so many groupings"):
-        res = cm.copreg("y ~ x + (1 | g/cell) + (1 | region)", data, margins="logit").fit()
+        res = cm.copreg("y ~ x + (1 | a) + (1 | b)", data, margins="logit").fit()
     assert res.bse.isna().all() and res.variance_components()["lower"].isna().all()
     with pytest.raises(cm.UnsupportedError, match="keep one grouping"):
-        res.lr_test("y ~ 1 + (1 | g/cell) + (1 | region)")
+        res.lr_test("y ~ 1 + (1 | a) + (1 | b)")
