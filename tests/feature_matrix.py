@@ -18,7 +18,15 @@ import copmodels as cm
 # These have a dimension of their own.
 SPECIALISED = ["tweedie", "dagum", "singh_maddala", "generalized_gamma", "hurdle_negbin"]
 SPECIALISED += ["spline_ph", "beta_binomial", "spline", "binomial", "spline_po"]
-GENERAL = [name for name in cm.margins.REGISTRY if name not in SPECIALISED]
+# These have seeds of their own, so that a family can be added without changing every other case.
+OWN_SEEDS = {
+    32: ("gpd", "husler_reiss"),
+    33: ("pearson3", "gaussian_ar1"),
+    34: ("skew_t", "t_ar1"),
+    35: ("normal", "tawn"),
+}
+APART = {*SPECIALISED, *(name for names in OWN_SEEDS.values() for name in names)} - {"normal"}
+GENERAL = [name for name in cm.margins.REGISTRY if name not in APART]
 MARGINS = [
     *GENERAL,
     "zero_inflated_gamma",
@@ -32,13 +40,11 @@ RANKED = ["ald", "empirical"]
 DISCRETE = ["bernoulli", "ordinal", "poisson", "negbin"]
 CONTINUOUS = [name for name in GENERAL if name not in DISCRETE]
 COPULAS = [
-    *cm.copulas.REGISTRY,
+    *(name for name in cm.copulas.REGISTRY if name not in APART),
     *("clayton90", "clayton180", "gumbel180", "gumbel270", "joe90", "bb7270", "galambos180", "t180"),
     *("gaussian180", "frank90", "clayton_signed", "gumbel_signed", "joe_signed"),
 ]
-FOR_PAIRS = [
-    name for name in COPULAS if re.search("amh|fgm|husler|tawn|plackett|galambos|bb|90|270|_signed", name)
-]
+FOR_PAIRS = [name for name in COPULAS if re.search("amh|fgm|plackett|galambos|bb|90|270|_signed", name)]
 MODELS = ("copreg", "suqr", "pathmodel")
 DIMENSIONS = []
 
@@ -133,6 +139,9 @@ def families_in_turn(case, rng):
     if case.copula in FOR_PAIRS and (case.seed < len(COPULAS) or not happens(rng, 0.1)):
         size = 2
     names = [MARGINS[case.seed % len(MARGINS)], *(pick(rng, MARGINS) for _ in range(size - 1))]
+    if case.seed in OWN_SEEDS:
+        first, case.copula = OWN_SEEDS[case.seed]
+        names = [first, "gumbel_r"]
     case.margins = {f"y{j + 1}": name for j, name in enumerate(names)}
     case.options["margins"] = dict(case.margins)
 

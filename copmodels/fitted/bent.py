@@ -115,6 +115,8 @@ class Bent(Delta):
         df = self.df(Tangent(np.zeros(2), slopes, tangent.columns))[:, None]
         scores = -np.sign(DISTANCES) * special.ndtri(special.stdtr(df, -np.abs(DISTANCES)))
         first = np.where(DISTANCES < 0, np.minimum.accumulate(first[::-1])[::-1], first)
+        if not np.isfinite(cross):
+            return None
         correlation = among[0, 1] / errors.prod()
         return TwoFactors(
             centre, np.maximum.accumulate(first), scores[0], second, scores[1], cross, correlation

@@ -54,7 +54,11 @@ def wide_factor(side: RightSide, scope: Scope) -> Factor | None:
         scope.factor(code).levels is None or scope.factor(code).variables != factor.variables
         for code in others
     )
-    is_filled = factor.width <= MAX_LEVELS and np.bincount(factor.values, minlength=factor.width).all()
+    # A level for every row is left to the limit on columns, which refuses it at once.
+    is_filled = (
+        factor.width <= min(MAX_LEVELS, scope.n - 1)
+        and np.bincount(factor.values, minlength=factor.width).all()
+    )
     is_plain = (side.intercept or factor is mains[0]) and _reference(factor) is not None
     return factor if is_alone and is_filled and is_plain else None
 

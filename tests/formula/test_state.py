@@ -41,7 +41,7 @@ def test_round_trip_through_a_file(sample_of, data, tmp_path, index):
     assert (loaded.formula, loaded.n_dropped) == (sample.formula, 1)
     pd.testing.assert_index_equal(loaded.index, sample.index)
     pd.testing.assert_frame_equal(loaded.data, sample.data)
-    np.testing.assert_equal(loaded.extras, sample.extras)
+    pd.testing.assert_frame_equal(pd.DataFrame(loaded.extras), pd.DataFrame(sample.extras))
     assert loaded.design(rhs).names == sample.design(rhs).names
     assert_array_equal(loaded.design(rhs).build(data)[0], sample.design(rhs).build(data)[0])
 

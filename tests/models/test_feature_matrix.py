@@ -18,13 +18,23 @@ from types import FunctionType
 import numpy as np
 import pandas as pd
 import pytest
-from feature_matrix import COPULAS, MARGINS, MODELS, SPECIALISED, Case, covariates, generate, responses
+from feature_matrix import (
+    COPULAS,
+    MARGINS,
+    MODELS,
+    OWN_SEEDS,
+    SPECIALISED,
+    Case,
+    covariates,
+    generate,
+    responses,
+)
 from matplotlib import pyplot
 
 import copmodels as cm
 
 SCALE = int(os.environ.get("COPMODELS_MATRIX_SCALE", "1"))
-SEEDS = {"copreg": 32, "suqr": 8, "pathmodel": 12}
+SEEDS = {"copreg": 36, "suqr": 8, "pathmodel": 12}
 CASES = [(model, seed) for model in MODELS for seed in range(SCALE * SEEDS[model])]
 
 METHODS = (FunctionType, classmethod, staticmethod)
@@ -35,14 +45,14 @@ NOT_CALLED = {
 }
 # What these return is searched for public names in its turn.
 NESTED = {"bootstrap", "equations", "get_prediction", "quantile_process"}
-# Seeded draws are dealt to the rows in their order.
-RANDOM = {"bootstrap", "simulate", "cross_validate"}
+# Seeded draws are dealt to the rows in their order, and a backtest takes that for time.
+RANDOM = {"bootstrap", "simulate", "cross_validate", "backtest"}
 FROM_RESIDUALS = {"residuals", "residual_trends", "local_tau", "tail_probabilities", "gof"}
 # These tell how the optimiser got there, which rounding may change.
 HISTORY = {"mle_retvals"}
 ARRAYS_BY_ROW = {"endog", "exog", "score_obsv"}
 # One case in this many makes each slow call.
-PERIODS = {"report": 16, "plot": 16, "influence": 6, "to_arviz": 3, "bootstrap": 3}
+PERIODS = {"return_level": 3, "report": 16, "plot": 16, "influence": 6, "to_arviz": 3, "bootstrap": 3}
 
 
 def arguments(case, results, folder):
@@ -51,6 +61,7 @@ def arguments(case, results, folder):
     middle = {name: case.data[name].quantile(0.5, interpolation="nearest") for name in case.responses}
     given, constraint = {first: middle[first]}, np.eye(len(results.params))[[1 % len(results.params)]]
     quantities = [{}, *({"which": which} for which in ("mean", "variance", "linear")), {"q": 0.3}]
+    quantities += [{"which": "es", "q": 0.9}]
     draws = {"reps": 4, "rng": 0}
     smaller = "theta ~ 1" if "theta" in case.terms else f"{case.left.get(last, last)} ~ 1"
     return {
@@ -75,10 +86,14 @@ def arguments(case, results, folder):
             for which in ("survival", "hazard", "restricted_mean")
         ]
         + [{"times": 1, "by": "g"}],
+        "return_level": [{"periods": 20, "new": new.head(1), "responses": first}],
+        "return_period": [{"above": given, "new": new}],
+        "plot_return_levels": [{"at": {"x": [0.0]}, "responses": first}],
+        "backtest": [{"q": 0.1}],
         "simulate": [{"rng": 0}, {"new": new, "reps": 2, "rng": 0}],
         "residuals": [{"kind": kind} for kind in ("quantile", "cox_snell", "pit", "pearson", "response")],
         "local_tau": [{"covariate": "x"}],
-        "quantile_process": [{"qs": [0.3, 0.6]}],
+        "quantile_process": [{"qs": [0.3, 0.6]} | ({"draws": 20, "rng": 0} if case.model == "suqr" else {})],
         "bootstrap": [draws | {"kind": [None, "pairs"][case.seed % 2]}],
         "apply": [{"function": lambda params: params.sum()}],
         "gof": [{"reps": 0} if case.seed % 3 else draws],
@@ -284,8 +299,9 @@ def test_most_cases_and_calls_are_answered(model):
 
 def test_the_seeds_reach_every_family():
     cases = [found.case for found in tours("copreg")]
-    assert {name for case in cases for name in case.margins.values()} == {*MARGINS, *SPECIALISED}
-    assert {case.copula for case in cases if len(case.responses) > 1} == set(COPULAS)
+    margins, copulas = zip(*OWN_SEEDS.values())
+    assert {name for case in cases for name in case.margins.values()} == {*MARGINS, *SPECIALISED, *margins}
+    assert {case.copula for case in cases if len(case.responses) > 1} == {*COPULAS, *copulas}
     assert {len(case.responses) for case in cases} == {1, 2, 3, 4}
 
 

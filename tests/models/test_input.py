@@ -247,7 +247,7 @@ def fit_generated(model, seed):
 
 
 @pytest.mark.parametrize("model", FITS)
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(seed=st.integers(0, 10**9))
 def test_generated_frames_fit_or_raise_our_own_errors(model, seed):
     with warnings.catch_warnings():

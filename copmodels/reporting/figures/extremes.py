@@ -23,7 +23,7 @@ from copmodels.reporting.plotting.painters import Series, Surface
 from copmodels.reporting.summaries import pair_text
 from copmodels.reporting.wording import joined, listed, only_if, percent
 
-POINTS = 24
+POINTS = 16
 # By default a curve runs from this many rows to ten times the record, or at least this many periods.
 SHORTEST, LONGEST = 1.1, 200
 
