@@ -45,7 +45,9 @@ _ARGUMENT_ADVICE = {
     ),
     "random re_formula vc_formula exog_re": "Random effects are terms of the formula: re(g), or (1 + x | g).",
     "reml nagq": "Leave it out: variances are by REML, and the quadrature's nodes are chosen for you.",
-    "re_form allow_new_levels": "A row with a label that the fit has not seen is in a new group.",
+    "re_form allow_new_levels": (
+        "Leave it out. To average over groups, give the rows a label that the fit has not seen."
+    ),
     "absorb fixef": "Write C(g) in the formula. It may have very many levels.",
     "robust vce vcov se": f"{_ROBUST} {_CLUSTERED}",
     "maxlags": "Write fit(cov_type='HAC', cov_kwds={'maxlags': ...}).",

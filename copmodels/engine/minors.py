@@ -158,7 +158,7 @@ class Laplace(MinorIntegral):
         slope = np.zeros(len(self.free))
         for minor in layout.minors:
             here = self._next_term(kept, minor)
-            for j in np.searchsorted(self.free, minor.loadings):
+            for j in np.flatnonzero(np.isin(self.free, minor.loadings)):
                 slope[j] = (self._next_term(kept + steps[j] * lines[j], minor) - here) / steps[j]
         return in_errors(slope, information)
 

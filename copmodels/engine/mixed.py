@@ -58,6 +58,8 @@ class _Reduced(NamedTuple):
         How the stage's coefficients follow them, and their covariance beside that.
     scores, units : ndarray
         The scores of its independent units, by the columns that are not minor effects; and each row's unit.
+    given : ndarray
+        The covariance if all but the random effects were known.
     minor_error : float
         How many standard errors the integral over the minor groupings may move the estimate.
     """
@@ -72,6 +74,7 @@ class _Reduced(NamedTuple):
     scores: np.ndarray
     scored: np.ndarray
     units: np.ndarray
+    given: np.ndarray
     is_accurate: bool = True
     minor_error: float = 0.0
 
@@ -126,7 +129,7 @@ class MixedEquations(EstimatingEquations):
         return _Reduced(
             stage.block.start + every, every, positive_inverse(penalty - stage.hessian(at)), penalty,
             EvenFreedom(slice(0, size), np.inf), sparse.eye_array(size), sparse.csr_array((size, size)),
-            scores * self.weights.per_row[:, None], every, np.arange(at.data.nobs),
+            scores * self.weights.per_row[:, None], every, np.arange(at.data.nobs), np.zeros((size, size)),
         )  # fmt: skip
 
     def _with_effects(self, stage: Stage) -> _Reduced:
@@ -153,12 +156,15 @@ class MixedEquations(EstimatingEquations):
         information[np.ix_(roles.outer, roles.outer)] -= local.curvature
         naive, chosen = positive_inverse(information), np.intersect1d(roles.integrated, layout.ordinary)
         pieces = np.tensordot(positive_root(naive[np.ix_(roles.outer, roles.outer)]).T, local.widening, 1)
+        given, minors = np.zeros_like(naive), np.ix_(*[np.flatnonzero(layout.of_kind(Levels))] * 2)
+        if layout.minors:
+            given[minors] = positive_inverse(information[minors])
         return _Reduced(
             stage.block.start + layout.places, layout.ordinary, naive, penalty,
             VarianceFreedom(slice(0, layout.size), chosen, naive, pieces), lift,
             level_blocks(layout.leading.columns, np.vstack([part.spread for part in parts]), len(coefs)),
             np.vstack([part.scores[:, part.places_of(scored)] for part in parts]), scored,
-            layout.leading.codes, search.is_accurate, minor_error,
+            layout.leading.codes, given, search.is_accurate, minor_error,
         )  # fmt: skip
 
     @cached_property
@@ -216,6 +222,16 @@ class MixedEquations(EstimatingEquations):
         follows = naive[:, ordinary] @ positive_inverse(modelled)
         return naive + follows @ (len(pulls) / left * pulls.T @ pulls + smoothed - modelled) @ follows.T
 
+    def _whole(self, cov: np.ndarray) -> Factored:
+        """Return the covariance of all the coefficients, from that of the kept ones."""
+        lift = compact(sparse.block_diag([stage.lift for stage in self._stages]))
+        return Factored(sparse.csr_array(sparse.block_diag([s.own for s in self._stages])), lift, cov, lift)
+
+    @cached_property
+    def effect_errors(self) -> Factored:
+        """The covariance of the random effects given the data, if the other coefficients were known."""
+        return self._whole(linalg.block_diag(*(stage.given for stage in self._stages)))
+
     def errors(self, covariance: Covariance) -> GroupedErrors:
         """Return the model's own errors or, for clusters that hold whole groups, a sandwich."""
         cov, freedoms, first = linalg.block_diag(*(stage.naive for stage in self._stages)), [], 0
@@ -226,10 +242,8 @@ class MixedEquations(EstimatingEquations):
             used = max(predictor.free for predictor in self.at.likelihood.predictors)
             left = max(clusters.max() + 1 - used * covariance.correction, 1)
             cov, freedoms = self._clustered(cov, clusters, left), [CappedFreedom(f, left) for f in freedoms]
-        lift = compact(sparse.block_diag([stage.lift for stage in self._stages]))
-        own = sparse.csr_array(sparse.block_diag([stage.own for stage in self._stages]))
         shared = Errors(cov, None, freedoms if covariance.correction else [])
         return GroupedErrors(
-            Factored(own, lift, cov, lift), None, shared.freedoms, [], clusters is not None,
-            shared=shared, own_noise=np.zeros(own.shape[0]),
+            self._whole(cov), None, shared.freedoms, [], clusters is not None,
+            shared=shared, own_noise=np.zeros(self.at.coefs.shape[1]),
         )  # fmt: skip

@@ -19,6 +19,7 @@ from copmodels.fitted.fit import Fit
 from copmodels.fitted.fragile import is_least_squares
 from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.mixable import holding_groups
+from copmodels.formula.wide import WideDesign
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import softplus
@@ -119,6 +120,9 @@ def _unevenness(fit: Fit, equation: Equation) -> float:
 @quiet
 def misfits(fit: Fit) -> dict[str, float]:
     """Return, by label, how many times more the scores vary than the model says, where that is plain."""
+    # Users check the fixed effects of many levels against least squares, and no sandwich can test them.
+    absorbing = {e.label for e in fit.spec.locations if isinstance(e.design, WideDesign)}
+    fit = fit.working
     spec, found = fit.spec, {}
     exposed = [e for e in spec.equations if spec.is_likelihood and fit.converged and _is_exposed(fit, e)]
     for stage in fit.equations.stages if exposed else ():
@@ -131,7 +135,7 @@ def misfits(fit: Fit) -> dict[str, float]:
     # Where a margin's residuals need the copula to mean anything, their size may go with its regressors.
     stand_alone = spec.is_likelihood and fit.converged and not spec.needs_full_likelihood
     for equation in spec.locations if stand_alone else ():
-        if is_least_squares(fit, equation):
+        if is_least_squares(fit, equation) and equation.label not in absorbing:
             found[equation.label] = _unevenness(fit, equation)
     return {label: ratio for label, ratio in found.items() if ratio}
 
@@ -211,7 +215,7 @@ def group_misfits(fit: Fit) -> dict[str, float]:
 def _safe_covariance(fit: Fit) -> Covariance | None:
     if fit.spec.random:
         return Clustered(holding_groups(fit.spec)) if group_misfits(fit) else None  # type: ignore[arg-type]
-    return UnbiasedRobust() if misfits(fit.working) or _refuted_response(fit.working) else None
+    return UnbiasedRobust() if misfits(fit) or _refuted_response(fit.working) else None
 
 
 def with_safe_errors(fit: Fit) -> Fit:
@@ -233,12 +237,11 @@ def misfit_notes(fit: Fit) -> list[str]:
         ]
     if not isinstance(fit.covariance, UnbiasedRobust):
         return []
-    fit = fit.working
     if not (found := misfits(fit)):
         note = (
             "The data refute the margin of {}, so the errors are a sandwich. Another margin may fit better."
         )
-        return [note.format(name)] if (name := _refuted_response(fit)) else []
+        return [note.format(name)] if (name := _refuted_response(fit.working)) else []
     label = max(found, key=found.__getitem__)
     return [
         f"The scores of {label} vary {found[label]:.1f} times as much as the model allows, so the errors "

@@ -104,14 +104,23 @@ def _require_distinct(spec: Specification, equation: Equation, key: RandomKey) -
             )
 
 
+def _with_bar(key: RandomKey) -> str:
+    """Return a term in lme4's spelling, which shows whether it has an intercept."""
+    design = key.block.design
+    terms = [str(int(design.has_intercept)), *(term for term in design.terms if term != "Intercept")]
+    return quoted(f"({' + '.join(terms)} | {key.block.grouping})")
+
+
 def _require_different(first: RandomKey, second: RandomKey) -> None:
     one, two = first.block, second.block
     if one.count == two.count and _lies_within(one.codes, two.codes):
         overlap = np.linalg.svd(one.design.basis.T @ two.design.basis / len(one.codes), compute_uv=False)
         if overlap[0] > 1 - 1e-9:
+            terms = f"{_with_bar(first)} and {_with_bar(second)}"
             raise DataError(
-                f"{quoted(first.name)} and {quoted(second.name)} give the same groups the same effect.",
-                "Remove one. (x | g) has an intercept of its own, and (0 + x | g) has none.",
+                f"The random effects {terms} of {first.label} give the same groups the same effect.",
+                "Remove one: (x | g) has an intercept of its own, and (0 + x | g) has none. A factor's "
+                "levels add up to an intercept, so for (f || g) write (f | g), or code f as 0 and 1.",
             )
 
 

@@ -91,6 +91,12 @@ class Scope:
         """Return, for each column of new data, its known values typed like ours, and where they stand."""
         names, recoded = list(names), {}
         lags = {name for name in names if name in self.context.lags and name not in source.names}
+        for name in names:
+            if name in self.context.groupings and name not in source.index.names and not source.find(name):
+                raise DataError(
+                    f"The new rows have no column {quoted(name)}, which says whose random effects they get.",
+                    "To average over groups, fill it with a label that the fit has not seen.",
+                )
         given = source.read(name for name in names if name not in lags)
         for name in names:
             raw = self._lagged(source, name) if name in lags else given[name]

@@ -14,6 +14,7 @@ from copmodels.formula.environment import is_known_function
 from copmodels.formula.expressions import Expression, analyse
 from copmodels.formula.habits import with_advice
 from copmodels.formula.limits import MAX_CHARACTERS, MAX_RESPONSES, quoted
+from copmodels.formula.parts import as_call, split_parts
 from copmodels.formula.responses import (
     Response,
     causal_order,
@@ -24,7 +25,7 @@ from copmodels.formula.responses import (
     selector_of,
 )
 from copmodels.formula.terms import RightSide, parse_right_side
-from copmodels.formula.tokens import Tokens, normalise, spell, split, tokenise
+from copmodels.formula.tokens import Tokens, normalise, spell, split
 
 
 class GeneratedText(str):
@@ -192,14 +193,6 @@ def _of_copula(name: str, vocabulary: Vocabulary) -> str | None:
     return stem if stem in vocabulary.copula else None
 
 
-def _as_call(head: Tokens) -> tuple[str, Tokens | None]:
-    """Return the name and the inside of ``name(inside)``; of anything else, its text and None."""
-    is_call = len(head) > 2 and head[0][1].isidentifier() and head[1][1] == "("
-    if is_call and len(split(head, ")")) == 2 and not split(head, ")")[1]:
-        return head[0][1], head[2:-1]
-    return spell(head), None
-
-
 def _pair_label(name: str, inside: Tokens, responses: Sequence[Response]) -> str:
     written = f"{name}({spell(inside)})"
     groups = [
@@ -219,7 +212,7 @@ def _labels(
     head: Tokens, vocabulary: Vocabulary, responses: Sequence[Response]
 ) -> list[tuple[str, str, str | None]]:
     """Return the label, name and owner of each parameter that `head` names: none, if it is a response."""
-    name, inside = _as_call(head)
+    name, inside = as_call(head)
     if inside is None:
         return [(name, stem, None)] if (stem := _of_copula(name, vocabulary)) else []
     is_pair = len(split(inside, ",")) > 1
@@ -238,48 +231,16 @@ def _labels(
     return []
 
 
-def _split_parts(text: str) -> list[tuple[list[Tokens], str]]:
-    """Return the heads and the right side of each part."""
-    parts = []
-    for number, part in enumerate(split(tokenise(text), "|"), start=1):
-        sides = split(part, "~")
-        if not part:
-            raise FormulaError(
-                f"Part {number} of {quoted(text)} is empty. Write it as 'y ~ x', or remove it."
-            )
-        if len(sides) != 2:
-            raise FormulaError(
-                f"The part {quoted(spell(part))} has {'no' if len(sides) == 1 else 'more than one'} '~'. "
-                "Each part reads 'y ~ x' or 'theta ~ x', and '|' separates parts."
-                + (
-                    " Fixed effects are written + C(g), and random ones + (1 | g)."
-                    if len(sides) == 1 and number > 1
-                    else ""
-                )
-            )
-        heads = split(sides[0], "+")
-        if not all(heads):
-            raise FormulaError(
-                f"The part {quoted(spell(part))} lacks a response or parameter before its '~'."
-            )
-        if not sides[1]:
-            raise FormulaError(
-                f"The part {quoted(spell(part))} has an empty right side. Write 1 for a constant."
-            )
-        parts.append((heads, parse_right_side(spell(sides[1])).text))
-    return parts
-
-
 def _read_parts(
     text: str, vocabulary: Vocabulary, known: Sequence[Response] = ()
 ) -> tuple[list[Response], _Labelled]:
-    parts = _split_parts(text)
+    parts = split_parts(text)
     # A label can be told from a response only once the responses are known, so it takes two passes.
     # Where the first cannot tell, as with scale(y), the head waits for the second.
     candidates = []
     for heads, rhs in parts:
         for head in heads:
-            name, inside = _as_call(head)
+            name, inside = as_call(head)
             if not _of_copula(name, vocabulary) and (
                 inside is None or name not in vocabulary.margin or is_known_function(name)
             ):

@@ -16,6 +16,7 @@ from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Delta
 from copmodels.formula.limits import MAX_COLUMNS
 from copmodels.inference.hypotheses import TestResult, by_replicates
+from copmodels.inference.nesting import held_parameters
 from copmodels.inference.variances import components_of
 from copmodels.predict.simulation import simulated
 from copmodels.repetition import Repetition
@@ -38,19 +39,35 @@ def _covariances(spec: Specification) -> set[frozenset[str]]:
     return {frozenset(one.name for one in members) for members in [*zip(components), *pairs]}
 
 
+def _main_effects(spec: Specification) -> set[tuple[str, str]]:
+    """Return the lines and curves that a model's smooths hold."""
+    return {
+        (key.equation.label, term)
+        for key in spec.smooths
+        for axis in key.smooth.axes
+        for term in (axis, f"s({axis})")
+        if key.smooth.name.endswith(f"({', '.join(key.smooth.axes)})")
+    }
+
+
+def _held(full: Specification, null: Specification) -> list[float] | None:
+    """Return where parameters are held to give the restricted model's families, or None if that cannot be."""
+    steps = [held_parameters(*margins) for margins in zip(full.margins, null.margins)]
+    steps += [held_parameters(full.copula, null.copula)] if null.likelihood.is_joined else []
+    return None if None in steps else [value for step in steps for value in (step or {}).values()]
+
+
 def _require_nested(full: Specification, null: Specification) -> None:
     offsets = [
         {(e.label, code) for e in spec.equations for code in e.design.side.offsets} for spec in (full, null)
     ]
-    margins = [[(margin.name, margin.options) for margin in spec.margins] for spec in (full, null)]
-    is_alike = margins[0] == margins[1] and offsets[0] == offsets[1]
-    is_alike &= not null.likelihood.is_joined or null.copula.name == full.copula.name
-    sets = [_fixed_terms(spec) | _covariances(spec) for spec in (full, null)]
-    if not (is_alike and sets[1] < sets[0]):
+    larger, smaller = (_fixed_terms(spec) | _covariances(spec) for spec in (full, null))
+    is_within = smaller != larger and smaller <= larger | _main_effects(full)
+    if not (is_within and offsets[0] == offsets[1] and _held(full, null) is not None):
         raise InputError(
-            "With so many effects, the restricted model must be this one with some terms, or the copula, "
-            "left out. Its other terms must be written alike.",
-            "Compare other models by their AIC.",
+            "With random effects or very many levels, the restricted model must be this one with some terms "
+            "left out, or a simpler margin or copula. Its other terms must be written alike.",
+            "Call the test on the larger model, or compare the two by their AIC.",
         )
 
 
@@ -83,6 +100,7 @@ def _asymptotic(full: Fit, null: Specification, statistic: float, df: float) -> 
     spec = full.spec
     lost = _covariances(spec) - _covariances(null)
     is_edge = spec.copula.independence_on_boundary and spec.likelihood.is_joined > null.likelihood.is_joined
+    is_edge |= bool(np.isinf(_held(spec, null) or []).any())
     if is_edge or any(len(members) == 1 for members in lost):
         fewer = special.chdtrc(df - 1, statistic) if df > 1 else float(statistic == 0)
         law = "chi-square, in an even mixture with one df fewer, since the null is on a boundary"

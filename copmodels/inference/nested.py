@@ -29,7 +29,7 @@ from copmodels.inference.hypotheses import (
     same_responses,
     usable_refits,
 )
-from copmodels.inference.nesting import Nesting
+from copmodels.inference.nesting import Nesting, on_knots_of_surfaces
 from copmodels.predict.simulation import simulated
 from copmodels.repetition import Repetition
 
@@ -72,7 +72,8 @@ def ratio_pvalue(
         scaled = special.chdtri(len(weights), pvalue) if pvalue > 1e-12 else statistic / weights.mean()
         test = fit.delta.joint_law(directions, scaled)
         if np.isnan(test.pvalue):
-            return np.nan, f"no p-value: the {fit.covariance.unit}s are too few to measure what is tested"
+            reason = f"the {fit.covariance.unit}s are too few to measure what is tested"
+            return np.nan, f"no p-value: {reason}; cov_type='nonrobust' gives one that assumes the model"
         pvalue, law = test.pvalue, f"{law}, as an F on {test.denominator:.3g} df"
     if not on_boundary:
         return pvalue, law
@@ -226,6 +227,8 @@ def _bootstrapped(
 def lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> TestResult:
     """Test a restricted fit against a full one; by parametric bootstrap if there are any replicates."""
     same_responses(full, null)
+    if (spec := on_knots_of_surfaces(full.spec, null.spec)) is not null.spec:
+        null = full.on(spec)
     if is_grouped(full, null):
         return grouped_lr_test(full, null, name, repetition)
     # Smooths that grew apart need not be nested.

@@ -28,6 +28,28 @@ def held_parameters(full: Family, null: Family) -> dict[str, float] | None:
     return None
 
 
+def on_knots_of_surfaces(full: Specification, null: Specification) -> Specification:
+    """Return a restricted model whose curves have the knots of the surfaces that they are main effects of."""
+    formula = null.formula
+    for equation in null.equations:
+        knots = {
+            axis: key.smooth.size_along(axis) + 1
+            for key in full.smooths
+            if key.equation.label == equation.label and len(key.smooth.axes) > 1
+            for axis in key.smooth.axes
+        }
+        text = equation.design.side.text
+        for term in equation.design.side.smooths:
+            if len(term.axes) == 1 and term.axes[0] in knots and term.settings.keys() <= {"k"}:
+                by = f", by={term.by}" if term.by else ""
+                text = text.replace(term.code, f"s({term.axes[0]}, k={knots[term.axes[0]]}{by})")
+        if text != equation.design.side.text:
+            formula = formula.replace(f"{equation.label} ~ {text}")
+    if formula is null.formula:
+        return null
+    return Specification(null.sample.with_formula(formula, None), null.margins, null.family, null.rows)
+
+
 def _complement(full: Predictor, null: Predictor | None, label: str) -> np.ndarray:
     """Return the directions of a predictor's coefficients that a restricted predictor leaves out."""
     if null is None or not null.size:

@@ -18,7 +18,7 @@ from copmodels.margins import Margin
 from copmodels.numerics.jet import Floats
 from copmodels.predict.conditioning import Conditional, Conditioning
 from copmodels.predict.given import NO_CONDITIONS, Conditions
-from copmodels.predict.new_groups import Mixture
+from copmodels.predict.new_groups import Mixture, effect_errors
 from copmodels.predict.quantity import Quantity
 from copmodels.predict.recording import censoring_limits, regimes, where_seen
 from copmodels.predict.scenario import Joint, Responses, Scenario
@@ -207,8 +207,8 @@ def _refuse_events_of_regressors(spec: Specification, j: int, conditions: Condit
 def _mixed_quantile(
     mixture: Mixture, responses: Responses, j: int, level: float, rows: slice, etas: Sequence[np.ndarray]
 ) -> Floats:
-    """Return a quantile among new groups, by bisection between the least and the most of any one group's."""
-    weights, nodes = zip(*mixture.nodes(etas, is_steep=True))
+    """Return a quantile of a mixture, by bisection between the least and the most of any one part."""
+    weights, nodes = zip(*mixture.nodes(rows, etas, is_steep=True))
     shape = np.broadcast_shapes(*map(np.shape, nodes[0]))
     stacked = [np.vstack([np.broadcast_to(eta, shape) for eta in each]) for each in zip(*nodes)]
     margin, params = responses.at(rows, stacked).margins[j]
@@ -226,9 +226,16 @@ def _mixed_quantile(
 
 
 def prediction(
-    scenario: Scenario, j: int, request: Request, conditions: Conditions = NO_CONDITIONS
+    scenario: Scenario,
+    j: int,
+    request: Request,
+    conditions: Conditions = NO_CONDITIONS,
+    given_effects: bool = False,
 ) -> Quantity:
-    """Return the quantity that `predict` gives for one response."""
+    """Return the quantity that `predict` gives for one response.
+
+    A quantile or a variance allows for the errors of seen groups' effects, unless it is `given_effects`.
+    """
     spec, margin = scenario.spec, scenario.spec.margins[j]
     request = request.under(margin)
     if request.is_modelled(margin) and (request.kind != "quantile" or not conditions.responses):
@@ -243,8 +250,10 @@ def prediction(
         return summarised(spec, j, wanted, conditions, responses.at(rows, etas), rows)
 
     moves_in_steps = request.kind == "quantile" and not margin.is_continuous
-    if responses.has_new_groups:
-        mixture = Mixture(responses.inputs, scenario.size)
+    is_spread = takes_new_groups and not (request.is_expectation or given_effects)
+    errors = effect_errors(scenario.model, responses.inputs) if is_spread else None
+    if responses.has_new_groups or errors is not None:
+        mixture = Mixture(responses.inputs, scenario.size, errors)
         means = mixture.mean_of(partial(compute, Request("mean")))
         if request.kind == "quantile":
             quantiles = partial(_mixed_quantile, mixture, responses, j, request.level or 0.5)

@@ -14,7 +14,7 @@ from copmodels.formula.source import Source
 from copmodels.numerics.jet import Floats
 from copmodels.predict.conditioning import Conditioning, likelihood
 from copmodels.predict.given import ByName, Conditions, Known, read_limits, with_regressors
-from copmodels.predict.new_groups import Mixture
+from copmodels.predict.new_groups import Mixture, effect_errors
 from copmodels.predict.quantity import Quantity, cut
 from copmodels.predict.scenario import Responses, Scenario
 
@@ -95,9 +95,10 @@ def event_probability(
         return missing + np.minimum(with_event / whole, 1.0)
 
     inputs = [source for part in parts for source in part.responses.inputs]
-    if not any(part.responses.has_new_groups for part in parts):
+    errors = None if conditions.responses else effect_errors(scenario.model, inputs)
+    if errors is None and not any(part.responses.has_new_groups for part in parts):
         return Quantity(compute, inputs, scenario.size)
-    mixture = Mixture(inputs, scenario.size)
+    mixture = Mixture(inputs, scenario.size, errors)
     return mixture.quantity(mixture.mean_of(compute, is_steep=True))
 
 

@@ -102,7 +102,8 @@ def residuals(model: FittedModel, kind: str, rng: Seed) -> pd.DataFrame:
                 "With delayed entry the rows outlast their fitted means, so these residuals would mislead.",
                 "Use the kinds 'quantile', 'cox_snell' or 'pit', which allow for the entry.",
             )
-        return prediction(Scenario(model), j, request, where_seen(spec, j, NO_CONDITIONS)).values(model.coefs)
+        seen = where_seen(spec, j, NO_CONDITIONS)
+        return prediction(Scenario(model), j, request, seen, given_effects=True).values(model.coefs)
 
     for j, outcome in enumerate(spec.sample.outcomes):
         values = outcome.values

@@ -30,6 +30,8 @@ MEASURES = {
     "tail_lower": "Lower tail dependence",
     "tail_upper": "Upper tail dependence",
 }
+# Degrees of freedom beyond which an upper end is not worth stating, and beyond which none is.
+MANY_DF, AS_GOOD_AS_INFINITE = 10_000, 1e8
 
 
 def interval_headers(alpha: float) -> dict[str, str]:
@@ -234,8 +236,10 @@ def statistic_header(model: FittedModel) -> dict[str, str]:
 
 def law_notes(df: np.ndarray) -> list[str]:
     """Return a note of the degrees of freedom behind some tests, unless all are infinite."""
-    if not len(finite := df[np.isfinite(df)]):
+    if not len(finite := df[df < AS_GOOD_AS_INFINITE]):
         return []
-    ends = dict.fromkeys(f"{round(end, 1 if end < 30 else 0):,.10g}" for end in (finite.min(), finite.max()))
-    others = "" if len(finite) == len(df) else ", or where no dispersion is estimated, the normal law"
-    return [f"Tests and intervals use t laws on {' to '.join(ends)} degrees of freedom{others}."]
+    low, high = (f"{round(end, 1 if end < 30 else 0):,.10g}" for end in (finite.min(), finite.max()))
+    is_open = finite.max() > max(MANY_DF, 2 * finite.min()) or len(finite) < np.isfinite(df).sum()
+    ends = f"{low} or more" if is_open else low if low == high else f"{low} to {high}"
+    others = "" if np.isfinite(df).all() else ", or where no dispersion is estimated, the normal law"
+    return [f"Tests and intervals use t laws on {ends} degrees of freedom{others}."]

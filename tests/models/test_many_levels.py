@@ -146,7 +146,8 @@ def test_a_surface_grows_along_the_side_that_needs_it_and_is_saved_and_drawn():
     res.save(file)
     pd.testing.assert_frame_equal(cm.load(io.BytesIO(file.getvalue())).predict(data), res.predict(data))
     figure = res.plot_smooths()
-    assert [ax.get_title()[:5] for ax in figure.axes] == ["Lower", "y:te(", "Upper"]
+    assert [ax.get_title()[:5] for ax in figure.axes] == ["y:te(", "", "Lower", "Upper"]
+    assert len(figure.axes[1].patches) == len(figure.axes[0].collections[0].levels) - 1
     plt.close(figure)
 
 

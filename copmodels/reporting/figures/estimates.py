@@ -28,7 +28,8 @@ from copmodels.reporting.plotting.painters import Series, Surface
 from copmodels.reporting.wording import joined, listed, only_if, percent
 
 MAX_TERMS, MAX_SMOOTHS, MAX_MOVED = 20, 12, 6
-SURFACE_PANELS = 3
+# A surface and its key, above the two ends of its band.
+SURFACE_PANELS, SURFACE_COLUMNS, SURFACE_HEIGHT = 4, 2, 2.9
 # A surface is left blank this far from every row, as a share of each axis.
 FAR_FROM_DATA = 0.1
 
@@ -121,11 +122,12 @@ def _surface(model: FittedModel, key: SmoothKey, canvas: Canvas, axes: Sequence[
     scale = np.ptp([x, z], axis=1)
     rows = np.column_stack([_places(model.spec, key.smooth, number) for number in (0, 1)])
     is_near = KDTree(rows / scale).query(np.stack(np.meshgrid(x, z), axis=-1) / scale)[0] < FAR_FROM_DATA
-    heights = np.reshape([band.lower, band.estimate, band.upper], (-1, len(x), len(z))).swapaxes(1, 2)
-    levels = MaxNLocator(10).tick_values(np.nanmin(heights[:, is_near]), np.nanmax(heights[:, is_near]))
-    titles = ["Lower limit", f"{canvas.labels(key.name)} ({edf:.1f} df)", "Upper limit"]
+    heights = np.reshape([band.estimate, band.lower, band.upper], (-1, len(x), len(z))).swapaxes(1, 2)
+    levels = MaxNLocator(14).tick_values(np.nanmin(heights[:, is_near]), np.nanmax(heights[:, is_near]))
+    titles = [f"{canvas.labels(key.name)} ({edf:.1f} df)", "Lower limit", "Upper limit"]
     xlabel, ylabel = map(canvas.labels, key.smooth.axes)
-    for ax, title, values in zip(axes, titles, heights):
+    fields.key_of_heights(axes[1], np.asarray(levels), ylabel=canvas.labels(key.smooth.name))
+    for ax, title, values in zip([axes[0], *axes[2:]], titles, heights):
         fields.heights(
             ax, Surface(x, z, values), np.asarray(levels), is_near, title=title, xlabel=xlabel, ylabel=ylabel
         )
@@ -142,9 +144,10 @@ def smooths(model: FittedModel, canvas: Canvas, terms: Names = None) -> Figure:
     if terms is not None:
         names, left_out = [choose("smooth", name, found) for name in as_list(terms)], ""
     counts = [SURFACE_PANELS if len(found[name].smooth.axes) > 1 else 1 for name in names]
-    # Surfaces come first, so that each fills a row.
+    # Surfaces come first, so that each fills whole rows.
     names = sorted(names, key=lambda name: -len(found[name].smooth.axes))
-    with canvas.panels(sum(counts), SURFACE_PANELS if max(counts) > 1 else None) as (figure, axes):
+    columns, height = (SURFACE_COLUMNS, SURFACE_HEIGHT) if max(counts) > 1 else (None, None)
+    with canvas.panels(sum(counts), columns, height) as (figure, axes):
         for name, own in zip(names, laid_out(sorted(counts, reverse=True))):
             (_surface if len(found[name].smooth.axes) > 1 else _curve)(model, found[name], canvas, axes[own])
     caption = joined(
@@ -152,7 +155,7 @@ def smooths(model: FittedModel, canvas: Canvas, terms: Names = None) -> Figure:
         "degrees of freedom. The band of a centred curve includes the error of its level. Ticks mark "
         "the data.",
         only_if(
-            max(counts) > 1, "A surface stands between the ends of its band, and is blank far from the data."
+            max(counts) > 1, "A surface stands above the ends of its band, and is blank far from the data."
         ),
         left_out,
     )

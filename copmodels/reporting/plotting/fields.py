@@ -1,27 +1,39 @@
 """Panels of very many estimates: a surface over two variables, and intervals in order of size."""
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from copmodels.reporting.plotting.lettering import SMALL_SIZE
 from copmodels.reporting.plotting.painters import Surface
 from copmodels.reporting.plotting.style import COLOURS, GREY, INK, PALE, label, styled
 
 
+def _shades(levels: np.ndarray) -> np.ndarray:
+    """Return the colour between each two levels: blue below zero, and red above."""
+    return colormaps["RdBu_r"](0.5 + 0.22 * (levels[:-1] + levels[1:]) / np.abs(levels).max())
+
+
 @styled()
 def heights(ax: Axes, surface: Surface, levels: np.ndarray, shown: np.ndarray, **labels: str) -> None:
-    """Draw a surface where it is `shown`, in shades and labelled contours at `levels` either side of zero."""
+    """Draw a surface where it is `shown`, in shades and contours at `levels` either side of zero."""
     x, y, z = (
         np.asarray(surface.x),
         np.asarray(surface.y),
         np.ma.masked_invalid(np.where(shown, surface.z, np.nan)),
     )
     if z.count():
-        reach = 1.4 * np.abs(levels).max()
-        ax.contourf(x, y, z, levels=levels, cmap="RdBu_r", vmin=-reach, vmax=reach)
-        lines = ax.contour(x, y, z, levels=levels, colors=INK, linewidths=0.5)
-        ax.clabel(lines, fontsize=SMALL_SIZE - 1, fmt="%g")
+        ax.contourf(x, y, z, levels=levels, colors=_shades(levels))
+        ax.contour(x, y, z, levels=levels, colors=INK, linewidths=0.3)
+    label(ax, **labels)
+
+
+@styled()
+def key_of_heights(ax: Axes, levels: np.ndarray, **labels: str) -> None:
+    """Fill the left of a panel with the key to the shades of `heights`."""
+    ax.barh(levels[:-1], 1.0, np.diff(levels), align="edge", color=_shades(levels), ec=INK, linewidth=0.3)
+    ax.set(xlim=(0, 12), ylim=(levels[0], levels[-1]), xticks=[], yticks=levels, frame_on=False)
+    ax.grid(False)
     label(ax, **labels)
 
 
