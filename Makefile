@@ -11,7 +11,7 @@ demo: $(VENV)/has-base
 	@echo "Wrote build/demo/wellbeing.html and build/demo/wellbeing.tex"
 
 test: $(VENV)/has-test
-	OMP_NUM_THREADS=1 $(RUN) -m pytest -n auto --maxprocesses 4 --dist loadfile -rs
+	OMP_NUM_THREADS=1 $(RUN) -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder -rs
 
 lint: $(VENV)/has-lint
 	$(RUN) -m ruff check .

@@ -53,6 +53,18 @@ class Trace(NamedTuple):
         half = np.interp(self.offsets[end] / 2, self.offsets, self.roots)
         return bool(self.offsets[end] and self.roots[end] < FAR_ROOT and self.roots[end] - half < LEVEL)
 
+    def trimmed(self, null: float) -> Trace:
+        """Return it without the outer points that only repeat a level root, but for the offset `null`.
+
+        Rounding decides whether a search so far out succeeds, and should not decide an interval.
+        """
+        for end, others in ((0, slice(1, None)), (-1, slice(-1))):
+            if len(self.offsets) > 2 and self.offsets[end] != null:
+                shorter = Trace(*(part[others] for part in self))
+                if shorter.roots[end] == self.roots[end] and shorter.is_level(end):
+                    return shorter.trimmed(null)
+        return self
+
     def joined(self, other: Trace) -> Trace:
         """Return the points of both."""
         offsets, first = np.unique(np.r_[self.offsets, other.offsets], return_index=True)
@@ -180,4 +192,4 @@ class Profiler:
             tried = [np.r_[old, new] for old, new in zip(tried, wanted)]
             if not any(map(len, wanted)):
                 break
-        return self._capped(traces, nulls)
+        return list(map(Trace.trimmed, self._capped(traces, nulls), nulls))

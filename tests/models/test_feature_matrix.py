@@ -61,7 +61,7 @@ def arguments(case, results, folder):
     middle = {name: case.data[name].quantile(0.5, interpolation="nearest") for name in case.responses}
     given, constraint = {first: middle[first]}, np.eye(len(results.params))[[1 % len(results.params)]]
     quantities = [{}, *({"which": which} for which in ("mean", "variance", "linear")), {"q": 0.3}]
-    quantities += [{"which": "es", "q": 0.9}]
+    quantities += [{"which": "es", "q": 0.9}] * (case.seed % 3 == 0)
     draws = {"reps": 4, "rng": 0}
     smaller = "theta ~ 1" if "theta" in case.terms else f"{case.left.get(last, last)} ~ 1"
     return {

@@ -91,7 +91,7 @@ def test_habits_are_refused_with_a_remedy(kind):
     with pytest.raises(InputError, match="True or False"):
         results.model.fit(cov_kwds={"use_correction": "False"})
     for groups in (["water", "support"], DATA[["water", "support"]]):
-        with pytest.raises(InputError, match="two-way"):
+        with pytest.raises(InputError, match="a posterior" if kind == "suqr" else "two-way"):
             results.bootstrap(10, groups=groups)
 
 

@@ -35,6 +35,11 @@ def known_rows(
 
 
 def _summary(law: Regression, request: Request) -> Floats:
+    if request.kind == "es" and not isinstance(law, Conditional):
+        raise UnsupportedError(
+            "Expected shortfall is not available from this kind of path model.",
+            "Ask for quantiles with q=, or fit the response with copreg.",
+        )
     return request.of(cast(Conditional, law))
 
 
