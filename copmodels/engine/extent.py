@@ -4,13 +4,14 @@ Those are the ends of its profile-likelihood interval. Each is found by pulling 
 likelihood pulls back, so nothing needs to be solved for a coefficient, and no step leaves a margin's support.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from copmodels.engine.endings import has_converged
 from copmodels.engine.newton import maximise
-from copmodels.engine.objective import Evaluation, Objective
+from copmodels.engine.objective import Evaluation, Objective, no_summands
+from copmodels.engine.predictor import laid_out
 from copmodels.numerics.branches import quiet
 
 Rise = Callable[[np.ndarray, np.ndarray], Evaluation]
@@ -25,6 +26,22 @@ MOST_ROUNDS, MOST_ITERATIONS, TOLERANCE = 14, 40, 1e-9
 
 def _outer(rows: np.ndarray) -> np.ndarray:
     return rows[:, :, None] * rows[:, None, :]
+
+
+class SideBySide(Objective):
+    """The sum of some objectives, each of its own coefficients, as the stages of a fit are."""
+
+    def __init__(self, parts: Sequence[Objective]) -> None:
+        super().__init__([p for part in parts for p in part.predictors], no_summands, parts[0].nobs)
+        self.parts, self.noise = parts, sum(part.noise for part in parts)
+
+    def __call__(self, coefs: np.ndarray, members: np.ndarray | None = None, order: int = 2) -> Evaluation:
+        value, gradient, hessian = Evaluation.zeros(len(coefs), self.size, order)
+        for part, own in zip(self.parts, laid_out(part.size for part in self.parts)):
+            found = part(coefs[:, own], members, order)
+            value += found.value
+            gradient[:, own], hessian[:, own, own] = found.gradient, found.hessian
+        return Evaluation(value, gradient, hessian)
 
 
 class _Pulled(Objective):

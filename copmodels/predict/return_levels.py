@@ -1,30 +1,24 @@
 """Return levels: the values that are passed once in so many periods, with profile-likelihood intervals."""
 
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from copmodels.arguments import Names, as_list, require_order
-from copmodels.engine.extent import furthest_rises
-from copmodels.engine.matrices import quadratic_forms
-from copmodels.engine.objective import Evaluation
 from copmodels.errors import InputError, UnsupportedError
-from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.specification import Specification
-from copmodels.fitted.uncertainty import Delta, Interval, Uncertainty, critical_values, widest
+from copmodels.fitted.uncertainty import Delta, Interval, Uncertainty
 from copmodels.margins import GPD
-from copmodels.numerics.branches import quiet
 from copmodels.predict.given import find_response
 from copmodels.predict.prediction import Request, prediction
+from copmodels.predict.profile_ends import profile_ends
 from copmodels.predict.residual_error import beyond_residuals, with_residual_error
 from copmodels.predict.scenario import Scenario
 from copmodels.sizes import require_within
 
-# The step of the differences that give a quantile's derivatives, in units of each predictor.
-STEP = 1e-4
 # A model with more coefficients than this keeps the delta method.
 MOST_COEFFICIENTS = 200
 
@@ -74,75 +68,18 @@ def read_periods(periods: ArrayLike, per_period: float) -> np.ndarray:
     return found
 
 
-class _Levels:
-    """One response's return levels in some rows, as functions of the coefficients of its stage."""
-
-    def __init__(
-        self, scenario: Scenario, j: int, block: slice, rows: np.ndarray, places: np.ndarray
-    ) -> None:
-        self.margin, self.places = scenario.spec.margins[j], places
-        inputs = scenario.inputs(scenario.spec.of_response(j))
-        self.predictors = [source.predictor.on_rows(rows) for source in inputs]
-        self.steps = STEP * np.diag([predictor.unit for predictor in self.predictors])
-        self.designs = np.zeros((len(rows), len(inputs), block.stop - block.start))
-        self.offsets = np.zeros((len(rows), len(inputs)))
-        for i, (predictor, (_, own)) in enumerate(zip(self.predictors, inputs)):
-            self.designs[:, i, own.start - block.start : own.stop - block.start] = predictor.dense()
-            self.offsets[:, i] = 0.0 if predictor.offset is None else predictor.offset
-
-    def __call__(self, coefs: np.ndarray, own: np.ndarray) -> Evaluation:
-        designs, sizes = self.designs[own], np.diag(self.steps)
-        etas = (designs @ coefs[..., None])[..., 0] + self.offsets[own]
-
-        def at(change: np.ndarray | float) -> np.ndarray:
-            params = (p.parameter.from_predictor(eta) for p, eta in zip(self.predictors, (etas + change).T))
-            return self.margin.value_at(self.places[own], *params)
-
-        first = np.column_stack([at(step) - at(-step) for step in self.steps]) / (2 * sizes)
-        second = np.empty((*first.shape, len(sizes)))
-        for i, k in combinations_with_replacement(range(len(sizes)), 2):
-            both, apart = self.steps[i] + self.steps[k], self.steps[i] - self.steps[k]
-            bend = at(both) + at(-both) - at(apart) - at(-apart)
-            second[:, i, k] = second[:, k, i] = bend / (4 * sizes[i] * sizes[k])
-        return Evaluation(
-            at(0.0), (first[:, None] @ designs)[:, 0], designs.swapaxes(1, 2) @ second @ designs
-        )
-
-
-@quiet
 def _profiled(scenario: Scenario, j: int, places: np.ndarray, found: Interval, alpha: float) -> Interval:
     """Return the intervals of each row at each of some `places`, with their ends from the likelihood."""
-    fit, own = scenario.model, scenario.spec.likelihood.margins[j].block
-    assert isinstance(fit, Fit)
-    stage = next(stage for stage in fit.equations.stages if own.stop <= stage.block.stop)
-    block, known = stage.block, np.flatnonzero(found.se > 0)
-    if not known.size:
-        return found
-    remedy = "Give fewer rows in new, such as a few values of the covariate."
-    require_within("return levels times rows", len(known), fit.spec.nobs, remedy=remedy)
-    # Each is searched for downwards and upwards.
-    both, sides = np.tile(known, 2), np.repeat([-1.0, 1.0], len(known))
-    levels = _Levels(scenario, j, block, both // len(places), places[both % len(places)])
-    centres, slopes, _ = levels(np.tile(fit.coefs[block], (len(both), 1)), np.arange(len(both)))
-    units = sides * np.sqrt(quadratic_forms(slopes, fit.equations.naive[block, block]))
-    df = fit.errors.df(widest(Tangent(centres, slopes, block), len(fit.coefs)))
-    # The ratio is weighed by the variance that the fit's errors give, over that of the plain likelihood.
-    wanted = 0.5 * (critical_values(alpha, df) * found.se[both] / units) ** 2
+    fit, margin = cast(Fit, scenario.model), scenario.spec.margins[j]
+    inputs = scenario.inputs(scenario.spec.of_response(j))
 
-    def rise(coefs: np.ndarray, own: np.ndarray) -> Evaluation:
-        value, gradient, hessian = levels(coefs, own)
-        gap = (value - centres[own]) / units[own]
-        first = 1 / np.hypot(1.0, gap) / units[own]
-        gradient = first[:, None] * gradient
-        bend = (gap / np.hypot(1.0, gap))[:, None, None] * gradient[:, :, None] * gradient[:, None, :]
-        return Evaluation(np.arcsinh(gap), gradient, first[:, None, None] * hessian - bend)
+    def levels(etas: np.ndarray, own: np.ndarray) -> np.ndarray:
+        params = (source.predictor.parameter.from_predictor(eta) for source, eta in zip(inputs, etas))
+        return margin.value_at(places[own % len(places)], *params)
 
-    rises = furthest_rises(
-        stage.objective(fit.at), fit.equations.penalty[block, block], fit.coefs[block], rise, wanted
-    )
-    ends = np.array([found.lower, found.upper])
-    ends[:, known] = (centres + units * np.sinh(rises)).reshape(2, -1)
-    return found._replace(lower=ends[0], upper=ends[1])
+    ends = profile_ends(fit, levels, inputs, np.arange(len(found.se)) // len(places), found.se, alpha)
+    lower, upper = np.where(found.se > 0, ends, [found.lower, found.upper])
+    return found._replace(lower=lower, upper=upper)
 
 
 def has_profiles(scenario: Scenario, j: int, uncertainty: Uncertainty) -> bool:

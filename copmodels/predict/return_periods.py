@@ -7,7 +7,10 @@ from scipy import special
 
 from copmodels.copulas import Copula
 from copmodels.copulas.base import Pair
+from copmodels.engine.terms import ALL
 from copmodels.errors import InputError, UnsupportedError
+from copmodels.fitted.fit import Fit
+from copmodels.fitted.uncertainty import Interval
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats
 from copmodels.numerics.quadrature import integrate, tanh_sinh
@@ -15,6 +18,7 @@ from copmodels.numerics.roots import invert
 from copmodels.numerics.span import Span
 from copmodels.predict.given import NO_CONDITIONS, ByName, read_limits
 from copmodels.predict.probability import event_probability
+from copmodels.predict.profile_ends import profile_ends
 from copmodels.predict.quantity import Quantity, cut
 from copmodels.predict.scenario import Distribution, Responses, Scenario, among
 
@@ -74,6 +78,28 @@ def exceedance_chance(scenario: Scenario, above: ByName, kind: str) -> Quantity:
         return _beyond_layer(copula, _layer(copula, places))
 
     return Quantity(compute, responses.inputs, scenario.size)
+
+
+@quiet
+def profiled_chances(fit: Fit, chance: Quantity, found: Interval, alpha: float) -> Interval:
+    """Return the intervals of rare chances, with their ends from the likelihood.
+
+    A chance of exactly zero, beyond a fitted end of the support, gets none.
+    """
+
+    def log_odds(etas: np.ndarray, own: np.ndarray) -> np.ndarray:
+        # A row has up to two searches, and all rows are computed at once.
+        layers = np.ones(len(own), int)
+        layers[np.unique(own, return_index=True)[1]] = 0
+        grid = np.tile(etas[..., :1, None], (2, chance.size))
+        grid[..., layers, own] = etas
+        values = chance.function(ALL, chance.reduce(list(grid.reshape(len(etas), -1, chance.size))))
+        return special.logit(np.reshape(values, grid.shape[1:])[:, layers, own])
+
+    se = found.se / (found.estimate * (1 - found.estimate))
+    lower, upper = special.expit(profile_ends(fit, log_odds, chance.inputs, np.arange(len(se)), se, alpha))
+    # The search downwards fails where it meets a chance of zero.
+    return found._replace(lower=np.where(np.isnan(lower), 0 * upper, lower), upper=upper)
 
 
 @quiet

@@ -35,6 +35,14 @@ def test_port_piries_100_year_level_has_its_profile_interval(sea):
     np.testing.assert_allclose(default[["lower", "upper"]], [4.50, 5.27], atol=0.02)
 
 
+def test_a_periods_interval_ends_where_that_of_its_level_does(sea):
+    results = cm.copreg("SeaLevel ~ 1", sea, margins="gev").fit(cov_kwds=PLAIN)
+    # The ends of evd's interval for 100 years, and a level beyond the fitted range.
+    table = results.return_period({"SeaLevel": [4.49044, 5.26062, 9.0]}, pd.DataFrame(index=range(3)))
+    np.testing.assert_allclose([table.loc[0, "upper"], table.loc[1, "lower"]], 100, rtol=2e-3)
+    assert table.loc[2, ["lower", "upper"]].isna().all()
+
+
 def test_a_level_that_follows_a_covariate_has_the_ends_of_its_own_profile(sea):
     results = cm.copreg("SeaLevel ~ Year", sea, margins="gev").fit(cov_kwds=PLAIN)
     table, since = results.return_level([20, 500], {"Year": [1930, 2000]}), sea["Year"] - 2000
