@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from copmodels.arguments import Names, checked_level
 from copmodels.calls import checked_methods
 from copmodels.errors import DataError, InputError, UnsupportedError, choose
 from copmodels.fitted.equations import Equation
-from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import Interval
 from copmodels.formula.source import DataLike
@@ -25,7 +23,7 @@ from copmodels.predict.averages import ESTIMATE_COLUMNS
 from copmodels.predict.given import ByName, as_dict, find_response, read_conditions, read_given
 from copmodels.predict.prediction import Levels, prediction, read_targets
 from copmodels.predict.residual_error import with_residual_error
-from copmodels.predict.return_periods import KINDS, exceedance_chance, profiled_chances
+from copmodels.predict.return_periods import KINDS, exceedance_chance, has_profiled_chances, profiled_chances
 from copmodels.predict.scenario import Scenario
 from copmodels.predict.survival import by_row
 
@@ -127,16 +125,11 @@ class Extremes(Predicting):
             return exceedance_chance(scenario.of(variant), limits, kind).values(model.coefs)
 
         quantity = exceedance_chance(scenario, limits, kind)
-        chances, notes = (
-            quantity.intervals(uncertainty, alpha),
-            [levels.period_note(spec, wanted, per_period)],
-        )
-        has_profiles = all(levels.has_profiles(scenario, j, uncertainty) for j in wanted)
-        if has_profiles and set(wanted) & set(levels.extreme_responses(spec)):
-            chances = profiled_chances(cast(Fit, model), quantity, chances, alpha)
-            notes += [
-                "Intervals come from the profile likelihood. A limit beyond the fitted range gets none."
-            ]
+        chances = quantity.intervals(uncertainty, alpha)
+        notes = [levels.period_note(spec, wanted, per_period)]
+        if has_profiled_chances(scenario, wanted, uncertainty):
+            chances = profiled_chances(scenario, quantity, chances, alpha)
+            notes += ["Intervals come from the profile likelihood. Beyond the fitted range there is none."]
         chance, se, lower, upper, pvalue = with_residual_error(chances, model, values, alpha, 0.0, 1.0)
         with np.errstate(all="ignore"):
             found = np.array([1 / chance, se / chance**2, 1 / upper, 1 / lower, np.nan * pvalue]) / per_period

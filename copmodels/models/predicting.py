@@ -16,7 +16,7 @@ from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Delta, Interval, Unce
 from copmodels.formula.source import DataLike
 from copmodels.predict.averages import Measure, Population
 from copmodels.predict.dependence import dependence
-from copmodels.predict.given import ByName, Conditions, Given, read_conditions
+from copmodels.predict.given import ByName, Conditions, Given, read_conditions, read_limits
 from copmodels.predict.prediction import (
     Levels,
     Target,
@@ -28,6 +28,7 @@ from copmodels.predict.prediction import (
 from copmodels.predict.probability import event_probability
 from copmodels.predict.quantity import Quantity
 from copmodels.predict.residual_error import beyond_residuals, with_residual_error
+from copmodels.predict.return_periods import has_profiled_chances, profiled_chances
 from copmodels.predict.scenario import Scenario
 from copmodels.predict.setting import refuse_mediated
 
@@ -255,8 +256,10 @@ class Predicting:
                     model.coefs
                 )
 
-            found = with_residual_error(
-                quantity.intervals(uncertainty, alpha), model, values, alpha, 0.0, 1.0
-            )
+            found = quantity.intervals(uncertainty, alpha)
+            limited = [j for limits in (below, above) for j in read_limits(scenario, limits)]
+            if has_profiled_chances(scenario, [*limited, *conditions.responses], uncertainty):
+                found = profiled_chances(scenario, quantity, found, alpha)
+            found = with_residual_error(found, model, values, alpha, 0.0, 1.0)
             return found.frame(scenario.index, INTERVAL_COLUMNS)
         return pd.Series(quantity.values(model.coefs), scenario.index, name="probability")

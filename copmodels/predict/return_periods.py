@@ -1,6 +1,7 @@
 """Joint return periods of two responses, and their contours (Salvadori et al. 2011)."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from scipy import special
@@ -10,7 +11,7 @@ from copmodels.copulas.base import Pair
 from copmodels.engine.terms import ALL
 from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.fit import Fit
-from copmodels.fitted.uncertainty import Interval
+from copmodels.fitted.uncertainty import Interval, Uncertainty
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats
 from copmodels.numerics.quadrature import integrate, tanh_sinh
@@ -20,8 +21,11 @@ from copmodels.predict.given import NO_CONDITIONS, ByName, read_limits
 from copmodels.predict.probability import event_probability
 from copmodels.predict.profile_ends import profile_ends
 from copmodels.predict.quantity import Quantity, cut
+from copmodels.predict.return_levels import extreme_responses, has_profiles
 from copmodels.predict.scenario import Distribution, Responses, Scenario, among
 
+# Past this many rows asked for, times those of the fit, chances keep the delta method.
+MOST_WORK = 50_000
 KINDS = {
     "and": "both responses are higher",
     "or": "at least one response is higher",
@@ -80,11 +84,20 @@ def exceedance_chance(scenario: Scenario, above: ByName, kind: str) -> Quantity:
     return Quantity(compute, responses.inputs, scenario.size)
 
 
+def has_profiled_chances(scenario: Scenario, responses: Sequence[int], uncertainty: Uncertainty) -> bool:
+    """Tell whether a chance about some responses gets its interval from the likelihood."""
+    return (
+        bool(set(responses) & set(extreme_responses(scenario.spec)))
+        and scenario.size * scenario.spec.nobs <= MOST_WORK
+        and all(has_profiles(scenario, j, uncertainty) for j in responses)
+    )
+
+
 @quiet
-def profiled_chances(fit: Fit, chance: Quantity, found: Interval, alpha: float) -> Interval:
+def profiled_chances(scenario: Scenario, chance: Quantity, found: Interval, alpha: float) -> Interval:
     """Return the intervals of rare chances, with their ends from the likelihood.
 
-    A chance of exactly zero, beyond a fitted end of the support, gets none.
+    A chance of exactly 0 or 1, beyond a fitted end of the support, gets none.
     """
 
     def log_odds(etas: np.ndarray, own: np.ndarray) -> np.ndarray:
@@ -97,9 +110,13 @@ def profiled_chances(fit: Fit, chance: Quantity, found: Interval, alpha: float) 
         return special.logit(np.reshape(values, grid.shape[1:])[:, layers, own])
 
     se = found.se / (found.estimate * (1 - found.estimate))
-    lower, upper = special.expit(profile_ends(fit, log_odds, chance.inputs, np.arange(len(se)), se, alpha))
-    # The search downwards fails where it meets a chance of zero.
-    return found._replace(lower=np.where(np.isnan(lower), 0 * upper, lower), upper=upper)
+    ends = profile_ends(cast(Fit, scenario.model), log_odds, chance.inputs, np.arange(len(se)), se, alpha)
+    lower, upper = special.expit(ends)
+    # A search fails where it meets a chance of 0 or 1. If both do, the interval is withheld.
+    return found._replace(
+        lower=np.where(np.isnan(lower) & ~np.isnan(upper), 0.0, lower),
+        upper=np.where(np.isnan(upper) & ~np.isnan(lower), 1.0, upper),
+    )
 
 
 @quiet

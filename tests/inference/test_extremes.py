@@ -41,6 +41,8 @@ def test_a_periods_interval_ends_where_that_of_its_level_does(sea):
     table = results.return_period({"SeaLevel": [4.49044, 5.26062, 9.0]}, pd.DataFrame(index=range(3)))
     np.testing.assert_allclose([table.loc[0, "upper"], table.loc[1, "lower"]], 100, rtol=2e-3)
     assert table.loc[2, ["lower", "upper"]].isna().all()
+    chance = results.probability(ROW, above={"SeaLevel": 5.26062}, alpha=0.05)
+    assert chance["upper"].item() == pytest.approx(0.01, rel=2e-3)
 
 
 def test_a_level_that_follows_a_covariate_has_the_ends_of_its_own_profile(sea):
