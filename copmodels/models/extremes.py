@@ -129,7 +129,7 @@ class Extremes(Predicting):
         notes = [levels.period_note(spec, wanted, per_period)]
         if has_profiled_chances(scenario, wanted, uncertainty):
             chances = profiled_chances(scenario, quantity, chances, alpha)
-            notes += ["Intervals come from the profile likelihood. Beyond the fitted range there is none."]
+            notes += ["Intervals come from the profile likelihood."]
         chance, se, lower, upper, pvalue = with_residual_error(chances, model, values, alpha, 0.0, 1.0)
         with np.errstate(all="ignore"):
             found = np.array([1 / chance, se / chance**2, 1 / upper, 1 / lower, np.nan * pvalue]) / per_period

@@ -97,7 +97,7 @@ def has_profiled_chances(scenario: Scenario, responses: Sequence[int], uncertain
 def profiled_chances(scenario: Scenario, chance: Quantity, found: Interval, alpha: float) -> Interval:
     """Return the intervals of rare chances, with their ends from the likelihood.
 
-    A chance of exactly 0 or 1, beyond a fitted end of the support, gets none.
+    A chance of exactly 0 or 1, beyond a fitted end of the support, has no slope to pull on and keeps its own.
     """
 
     def log_odds(etas: np.ndarray, own: np.ndarray) -> np.ndarray:
@@ -111,12 +111,11 @@ def profiled_chances(scenario: Scenario, chance: Quantity, found: Interval, alph
 
     se = found.se / (found.estimate * (1 - found.estimate))
     ends = profile_ends(cast(Fit, scenario.model), log_odds, chance.inputs, np.arange(len(se)), se, alpha)
-    lower, upper = special.expit(ends)
     # A search fails where it meets a chance of 0 or 1. If both do, the interval is withheld.
-    return found._replace(
-        lower=np.where(np.isnan(lower) & ~np.isnan(upper), 0.0, lower),
-        upper=np.where(np.isnan(upper) & ~np.isnan(lower), 1.0, upper),
-    )
+    limits = np.where(np.isnan(ends[::-1]), np.nan, [[0.0], [1.0]])
+    ends = np.where(np.isnan(ends), limits, special.expit(ends))
+    lower, upper = np.where((se > 0) & np.isfinite(se), ends, [found.lower, found.upper])
+    return found._replace(lower=lower, upper=upper)
 
 
 @quiet

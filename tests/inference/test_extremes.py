@@ -40,7 +40,7 @@ def test_a_periods_interval_ends_where_that_of_its_level_does(sea):
     # The ends of evd's interval for 100 years, and a level beyond the fitted range.
     table = results.return_period({"SeaLevel": [4.49044, 5.26062, 9.0]}, pd.DataFrame(index=range(3)))
     np.testing.assert_allclose([table.loc[0, "upper"], table.loc[1, "lower"]], 100, rtol=2e-3)
-    assert table.loc[2, ["lower", "upper"]].isna().all()
+    assert 100 < table.loc[2, "lower"] < table.loc[2, "upper"] == np.inf
     chance = results.probability(ROW, above={"SeaLevel": 5.26062}, alpha=0.05)
     assert chance["upper"].item() == pytest.approx(0.01, rel=2e-3)
 
