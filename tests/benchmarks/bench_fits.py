@@ -125,10 +125,11 @@ def against_peers(margins, copula, rows, covariates, arguments, target):
 
 
 def every_family():
-    cases = {name: ([name, name], "gaussian") for name in cm.margins.REGISTRY if name != "empirical"}
-    cases |= {
-        f"{name} copula": (["normal"] * 2, name) for name in cm.copulas.REGISTRY if "exchangeable" not in name
-    }
+    options = {"gpd": {"threshold": 0}}
+    every = {name: cm.margins.get(name, **options.get(name, {})) for name in cm.margins.REGISTRY}
+    cases = {name: ([margin] * 2, "gaussian") for name, margin in every.items() if name != "empirical"}
+    of_pairs = [name for name in cm.copulas.REGISTRY if not name.endswith(("exchangeable", "ar1"))]
+    cases |= {f"{name} copula": (["normal"] * 2, name) for name in of_pairs}
     times = {}
     for name, (margins, copula) in cases.items():
         data = sample(margins, copula, 10_000)

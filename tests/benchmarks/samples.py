@@ -14,6 +14,7 @@ SHAPES = {
     "power": 1.5,
     "shape2": 1.8,
     "kappa": 0.5,
+    "skew": 0.7,
     "slope1": 0.6,
     "slope3": 2.2,
     "trials": 12,
