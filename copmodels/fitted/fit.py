@@ -217,13 +217,17 @@ class Fit(FittedModel):
         """Return the equations whose estimates are too far off for their errors to mean anything."""
         return [*biased_by_fixed_effects(self, cov), *distorted_by_margins(self, cov)]
 
+    def _unsettled(self, cov: np.ndarray) -> list[Unmeasured]:
+        """Return what has no errors in a fit that did not converge."""
+        return unsettled(self.equations, self.flags, cov)
+
     def _measured(self) -> Errors:
         errors = self.errors_under(self.covariance)
         if not self.covariance.correction:
             return errors
         unmeasured = [*errors.unmeasured, *self._biased(errors.cov)]
         if not self.converged:
-            unmeasured += unsettled(self.equations, self.flags, errors.cov)
+            unmeasured += self._unsettled(errors.cov)
         return replace(errors, unmeasured=unmeasured)
 
     @property

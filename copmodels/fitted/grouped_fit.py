@@ -12,7 +12,7 @@ import numpy as np
 from copmodels.engine.absorbed import AbsorbedEquations
 from copmodels.engine.covariance import Covariance
 from copmodels.engine.endings import Status
-from copmodels.engine.errors import Errors, Unmeasured
+from copmodels.engine.errors import Unmeasured
 from copmodels.engine.factored import GroupedErrors, wholly
 from copmodels.engine.fitter import Estimate
 from copmodels.engine.level_errors import level_errors
@@ -54,14 +54,8 @@ class GroupedFit(Fit):
             self.at, self.estimator, self.spec.weights, self.smoothing, self.estimate.hessians
         )
 
-    def _measured(self) -> Errors:
-        errors = self.errors_under(self.covariance)
-        if not self.covariance.correction:
-            return errors
-        unmeasured = [*errors.unmeasured, *self._biased(errors.cov)]
-        if not self.converged:
-            unmeasured.append(wholly(slice(0, len(self.coefs)), "the fit did not converge"))
-        return replace(errors, unmeasured=unmeasured)
+    def _unsettled(self, cov: np.ndarray) -> list[Unmeasured]:
+        return [wholly(slice(0, len(self.coefs)), "the fit did not converge")]
 
     @cached_property
     def delta(self) -> Delta:
