@@ -16,7 +16,7 @@ UPPER_LIMIT = 1.645
 RUNS_IN_WINDOW, FEWEST_RUNS = 3, 10
 
 
-def cautious(rho: np.ndarray, count: float, reach: float = UPPER_LIMIT) -> np.ndarray:
+def cautious(rho: np.ndarray, count: float, reach: float | np.ndarray = UPPER_LIMIT) -> np.ndarray:
     """Return an autocorrelation of so many rows without its bias, and `reach` standard errors up."""
     rho = np.clip(rho * (1 + UNIT_ROOT_BIAS / count), 0.0, 1 - 2 / count)
     return np.minimum(rho + reach * np.sqrt((1 - rho**2) / count), 1 - 2 / count)
@@ -27,6 +27,13 @@ def _found_and_noise(rho: np.ndarray, count: int, width: float) -> np.ndarray:
     found = 1 - 2 * rho * (1 - rho**width) / (width * (1 - rho**2))
     # An AR(1)'s long-run variance has half as many degrees of freedom as it has effective rows.
     return np.array([found, (1 - found) ** 2 * 2 * (1 + rho) / (count * (1 - rho))])
+
+
+def _between_runs(rho: np.ndarray, length: int) -> np.ndarray:
+    """Return the correlation of the sums of neighbouring runs of an AR(1)."""
+    lags = np.arange(1 - length, length)
+    pairs, rho = length - np.abs(lags), np.maximum(rho, 0.0)[:, None]
+    return rho ** (length + lags) @ pairs / (rho ** np.abs(lags) @ pairs)
 
 
 class Persistence:
@@ -47,8 +54,10 @@ class Persistence:
         if (length := width // RUNS_IN_WINDOW) > 1 and count >= FEWEST_RUNS * length:
             totals = np.cumsum(scores @ self._axes, axis=0)
             runs = totals[length:] - totals[:-length]
-            rho = (runs[length:] * runs[:-length]).sum(axis=0) / ((runs**2).sum(axis=0) + 1e-300)
-            of_runs = _found_and_noise(cautious(rho, count // length, 0.0), count // length, width / length)
+            slow = (runs[length:] * runs[:-length]).sum(axis=0) / ((runs**2).sum(axis=0) + 1e-300)
+            # What the rows' own correlation explains has had its upper limit already.
+            slow = cautious(slow, count // length, UPPER_LIMIT * (slow > _between_runs(rho, length)))
+            of_runs = _found_and_noise(slow, count // length, width / length)
             missed = np.where(of_runs[0] < missed[0], of_runs, missed)
         self._found, self._noise = missed
 

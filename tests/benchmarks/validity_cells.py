@@ -340,6 +340,7 @@ CELLS = {
     "a level of 5 with its own sigma": partial(own_sigma, 5),
     **{f"serial, {n} rows, rho {rho}": partial(serial, n, rho) for n, rho in ((200, 0.5), (500, 0.8))},
     **{f"a trend, {n} rows, rho {rho}": partial(trend, n, rho) for n, rho in ((100, 0.9), (200, 0.97))},
+    "a trend, 200 rows, rho 0.999": partial(trend, 200, 0.999),
     "a trend, 200 rows, rho 0.95 under noise": partial(trend, 200, 0.95, noise=1.0),
     **{f"a trend in an AR(1) copula, rho {rho}": partial(trend, 100, rho, time="t") for rho in (0.5, 0.95)},
     **{f"{margin} margin, 20 rows": partial(fitted_tails, margin, 20) for margin in ("gev", "t")},

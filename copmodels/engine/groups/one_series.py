@@ -29,8 +29,7 @@ def for_one_series(equations: EstimatingEquations, cov: np.ndarray) -> np.ndarra
     if not panel.is_series or panel.times is None or likelihood.is_pairwise(at.data) or rho <= 0:
         return cov
     line, design, steps = margin.columns[0], location.dense()[panel.order], np.diff(panel.times[panel.order])
-    # The kernel's few degrees of freedom allow for the correlation's error, which leaves its bias.
-    higher = max(float(cautious(np.array(rho), steps.sum() + 1, 0.0)), rho)
+    higher = max(float(cautious(np.array(rho), steps.sum() + 1)), rho)
     model, fitted = equations.naive[line, line], _information(design, steps, rho)
     # A smooth's penalty holds its curve as firmly under either.
     penalty = equations.penalty[line, line] * np.trace(fitted) / np.trace(equations.information[line, line])
