@@ -22,8 +22,8 @@ from copmodels.predict import return_levels as levels
 from copmodels.predict.averages import ESTIMATE_COLUMNS
 from copmodels.predict.given import ByName, as_dict, find_response, read_conditions, read_given
 from copmodels.predict.prediction import Levels, prediction, read_targets
-from copmodels.predict.residual_error import with_residual_error
-from copmodels.predict.return_periods import KINDS, exceedance_chance, has_profiled_chances, profiled_chances
+from copmodels.predict.rare import chance_intervals, is_profiled
+from copmodels.predict.return_periods import KINDS, exceedance_chance
 from copmodels.predict.scenario import Scenario
 from copmodels.predict.survival import by_row
 
@@ -120,17 +120,12 @@ class Extremes(Predicting):
         wanted = [find_response(spec, name) for name in limits]
         are_single = all(np.size(limit) == 1 for limit in limits.values())
         scenario = _scenario(model, new, spec.equations) if are_single else Scenario(model, new)
-
-        def values(variant: FittedModel) -> np.ndarray:
-            return exceedance_chance(scenario.of(variant), limits, kind).values(model.coefs)
-
-        quantity = exceedance_chance(scenario, limits, kind)
-        chances = quantity.intervals(uncertainty, alpha)
+        chance, se, lower, upper, pvalue = chance_intervals(
+            scenario, lambda rows: exceedance_chance(rows, limits, kind), wanted, uncertainty, alpha
+        )
         notes = [levels.period_note(spec, wanted, per_period)]
-        if has_profiled_chances(scenario, wanted, uncertainty):
-            chances = profiled_chances(scenario, quantity, chances, alpha)
+        if is_profiled(scenario, wanted, uncertainty):
             notes += ["Intervals come from the profile likelihood."]
-        chance, se, lower, upper, pvalue = with_residual_error(chances, model, values, alpha, 0.0, 1.0)
         with np.errstate(all="ignore"):
             found = np.array([1 / chance, se / chance**2, 1 / upper, 1 / lower, np.nan * pvalue]) / per_period
         return ResultFrame.of(

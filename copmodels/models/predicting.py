@@ -16,7 +16,7 @@ from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Delta, Interval, Unce
 from copmodels.formula.source import DataLike
 from copmodels.predict.averages import Measure, Population
 from copmodels.predict.dependence import dependence
-from copmodels.predict.given import ByName, Conditions, Given, read_conditions, read_limits
+from copmodels.predict.given import ByName, Conditions, Given, read_conditions
 from copmodels.predict.prediction import (
     Levels,
     Target,
@@ -25,10 +25,10 @@ from copmodels.predict.prediction import (
     prediction,
     read_targets,
 )
-from copmodels.predict.probability import event_probability
+from copmodels.predict.probability import event_probability, read_event
 from copmodels.predict.quantity import Quantity
+from copmodels.predict.rare import chance_intervals, is_profiled, profiled_values
 from copmodels.predict.residual_error import beyond_residuals, with_residual_error
-from copmodels.predict.return_periods import has_profiled_chances, profiled_chances
 from copmodels.predict.scenario import Scenario
 from copmodels.predict.setting import refuse_mediated
 
@@ -67,16 +67,21 @@ class Prediction:
 
     def _interval(self, target: Target, quantity: Quantity, alpha: float) -> Interval:
         (j, request, _), scenario = target, self._scenario
+        conditions, uncertainty = self._conditions, self._uncertainty
 
         def values(model: FittedModel) -> np.ndarray:
-            return prediction(scenario.of(model), j, request, self._conditions).values(model.coefs)
+            return prediction(scenario.of(model), j, request, conditions).values(model.coefs)
 
-        found = quantity.intervals(self._uncertainty, alpha)
-        if request.is_modelled(scenario.spec.margins[j]) and not self._conditions.responses:
+        found = quantity.intervals(uncertainty, alpha)
+        if request.is_modelled(scenario.spec.margins[j]) and not conditions.responses:
             return found
         if reason := beyond_residuals(scenario.spec, j, request.level):
             warn(reason)
             return found.withheld(np.ones(len(found.estimate), bool))
+        if request.kind in ("quantile", "es") and is_profiled(
+            scenario, [j, *conditions.responses], uncertainty
+        ):
+            found = profiled_values(scenario, quantity, found, alpha)
         return with_residual_error(
             found, scenario.model, values, alpha, *request.bounds(scenario.spec.coded[j])
         )
@@ -243,23 +248,17 @@ class Predicting:
         """
         model, uncertainty = self._source
         scenario, conditions = read_conditions(Scenario(model, new), given, given_below, given_above, set)
-        quantity = event_probability(scenario, below, above, how, conditions)
-        if alpha is not None:
-            if isinstance(uncertainty, Delta) and not model.converged:
-                raise UnsupportedError(
-                    "The fit did not converge, so a probability has no interval. Simplify the model as its "
-                    "warning says, or leave out alpha."
-                )
-
-            def values(variant: FittedModel) -> np.ndarray:
-                return event_probability(scenario.of(variant), below, above, how, conditions).values(
-                    model.coefs
-                )
-
-            found = quantity.intervals(uncertainty, alpha)
-            limited = [j for limits in (below, above) for j in read_limits(scenario, limits)]
-            if has_profiled_chances(scenario, [*limited, *conditions.responses], uncertainty):
-                found = profiled_chances(scenario, quantity, found, alpha)
-            found = with_residual_error(found, model, values, alpha, 0.0, 1.0)
-            return found.frame(scenario.index, INTERVAL_COLUMNS)
-        return pd.Series(quantity.values(model.coefs), scenario.index, name="probability")
+        event = read_event(scenario, below, above, how)
+        if alpha is None:
+            chances = event_probability(scenario, event, conditions).values(model.coefs)
+            return pd.Series(chances, scenario.index, name="probability")
+        if isinstance(uncertainty, Delta) and not model.converged:
+            raise UnsupportedError(
+                "The fit did not converge, so a probability has no interval. Simplify the model as its "
+                "warning says, or leave out alpha."
+            )
+        responses = [*event.responses, *conditions.responses]
+        found = chance_intervals(
+            scenario, lambda rows: event_probability(rows, event, conditions), responses, uncertainty, alpha
+        )
+        return found.frame(scenario.index, INTERVAL_COLUMNS)

@@ -31,6 +31,12 @@ class Event(NamedTuple):
         return list(dict.fromkeys([*self.above, *self.below]))
 
 
+def read_event(scenario: Scenario, below: ByName, above: ByName, how: str = "all") -> Event:
+    """Check a user's limits, and whether all of them must hold."""
+    any_of = choose("value of how", how, ("all", "any")) == "any"
+    return Event(read_limits(scenario, above), read_limits(scenario, below), any_of)
+
+
 def ancestors(spec: Specification, responses: Iterable[int], outside: Collection[int] = ()) -> list[int]:
     """Return, causes first, the responses that act on some others, unless only through those `outside`."""
     used = {k for j in responses for k in spec.regressors(j)}
@@ -67,16 +73,12 @@ def _summed_over(spec: Specification, event: Event, conditions: Conditions) -> l
     return summed
 
 
-def event_probability(
-    scenario: Scenario, below: ByName, above: ByName, how: str, conditions: Conditions
-) -> Quantity:
+def event_probability(scenario: Scenario, event: Event, conditions: Conditions) -> Quantity:
     """Return the probability of an event, under some conditions.
 
     Where a response is a regressor of another, the probability is a sum over that response's values.
     """
     spec, known = scenario.spec, conditions.known
-    any_of = choose("value of how", how, ("all", "any")) == "any"
-    event = Event(read_limits(scenario, above), read_limits(scenario, below), any_of)
     if not event.responses or {*known, *conditions.outside} & set(event.responses):
         raise InputError(
             "Name a limit in below or above, for at least one response that is not in given or set."

@@ -33,7 +33,7 @@ from copmodels.predict.averages import (
     usable,
 )
 from copmodels.predict.given import Conditions
-from copmodels.predict.probability import event_probability
+from copmodels.predict.probability import event_probability, read_event
 from copmodels.predict.quantity import Quantity
 from copmodels.predict.scenario import Scenario
 from copmodels.sizes import require_within
@@ -158,7 +158,8 @@ def curve_at(
 
     def lasting(rows: np.ndarray, times: np.ndarray) -> Quantity:
         above = {scenario.spec.responses[j]: times for j in curve.responses}
-        return event_probability(scenario.on_rows(rows), None, above, "all", conditions.on_rows(rows))
+        own = scenario.on_rows(rows)
+        return event_probability(own, read_event(own, None, above), conditions.on_rows(rows))
 
     at_nodes = lasting(np.repeat(rows, count), nodes.ravel())
 

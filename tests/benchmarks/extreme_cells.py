@@ -18,7 +18,9 @@ def levels(results, law, new=None):
 
 
 def maxima(margin, law, rng, n=40):
-    return levels(cm.copreg("y ~ 1", {"y": law.rvs(n, rng)}, margins=margin).fit(), law)
+    results = cm.copreg("y ~ 1", {"y": law.rvs(n, rng)}, margins=margin).fit()
+    shortfall = results.get_prediction(ROW, "es", 0.95).summary_frame()["y"].iloc[0]
+    return levels(results, law) | {"es": claim(law.expect(lb=law.isf(0.05), conditional=True), shortfall)}
 
 
 def rising_maxima(rng, n=40):

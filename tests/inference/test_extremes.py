@@ -35,6 +35,13 @@ def test_port_piries_100_year_level_has_its_profile_interval(sea):
     np.testing.assert_allclose(default[["lower", "upper"]], [4.50, 5.27], atol=0.02)
 
 
+def test_a_far_quantile_has_the_interval_of_its_return_level(sea):
+    results = cm.copreg("SeaLevel ~ 1", sea, margins="gev").fit(cov_kwds=PLAIN)
+    np.testing.assert_allclose(
+        results.get_prediction(ROW, q=0.99).conf_int(), [[4.49044, 5.26062]], atol=2e-4
+    )
+
+
 def test_a_periods_interval_ends_where_that_of_its_level_does(sea):
     results = cm.copreg("SeaLevel ~ 1", sea, margins="gev").fit(cov_kwds=PLAIN)
     # The ends of evd's interval for 100 years, and a level beyond the fitted range.
