@@ -186,6 +186,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         reps: int | None = None,
         rng: Seed = 0,
         templates: PathLike | None = None,
+        stars: bool = False,
     ) -> Report:
         """Write a complete report, with prose, tables and figures. The same call gives the same report.
 
@@ -209,6 +210,8 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         rng : int or Generator
         templates : str or path, optional
             A folder whose files replace the Jinja templates and stylesheets of the same name.
+        stars : bool
+            Whether tables mark estimates with stars for their p-values.
 
         Returns
         -------
@@ -217,7 +220,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         """
         from copmodels.reporting.assembly import single_report
 
-        options = Options.read(title, labels, sections, digits, alpha, level, reps, rng, templates)
+        options = Options.read(title, labels, sections, digits, alpha, level, reps, rng, templates, stars)
         Repetition(reps or 0).within_limits(self._fit.spec.footprint)
         document = single_report(self._chapter(options), options)
         if path is not None:

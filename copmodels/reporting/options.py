@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from inspect import signature
 from numbers import Integral
+
+import numpy as np
 
 from copmodels.arguments import Seed, as_list, checked_count, checked_level, generator, require_order
 from copmodels.calls import unknown_argument
@@ -41,6 +44,7 @@ class Options:
     digits: int
     effort: Effort
     templates: PathLike | None
+    stars: bool = False
 
     @classmethod
     def read(
@@ -54,13 +58,16 @@ class Options:
         reps: int | None = None,
         rng: Seed = 0,
         templates: PathLike | None = None,
+        stars: bool = False,
         **unknown: object,
     ) -> "Options":
         """Check a user's arguments."""
         if unknown:
-            known = ("title", "labels", "sections", "digits", "alpha", "level", "reps", "rng", "templates")
+            known = [name for name in signature(cls.read).parameters if name != "unknown"]
             raise unknown_argument(next(iter(unknown)), known)
         check_digits(digits)
+        if not isinstance(stars, bool | np.bool_):
+            raise InputError(f"stars must be True or False, not {stars!r}.")
         if alpha is not None and level is not None:
             raise InputError("Give alpha or level, not both: level is 1 - alpha.")
         if level is not None:
@@ -81,4 +88,5 @@ class Options:
                 int(rng) if isinstance(rng, Integral) else drawn,
             ),
             templates,
+            bool(stars),
         )
