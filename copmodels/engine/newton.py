@@ -97,7 +97,7 @@ class _Search:
         # Its next full Newton step, and the share of that to try.
         self.step = np.zeros((count, size))
         self.gain, self.length = np.full(count, np.inf), np.full(count, np.inf)
-        self.share = np.ones(count)
+        self.share, self.is_cut = np.ones(count), np.zeros(count, bool)
         # What limits that share: the longest step allowed, and the stretch earned by steps that are alike.
         self.radius, self.boost = np.full(count, LEAST_RADIUS), np.ones(count)
         # How it is ending.
@@ -167,9 +167,11 @@ class _Search:
         point = self.objective(trial, active)
         rise = self._penalised(point.value, trial) - self._penalised(self.value[active], self.coefs[active])
         rounding = ROUNDING * (np.abs(self.value[active]) + 10 * self.objective.nobs)
+        # A step that was cut back must really rise, or a search could creep downhill within rounding.
+        rounding *= ~self.is_cut[active]
         wanted = SUFFICIENT_RISE * self.share[active] * self.gain[active] - rounding - self.objective.noise
         better = _is_finite(point) & (rise > wanted)
-        moved = active[better]
+        moved, self.is_cut[active] = active[better], ~better
         self.coefs[moved], self.value[moved] = trial[better], point.value[better]
         self.gradient[moved], self.hessian[moved] = point.gradient[better], point.hessian[better]
         self.iterations[moved] += 1

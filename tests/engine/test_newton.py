@@ -107,3 +107,15 @@ def test_terms_that_hold_no_matrix_fit_as_their_matrix_does(matrix):
     np.testing.assert_allclose(
         objective.scores(found.coefs[0]), expected.model.score_obs(expected.params), atol=1e-4
     )
+
+
+def test_a_search_whose_slope_is_only_noise_ends_at_once():
+    calls = []
+
+    def falsely_rising(x):
+        calls.append(x)
+        return x.through(-1e-7 * x.value, 1e-3, -1.0)
+
+    found = maximise(of_one_number(falsely_rising), np.zeros((1, 1)), np.zeros((1, 1)))
+    assert found.iterations.item() == 0
+    assert len(calls) < 20
