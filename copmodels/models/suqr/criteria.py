@@ -11,6 +11,7 @@ from scipy import special
 
 from copmodels.engine.likelihood import Snapshot
 from copmodels.engine.objective import Objective
+from copmodels.models.suqr.importance import leave_one_out
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import slices
 
@@ -84,10 +85,8 @@ class SampledLikelihood:
     @quiet
     def leave_one_out(self, index: pd.Index) -> pd.DataFrame:
         """Return each row's ``elpd_loo``, ``pareto_k`` and ``p_loo``, by smoothed importance sampling."""
-        from arviz_stats.base import array_stats
-
-        blocks = [array_stats.loo(block, chain_axis=0, draw_axis=1) for block in self.pointwise()]
-        return pd.DataFrame(np.hstack(blocks).T, index, ["elpd_loo", "pareto_k", "p_loo"])
+        blocks = [leave_one_out(block.reshape(-1, block.shape[2]).T.copy()) for block in self.pointwise()]
+        return pd.DataFrame(np.vstack(blocks), index, ["elpd_loo", "pareto_k", "p_loo"])
 
 
 def loo_totals(rows: pd.DataFrame) -> pd.Series:
