@@ -156,6 +156,26 @@ class Mapped(Term):
         return self.matrix[rows] @ self.transform + self.level
 
 
+class Patched(Term):
+    """Another term's columns plus ``change @ transform``, where `change` has only a few columns."""
+
+    def __init__(self, whole: Term, change: np.ndarray, transform: np.ndarray) -> None:
+        self.whole, self.patch = whole, Mapped(change, transform, np.zeros(whole.size))
+        self.nobs, self.size = whole.nobs, whole.size
+
+    def times(self, coefs: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return self.whole.times(coefs, rows) + self.patch.times(coefs, rows)
+
+    def sums(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return self.whole.sums(values, rows) + self.patch.sums(values, rows)
+
+    def scaled(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        return self.whole.scaled(values, rows) + self.patch.scaled(values, rows)
+
+    def on_rows(self, rows: Rows) -> Term:
+        return Patched(self.whole.on_rows(rows), self.patch.matrix[rows], self.patch.transform)
+
+
 class CombinedColumns(Term):
     """The columns of a `Combined` variable in one block of rows. Each member of the batch scales them."""
 

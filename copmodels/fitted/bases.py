@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
-from copmodels.engine.terms import Constant, Dense, Mapped, Penalty, Term
+from copmodels.engine.terms import Constant, Dense, Mapped, Patched, Penalty, Term
 from copmodels.formula import DataLike, Design, Smooth
 from copmodels.formula.rank import triangular_root
 
@@ -76,6 +77,14 @@ class Basis:
         """Return the terms and the offset on new rows."""
         matrix, offset = self.design.build(frame)
         return self.terms_on(matrix), offset
+
+    def on_changed(self, changes: Mapping[str, object]) -> tuple[list[Term], np.ndarray | None] | None:
+        """Return `on_new` of the training rows with some changes, if a patch to its one term can serve."""
+        if len(self.terms) > 1 or (rebuilt := self.design.rebuild(changes)) is None:
+            return None
+        places, matrix = rebuilt
+        patched = Patched(self.terms[0], matrix - self.design.matrix[:, places], self.transform[places])
+        return [patched], self.design.offset
 
 
 class CentredBasis(Basis):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from copmodels.errors import UnsupportedError
 from copmodels.formula.tokens import quote
 from copmodels.numerics.branches import quiet
-from copmodels.numerics.products import FEWEST_ROWS, find_products
+from copmodels.numerics.products import FEWEST_ROWS, ProductSearch
 
 # A factor with more levels than this is not searched.
 MOST_LEVELS = 20
@@ -46,8 +47,27 @@ class ByHand:
                     found[f"{name}\n{code}"] = name, (codes == code) + 0.0 * codes
         return found
 
+    @cached_property
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {key: values for key, (_, values) in self._numbers.items()}
+
+    @cached_property
+    def _products(self) -> ProductSearch:
+        return ProductSearch(self._columns)
+
+    @cached_property
+    def _directions(self) -> np.ndarray:
+        return _unit_lengths(np.array(list(self._columns.values())))
+
+    @quiet
+    def _likely_powers(self, name: str) -> set[str]:
+        """Return the columns that go closely with some power of one, or whose gaps keep that from showing."""
+        curves = np.nan_to_num(_unit_lengths(np.array(list(_curves(self._columns[name]).values()))))
+        is_far = np.abs(self._directions @ curves.T).max(axis=1) < 1 - ROUNDING
+        return set(compress(self._columns, ~is_far | np.isnan(self._columns[name]).any()))
+
     def _search(self, name: str) -> list[Computed]:
-        columns = {key: values for key, (_, values) in self._numbers.items()}
+        columns = self._columns
         own = [key for key, (source, _) in self._numbers.items() if source == name]
         targets = [
             key for key in self._frame if key in columns and key != name and key not in self._responses
@@ -56,12 +76,13 @@ class ByHand:
             return []
         found = {
             target: [quote(self._numbers[factor][0]) for factor in product.factors]
-            for target, product in find_products(columns, dict.fromkeys(targets, columns), own).items()
+            for target, product in self._products.find(dict.fromkeys(targets, columns), own).items()
         }
+        likely = self._likely_powers(name) if name in columns else ()
         powers = [
             Computed(target, term.format(quote(name)))
             for target in targets
-            if name in columns and (term := _power(columns[target], columns[name]))
+            if target in likely and (term := _power(columns[target], columns[name]))
         ]
         return powers + [
             Computed(key, f"I({a}**2)" if a == b else f"{a}:{b}") for key, (a, b) in found.items()
@@ -84,6 +105,16 @@ class ByHand:
                 )
 
 
+def _curves(base: np.ndarray) -> dict[str, np.ndarray]:
+    return {"log({})": np.log(base), **{term: base**power for term, power in POWERS.items()}}
+
+
+@quiet
+def _unit_lengths(rows: np.ndarray) -> np.ndarray:
+    centred = rows - rows.mean(axis=1, keepdims=True)
+    return centred / np.linalg.norm(centred, axis=1, keepdims=True)
+
+
 @quiet
 def _power(target: np.ndarray, base: np.ndarray) -> str | None:
     """Return the form of the power or logarithm of a column that gives a target, in any unit."""
@@ -92,7 +123,7 @@ def _power(target: np.ndarray, base: np.ndarray) -> str | None:
     if seen.sum() < FEWEST_ROWS or len(np.unique(base[seen][:1000])) < 4:
         return None
     target, base = target[seen] - target[seen].mean(), base[seen]
-    for term, values in {"log({})": np.log(base), **{term: base**p for term, p in POWERS.items()}}.items():
+    for term, values in _curves(base).items():
         values = values - values.mean()
         gaps = target - values * (values @ target) / (values @ values)
         if np.linalg.norm(gaps) < ROUNDING * np.linalg.norm(target):

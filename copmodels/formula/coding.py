@@ -1,6 +1,6 @@
 """The columns of unpenalised terms: patsy's order, contrasts and names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -28,9 +28,15 @@ class Coding:
     terms: dict[str, slice]
     references: dict[str, str]
 
-    def fill(self, out: np.ndarray, values: Mapping[str, np.ndarray]) -> None:
-        """Write the columns into `out`, one at a time, so that no temporary is larger than a column."""
-        for j, recipe in enumerate(self.recipes):
+    def columns_with(self, codes: Collection[str]) -> list[int]:
+        """Return the columns that any of some factors enter."""
+        return [j for j, recipe in enumerate(self.recipes) if any(code in codes for code, _ in recipe)]
+
+    def fill(
+        self, out: np.ndarray, values: Mapping[str, np.ndarray], only: Sequence[int] | None = None
+    ) -> None:
+        """Write the columns, or `only` some, into `out`, one at a time, so that temporaries stay small."""
+        for j, recipe in enumerate(self.recipes if only is None else [self.recipes[k] for k in only]):
             column: np.ndarray | float = 1.0
             for place, (code, pick) in enumerate(recipe):
                 if isinstance(pick, np.ndarray):

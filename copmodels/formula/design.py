@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from copmodels.errors import DataError, FormulaError
 from copmodels.formula.coding import code_terms, refuse_width
@@ -250,3 +251,26 @@ class Design:
             require_finite(matrix[:, j], self.names[j - self._hidden])
         matrix = np.asfortranarray(spread(matrix[:, self._hidden :], complete))
         return matrix, None if offset is None else spread(offset, complete)
+
+    @np.errstate(all="ignore")
+    def rebuild(self, changes: Mapping[str, object]) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return the positions and the values of the columns that some changes to the training rows reach.
+
+        That is None unless the changes enter plain terms alone, and leave them finite.
+        """
+        factors = {code: f for code, f in self._factors.items() if not changes.keys().isdisjoint(f.variables)}
+        others = {*self._offsets, *(factor.code for block in self._blocks for factor in block.factors)}
+        if others & factors.keys():
+            return None
+        read = {name: self._scope.columns[name] for factor in factors.values() for name in factor.variables}
+        frame = pd.DataFrame(
+            {name: changes.get(name, own) for name, own in read.items()}, range(self._scope.n)
+        )
+        columns, complete = self._scope.complete_rows(frame, read)
+        if not complete.all():
+            return None
+        values = {code: factor.values for code, factor in self._factors.items()}
+        values |= {code: factor.on(columns, self._scope.n) for code, factor in factors.items()}
+        places = self._coding.columns_with(factors)
+        self._coding.fill(matrix := np.empty((self._scope.n, len(places)), order="F"), values, places)
+        return (np.array(places) - self._hidden, matrix) if np.isfinite(matrix).all() else None

@@ -174,8 +174,15 @@ class Scenario:
         if equation.design.is_constant:
             self._built[id(basis)] = basis.terms_on(np.ones((self.size, trained.size))), None
         elif id(basis) not in self._built:
-            self._built[id(basis)] = basis.on_new(self.rows_for(equation))
+            patched = basis.on_changed(self.overrides) if self._is_whole_sample(equation) else None
+            self._built[id(basis)] = patched or basis.on_new(self.rows_for(equation))
         return Input(Predictor(trained.parameter, *self._built[id(basis)], trained.unit), equation.columns)
+
+    def _is_whole_sample(self, equation: Equation) -> bool:
+        """Tell whether the rows are those of an equation's own design, with no stand-in among them."""
+        spec = self.spec
+        is_training = self.new is None and spec.rows is None
+        return is_training and spec.sample.presence.in_any(equation.design.variables) is None
 
     def named_input(self, equation: Equation) -> Input:
         """Return `input`, with any level that the coordinates moved into cut points put back."""
@@ -222,6 +229,9 @@ class _Picked(Scenario):
 
     def rows_for(self, equation: Equation) -> DataLike:
         return self.columns(equation.design.variables)
+
+    def _is_whole_sample(self, equation: Equation) -> bool:
+        return False
 
     def _input(self, equation: Equation) -> Input:
         if self.overrides.keys() & set(equation.design.variables):

@@ -133,3 +133,13 @@ def test_posteriors_and_reports_name_the_change(data):
     assert effect == pytest.approx(difference(results, data, "kids", 1, 0, "v").mean())
     text = " ".join(fitted("I(kids > 0) + x + I(x > 3)", data).report(reps=0).to_text().split())
     assert "where kids is 1 to 5 rather than 0" in text and "for one unit more of x" in text
+
+
+@pytest.mark.parametrize("margin", ["poisson", "ordinal"])
+def test_effects_on_the_fits_rows_equal_those_on_a_copy_of_them(margin):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": rng.normal(2020, 1, 200), "b": rng.random(200), "g": rng.choice([*"pqr"], 200)})
+    rows["y"] = rng.binomial(3, rows["b"])
+    results = cm.copreg("y ~ a * g + I(b**2) + a:b", rows, margins=margin).fit()
+    own, copied = (results.get_margeff(new=new)["estimate"] for new in (None, rows))
+    np.testing.assert_allclose(own, copied, rtol=1e-6)

@@ -40,7 +40,7 @@ from copmodels.models.path.specification import (
 )
 from copmodels.models.path.structure import structure_of
 from copmodels.models.path.system import require_identified
-from copmodels.numerics.products import Product, find_products
+from copmodels.numerics.products import Product, ProductSearch
 
 FITS: dict[type[PathSpecification], type[PathFit]] = {
     JointSpecification: JointFit,
@@ -122,7 +122,7 @@ class _Roles:
                 other for terms in sides.values() if (code,) in terms for term in terms for other in term
             }
             allowed[code] = columns.keys() - (sides.keys() - beside)
-        found = find_products(columns, allowed)
+        found = ProductSearch(columns).find(allowed)
         for code in self.from_responses.keys() - found.keys():
             raise FormulaError(
                 f"{code!r} is computed from the response {self.from_responses[code][0]!r}, so it is no "
