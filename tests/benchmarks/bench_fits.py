@@ -21,11 +21,11 @@ PROBIT = cm.margins.Bernoulli("probit")
 SMOOTH = "y1 ~ s(x1) | y2 ~ s(x2) | theta ~ s(x3)"
 # Margins, copula, rows, covariates, GJRM's names, and the least speed-up wanted.
 CASES = [
-    (["gamma", "beta"], "gumbel", 41, 1, "GA BE G0", 5),
-    (["gamma", "beta"], "gumbel", 1_000, 5, "GA BE G0", 30),
-    (["gamma", "beta"], "gumbel", 10_000, 5, "GA BE G0", 50),
-    (["lognormal", "normal"], "clayton", 10_000, 5, "LN N C0", 50),
-    ([PROBIT, PROBIT], "gaussian", 10_000, 5, "probit probit N", 40),
+    (["gamma", "beta"], "gumbel", 41, 1, "GA BE G0", 20),
+    (["gamma", "beta"], "gumbel", 1_000, 5, "GA BE G0", 150),
+    (["gamma", "beta"], "gumbel", 10_000, 5, "GA BE G0", 300),
+    (["lognormal", "normal"], "clayton", 10_000, 5, "LN N C0", 200),
+    ([PROBIT, PROBIT], "gaussian", 10_000, 5, "probit probit N", 150),
     (["gamma", "beta"], "gumbel", 5_000, 3, "GA BE G0 smooth", 30),
 ]
 

@@ -36,12 +36,12 @@ def timed_fit(model, *arguments, rng=0):
     return found[0], took
 
 
-def peer_rate(python, name, seed):
+def peer_rates(python, name, seed):
     formula, copula = PROBLEMS[name]
     command = [python, HERE / "peers" / "numpyro_suqr.py", REFERENCE / f"{name}.csv", formula, "--dense"]
     command += ["--q", str(LEVEL), "--copula", copula, "--seed", str(seed)]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return float(re.search(r"ess_per_s=(\d+)", output)[1])
+    return [float(re.search(rf"{kind}_per_s=(\d+)", output)[1]) for kind in ("ess", "tail")]
 
 
 def against_peer(name):
@@ -52,9 +52,9 @@ def against_peer(name):
     show(f"{name}: least bulk ESS", bulk, "per s")
     show(f"{name}: least tail ESS", tail, "per s")
     if python := os.environ.get("NUMPYRO_PYTHON"):
-        peer = np.median([peer_rate(python, name, seed) for seed in SEEDS])
-        show(f"{name}: NumPyro's least bulk ESS", peer, "per s")
-        show(f"{name}: ratio of bulk ESS", bulk / peer, "x", at_least=2)
+        peer = np.median([peer_rates(python, name, seed) for seed in SEEDS], axis=0)
+        show(f"{name}: bulk ESS over NumPyro's ({peer[0]:.0f} per s)", bulk / peer[0], "x", at_least=2)
+        show(f"{name}: tail ESS over NumPyro's ({peer[1]:.0f} per s)", tail / peer[1], "x", at_least=3)
 
 
 def simulated(rows, dim, regressors):

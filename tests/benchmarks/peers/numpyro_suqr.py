@@ -177,10 +177,14 @@ def main():
     else:
         dependence = draws["theta"][..., None]
     table = np.concatenate([draws["b"].reshape(args.chains, args.draws, -1), draws["sigma"], dependence], -1)
-    ess = min(float(az.ess(series, method="bulk")) for series in np.moveaxis(table, -1, 0))
+    ess, tail = (
+        min(float(az.ess(series, **options)) for series in np.moveaxis(table, -1, 0))
+        for options in ({"method": "bulk"}, {"method": "tail", "prob": (0.05, 0.95)})
+    )
     print(
         f"min_ess={ess:.0f} compile_s={t1 - t0:.2f} sample_s={t2 - t1:.2f} "
         f"ess_per_s={ess / (t2 - t1):.0f} ess_per_s_with_compile={ess / (t2 - t0):.0f} "
+        f"tail_per_s={tail / (t2 - t1):.0f} "
         f"steps_per_draw={extra['num_steps'].mean():.1f} divergences={extra['diverging'].sum()}"
     )
 
