@@ -26,7 +26,8 @@ BATCH_VALUES = 120_000
 
 def progress_bar(title: str, progress: bool | None, total: int | None = None) -> "tqdm":
     """Return a tqdm bar, which shows only if `progress` asks for it."""
-    from tqdm.auto import tqdm
+    # The bar of tqdm.auto needs ipywidgets in a notebook, and warns without them.
+    from tqdm import tqdm
 
     # A program without a console has no stderr.
     return tqdm(total=total, desc=title, disable=not progress or sys.stderr is None, leave=False)

@@ -86,6 +86,18 @@ def styled() -> Iterator[None]:
         yield
 
 
+class ScreenFigure(Figure):
+    """A figure of pyplot's that a notebook shows once, even as the value of a cell."""
+
+    def _repr_html_(self) -> str | None:
+        import matplotlib.pyplot as plt
+
+        # The inline back end draws a cell's value, and then every figure that is still open.
+        if mpl.get_backend().endswith("inline"):
+            plt.close(self)
+        return super()._repr_html_()  # type: ignore[misc]
+
+
 def new_figure(width: float, height: float, pyplot: bool) -> Figure:
     """Return an empty figure of this size in inches. Only one made through `pyplot` shows on screen.
 
@@ -97,7 +109,7 @@ def new_figure(width: float, height: float, pyplot: bool) -> Figure:
             return Figure(**options)
         import matplotlib.pyplot as plt
 
-        return plt.figure(**options)
+        return plt.figure(FigureClass=ScreenFigure, **options)
 
 
 def make_literal(legend: Legend) -> None:
