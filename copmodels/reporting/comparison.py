@@ -5,18 +5,26 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import pandas as pd
 
-from copmodels.errors import InputError
+from copmodels.errors import InputError, UnsupportedError, choose
 from copmodels.fitted.keys import CoefficientKey, Role
 from copmodels.fitted.model import FittedModel
+from copmodels.fitted.uncertainty import Uncertainty
 from copmodels.inference.hypotheses import likelihood_scale, same_responses
+from copmodels.predict.averages import Measure, averaged_rows
+from copmodels.predict.marginal_effects import marginal_effects
+from copmodels.predict.ratios import hazard_ratios, ratios
 from copmodels.reporting.document import Table
 from copmodels.reporting.labels import Labels
-from copmodels.reporting.summaries import copula_name, criteria_facts
-from copmodels.reporting.wording import listed
+from copmodels.reporting.summaries import MEASURES, copula_name, criteria_facts
+from copmodels.reporting.wording import centre_name, listed
+
+ALPHA = 0.05
 
 
 class Heading(NamedTuple):
@@ -134,18 +142,82 @@ def _footer(columns: Mapping[str, ModelColumn], groups: list[list[str]]) -> pd.D
     return frame[(frame != "").any(axis=1)]
 
 
-def _cells(column: ModelColumn) -> dict[Row, tuple[float, float]]:
-    """Return the estimates and errors by row. A smooth's are left out."""
-    frame, spec = column.model.estimates.frame(0.05), column.model.spec
+Cells = dict[Row, pd.Series]
+"""By row, a model's estimate with its error, interval and p-value."""
+
+
+def _coefficients(column: ModelColumn) -> Cells:
+    """Return the coefficients, bar those of smooths."""
+    frame, spec = column.model.estimates.frame(ALPHA), column.model.spec
     unlisted = {key for key, is_listed in zip(spec.keys, spec.listed) if not is_listed}
     return {
-        Row(column.heading(key), key.equation, key.term): (
-            estimate,
-            se if column.has_errors else float("nan"),
-        )
-        for key, estimate, se in zip(column.model.keys, frame["estimate"], frame["se"])
+        Row(column.heading(key), key.equation, key.term): values
+        for key, (_, values) in zip(column.model.keys, frame.iterrows())
         if key.is_readable and key not in unlisted
     }
+
+
+def _ratios(find: Callable[[FittedModel, Uncertainty, float], pd.DataFrame], column: ModelColumn) -> Cells:
+    """Return the ratios that `find` gives. Each kind has its own rows, since kinds do not compare."""
+    model, cells = column.model, {}
+    keys = {key.name: key for key in compress(model.spec.keys, model.spec.listed)}
+    for name, values in find(model, model.uncertainty, ALPHA).iterrows():
+        if key := keys.get(str(name)):
+            heading = Heading(False, f"{{}}, {values['ratio']}", key.equation)
+            cells[Row(heading, key.equation, key.term)] = values
+    return cells
+
+
+def _marginal_effects(column: ModelColumn) -> Cells:
+    """Return the average marginal effects. Those on different summaries of a response have their own rows."""
+    model, cells = column.model, {}
+    found = marginal_effects(averaged_rows(model), Measure(model.uncertainty, ALPHA))
+    for key, ((outcome, *_, change), values) in zip(found.keys, found.frame.iterrows()):
+        if key.response is None:
+            heading = (
+                Heading(True, "{}", outcome)
+                if model.spec.copula.edges
+                else Heading(True, MEASURES["tau"], "")
+            )
+        else:
+            heading = Heading(False, f"{{}}, {centre_name(model.spec.margins[key.response].q)}", outcome)
+        cells[Row(heading, outcome, change)] = values
+    return cells
+
+
+class Estimates(NamedTuple):
+    """What a comparison can show of each model: how to find it, and the note that says what it is."""
+
+    cells: Callable[[ModelColumn], Cells]
+    note: str
+    has_symmetric_errors: bool = True
+
+
+_RATIO_NOTE = (
+    f"Ratios are per unit of each term, with {1 - ALPHA:.0%} intervals in brackets and tests against 1. "
+    "Terms that have no such ratio are left out."
+)
+SHOWN = {
+    "coefficients": Estimates(
+        _coefficients, "Coefficients are on each model's link scale, with standard errors in parentheses."
+    ),
+    "ratios": Estimates(partial(_ratios, ratios), _RATIO_NOTE, has_symmetric_errors=False),
+    "hazard_ratios": Estimates(partial(_ratios, hazard_ratios), _RATIO_NOTE, has_symmetric_errors=False),
+    "marginal_effects": Estimates(
+        _marginal_effects,
+        "Average marginal effects, per unit of a number or between the levels of a factor, with standard "
+        "errors in parentheses.",
+    ),
+}
+
+
+def _cells(name: str, column: ModelColumn, shown: Estimates) -> Cells:
+    """Return what is shown of one model: its estimates alone, if it has no errors."""
+    try:
+        cells = shown.cells(column)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{name}: {error.cause}", "Leave it out, or choose another show=.") from error
+    return cells if column.has_errors else {row: values[["estimate"]] for row, values in cells.items()}
 
 
 def _index(rows: Sequence[Row], labels: Labels) -> pd.MultiIndex:
@@ -161,24 +233,25 @@ def _index(rows: Sequence[Row], labels: Labels) -> pd.MultiIndex:
     )
 
 
-def comparison(columns: Mapping[str, ModelColumn], labels: Labels, title: str = "Models compared") -> Table:
-    """Return a column for each model: its coefficients over their errors, then its description and fit."""
-    cells = {name: _cells(column) for name, column in columns.items()}
+def comparison(
+    columns: Mapping[str, ModelColumn],
+    labels: Labels,
+    title: str = "Models compared",
+    show: str = "coefficients",
+) -> Table:
+    """Return a column for each model: the estimates that `show` names, then its description and fit."""
+    shown = SHOWN[choose("value of show", show, SHOWN)]
+    cells = {name: _cells(name, column, shown) for name, column in columns.items()}
     rows = list(dict.fromkeys(row for known in cells.values() for row in known))
     headings = sorted(dict.fromkeys(row.heading for row in rows), key=lambda heading: heading.is_dependence)
     rows.sort(key=lambda row: headings.index(row.heading))
     index = _index(rows, labels)
-    absent = float("nan"), float("nan")
-    estimates, errors = (
-        pd.DataFrame(
-            {name: [known.get(row, absent)[part] for row in rows] for name, known in cells.items()}, index
-        )
-        for part in (0, 1)
-    )
-    notes, groups = (
-        ["Coefficients are on each model's link scale, with standard errors in parentheses."],
-        _comparable_groups(columns),
-    )
+
+    def across(part: str) -> pd.DataFrame:
+        values = {name: [known.get(row, {}).get(part) for row in rows] for name, known in cells.items()}
+        return pd.DataFrame(values, index, dtype=float).rename_axis(columns="model")
+
+    notes, groups = [shown.note], _comparable_groups(columns)
     for name, column in columns.items():
         if smooths := column.model.spec.smooths:
             notes.append(f"{name} also has the smooths {listed(labels(key.name) for key in smooths)}.")
@@ -188,4 +261,13 @@ def comparison(columns: Mapping[str, ModelColumn], labels: Labels, title: str = 
             "Criteria compare only within a row. Models that differ in their responses, rows or kind of "
             "likelihood have rows of their own, numbered in brackets."
         )
-    return Table(estimates, title, notes, name="comparison", errors=errors, footer=_footer(columns, groups))
+    return Table(
+        across("estimate"),
+        title,
+        notes,
+        name="comparison",
+        errors=across("se") if shown.has_symmetric_errors else None,
+        intervals=(across("lower"), across("upper")),
+        pvalues=across("pvalue"),
+        footer=_footer(columns, groups),
+    )

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 from copmodels.reporting.document import Table
-from copmodels.reporting.document.blocks import Code, Equations, Facts, Notice, Paragraph, Section
+from copmodels.reporting.document.blocks import Code, Equations, Facts, Figure, Notice, Paragraph, Section
+from copmodels.reporting.plotting.painters import Series, curves
+from copmodels.reporting.plotting.style import panels
 
 AWKWARD = '[a]<b>&"c"_%$x$#^~{d}\\e'
 ACCENTED = "Côte α--β"
@@ -48,6 +50,12 @@ def equations():
             f"{Equations.name(LONG)} = γ_0 + γ_1 {Equations.name(LONG * 2)}",
         ]
     )
+
+
+def figure(title=AWKWARD):
+    with panels(pyplot=False) as (drawn, [ax]):
+        curves(ax, [Series([0, 1], [0, 1], label=FOREIGN)], title=title)
+    return Figure(drawn, AWKWARD, alt=f"A line, {AWKWARD}", name="../line")
 
 
 def blocks():

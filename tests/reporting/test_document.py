@@ -72,6 +72,15 @@ def test_text_stays_within_a_hundred_columns_and_loses_no_number():
     assert AWKWARD in text
 
 
+def test_a_panel_leaves_out_the_rows_whose_values_are_all_in_others():
+    frame = pd.DataFrame(np.diag(np.arange(1e6, 1e6 + 12)), [f"term{i}_" for i in range(12)]).replace(
+        0, np.nan
+    )
+    text = Table(frame, "T", errors=frame).to_text()
+    assert [text.count(term) for term in frame.index] == [1] * 12
+    assert all(f"({value:.3f})" in text for value in np.diag(frame))
+
+
 def test_facts_stand_in_two_columns():
     lines = str(Summary("Fit", [Facts({"Rows": 41, "AIC": -1.23456, "Copula": "Gumbel"})])).splitlines()
     assert [line.split() for line in lines[2:4]] == [["Rows:", "41", "Copula:", "Gumbel"], ["AIC:", "-1.235"]]
@@ -105,7 +114,11 @@ def test_empty_tables_keep_their_title(frame):
         (lambda: Report("R", [], digits=-1), "digits"),
         (lambda: Report("R", ["text"]), "not a block"),
         (lambda: Report("R", [], templates="no such folder"), "folder"),
-        (lambda: Report("R", []).save("report.docx"), ".html, .tex or .txt"),
+        (lambda: Report("R", []).save("report.pdf"), ".docx, .html, .md, .tex or .txt"),
+        (lambda: Summary("S", []).save("summary.csv"), "one table"),
+        (lambda: coefficients().save("table.xls"), ".csv or .xlsx"),
+        (lambda: coefficients().with_stars([5, 1]), "between 0 and 1"),
+        (lambda: coefficients().with_stars([]), "thresholds"),
         (lambda: Section("a", [Section("b", [Section("c", [])])]), "nest once"),
     ],
 )
@@ -126,6 +139,6 @@ def test_text_needs_neither_matplotlib_nor_jinja():
     script = (
         "import sys, pandas; from copmodels.reporting.document import Summary, Table;"
         "str(Summary('S', [Table(pandas.DataFrame({'a': [1]}), 'T')]));"
-        "assert not {'matplotlib', 'jinja2', 'pylatexenc'} & set(sys.modules)"
+        "assert not {'matplotlib', 'jinja2', 'pylatexenc', 'docx', 'openpyxl'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -5,18 +5,10 @@ import pandas as pd
 import pytest
 from pylatexenc.latexencode import get_builtin_uni2latex_dict
 from reporting.programs import check_in_browser, compile_latex, find_program
-from reporting.samples import ACCENTED, AWKWARD, FOREIGN, blocks, coefficients, side_by_side, wide
+from reporting.samples import ACCENTED, AWKWARD, FOREIGN, blocks, coefficients, figure, side_by_side, wide
 
 from copmodels.reporting.document import Report, Summary, Table
-from copmodels.reporting.document.blocks import Figure, Paragraph
-from copmodels.reporting.plotting.painters import Series, curves
-from copmodels.reporting.plotting.style import panels
-
-
-def figure(title=AWKWARD):
-    with panels(pyplot=False) as (drawn, [ax]):
-        curves(ax, [Series([0, 1], [0, 1], label=FOREIGN)], title=title)
-    return Figure(drawn, AWKWARD, alt=f"A line, {AWKWARD}", name="../line")
+from copmodels.reporting.document.blocks import Paragraph
 
 
 @pytest.fixture(scope="module")
@@ -95,13 +87,13 @@ def test_the_same_report_gives_the_same_bytes(tmp_path, monkeypatch):
         monkeypatch.setenv("SOURCE_DATE_EPOCH", epoch)
         (tmp_path / folder).mkdir()
         report = Report("R", [coefficients(), figure()])
-        for suffix in ("html", "tex", "txt")[:: 1 if folder == "first" else -1]:
+        for suffix in ("html", "md", "tex", "txt")[:: 1 if folder == "first" else -1]:
             report.save(tmp_path / folder / f"r.{suffix}")
-    assert len(contents(tmp_path / "first")) == 4
+    assert len(contents(tmp_path / "first")) == 6
     assert contents(tmp_path / "first") == contents(tmp_path / "second")
 
 
-@pytest.mark.parametrize("name", ["r.html", "r.tex"])
+@pytest.mark.parametrize("name", ["r.docx", "r.html", "r.md", "r.tex"])
 def test_a_failed_export_leaves_the_old_files_whole(tmp_path, name):
     Report("Old", [figure("old"), figure("old")]).save(tmp_path / name)
     before = contents(tmp_path)

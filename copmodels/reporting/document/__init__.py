@@ -1,4 +1,4 @@
-"""One plain document structure, and text, HTML and LaTeX from it."""
+"""One plain document structure, and every output format from it."""
 
 from copmodels.reporting.document.exports import Report, Summary, Table
 

@@ -1,4 +1,4 @@
-"""The plain structure from which text, HTML and LaTeX are rendered.
+"""The plain structure from which every output is rendered.
 
 Every string in a block is literal text: the renderers escape it.
 """
@@ -34,17 +34,32 @@ class Tabular:
     errors: pd.DataFrame | None = None
     footer: pd.DataFrame | None = None
     digits: int | None = None
+    intervals: tuple[pd.DataFrame, pd.DataFrame] | None = None
+    pvalues: pd.DataFrame | None = None
+    stars: Sequence[float] = ()
 
     def __post_init__(self) -> None:
         formats = {key: choose("format", kind, FORMATS) for key, kind in self.formats.items()}
         object.__setattr__(self, "formats", formats)
         object.__setattr__(self, "notes", (self.notes,) if isinstance(self.notes, str) else tuple(self.notes))
-        if self.errors is not None:
-            object.__setattr__(self, "errors", self.errors.reindex_like(self.frame))
+        for name in ("errors", "pvalues"):
+            if (part := getattr(self, name)) is not None:
+                object.__setattr__(self, name, part.reindex_like(self.frame))
+        if self.intervals is not None:
+            object.__setattr__(
+                self, "intervals", tuple(end.reindex_like(self.frame) for end in self.intervals)
+            )
         if self.footer is not None:
             object.__setattr__(self, "footer", self.footer.reindex(columns=self.frame.columns))
         if self.digits is not None:
             check_digits(self.digits)
+
+    @property
+    def beneath(self) -> dict[str, pd.DataFrame]:
+        """What is printed under the values: their errors, or else the ends of their intervals."""
+        if self.errors is not None:
+            return {"se": self.errors}
+        return dict(zip(("lower", "upper"), self.intervals or ()))
 
 
 @dataclass(frozen=True)

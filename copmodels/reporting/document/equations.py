@@ -1,6 +1,7 @@
 """Reading the notation of `Equations` into tokens that each renderer sets in its own way."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 _NAME = r"`(?:[^`]|``)*`"
@@ -9,6 +10,7 @@ _TOKEN = re.compile(
     rf"|(?P<script>[_^](?:\{{(?:{_NAME}|[^{{}}`])*\}}|{_NAME}|\S))"
     r"|(?P<word>[A-Za-z]{2,})|(?P<variable>[A-Za-zα-ωϑϕϵ])|(?P<space>\s+)|(?P<symbol>.)"
 )
+_TAGS = {"variable": "var", "sub": "sub", "sup": "sup"}
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Line:
 
 def parse(line: str) -> Line:
     """Split `line` at its first ``=`` or ``~`` that is between spaces and outside brackets."""
-    tokens = _tokenize(line.strip())
+    tokens = tokenize(line.strip())
     depth = 0
     for position, token in enumerate(tokens[:-1]):
         if token.kind != "symbol":
@@ -55,13 +57,35 @@ def terms(tokens: list[Token]) -> list[list[Token]]:
     return pieces
 
 
-def _tokenize(source: str) -> list[Token]:
+def without_operator_spaces(tokens: Sequence[Token]) -> list[Token]:
+    """Drop the spaces beside operators and punctuation, which a typesetter of mathematics spaces itself."""
+    return [
+        token
+        for before, token, after in zip([Token(""), *tokens], tokens, [*tokens[1:], Token("")])
+        if token.kind != "space"
+        or not any(t.kind == "symbol" and t.text in "+-−=<>~×·≤≥,;" for t in (before, after))
+    ]
+
+
+def tagged(tokens: Sequence[Token], escape: Callable[[str], str]) -> str:
+    """Return `tokens` with HTML's tags for variables and scripts, and their text passed through `escape`."""
+    pieces = []
+    for token in tokens:
+        text = "−" if token == Token("symbol", "-") else token.text
+        inner = tagged(token.parts, escape) if token.parts else escape(text)
+        tag = _TAGS.get(token.kind)
+        pieces.append(f"<{tag}>{inner}</{tag}>" if tag else inner)
+    return "".join(pieces)
+
+
+def tokenize(source: str) -> list[Token]:
+    """Return the tokens of a line, or of part of one."""
     tokens = []
     for match in _TOKEN.finditer(source):
         kind, text = str(match.lastgroup), match.group()
         if kind == "script":
             inner = text[2:-1] if text[1] == "{" else text[1:]
-            tokens.append(Token("sub" if text[0] == "_" else "sup", parts=tuple(_tokenize(inner))))
+            tokens.append(Token("sub" if text[0] == "_" else "sup", parts=tuple(tokenize(inner))))
         elif kind == "name":
             tokens.append(Token(kind, text[1:-1].replace("``", "`")))
         else:

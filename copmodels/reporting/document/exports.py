@@ -1,25 +1,32 @@
 """Tables, summaries and reports: blocks that export themselves.
 
-The renderers are imported on first use, which keeps Jinja and Matplotlib out of ``import copmodels``.
+The renderers are imported on first use, which keeps their libraries out of ``import copmodels``.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar, Self
 
+import numpy as np
 import pandas as pd
 
-from copmodels.calls import checked_methods
+from copmodels.calls import checked_call, checked_methods
 from copmodels.errors import InputError
 from copmodels.files import PathLike, replacing
-from copmodels.reporting.document.blocks import Content, Tabular, unused, walk
+from copmodels.reporting.document.blocks import Block, Content, Section, Tabular, unused, walk
+from copmodels.reporting.document.stars import LEVELS, checked_levels, legend, pvalues_of
+
+_DATA_FORMATS = (".csv", ".xlsx")
 
 
 @checked_methods
 class Exportable:
-    """What tables, summaries and reports share: three outputs, and display at a prompt or in a notebook."""
+    """What tables, summaries and reports share: their outputs, and display at a prompt or in a notebook."""
+
+    _formats: ClassVar[tuple[str, ...]] = (".docx", ".html", ".md", ".tex", ".txt")
 
     def to_text(self) -> str:
         """Return plain text, at most 100 columns wide. A figure is replaced by its caption and alt text."""
@@ -44,33 +51,55 @@ class Exportable:
 
         return latex.render(self._as_document(), standalone=isinstance(self, Report))
 
+    def to_markdown(self) -> str:
+        """Return GitHub-flavoured Markdown. Alt text stands in for each figure; `save` includes them."""
+        from copmodels.reporting.document import markdown
+
+        return markdown.render(self._as_document())
+
     def save(self, path: PathLike) -> Path:
         """Write the format that the extension names, and return the path.
 
         Parameters
         ----------
         path : str or path
-            Ends in ``.html``, ``.tex`` or ``.txt``. The figures of ``name.tex`` go as PDF files into the
-            folder ``name-figures`` beside it, from which nothing is ever deleted. If the export fails, an
-            older file stays whole.
+            Ends in ``.docx``, ``.html``, ``.md``, ``.tex`` or ``.txt``, or for a table also in ``.csv`` or
+            ``.xlsx``. The figures of ``name.tex`` and ``name.md`` go into the folder ``name-figures`` beside
+            it, from which nothing is ever deleted. If the export fails, an older file stays whole.
         """
         target = Path(path).expanduser()
-        suffix = target.suffix.lower()
-        if suffix not in (".html", ".htm", ".tex", ".txt"):
-            raise InputError(f"Cannot tell the format of {str(path)!r}. End it in .html, .tex or .txt.")
+        suffix = ".html" if target.suffix.lower() == ".htm" else target.suffix.lower()
+        if suffix not in self._formats:
+            if suffix in _DATA_FORMATS:
+                raise InputError(f"A {suffix} file holds one table.", "Pick one from .tables, and save that.")
+            choices = f"{', '.join(self._formats[:-1])} or {self._formats[-1]}"
+            raise InputError(f"Cannot tell the format of {str(path)!r}.", f"End it in {choices}.")
         with replacing(target) as scratch:
-            if suffix == ".tex":
-                from copmodels.reporting.document import latex
-
-                content = latex.render(self._as_document(), isinstance(self, Report), beside=target)
-            elif suffix == ".txt":
-                content = self.to_text() + "\n"
-            else:
-                from copmodels.reporting.document import html
-
-                content = html.render(self._as_document(), page=True)
-            scratch.write_text(content, encoding="utf-8", newline="\n")
+            self._write(suffix, scratch, target)
         return target
+
+    def _write(self, suffix: str, scratch: Path, target: Path) -> None:
+        """Write to `scratch` what is to become the file `target`."""
+        document = self._as_document()
+        if suffix == ".docx":
+            from copmodels.reporting.document import word
+
+            return word.write(document, scratch)
+        if suffix == ".tex":
+            from copmodels.reporting.document import latex
+
+            content = latex.render(document, isinstance(self, Report), beside=target)
+        elif suffix == ".md":
+            from copmodels.reporting.document import markdown
+
+            content = markdown.render(document, beside=target)
+        elif suffix == ".txt":
+            content = self.to_text() + "\n"
+        else:
+            from copmodels.reporting.document import html
+
+            content = html.render(document, page=True)
+        scratch.write_text(content, encoding="utf-8", newline="\n")
 
     def _as_document(self) -> Document:
         raise NotImplementedError
@@ -108,18 +137,43 @@ class Table(Exportable, Tabular):
         With the columns of `frame`; rows such as fit statistics, printed under a rule.
     digits : int, optional
         Decimal places. By default those of the report, or 3.
+    intervals : pair of DataFrames, optional
+        Lower and upper ends, shaped as `errors`; printed under the values if there are no `errors`.
+    pvalues : DataFrame, optional
+        Shaped as `errors`. Without it, a column ``pvalue`` tests the column ``estimate``.
+    stars : sequence of float
+        The thresholds that `with_stars` sets.
     """
+
+    _formats = (*Exportable._formats, *_DATA_FORMATS)
+
+    @checked_call
+    def with_stars(self, levels: Sequence[float] = LEVELS) -> Self:
+        """Return the table with stars on its tested estimates, and a note that explains them.
+
+        Parameters
+        ----------
+        levels : list of float
+            An estimate gets a star for each of these that its p-value is under, before any rounding.
+        """
+        thresholds = checked_levels(levels)
+        if np.isnan(pvalues_of(self)).all():
+            return self
+        notes = [note for note in self.notes if note != legend(self.stars)]
+        return replace(self, stars=thresholds, notes=[*notes, legend(thresholds)])
 
     def to_frame(self) -> pd.DataFrame:
         """Return the unrounded values.
 
-        With `errors`, a last level of the index tells "estimate" from "se". The rows of `footer` follow.
+        With `errors`, a last level of the index tells "estimate" from "se"; with `intervals` alone, from
+        "lower" and "upper". The rows of `footer` follow.
         """
         frame = self.frame.copy()
-        if self.errors is not None:
-            both = pd.concat({"estimate": frame, "se": self.errors})
-            both = both.iloc[[row + half for row in range(len(frame)) for half in (0, len(frame))]]
-            frame = both.reorder_levels([*range(1, both.index.nlevels), 0])
+        if self.beneath:
+            parts = {"estimate": frame, **self.beneath}
+            order = np.arange(len(parts) * len(frame)).reshape(len(parts), -1).T.ravel()
+            stacked = pd.concat(parts).iloc[order]
+            frame = stacked.reorder_levels([*range(1, stacked.index.nlevels), 0])
         if self.footer is None:
             return frame
         blanks = [""] * (frame.index.nlevels - 1)
@@ -127,12 +181,36 @@ class Table(Exportable, Tabular):
         index = pd.Index(labels).set_names(frame.index.names)
         return pd.concat([frame, self.footer.set_axis(index)]) if labels else frame
 
+    def _write(self, suffix: str, scratch: Path, target: Path) -> None:
+        if suffix == ".csv":
+            from copmodels.reporting.document import records
+
+            # Without the byte-order mark, Excel takes the file for a local code page.
+            scratch.write_text(records.to_csv(self), encoding="utf-8-sig", newline="")
+        elif suffix == ".xlsx":
+            from copmodels.reporting.document import workbook
+
+            workbook.write(self, scratch)
+        else:
+            super()._write(suffix, scratch, target)
+
     def _as_document(self) -> Document:
         return Summary("", [self])
 
 
 class Document(Exportable, Content):
     """The base of `Report` and `Summary`."""
+
+    @checked_call
+    def with_stars(self, levels: Sequence[float] = LEVELS) -> Self:
+        """Return the document with `Table.with_stars` applied to each of its tables."""
+
+        def starred(block: Block) -> Block:
+            if isinstance(block, Section):
+                return replace(block, blocks=list(map(starred, block.blocks)))
+            return block.with_stars(levels) if isinstance(block, Table) else block
+
+        return replace(self, blocks=list(map(starred, self.blocks)))
 
     def _tables(self) -> list[Table]:
         tables = (block for block in walk(self.blocks) if isinstance(block, Table))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from copmodels.reporting.document.blocks import Tabular
 from copmodels.reporting.document.numbers import format_value, is_missing, is_number
+from copmodels.reporting.document.stars import marks
 
 HEADERS = {
     "estimate": "Estimate",
@@ -55,16 +56,20 @@ Measure = Callable[[str], float]
 
 @dataclass
 class Cell:
-    """Formatted text. Set flush right with `pad` invisible after it, a column's decimal points line up."""
+    """Formatted text. Set flush right with `pad` invisible after it, a column's decimal points line up.
+
+    A cell that shows one number keeps it, unrounded, as its `value`.
+    """
 
     text: str
     is_number: bool = False
     pad: str = ""
+    value: object = None
 
 
 @dataclass
 class Row:
-    """A line of cells. One that `continues` the line above holds its standard errors."""
+    """A line of cells. One that `continues` the line above holds its standard errors or intervals."""
 
     cells: list[Cell]
     continues: bool = False
@@ -114,11 +119,18 @@ class Grid:
         return sum(column.width for column in self.columns) + gap * (len(self.columns) - 1)
 
     def select(self, positions: Sequence[int]) -> "Grid":
-        """Return a copy with only these columns."""
-        groups = [
-            replace(group, rows=[replace(row, cells=[row.cells[i] for i in positions]) for row in group.rows])
-            for group in self.groups
-        ]
+        """Return a copy with only these columns, and without the rows whose values are all in others."""
+
+        def is_kept(row: Row) -> bool:
+            filled = {i for i, cell in enumerate(row.cells) if cell.text and i >= self.has_stub}
+            return not filled or not filled.isdisjoint(positions)
+
+        groups = []
+        for group in self.groups:
+            rows = [
+                replace(row, cells=[row.cells[i] for i in positions]) for row in filter(is_kept, group.rows)
+            ]
+            groups += [replace(group, rows=rows)] if rows else []
         return Grid([replace(self.columns[i]) for i in positions], groups, self.has_stub)
 
 
@@ -135,29 +147,29 @@ def build_grid(table: Tabular, digits: int) -> Grid:
         return table.headers.get(key, HEADERS.get(str(key), str(key)))
 
     def cells(values: Sequence[object], formats: Sequence[str | None]) -> list[Cell]:
-        return [
-            Cell(format_value(value, kind, digits), kind != "text" and is_number(value))
-            for value, kind in zip(values, formats)
-        ]
+        return [_cell(value, kind, digits) for value, kind in zip(values, formats)]
 
     groups: list[Group] = []
-    errors = None if table.errors is None else _records(table.errors)
-    for position, (label, values) in enumerate(zip(frame.index, _records(frame))):
+    beneath, stars = list(map(values_of, table.beneath.values())), marks(table)
+    for position, (label, values) in enumerate(zip(frame.index, values_of(frame))):
         title, *parts = label if frame.index.nlevels > 1 else ("", label)
         if not groups or groups[-1].title != str(title):
             groups.append(Group(str(title)))
         row = Row([Cell(", ".join(str(part) for part in parts if part != "")), *cells(values, kinds)])
         groups[-1].rows.append(row)
-        if errors is not None:
-            below = cells(errors[position], kinds)
-            for value, cell, error in zip(values, row.cells[1:], below):
+        for cell, mark in zip(row.cells[1:], stars[position]):
+            cell.text += mark if cell.is_number else ""
+        if beneath:
+            below = list(map(_bracketed, zip(*(cells(part[position], kinds) for part in beneath))))
+            for value, cell, under in zip(values, row.cells[1:], below):
                 # A term that a model lacks is blank, where a failed standard error is a dash.
-                cell.text, error.text = ("", "") if is_missing(value) else (cell.text, f"({error.text})")
+                if is_missing(value):
+                    cell.text = under.text = ""
             groups[-1].rows.append(Row([Cell(""), *below], continues=True))
     if table.footer is not None:
         rows = [
             Row([Cell(header(label)), *cells(values, [table.formats.get(label)] * len(values))])
-            for label, values in zip(table.footer.index, _records(table.footer))
+            for label, values in zip(table.footer.index, values_of(table.footer))
         ]
         groups.append(Group("", rows, ruled=True))
 
@@ -171,22 +183,43 @@ def build_grid(table: Tabular, digits: int) -> Grid:
         numbers = [row.cells[position] for row in grid.rows if row.cells[position].is_number]
         column.numeric = bool(numbers)
         _align_decimals(numbers)
-    if isinstance(frame.index, pd.RangeIndex) and stub_name is None and table.footer is None and keys:
-        return replace(grid.select(range(1, len(columns))), has_stub=False)
-    return grid
+    return grid if has_stub(table) else replace(grid.select(range(1, len(columns))), has_stub=False)
 
 
-def _records(frame: pd.DataFrame) -> list[list[object]]:
-    # As objects, so that integers beside floats stay integers.
+def has_stub(table: Tabular) -> bool:
+    """Tell whether the labels of the rows are shown, as all but pandas' default numbers are."""
+    index = table.frame.index
+    is_default = isinstance(index, pd.RangeIndex) and index.name is None
+    return not is_default or table.footer is not None or table.frame.columns.empty
+
+
+def values_of(frame: pd.DataFrame) -> list[list[object]]:
+    """Return the rows of `frame`, in which integers beside floats stay integers."""
     return frame.astype(object).to_numpy().tolist()
 
 
+def _cell(value: object, kind: str | None, digits: int) -> Cell:
+    text = format_value(value, kind, digits)
+    if kind == "text" or not is_number(value):
+        return Cell(text)
+    return Cell(text, is_number=True, value=None if is_missing(value) else value)
+
+
+def _bracketed(parts: Sequence[Cell]) -> Cell:
+    """Return a standard error in parentheses, or the two ends of an interval in square brackets."""
+    if len(parts) == 1:
+        return replace(parts[0], text=f"({parts[0].text})")
+    is_known = any(part.value is not None for part in parts)
+    return Cell(f"[{', '.join(part.text for part in parts)}]", is_known)
+
+
 def _align_decimals(cells: list[Cell]) -> None:
-    tails = [re.sub(r"^[^.]*", "", cell.text.rstrip(")%")) for cell in cells]
+    tails = [re.sub(r"^[^.]*", "", cell.text.rstrip(")%*")) for cell in cells]
     longest = max(tails, key=len, default="")
+    most_stars = max((cell.text.count("*") for cell in cells), default=0)
     bracketed = any(cell.text.endswith(")") for cell in cells)
     for cell, tail in zip(cells, tails):
-        cell.pad = re.sub(r"\d", "0", longest[len(tail) :])
+        cell.pad = re.sub(r"\d", "0", longest[len(tail) :]) + "*" * (most_stars - cell.text.count("*"))
         if bracketed and not cell.text.endswith(")"):
             cell.pad += ")"
 

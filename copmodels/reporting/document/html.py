@@ -12,10 +12,10 @@ from markupsafe import Markup, escape
 from copmodels.reporting.document import equations
 from copmodels.reporting.document.blocks import Content, Figure
 from copmodels.reporting.document.grid import LONG_WORD, build_grid
+from copmodels.reporting.document.numbers import with_minus
 from copmodels.reporting.document.outline import outline
 from copmodels.reporting.document.templating import new_environment, render_template
 
-_TAGS = {"variable": "var", "sub": "sub", "sup": "sup"}
 _PIXELS_PER_INCH = 112  # At which a figure's type is about the size of a table's.
 
 
@@ -37,7 +37,7 @@ def _environment(templates: Path | None) -> jinja2.Environment:
         equation=equations.parse, terms=equations.terms, math=_math, image=_image, length_class=_length_class
     )
     environment.filters["breakable"] = _breakable
-    environment.filters["number"] = lambda text: text.replace("-", "−")
+    environment.filters["number"] = with_minus
     return environment
 
 
@@ -55,13 +55,7 @@ def _breakable(text: str) -> Markup:
 
 
 def _math(tokens: Sequence[equations.Token]) -> Markup:
-    pieces = []
-    for token in tokens:
-        text = "−" if token == equations.Token("symbol", "-") else token.text
-        inner = _math(token.parts) if token.parts else escape(text)
-        tag = _TAGS.get(token.kind)
-        pieces.append(Markup(f"<{tag}>{inner}</{tag}>") if tag else inner)
-    return Markup().join(pieces)
+    return Markup(equations.tagged(tokens, escape))
 
 
 def _image(block: Figure) -> dict[str, object]:

@@ -7,8 +7,10 @@ from functools import cache
 
 from pylatexenc.latexencode import unicode_to_latex
 
-from copmodels.reporting.document.equations import Token
+from copmodels.reporting.document.equations import Token, without_operator_spaces
 from copmodels.reporting.document.grid import LONG_WORD
+from copmodels.reporting.document.numbers import with_minus
+from copmodels.reporting.document.panels import serif_width
 
 # Where pylatexenc leaves a character that would curl, join its neighbour or be read as an argument.
 _OWN = {
@@ -65,7 +67,7 @@ def escape(text: object) -> str:
 
 def number(text: str) -> str:
     """Return a formatted number as LaTeX, with true minus signs."""
-    return _characters(text.replace("-", "−"))
+    return _characters(with_minus(text))
 
 
 def width(text: str) -> float:
@@ -75,26 +77,17 @@ def width(text: str) -> float:
 
 @cache
 def _character_width(character: str) -> float:
-    if "[U+" in _character(character):
-        return 9
-    for characters, size in (("ijl.,:;!|'[] ", 0.62), ("frst()I", 0.82), ("0123456789acegoz", 1.0)):
-        if character in characters:
-            return size
-    if character in "MW@%m—∞":
-        return 2.1
-    return 1.15 if character.isascii() and character.islower() and character != "w" else 1.6
+    return 9 if "[U+" in _character(character) else serif_width(character)
 
 
 def math(tokens: Sequence[Token]) -> str:
     """Return `tokens` for math mode."""
     pieces = []
-    for before, token, after in zip([Token(""), *tokens], tokens, [*tokens[1:], Token("")]):
+    for token in without_operator_spaces(tokens):
         if token.kind in ("sub", "sup"):
             pieces.append(("_" if token.kind == "sub" else "^") + f"{{{math(token.parts)}}}")
         elif token.kind == "space":
-            # TeX spaces operators and punctuation itself.
-            spaced = any(t.kind == "symbol" and t.text in "+-−=<>~×·≤≥,;" for t in (before, after))
-            pieces.append(" " if spaced else r"\ ")
+            pieces.append(r"\ ")
         elif token.kind in ("name", "word"):
             pieces.append(_BREAK.join(rf"\textrm{{{part}}}" for part in escape(token.text).split(_BREAK)))
         elif token.text == "~":

@@ -60,6 +60,11 @@ def format_value(value: Any, kind: str | None = None, digits: int = DIGITS) -> s
     return _format_number(float(value), digits)
 
 
+def with_minus(number: str) -> str:
+    """Return a formatted number with true minus signs."""
+    return number.replace("-", "−")
+
+
 def _format_number(value: float, digits: int) -> str:
     if value == 0:
         return f"{0:.{digits}f}"

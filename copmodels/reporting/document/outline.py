@@ -20,6 +20,11 @@ class Entry:
     anchor: str = ""
     children: list["Entry"] = field(default_factory=list)
 
+    @property
+    def label(self) -> str:
+        """What the text calls it, as in "Table 2"."""
+        return f"{self.kind.capitalize()} {self.number}".strip()
+
 
 def slug(text: str) -> str:
     """Return a short form of `text`, possibly empty, that is safe as a file name, HTML id or LaTeX label."""
@@ -55,6 +60,12 @@ def outline(document: Content) -> list[Entry]:
         return entry
 
     return [visit(block, None) for block in document.blocks]
+
+
+def contents(entries: Sequence[Entry]) -> list[Entry]:
+    """Return the sections that a table of contents lists: the numbered ones, if there are several."""
+    sections = [entry for entry in entries if entry.kind == "section" and entry.number]
+    return sections if len(sections) > 1 else []
 
 
 def flatten(entries: Sequence[Entry]) -> Iterator[Entry]:

@@ -1,4 +1,4 @@
-"""Finding the templates, and the Jinja environment that HTML and LaTeX share."""
+"""Finding the templates, and the Jinja environment that HTML, LaTeX and Word share."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -9,7 +9,7 @@ import jinja2
 
 from copmodels.reporting.document.blocks import Content
 from copmodels.reporting.document.numbers import format_value
-from copmodels.reporting.document.outline import Entry
+from copmodels.reporting.document.outline import Entry, contents
 
 _PACKAGE = Path(__file__).parents[2]
 # A checkout keeps the templates beside the package, and an installation inside it.
@@ -40,11 +40,10 @@ def render_template(
         environment = _shipped_environment(make_environment)
     else:
         environment = make_environment(Path(document.templates).expanduser())
-    sections = [entry for entry in entries if entry.kind == "section" and document.numbered]
     return environment.get_template(name).render(
         title=document.title,
         entries=entries,
-        contents=sections if len(sections) > 1 else [],
+        contents=contents(entries),
         value_text=partial(format_value, digits=document.digits),
         **context,
     )

@@ -65,7 +65,7 @@ def _block(entry: Entry, panels: list[Grid], width: int, document: Content) -> l
             lines = _wrap(f"{entry.number} {title}".strip(), width)
             return [*lines, ("-" if entry.nested else "=") * max(map(display_width, lines))]
         case Tabular(title=title, notes=notes):
-            caption = f"Table {entry.number}. {title}" if entry.number else title
+            caption = f"{entry.label}. {title}" if entry.number else title
             lines = _wrap(caption, width) if caption else []
             for panel in panels:
                 natural = min(int(panel.width(2 * GAP)), width)
@@ -77,7 +77,7 @@ def _block(entry: Entry, panels: list[Grid], width: int, document: Content) -> l
             ]
             return (_wrap(title, width) if title else []) + _facts(formatted, width)
         case Figure(caption=caption, alt=alt):
-            return _wrap(f"{f'Figure {entry.number}'.strip()}. {caption} [{alt}]", width)
+            return _wrap(f"{entry.label}. {caption} [{alt}]", width)
         case Equations(lines=source):
             return _equations([equations.parse(line) for line in source], width)
         case Code(text=text):
@@ -101,7 +101,8 @@ def _centre(text: str, width: int) -> str:
     return text.center(width + len(text) - display_width(text))
 
 
-def _justify(text: str, width: int, right: bool = False) -> str:
+def justify(text: str, width: int, right: bool = False) -> str:
+    """Return `text` with spaces after it, or before it, to fill `width` columns."""
     space = " " * (width - display_width(text))
     return space + text if right else text + space
 
@@ -115,7 +116,7 @@ def _panel(grid: Grid, width: int) -> Iterator[str]:
 
     def lines(stacks: Sequence[list[str]]) -> Iterator[str]:
         for texts in zip_longest(*stacks, fillvalue=""):
-            yield (" " * gap).join(map(_justify, texts, widths, [c.numeric for c in grid.columns]))
+            yield (" " * gap).join(map(justify, texts, widths, [c.numeric for c in grid.columns]))
 
     yield "-" * width
     if grid.spanners:
@@ -150,14 +151,14 @@ def _facts(pairs: list[tuple[str, str]], width: int) -> list[str]:
     long = [pair for pair in pairs if pair not in short]
     margin = min(max((display_width(key) for key, _ in long), default=0), half)
     lines = [
-        f"{_justify(left, margin)} {right}"
+        f"{justify(left, margin)} {right}"
         for key, value in long
         for left, right in zip_longest(_wrap(key, margin), _wrap(value, width - margin - 1), fillvalue="")
     ]
-    cells = [key + _justify(value, half - display_width(key), right=True) for key, value in short]
+    cells = [key + justify(value, half - display_width(key), right=True) for key, value in short]
     rows = (len(cells) + 1) // 2
     columns = zip_longest(cells[:rows], cells[rows:], fillvalue="")
-    return lines + [_justify(left, width - half) + right for left, right in columns]
+    return lines + [justify(left, width - half) + right for left, right in columns]
 
 
 def _equations(lines: list[equations.Line], width: int) -> list[str]:
@@ -175,7 +176,7 @@ def _equations(lines: list[equations.Line], width: int) -> list[str]:
         if display_width(last) > margin:
             above, last = [*above, last], ""
         output += ["    " + part for part in above]
-        output.append(f"{_justify(last, margin, right=True)} {line.relation or ' '} {rights[0]}")
+        output.append(f"{justify(last, margin, right=True)} {line.relation or ' '} {rights[0]}")
         output += [" " * (margin + 3) + right for right in rights[1:]]
     return output
 

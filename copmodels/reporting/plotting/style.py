@@ -15,6 +15,7 @@ from matplotlib.legend import Legend
 from matplotlib.ticker import MaxNLocator
 
 from copmodels.errors import InputError, ignoring
+from copmodels.reporting.document.characters import writable
 from copmodels.reporting.plotting.lettering import (
     FONT_SIZE,
     LINE_HEIGHT,
@@ -76,7 +77,11 @@ _RC: dict[Any, Any] = {
 }
 # Matplotlib's settings belong to the process, so threads take turns to draw.
 _DRAWING = threading.RLock()
-_NO_METADATA = {"svg": ("Date", "Creator", "Format", "Type"), "pdf": ("CreationDate", "Creator", "Producer")}
+_NO_METADATA = {
+    "svg": ("Date", "Creator", "Format", "Type"),
+    "pdf": ("CreationDate", "Creator", "Producer"),
+    "png": ("Software",),
+}
 
 
 @contextmanager
@@ -268,8 +273,10 @@ def label(ax: Axes, title: str = "", xlabel: str = "", ylabel: str = "") -> None
 
 
 def figure_bytes(figure: Figure, kind: str) -> bytes:
-    """Return `figure` as an "svg" or "pdf" file whose bytes do not depend on when it was made."""
+    """Return `figure` as an "svg", "pdf" or "png" file whose bytes do not depend on when it was made."""
     buffer = io.BytesIO()
     with styled(), ignoring(UserWarning, message="Glyph .* missing|Matplotlib currently does not support"):
-        figure.savefig(buffer, format=kind, dpi=150, metadata=dict.fromkeys(_NO_METADATA[kind]))
-    return buffer.getvalue()
+        dpi = 300 if kind == "png" else 150  # A vector file has pixels only in its dense layers.
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=dict.fromkeys(_NO_METADATA[kind]))
+    # One control character in a label would make the whole image invalid XML.
+    return writable(buffer.getvalue().decode()).encode() if kind == "svg" else buffer.getvalue()
