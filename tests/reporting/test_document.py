@@ -81,6 +81,13 @@ def test_a_panel_leaves_out_the_rows_whose_values_are_all_in_others():
     assert all(f"({value:.3f})" in text for value in np.diag(frame))
 
 
+def test_rows_without_labels_are_numbered_in_each_panel():
+    lines = Table(wide().frame.reset_index(drop=True), "T").to_text().splitlines()
+    panels = sum("Estimate" in line for line in lines)
+    assert panels > 1
+    assert [line[0] for line in lines if line[0].isdigit()] == ["1", "2", "3"] * panels
+
+
 def test_facts_stand_in_two_columns():
     lines = str(Summary("Fit", [Facts({"Rows": 41, "AIC": -1.23456, "Copula": "Gumbel"})])).splitlines()
     assert [line.split() for line in lines[2:4]] == [["Rows:", "41", "Copula:", "Gumbel"], ["AIC:", "-1.235"]]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import count, groupby
 
 import pandas as pd
 
@@ -118,6 +118,16 @@ class Grid:
         """Return the width of the fitted columns with `gap` between them."""
         return sum(column.width for column in self.columns) + gap * (len(self.columns) - 1)
 
+    def numbered(self) -> "Grid":
+        """Return a copy with a stub that numbers the rows."""
+        numbers = count(1)
+
+        def with_number(row: Row) -> Row:
+            return replace(row, cells=[Cell("" if row.continues else str(next(numbers))), *row.cells])
+
+        groups = [replace(group, rows=list(map(with_number, group.rows))) for group in self.groups]
+        return Grid([Column(""), *self.columns], groups, has_stub=True)
+
     def select(self, positions: Sequence[int]) -> "Grid":
         """Return a copy with only these columns, and without the rows whose values are all in others."""
 
@@ -227,7 +237,8 @@ def _align_decimals(cells: list[Cell]) -> None:
 def fit(grid: Grid, limit: float, gap: float, measure: Measure) -> list[Grid]:
     """Give each column a width, wrapping text and then splitting the columns into panels to stay in `limit`.
 
-    Widths are counted in digits, and `measure` gives that of a string. Every panel repeats the stub.
+    Widths are counted in digits, and `measure` gives that of a string. Every panel repeats the stub,
+    and rows without one are numbered.
     """
     ranges = [_width_range(grid, position, measure) for position in range(len(grid.columns))]
     stub = [0] if grid.has_stub else []
@@ -241,6 +252,8 @@ def fit(grid: Grid, limit: float, gap: float, measure: Measure) -> list[Grid]:
         if panels[-1] and not fits([*panels[-1], position]):
             panels.append([])
         panels[-1].append(position)
+    if len(panels) > 1 and not grid.has_stub:
+        return fit(grid.numbered(), limit, gap, measure)
     # Panels of equal size read better than a full one and a stray column.
     size = max(-(-len(rest) // len(panels)), 1)
     even = [rest[start : start + size] for start in range(0, len(rest), size)]
