@@ -19,6 +19,7 @@ from copmodels.files import PathLike, replacing
 from copmodels.reporting.document.blocks import Block, Content, Section, Tabular, unused, walk
 from copmodels.reporting.document.stars import LEVELS, checked_levels, legend, pvalues_of
 
+_DOCUMENT_FORMATS = (".docx", ".html", ".md", ".tex", ".txt")
 _DATA_FORMATS = (".csv", ".xlsx")
 
 
@@ -26,7 +27,7 @@ _DATA_FORMATS = (".csv", ".xlsx")
 class Exportable:
     """What tables, summaries and reports share: their outputs, and display at a prompt or in a notebook."""
 
-    _formats: ClassVar[tuple[str, ...]] = (".docx", ".html", ".md", ".tex", ".txt")
+    _formats: ClassVar[tuple[str, ...]] = _DOCUMENT_FORMATS
 
     def to_text(self) -> str:
         """Return plain text, at most 100 columns wide. A figure is replaced by its caption and alt text."""
@@ -145,7 +146,7 @@ class Table(Exportable, Tabular):
         The thresholds that `with_stars` sets.
     """
 
-    _formats = (*Exportable._formats, *_DATA_FORMATS)
+    _formats = _DOCUMENT_FORMATS + _DATA_FORMATS
 
     @checked_call
     def with_stars(self, levels: Sequence[float] = LEVELS) -> Self:
