@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 
 import numpy as np
@@ -29,6 +29,10 @@ from copmodels.numerics.special import (
 )
 from copmodels.numerics.tails import log_odds_of
 
+# Past these log-odds, a search takes the place of formulas that may underflow.
+FAR = 200.0
+# Halley's steps, which reach rounding error from the start that they are given.
+HALLEY_STEPS = 4
 INDEPENDENCE = "independence"
 POSITIVE = Parameter("theta", "log", below=INDEPENDENCE, ceiling=12.0)
 ABOVE_ONE = Parameter("theta", "log_minus_one", below=INDEPENDENCE, ceiling=12.0)
@@ -125,9 +129,16 @@ class Archimedean(Copula):
             joint - self.log_derivative(self._log_sum(given, theta), theta, len(given)) if given else joint
         )
 
+    def _pair_quantile(self, x: Floats, level: Floats, theta: Floats) -> Floats:
+        """Return `conditional_quantile` of a pair. A family's own formula need not hold far out."""
+        return super().conditional_quantile([x], level, theta)
+
     def conditional_quantile(self, given: Sequence[Floats], level: Floats, theta: Floats) -> Floats:
         if len(given) == 1:
-            return super().conditional_quantile(given, level, theta)
+            found = self._pair_quantile(given[0], level, theta)
+            search = partial(Copula.conditional_quantile, self)
+            is_far = ~np.isfinite(found) | (np.abs(given[0]) > FAR) | (np.abs(level) > FAR)
+            return patch(found, is_far, lambda x, *rest: search([x], *rest), given[0], level, theta)
 
         def log_corner(x: Floats, log_s: Floats, alone: Floats, theta: Floats) -> Floats:
             return (
@@ -184,6 +195,10 @@ class Clayton(Archimedean):
     def conditional(self, x: Sequence[Real], theta: Real) -> Real:
         return -odds_of_hazard(np.log1p(1.0 / theta) + self.log_gain(x, theta))
 
+    def _pair_quantile(self, x: Floats, level: Floats, theta: Floats) -> Floats:
+        log_generator = odds_of_hazard(log_softplus(-level) - np.log1p(1.0 / theta)) + theta * softplus(-x)
+        return -odds_of_hazard(log_softplus(log_generator) - np.log(theta))
+
     def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Floats) -> np.ndarray:
         return _log_gamma_draw(rng, 1.0 / theta, shape)
 
@@ -225,6 +240,17 @@ class Gumbel(Archimedean):
         return -odds_of_hazard(
             log_rise + np.log(np.exp(log_w + log_exprel(np.exp(log_rise))) + (theta - 1.0))
         )
+
+    def _pair_quantile(self, x: Floats, level: Floats, theta: Floats) -> Floats:
+        # With w = -log u and -log C = w exp(rise), the hazard is w (exp(rise) - 1) + (theta - 1) rise.
+        w, hazard, excess = softplus(-x), softplus(-level), theta - 1.0
+        rise = np.minimum(np.log1p(hazard / w), hazard / (w + excess))
+        for _ in range(HALLEY_STEPS):
+            grown = w * np.expm1(rise)
+            gap, bend = grown + excess * rise - hazard, grown + w
+            slope = bend + excess
+            rise -= gap / (slope - 0.5 * gap * bend / slope)
+        return -odds_of_hazard(np.log(w) + rise + np.log(-np.expm1(-theta * rise)) / theta)
 
     def log_frailty(self, rng: np.random.Generator, shape: tuple[int, ...], theta: Floats) -> np.ndarray:
         # Kanter's representation of a positive stable variable.
