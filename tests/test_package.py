@@ -71,7 +71,7 @@ def test_every_library_that_is_imported_is_declared():
     declared = re.findall(r"^[\w-]+", setup["options"]["install_requires"], re.M)
     libraries = {name.split(".")[0] for path in PACKAGE.rglob("*.py") for name in imported(path)}
     outside = libraries - sys.stdlib_module_names - {"copmodels", "arviz"}
-    assert outside == {name.replace("-", "_") for name in declared}
+    assert outside == {name.removeprefix("python-").replace("-", "_") for name in declared}
     assert re.search("^patsy.*<", setup["options"]["install_requires"], re.M)
 
 
@@ -88,7 +88,7 @@ def test_the_source_distribution_can_run_its_tests(tmp_path):
 
 def test_importing_leaves_out_what_a_fit_does_not_need():
     loaded = run(sys.executable, "-c", "import sys, copmodels; print(*sys.modules)").split()
-    assert not {"matplotlib", "jinja2", "joblib", "tqdm", "arviz_stats"} & set(loaded)
+    assert not {"matplotlib", "jinja2", "joblib", "tqdm", "arviz_stats", "docx", "openpyxl"} & set(loaded)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -150,7 +150,7 @@ class EquationResults(Estimates):
         self.label = label
 
     def __repr__(self) -> str:
-        return f"Equation {self.label}\n{self.summary_frame()}"
+        return f"Equation {self.label}\n{self.summary_frame().to_string()}"
 
     def _repr_html_(self) -> str:
         return self.summary_frame().to_html()

@@ -59,8 +59,8 @@ class ResultFrame(pd.DataFrame):
         return frame.to_latex(buf, **{"escape": False, "multirow": False} | options)
 
     def __repr__(self) -> str:
-        # A terminal would lose the middle columns, which then wrap instead.
-        with pd.option_context("display.max_columns", MOST_COLUMNS):
+        # A terminal would lose the middle columns, which then wrap instead, and the ends of long names.
+        with pd.option_context("display.max_columns", MOST_COLUMNS, "display.max_colwidth", None):
             table = super().__repr__()
         return "\n".join([table, *(fill(note, 100) for note in self.notes)])
 

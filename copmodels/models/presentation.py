@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from copmodels.calls import checked_call
-from copmodels.errors import InputError
+from copmodels.errors import InputError, UnsupportedError, choose
 from copmodels.files import PathLike
+from copmodels.models.effects import Effects
 from copmodels.models.results import Results
 from copmodels.repetition import Repetition
-from copmodels.reporting.comparison import comparison
+from copmodels.reporting.comparison import SHOWN, comparison
 from copmodels.reporting.document import Report, Table
 from copmodels.reporting.document.numbers import check_digits
 from copmodels.reporting.labels import GivenLabels, Labels
@@ -39,7 +42,13 @@ def _named(results: SeveralResults) -> dict[str, Results]:
 
 @checked_call
 def compare(
-    results: SeveralResults, *, title: str = "Models compared", labels: GivenLabels = None, digits: int = 3
+    results: SeveralResults,
+    *,
+    title: str = "Models compared",
+    labels: GivenLabels = None,
+    digits: int = 3,
+    stars: bool | Sequence[float] = False,
+    show: str = "coefficients",
 ) -> Table:
     """Set models of any kind side by side, as in a journal.
 
@@ -53,6 +62,11 @@ def compare(
         Readable names for columns or terms.
     digits : int
         Decimal places.
+    stars : bool or list of float
+        Whether to mark p < 0.05, 0.01 and 0.001 with stars; or other thresholds.
+    show : {"coefficients", "ratios", "hazard_ratios", "marginal_effects"}
+        The estimates to show. Ratios are those of ``ratios()``, over their 95% intervals, and marginal
+        effects those of ``get_margeff()``.
 
     Returns
     -------
@@ -60,8 +74,17 @@ def compare(
         With ``to_latex``, ``to_html``, ``to_frame`` and ``save``.
     """
     check_digits(digits)
-    columns = {name: fitted._column() for name, fitted in _named(results).items()}
-    return replace(comparison(columns, Labels(labels), title), digits=digits)
+    models, show = _named(results), choose("value of show", show, SHOWN)
+    for name, fitted in models.items():
+        if show != "coefficients" and not isinstance(fitted, Effects):
+            raise UnsupportedError(
+                f"{name} is a path model, which has no {show.replace('_', ' ')}.", "effects() gives its own."
+            )
+    columns = {name: fitted._column() for name, fitted in models.items()}
+    table = replace(comparison(columns, Labels(labels), title, show), digits=digits)
+    if isinstance(stars, bool | np.bool_):
+        return table.with_stars() if stars else table
+    return table.with_stars(stars)
 
 
 @checked_call
@@ -72,7 +95,7 @@ def report(results: SeveralResults, path: PathLike | None = None, **options: Any
     ----------
     results : list of results, or dict of them by name
     path : str or path, optional
-        Where to save it, ending in ``.html``, ``.tex`` or ``.txt``.
+        Where to save it, ending in ``.docx``, ``.html``, ``.md``, ``.tex`` or ``.txt``.
     **options
         Those of the results' own ``report``.
 

@@ -193,7 +193,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         Parameters
         ----------
         path : str or path, optional
-            Where to save it, ending in ``.html``, ``.tex`` or ``.txt``.
+            Where to save it, ending in ``.docx``, ``.html``, ``.md``, ``.tex`` or ``.txt``.
         title : str, optional
         labels : dict, optional
             Readable names for columns or terms.

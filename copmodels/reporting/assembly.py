@@ -12,13 +12,16 @@ from copmodels.reporting.wording import counted, listed
 LONGEST_SUBJECT = 60
 
 
+def _report(default_title: str, blocks: list[Block], options: Options) -> Report:
+    report = Report(options.title or default_title, blocks, options.digits, options.templates)
+    return report.with_stars() if options.stars else report
+
+
 def single_report(chapter: Chapter, options: Options) -> Report:
     """Return the report of one model."""
     names = listed(map(options.labels, chapter.responses))
     subject = names if len(names) <= LONGEST_SUBJECT else counted(len(chapter.responses), "response")
-    return Report(
-        options.title or f"{chapter.kind} of {subject}", chapter.blocks(), options.digits, options.templates
-    )
+    return _report(f"{chapter.kind} of {subject}", chapter.blocks(), options)
 
 
 def joint_report(
@@ -27,4 +30,4 @@ def joint_report(
     """Return the comparison of several models, and then a section for each."""
     blocks: list[Block] = [Section("Comparison", [comparison(columns, options.labels)])]
     blocks += [Section(f"{name}: {chapter.kind}", chapter.blocks()) for name, chapter in chapters.items()]
-    return Report(options.title or "Comparison of models", blocks, options.digits, options.templates)
+    return _report("Comparison of models", blocks, options)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from copmodels.errors import InputError, UnsupportedError, choose
+from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.keys import CoefficientKey, Role
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import Uncertainty
@@ -240,7 +240,7 @@ def comparison(
     show: str = "coefficients",
 ) -> Table:
     """Return a column for each model: the estimates that `show` names, then its description and fit."""
-    shown = SHOWN[choose("value of show", show, SHOWN)]
+    shown = SHOWN[show]
     cells = {name: _cells(name, column, shown) for name, column in columns.items()}
     rows = list(dict.fromkeys(row for known in cells.values() for row in known))
     headings = sorted(dict.fromkeys(row.heading for row in rows), key=lambda heading: heading.is_dependence)

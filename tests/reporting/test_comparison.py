@@ -11,14 +11,8 @@ from reporting.programs import compile_latex
 from reporting.samples import coefficients, side_by_side
 
 import copmodels as cm
-from copmodels.reporting.comparison import comparison
 from copmodels.reporting.document import Report, Table
 from copmodels.reporting.document.blocks import Section
-from copmodels.reporting.labels import Labels
-
-
-def compared(fits, show="coefficients"):
-    return comparison({name: fit._column() for name, fit in fits.items()}, Labels(), show=show)
 
 
 def starred_numbers(table):
@@ -60,7 +54,7 @@ def test_a_report_stars_only_its_tables_of_tested_estimates():
 
 
 def test_a_comparison_stars_each_models_own_pvalues_and_keeps_its_points_in_line(fits):
-    table = compared({"Logit": fits["Logit"]}).with_stars()
+    table = cm.compare(fits["Logit"], stars=True)
     expected = [
         "*" * sum(pvalue < level for level in (0.05, 0.01, 0.001)) for pvalue in fits["Logit"].pvalues
     ]
@@ -71,7 +65,7 @@ def test_a_comparison_stars_each_models_own_pvalues_and_keeps_its_points_in_line
 
 
 def test_ratios_of_different_kinds_have_rows_of_their_own(fits):
-    table = compared(fits, "ratios")
+    table = cm.compare(fits, show="ratios")
     assert list(table.frame.index.unique(0)) == ["high, odds ratio", "high, rate ratio", "copies, rate ratio"]
     frame = table.to_frame()
     for name, heading in (("Logit", "high, odds ratio"), ("Count", "high, rate ratio")):
@@ -86,12 +80,12 @@ def test_ratios_of_different_kinds_have_rows_of_their_own(fits):
 def test_hazard_ratios_are_those_of_the_results():
     data = mixed().assign(time=lambda rows: np.exp(rows.y1 / 4))
     res = cm.copreg("time + y2 ~ x", data, margins=["weibull", "normal"]).fit()
-    shown = compared({"Weibull": res}, "hazard_ratios").frame["Weibull"]
+    shown = cm.compare({"Weibull": res}, show="hazard_ratios").frame["Weibull"]
     assert shown.to_dict() == {("time, hazard ratio", "x"): res.ratios(which="hazard")["estimate"].item()}
 
 
 def test_marginal_effects_share_rows_across_margins(fits, tmp_path):
-    table = compared(fits | {"OECD": oecd()}, "marginal_effects")
+    table = cm.compare(fits | {"OECD": oecd()}, show="marginal_effects")
     assert table.frame.loc[("high, mean", "x")].notna().tolist() == [True, True, False]
     assert list(table.frame.index.unique(0))[-3:] == ["water, median", "support, median", "Kendall's tau"]
     saved = pd.read_csv(table.save(tmp_path / "effects.csv"))
@@ -107,7 +101,7 @@ def test_a_fit_that_did_not_converge_gets_no_errors_or_stars():
         res = cm.copreg("passed + copies ~ x", mixed(), margins=["bernoulli", "poisson"]).fit(maxiter=1)
     assert not res.converged
     for show in ("coefficients", "ratios", "marginal_effects"):
-        table = compared({"Early": res}, show).with_stars()
+        table = cm.compare(res, show=show, stars=True)
         assert table.frame.notna().all(axis=None)
         assert all(part.isna().all(axis=None) for part in table.beneath.values())
         assert "*" not in table.to_text()
@@ -116,19 +110,33 @@ def test_a_fit_that_did_not_converge_gets_no_errors_or_stars():
 def test_a_model_without_the_estimates_is_named(fits):
     linear = cm.copreg("y1 + y2 ~ x", mixed()).fit()
     with pytest.raises(cm.UnsupportedError, match="Linear: No slope"):
-        compared(fits | {"Linear": linear}, "ratios")
+        cm.compare(fits | {"Linear": linear}, show="ratios")
     with pytest.raises(cm.InputError, match="'ratios'"):
-        compared(fits, "ratio")
+        cm.compare(fits, show="ratio")
+    with pytest.raises(cm.UnsupportedError, match="Model 1 is a path model"):
+        cm.compare(cm.pathmodel("y1 ~ x + z", mixed()).fit(), show="marginal_effects")
 
 
 def test_a_model_without_covariates_has_an_empty_column_of_effects(fits):
-    table = compared({"Null": cm.copreg("y1 + y2 ~ 1", mixed()).fit(), **fits}, "marginal_effects")
+    table = cm.compare({"Null": cm.copreg("y1 + y2 ~ 1", mixed()).fit(), **fits}, show="marginal_effects")
     assert table.frame["Null"].isna().all()
     assert table.footer.loc["Observations", "Null"] == 150
 
 
 def test_stars_and_intervals_compile(fits, tmp_path):
-    report = Report("R", [compared(fits, "ratios"), compared(fits)]).with_stars()
+    report = Report("R", [cm.compare(fits, show="ratios"), cm.compare(fits)]).with_stars()
     text = compile_latex(report.save(tmp_path / "stars.tex"))
     assert f"{fits['Logit'].params['y1:x']:.3f}***" in text
     assert "[{:.3f}, {:.3f}]".format(*fits["Logit"].ratios().loc["high:x", ["lower", "upper"]]) in text
+
+
+def test_stars_come_only_on_request(fits):
+    assert starred_numbers(cm.compare(fits)) == []
+    assert cm.compare(fits, stars=[0.1]).notes[-1] == "* p < 0.1."
+    with pytest.raises(cm.InputError, match="threshold"):
+        cm.compare(fits, stars="yes")
+    options = {"sections": ["coefficients"], "reps": 0}
+    assert starred_numbers(oecd().report(**options).tables["coefficients"]) == []
+    assert "5.875*" in starred_numbers(oecd().report(stars=True, **options).tables["coefficients"])
+    both = cm.report([oecd(), oecd()], stars=True, sections=["data"], reps=0)
+    assert "5.875*" in starred_numbers(both.tables["comparison"])

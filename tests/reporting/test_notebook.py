@@ -66,6 +66,7 @@ def test_a_narrow_terminal_loses_no_column_of_an_estimate_table(monkeypatch):
     # In a terminal, pandas drops the columns that do not fit.
     with pd.option_context("display.max_columns", 0):
         assert "..." in repr(effects.summary_frame())
+        assert "..." not in repr(oecd().equations["water"])
         printed = repr(effects)
     assert "..." not in printed
     assert all(column in printed for column in effects.columns)
