@@ -1,5 +1,6 @@
 """Describing data before modelling them."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import special, stats
 
 from copmodels.arguments import Names, as_list
 from copmodels.errors import DataError, choose, ignoring
+from copmodels.formula import Design
 from copmodels.formula.source import DataLike, Source, is_foreign
 
 
@@ -21,6 +23,16 @@ def kendall_test(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     if not excess:
         return tau, pvalue
     return tau, 2 * special.ndtr(special.ndtri(pvalue / 2) * max(1 - 1 / excess, 1e-300))
+
+
+def level_codes(designs: Sequence[Design], frame: pd.DataFrame) -> list[str]:
+    """Return the columns of numbers that only name the levels of a factor, as in ``C(region)``."""
+    found = []
+    for name in frame.select_dtypes("number"):
+        factors = [factor for design in designs for factor in design.factors_of(name)]
+        if factors and all(len(factor.levels or ()) == frame[name].nunique() for factor in factors):
+            found.append(name)
+    return found
 
 
 def describe_columns(data: DataLike, columns: Names, adf: bool) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -15,6 +15,7 @@ from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
 from copmodels.inference.couples import pair_places
+from copmodels.inference.description import level_codes
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import slices
 from copmodels.predict.residuals import places
@@ -76,12 +77,15 @@ def residual_trends(model: FittedModel, rng: Seed) -> pd.DataFrame:
     # A response is tied to the other residuals by the copula, and to its own by definition.
     responses = {outcome.column for outcome in spec.sample.outcomes}
     covariates = [name for name in spec.covariates if name not in responses and name not in spec.crowded]
+    frame = spec.frame.astype(
+        dict.fromkeys(level_codes([e.design for e in spec.equations], spec.frame), "category")
+    )
     for name, x in zip(spec.responses, places(model, rng)):
         # Rounding lets tie what only the order of a sum has told apart.
         level, spread = x.round(9), np.abs(x - np.nanmedian(x)).round(9)
         for covariate in covariates:
-            known = ~np.isnan(x) & spec.frame[covariate].notna().to_numpy()
-            if (column := spec.frame[covariate][known].reset_index(drop=True)).nunique() > 1:
+            known = ~np.isnan(x) & frame[covariate].notna().to_numpy()
+            if (column := frame[covariate][known].reset_index(drop=True)).nunique() > 1:
                 rows[name, covariate] = (*_trend(column, level[known]), *_trend(column, spread[known]))
     index = pd.MultiIndex.from_tuples(list(rows), names=["response", "covariate"])
     return pd.DataFrame(

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, ParamSpec, TypeVar
+from itertools import compress
+from typing import NamedTuple, ParamSpec, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from copmodels.copulas.base import Pair
 from copmodels.errors import InputError, without_fit_warnings
@@ -13,23 +15,20 @@ from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Keyed, Kind
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import Interval
+from copmodels.formula import Design
 from copmodels.inference.diagnostics import residual_trends
 from copmodels.inference.goodness import Goodness, goodness_of_fit
+from copmodels.inference.hypotheses import smooth_tests, term_tests
+from copmodels.inference.replicates import Size, regression_size
 from copmodels.predict.averages import Measure, Population, averaged_rows, estimate_table, read_groups
 from copmodels.predict.dependence import average_dependence, measures
+from copmodels.predict.given import ByName
 from copmodels.predict.marginal_effects import EffectKey, marginal_effects
 from copmodels.predict.profiles import Profile
+from copmodels.predict.ratios import hazard_ratios, ratios
 from copmodels.predict.treatment import binary_treatments, read_intervention, read_outcomes, treatment_effects
 from copmodels.repetition import Repetition
 
-# The most work for which each number of replicates is the default. A row of a small two-stage fit is 1.
-MOST_WORK = {999: 200, 499: 400, 199: 2500}
-# How much more a replicate costs with a shape that needs special functions, with intervals, and by full ML.
-SHAPED_COST, INTERVAL_COST, JOINT_COST = 15, 3, 7
-# The work of a replicate that is fitted alone, and of each exact quantile regression.
-SINGLE_WORK, RANKED_WORK = 2000, 200
-# That of one whose groups' effects are taken out level by level.
-GROUPED_WORK = 20_000
 # Rows, times responses, times coefficients: marginal effects cost about so many predictions.
 MAX_EFFECTS_WORK = 10_000_000
 # The effect on the treated is left out past so many rows. A row of counts or point masses costs more.
@@ -74,16 +73,20 @@ class Findings:
         self.model, self.spec, self.effort = model, model.spec, effort
         self.alpha, self.seed = effort.alpha, effort.seed
 
-    def work(self) -> float:
-        """Return the rough cost of one bootstrap replicate, in the units of `MOST_WORK`."""
+    @property
+    def size(self) -> Size:
+        """What the default number of replicates follows from."""
+        raise NotImplementedError
+
+    @property
+    def designs(self) -> list[Design]:
+        """The designs that read its covariates."""
         raise NotImplementedError
 
     @cached_property
     def reps(self) -> int:
-        """The replicates of each bootstrap: the user's, or else the most that stay quick, which may be 0."""
-        if self.effort.reps is not None:
-            return self.effort.reps
-        return next((reps for reps, most in MOST_WORK.items() if self.work() <= most), 0)
+        """The replicates of each bootstrap: the user's, or else those for its `size`, which may be 0."""
+        return self.size.reps if self.effort.reps is None else self.effort.reps
 
     @property
     def repetition(self) -> Repetition:
@@ -103,26 +106,70 @@ class ConditionalFindings(Findings):
         """Return the fit whose replicates the tests of fit use."""
         raise NotImplementedError
 
-    def work(self) -> float:
-        spec = self.spec
-        stems = {parameter.stem for parameter in spec.copula.parameters}
-        # A margin's own curve costs what the columns of a design do.
-        predictors = sum(equation.parameter.takes_formula for equation in spec.equations)
-        work = spec.count * max((predictors + len(spec.names) / 3) / 5, 1) ** 1.5
-        if len(stems) > 1 or any(sum(p.takes_formula for p in m.parameters) > 2 for m in spec.margins):
-            work *= SHAPED_COST
-        elif self.model.has_intervals:
-            work *= INTERVAL_COST
-        if spec.likelihood.is_joined and self.model.equations.is_maximum:
-            work *= JOINT_COST
-        if spec.within is not None and spec.is_pairwise:
-            work *= max(spec.within.pair_count / spec.nobs, 1.0)
-        work += GROUPED_WORK * (not self.model.equations.is_written_out)
-        return work + (SINGLE_WORK if spec.is_recursive else 0) + RANKED_WORK * len(spec.likelihood.ranked)
+    @property
+    def size(self) -> Size:
+        return regression_size(self.spec)
+
+    @property
+    def designs(self) -> list[Design]:
+        return [equation.design for equation in self.spec.equations]
+
+    @cached_property
+    def offsets(self) -> list[str]:
+        """The columns that only offsets read."""
+        return [
+            name
+            for name in self.spec.covariates
+            if all(
+                factor.code in design.side.offsets and not any(factor.code in t for t in design.side.terms)
+                for design in self.designs
+                for factor in design.factors_of(name)
+            )
+        ]
+
+    @cached_property
+    def smooths(self) -> pd.DataFrame:
+        """The test of each smooth."""
+        return smooth_tests(self.model)
+
+    @cached_property
+    def terms(self) -> pd.DataFrame:
+        """The Wald test of each term."""
+        return term_tests(self.model)
+
+    @cached_property
+    def ratios(self) -> pd.DataFrame:
+        """The slopes that are logs of ratios, exponentiated. Where there is a hazard ratio, it is that."""
+        found = (
+            attempt(kind, self.model, self.model.uncertainty, self.alpha) for kind in (hazard_ratios, ratios)
+        )
+        frames = [frame for frame in found if not isinstance(frame, Refusal)]
+        every = pd.concat(frames) if frames else pd.DataFrame()
+        return every[~every.index.duplicated()]
+
+    def _marginal_effects(self, at: ByName = None) -> Keyed[EffectKey]:
+        found = marginal_effects(averaged_rows(self.model), Measure(self.model.delta, self.alpha), at=at)
+        # A column that only a spread reads cannot move a mean.
+        is_fixed = (found.frame["estimate"] == 0) & ~(found.frame["se"] > 0)
+        kept = [
+            key.change.column not in self.offsets and not fixed for key, fixed in zip(found.keys, is_fixed)
+        ]
+        return Keyed(found.frame.loc[kept], list(compress(found.keys, kept)))
+
+    def effects_along(self, moderator: str) -> dict[object, Keyed[EffectKey]]:
+        """Return the `effects` with a column held at its first and at its last landmark, where they exist."""
+        if isinstance(self.effects, Refusal) or moderator in self.spec.crowded:
+            return {}
+        values = Profile(self.model, moderator).landmarks
+        found = {
+            v: attempt(self._marginal_effects, {moderator: cast(ArrayLike, v)})
+            for v in (values[0], values[-1])
+        }
+        return {value: effects for value, effects in found.items() if not isinstance(effects, Refusal)}
 
     @cached_property
     def effects(self) -> Keyed[EffectKey] | Refusal:
-        """The average marginal effects."""
+        """The average marginal effects, but for those that the model fixes, such as an offset's."""
         spec = self.spec
         if (
             max(spec.nobs, 2000)
@@ -131,7 +178,7 @@ class ConditionalFindings(Findings):
             > MAX_EFFECTS_WORK
         ):
             return Refusal("They are slow for a model of this size; get_margeff() gives them.")
-        return attempt(marginal_effects, averaged_rows(self.model), Measure(self.model.delta, self.alpha))
+        return attempt(self._marginal_effects)
 
     @cached_property
     def effects_as_coefficients(self) -> Keyed[EffectKey] | None:
@@ -147,16 +194,20 @@ class ConditionalFindings(Findings):
             rows.append(columns.start + same[0])
         return Keyed(self.coefficients.iloc[rows], self.effects.keys)
 
+    @property
+    def for_population(self) -> Measure:
+        """How an effect for the population of the rows gets its interval."""
+        return Measure(self.model.uncertainty, self.alpha, Population(self.model, self.model.units))
+
     @cached_property
     def treatments(self) -> dict[Pair, pd.DataFrame | Refusal]:
         """The ATE and, if it is quick, the ATT of each binary response on each that it acts on."""
         return {pair: attempt(self._treatment_effects, pair) for pair in binary_treatments(self.spec)}
 
     def _treatment_effects(self, pair: Pair) -> pd.DataFrame:
-        model, spec, scenario = self.model, self.spec, averaged_rows(self.model)
+        spec, scenario = self.spec, averaged_rows(self.model)
         on = spec.formula.responses[pair[1]].stem
         intervention = read_intervention(scenario, spec.responses[pair[0]], on)
-        measure = Measure(model.uncertainty, self.alpha, Population(model, model.units))
         asked = (
             intervention.arms(None),
             read_outcomes(spec, pair[1], None, None),
@@ -167,7 +218,9 @@ class ConditionalFindings(Findings):
         rows = [
             ((kind,), interval)
             for kind in (("ate", "att") if work <= MAX_TREATED_WORK else ("ate",))
-            for _, interval in treatment_effects(intervention, *asked, kind, "difference", measure)
+            for _, interval in treatment_effects(
+                intervention, *asked, kind, "difference", self.for_population
+            )
         ]
         return estimate_table(rows, ["kind"])
 
@@ -194,9 +247,9 @@ class ConditionalFindings(Findings):
             return attempt(lambda: goodness_of_fit(self.maximum(), self.repetition))
         if self.effort.reps is None:
             return Refusal(
-                "No bootstrap was run, as it is slow for a model of this size; reps= asks for one."
+                "They need a bootstrap, which is slow for a model of this size; reps= asks for one."
             )
-        return Refusal("No bootstrap was run.")
+        return Refusal("They need a bootstrap, and reps is 0.")
 
     @cached_property
     def tested_rows(self) -> FittedModel:

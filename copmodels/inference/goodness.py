@@ -153,7 +153,10 @@ def _notes(fit: Fit, tally: Tally, failures: Sequence[str]) -> list[str]:
     spec, notes = fit.spec, []
     if tally.reps:
         source = f"P-values are from {tally.reps} refitted parametric replicates"
-        notes += [f"{source}; {tally.boundary} ended on a boundary.", *failures]
+        notes += [
+            f"{source}; {tally.boundary} ended on a boundary." if tally.boundary else f"{source}.",
+            *failures,
+        ]
         for name, margin, y in zip(spec.responses, spec.margins, spec.data.responses):
             if step := rounding_step(margin, y):
                 notes.append(f"{name} is rounded to {step:g}, so its simulated values were rounded alike.")

@@ -90,8 +90,13 @@ class Tally(NamedTuple):
 
     @property
     def phrase(self) -> str:
-        failed = f"{self.failed} did not converge and count as exceedances"
-        return f"{self.boundary} ended on a boundary, and {failed}"
+        """How many replicates there were, and any that ended badly."""
+        endings = {
+            "ended on a boundary": self.boundary,
+            "did not converge and count as exceedances": self.failed,
+        }
+        told = [f"{count} {ending}" for ending, count in endings.items() if count]
+        return "; ".join([f"{self.reps} replicates", *told])
 
 
 def usable_refits(estimate: Estimate, likelihood: Likelihood) -> np.ndarray:
@@ -113,7 +118,7 @@ def exceedance_pvalues(draws: np.ndarray, observed: Floats) -> np.ndarray:
 def by_replicates(test: TestResult, gains: np.ndarray, status: np.ndarray) -> TestResult:
     """Return a likelihood-ratio test with the p-value that the ratios of a parametric bootstrap give."""
     tally = Tally.of(status)
-    method = f"parametric bootstrap of {tally.reps} replicates; {tally.phrase}"
+    method = f"parametric bootstrap of {tally.phrase}"
     is_lost = 2 * tally.failed > tally.reps
     draws = np.where(has_converged(status), np.maximum(gains, 0.0), np.inf)
     return replace(

@@ -187,6 +187,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         rng: Seed = 0,
         templates: PathLike | None = None,
         stars: bool = False,
+        focus: Names = None,
     ) -> Report:
         """Write a complete report, with prose, tables and figures. The same call gives the same report.
 
@@ -199,19 +200,23 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
             Readable names for columns or terms.
         sections : list of str, optional
             Which to write, in this order. By default, all that apply of "summary", "survival",
-            "specification", "data", "coefficients", "tests", "dependence", "paths", "fit", "diagnostics",
-            "influence", "mcmc", "validation" and "provenance".
+            "extremes", "specification", "data", "coefficients", "tests", "dependence", "paths", "fit",
+            "diagnostics", "influence", "mcmc", "validation" and "provenance".
         digits : int
             Decimal places.
         alpha, level : float, optional
             One of the two. By default, intervals have level 0.95 and tests have alpha 0.05.
         reps : int, optional
-            Replicates of each bootstrap. By default 999, or fewer or none for a large model.
+            Replicates of each bootstrap. By default 999 where rows times coefficients is at most 5,000,
+            199 where it is at most 20,000, and otherwise none. The report states the rule for its model.
         rng : int or Generator
         templates : str or path, optional
             A folder whose files replace the Jinja templates and stylesheets of the same name.
         stars : bool
             Whether tables mark estimates with stars for their p-values.
+        focus : str or list of str, optional
+            The variables that the summary leads with, whether or not their estimates are clear. By default
+            it leads with what the model was built to ask, such as a treatment or a mediated effect.
 
         Returns
         -------
@@ -220,7 +225,9 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         """
         from copmodels.reporting.assembly import single_report
 
-        options = Options.read(title, labels, sections, digits, alpha, level, reps, rng, templates, stars)
+        options = Options.read(
+            title, labels, sections, digits, alpha, level, reps, rng, templates, stars, focus
+        )
         Repetition(reps or 0).within_limits(self._fit.spec.footprint)
         document = single_report(self._chapter(options), options)
         if path is not None:

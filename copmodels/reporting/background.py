@@ -1,7 +1,7 @@
 """The sections that describe any model before and after its results: specification, data and provenance."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib.metadata import version
 from itertools import combinations
 
@@ -107,7 +107,7 @@ def _level_counts(columns: dict[str, pd.Series], labels: Labels) -> Table:
         if len(counts) > MAX_LEVELS:
             notes.append(f"The {MAX_LEVELS} commonest of the {len(counts):,} levels of {labels(variable)}.")
             counts = counts.nlargest(MAX_LEVELS)
-        rows |= {(labels(variable), str(level)): (n, n / column.count()) for level, n in counts.items()}
+        rows |= {(labels(variable), spelled(level)): (n, n / column.count()) for level, n in counts.items()}
     frame = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows)), ["Rows", "Share"])
     return Table(frame, "Levels of the factors", notes, {"Share": "percent"}, name="levels")
 
@@ -138,8 +138,10 @@ def _rank_correlations(
     return [Table(frame, "Rank correlations with the responses", [note], name="correlations")]
 
 
-def data_blocks(spec: Specification, responses: Sequence[str], labels: Labels, rows: str) -> list[Block]:
-    """Return a sentence on the `rows`, and tables that describe the responses and covariates."""
+def data_blocks(
+    spec: Specification, responses: Sequence[str], coded: Collection[str], labels: Labels, rows: str
+) -> list[Block]:
+    """Return a sentence on the `rows`, and tables of the variables. Those that are `coded` are factors."""
     columns = {
         outcome.name: pd.Series(
             outcome.values
@@ -149,6 +151,9 @@ def data_blocks(spec: Specification, responses: Sequence[str], labels: Labels, r
         for outcome in spec.sample.outcomes
     }
     columns |= {variable: spec.frame[variable] for variable in spec.covariates if variable not in columns}
+    columns |= {
+        variable: spec.frame[variable].astype("category") for variable in coded if variable in columns
+    }
     factors = {
         key: column for key, column in columns.items() if isinstance(column.dtype, pd.CategoricalDtype)
     }

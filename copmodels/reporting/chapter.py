@@ -1,14 +1,18 @@
 """One model's part of a report, and the sections that all models share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 
 from copmodels.fitted.fit import Fit
+from copmodels.inference.description import level_codes
 from copmodels.inference.findings import Arguments, Findings, Refusal, attempt
 from copmodels.reporting import background
+from copmodels.reporting.claims import Claim, Topic, arranged
 from copmodels.reporting.document.blocks import Block, Notice, Paragraph, Section
 from copmodels.reporting.figures.canvas import Canvas
 from copmodels.reporting.options import SECTIONS, Options
 from copmodels.reporting.prose import Writer
+from copmodels.reporting.wording import only_if
 
 Sections = Mapping[str, Callable[[], list[Block]]]
 """By the keys of `SECTIONS`, what gives each section's blocks."""
@@ -64,6 +68,33 @@ class Chapter:
         self.responses = self.spec.responses
         self.canvas = Canvas(labels=options.labels, alpha=self.alpha)
 
+    @cached_property
+    def variables(self) -> dict[str, tuple[str, ...]]:
+        """By each name that a focus may give, the names under which claims are about it."""
+        outcomes = self.spec.sample.outcomes
+        names = [*(r.stem for r in self.spec.formula.responses), *self.spec.responses]
+        names += [name for outcome in outcomes for name in outcome.variables]
+        known: dict[str, tuple[str, ...]] = {
+            name: (name,) for name in (*names, *(n for d in self.findings.designs for n in d.variables))
+        }
+        for design in self.findings.designs:
+            codes = (code for term in design.side.terms for code in term)
+            known = {code: tuple(design.factor(code).variables) for code in codes} | known
+            known = {smooth.name: smooth.variables for smooth in design.smooths} | known
+        return known
+
+    @cached_property
+    def focus(self) -> list[str]:
+        """The variables that the summary leads with. Among several models, this one may lack some."""
+        return list(dict.fromkeys(name for key in self.options.focus for name in self.variables.get(key, ())))
+
+    def told(self, topics: Sequence[Topic]) -> list[Block]:
+        """Return the paragraphs of a summary."""
+        heard = {name for topic in topics for claim in topic.claims for name in claim.about}
+        silent = [name for name in self.focus if name not in heard]
+        claims = [Claim(f"The model has no estimate to state for {self.labels(n)}.", (n,)) for n in silent]
+        return paragraphs(*arranged([*topics, Topic(claims)], self.focus))
+
     def sections(self) -> Sections:
         """Return the sections that the model has."""
         return {"data": self.data, "provenance": self.provenance}
@@ -80,7 +111,8 @@ class Chapter:
 
     def data(self) -> list[Block]:
         """Describe the rows."""
-        return background.data_blocks(self.spec, self.responses, self.labels, self.writer.rows())
+        coded = level_codes(self.findings.designs, self.spec.frame)
+        return background.data_blocks(self.spec, self.responses, coded, self.labels, self.writer.rows())
 
     def computation(self) -> dict[str, object]:
         """Return the facts of how the estimate was found."""
@@ -92,4 +124,5 @@ class Chapter:
             "Bootstrap replicates": self.findings.reps,
             "Seed of the report": str(self.findings.seed),
         }
-        return background.provenance({**self.computation(), **repeating})
+        rule = only_if(self.options.effort.reps is None, self.findings.size.rule)
+        return [*background.provenance({**self.computation(), **repeating}), *paragraphs(rule)]

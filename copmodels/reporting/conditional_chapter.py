@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -9,23 +10,25 @@ import pandas as pd
 
 from copmodels.copulas import Vine
 from copmodels.copulas.unstructured import Unstructured
-from copmodels.fitted.keys import Keyed, Kind, Role
+from copmodels.fitted.keys import Role
 from copmodels.fitted.specification import covariates_of
 from copmodels.fitted.uncertainty import Draws
-from copmodels.inference.findings import ConditionalFindings, Refusal
+from copmodels.inference.findings import ConditionalFindings, Refusal, attempt
 from copmodels.predict.follow_up import first_entries
 from copmodels.predict.marginal_effects import EffectKey
 from copmodels.predict.profiles import Profile
 from copmodels.predict.survival import censored_times
 from copmodels.reporting import summaries
 from copmodels.reporting.chapter import Chapter, Sections, left_out, or_reason
+from copmodels.reporting.claims import Claim, Topic
+from copmodels.reporting.covariate_claims import CovariateClaims
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Paragraph
 from copmodels.reporting.figures import dependence, estimates, margins, trees
 from copmodels.reporting.figures.axes import HELD, spelled
 from copmodels.reporting.figures.canvas import sampling_note
-from copmodels.reporting.prose import excludes_zero
-from copmodels.reporting.wording import joined, listed, only_if, percent
+from copmodels.reporting.prose import clarity, excludes
+from copmodels.reporting.wording import joined, listed, only_if
 
 FIT_TESTS = {
     "ks": "Kolmogorov-Smirnov",
@@ -42,29 +45,75 @@ class ConditionalChapter(Chapter):
     """The report of a model of responses given covariates."""
 
     findings: ConditionalFindings
+    noun = "model"
     effects_method = "Errors are by the delta method."
 
     def sections(self) -> Sections:
         return {**super().sections(), "dependence": self.dependence, "diagnostics": self.diagnostics}
 
-    def associations(self, described: Collection[int] = ()) -> str:
-        """Describe how the responses go with the covariates, bar those that are `described` already."""
-        findings = self.findings
-        if not self.spec.covariates:
-            return "The model has no covariates."
-        if not isinstance(findings.effects, Refusal):
-            plain = findings.effects_as_coefficients
-            found = plain or findings.effects
-            rest = [key.response not in (*described, *self._late) for key in found.keys]
-            kept = Keyed(found.frame.loc[rest], list(compress(found.keys, rest)))
-            return self.writer.associations(kept, averaged=plain is None)
-        is_slope = [
-            key.role is Role.LOCATION and key.kind is Kind.SLOPE for key in self.spec.keys
-        ] & self.spec.listed
-        clear = excludes_zero(findings.coefficients[is_slope])
-        return (
-            f"Of the {len(clear):,} slopes of the responses, {clear.sum():,} have a {percent(self.alpha)} "
-            "interval that excludes zero."
+    @cached_property
+    def claims(self) -> CovariateClaims:
+        """What may be said of the covariates."""
+        return CovariateClaims(self.findings, self.writer, self.focus)
+
+    def covariate_topics(
+        self, described: Collection[int] = (), told: Collection[tuple[str, int]] = ()
+    ) -> list[Topic]:
+        """Describe the margins' covariates, bar the responses `described` and the pairs `told` of."""
+        spec, ratios = self.spec, self.findings.ratios.index
+        own = [equation for equation in spec.locations if equation.position not in described]
+        # A difference in a mean would depend on the rows' exposures, which a ratio of rates does not.
+        by_slope = [
+            equation
+            for equation in own
+            if equation.position in self._late
+            or (equation.design.side.offsets and any(key.name in ratios for key in equation.keys))
+        ]
+        rest = [equation.position for equation in own if equation not in by_slope]
+        shapes = [e for e in spec.equations if e.role is Role.SHAPE and e.has_covariates]
+        return [
+            self.claims.varying_slopes(rest),
+            self.claims.coefficients([*by_slope, *shapes]),
+            *([self.claims.associations(rest, told)] if rest and spec.covariates else []),
+            self.claims.offsets(),
+        ]
+
+    def varying_dependence(self) -> list[Claim]:
+        """Say how far Kendall's tau moves with each covariate of the copula."""
+        if self.spec.copula.edges:
+            return self.claims.effects_on_tau()
+        found = []
+        for name in covariates_of(self.spec.dependence):
+            if name in self.findings.offsets or isinstance(
+                profile := attempt(Profile, self.model, name), Refusal
+            ):
+                continue
+            along = attempt(self.findings.dependence_along, profile)
+            if isinstance(along, Refusal) or "tau" not in along:
+                continue
+            taus = along["tau"].frame(list(map(spelled, profile.landmarks))).round(BOUNDARY_DIGITS)
+            ends = (
+                {0, len(taus) - 1}
+                if profile.levels is None
+                else {taus.estimate.argmin(), taus.estimate.argmax()}
+            )
+            values = [
+                f"{self.writer.estimate(row)} at {self.labels(name)} = {value}"
+                for value, row in taus.iloc[sorted(ends)].iterrows()
+            ]
+            held = only_if(
+                len(covariates_of(self.spec.dependence)) > 1, ", with the others at typical values"
+            )
+            found.append(Claim(f"Kendall's tau is {listed(values)}{held}.", (name,)))
+        return found
+
+    def basis(self, *remarks: str) -> Topic:
+        """Say what was fitted, and to which rows."""
+        return Topic.saying(
+            self.writer.opening(self.noun),
+            only_if(not self.spec.covariates, "The model has no covariates."),
+            self.writer.unseen(),
+            *remarks,
         )
 
     def coefficient_rows(self) -> list[tuple[str, str]]:
@@ -83,6 +132,37 @@ class ConditionalChapter(Chapter):
         if key.pair is not None and spec.copula.edges:
             return f"tau({summaries.given_text(spec, key.pair, self.labels, ', ')})", change
         return summaries.MEASURES["tau"], change
+
+    def ratio_blocks(self) -> list[Block]:
+        """Return the odds, rate and other ratios, but for those of times, which have their own section."""
+        ratios, times = self.findings.ratios, censored_times(self.spec)
+        keys = [
+            key
+            for equation in self.spec.equations
+            if equation.position not in times
+            for key in compress(equation.keys, self.spec.listed[equation.columns])
+            if key.name in ratios.index
+        ]
+        if not keys:
+            return []
+        rows = [
+            (
+                f"{str(ratios.at[key.name, 'ratio']).capitalize()} of {self.labels(key.equation)}",
+                self.labels(key.term),
+            )
+            for key in keys
+        ]
+        frame = ratios.loc[[key.name for key in keys], ["estimate", "lower", "upper", "pvalue"]]
+        note = "The exponentiated coefficients: per unit of a term, or against a factor's reference level."
+        return [
+            Table(
+                frame.set_axis(pd.MultiIndex.from_tuples(rows)),
+                "Other ratios" if times else "Ratios",
+                [note],
+                name="other_ratios" if times else "ratios",
+                headers=summaries.interval_headers(self.alpha),
+            )
+        ]
 
     def effects_blocks(self) -> list[Block]:
         """Return the table of marginal effects, unless it would repeat the coefficients."""
@@ -122,7 +202,13 @@ class ConditionalChapter(Chapter):
         if any(len(e.design.terms) > len(e.design.smooths) + 1 for e in self.spec.equations):
             blocks.append(estimates.coefficients(self.model, self.canvas))
         if not self._late and margins.with_covariates(self.spec):
-            blocks.append(or_reason("Fitted curves are", margins.fitted_curves, self.model, self.canvas))
+            axes = covariates_of(self.spec.locations)
+            along = next(
+                (name for name in self.focus if name in axes and name not in self.spec.crowded), None
+            )
+            blocks.append(
+                or_reason("Fitted curves are", margins.fitted_curves, self.model, self.canvas, along)
+            )
         return blocks
 
     def _dependence_table(self) -> Table:
@@ -136,14 +222,38 @@ class ConditionalChapter(Chapter):
         return replace(table, frame=table.frame.round(BOUNDARY_DIGITS), notes=[note])
 
     def tau_sentence(self) -> str:
-        """State Kendall's tau."""
+        """State Kendall's tau, and any tail dependence."""
         if not self.spec.likelihood.is_joined:
-            return only_if(len(self.spec.responses) > 1, "The model takes the responses to be independent.")
+            return ""
         found, source = self.findings.dependence, self.model.uncertainty
         pairs = [pair for pair, measure in found.keys if measure == "tau"]
         taus = found.frame[[measure == "tau" for _, measure in found.keys]].round(BOUNDARY_DIGITS)
         kind = source.interval_word if isinstance(source, Draws) else ""
-        return self.writer.tau(taus, pairs, kind) if pairs else ""
+        tails = [
+            f"{summaries.MEASURES[measure]} is {self.writer.estimate(row)}."
+            for (_, measure), (_, row) in zip(found.keys, found.frame.round(BOUNDARY_DIGITS).iterrows())
+            if measure in ("tail_lower", "tail_upper") and row["estimate"] > 0
+        ]
+        return joined(self.writer.tau(taus, pairs, kind), *tails) if pairs else ""
+
+    def pair_claims(self) -> list[Claim]:
+        """State Kendall's tau of each pair that has a parameter of its own, if there are several."""
+        spec, claims = self.spec, []
+        if len(spec.copula.edges) < 2 or spec.panel is not None:
+            return []
+        found = self.findings.dependence
+        for (pair, _), (_, row) in zip(found.keys, found.frame.round(BOUNDARY_DIGITS).iterrows()):
+            name = summaries.given_text(spec, pair, self.labels, " with ")
+            family = (
+                f", by a {spec.copula.link_of[pair].copula.title} copula,"
+                if isinstance(spec.copula, Vine)
+                else ""
+            )
+            text = f"Kendall's tau of {name}{family} is {self.writer.estimate(row)}."
+            short = "of", f"({summaries.given_text(spec, pair, self.labels, ', ')})"
+            about = (*self.writer.names_of(pair[0]), *self.writer.names_of(pair[1]))
+            claims.append(Claim(text, about, "", clarity(row), excludes(row), short))
+        return claims
 
     def _dependence_along(self, profile: Profile) -> Table:
         name, landmarks, frames = self.labels(profile.name), profile.landmarks, {}
@@ -193,9 +303,9 @@ class ConditionalChapter(Chapter):
         """Say what the tests of fit, and those of the residuals, found."""
         findings = self.findings
         if isinstance(findings.goodness, Refusal):
-            tests = joined(
-                only_if(not findings.reps, findings.goodness.reason), "The tests of fit are left out."
-            )
+            # Someone who asked for no bootstrap need not be told of it.
+            reason = only_if(not findings.reps, findings.goodness.reason)
+            tests = only_if(findings.effort.reps != 0, joined("The tests of fit are left out.", reason))
         else:
             tests = self.writer.goodness(findings.goodness)
         if findings.trends_are_valid and self.spec.covariates:

@@ -29,6 +29,7 @@ class ExtremesSection:
     def __init__(self, chapter: Chapter) -> None:
         self.model, self.spec, self.writer = chapter.model, chapter.spec, chapter.writer
         self.labels, self.canvas, self.alpha = chapter.labels, chapter.canvas, chapter.alpha
+        self.findings = chapter.findings
         self.responses = levels.extreme_responses(self.spec)[:MAX_FINDINGS]
 
     def _of(self, j: int) -> pd.DataFrame:
@@ -59,7 +60,27 @@ class ExtremesSection:
                 for setting, row in rows.iloc[sorted({0, len(rows) - 1})].iterrows()
             ]
             found.append(f"The level that {name} passes once in {PERIODS[-1]} periods is {listed(ends)}.")
-        return joined(*found, levels.period_note(self.spec, self.responses, 1.0))
+        return joined(
+            *found, levels.period_note(self.spec, self.responses, 1.0), *map(self._tail, self.responses)
+        )
+
+    def _tail(self, j: int) -> str:
+        """Say what kind of upper tail a constant shape stands for."""
+        for equation in self.spec.of_response(j):
+            if equation.parameter.stem == "xi" and equation.design.is_constant:
+                row = self.findings.coefficients.loc[equation.keys[0].name]
+                kind = (
+                    "heavy"
+                    if row["lower"] > 0
+                    else "bounded"
+                    if row["upper"] < 0
+                    else "not clearly heavy or bounded"
+                )
+                return (
+                    f"The shape xi of {self.labels(self.spec.responses[j])} is {self.writer.estimate(row)}, "
+                    f"so its upper tail is {kind}."
+                )
+        return ""
 
     def _table(self, frames: dict[str, pd.DataFrame]) -> Table:
         frame = pd.concat(frames)

@@ -5,9 +5,16 @@ from dataclasses import dataclass
 from inspect import signature
 from numbers import Integral
 
-import numpy as np
-
-from copmodels.arguments import Seed, as_list, checked_count, checked_level, generator, require_order
+from copmodels.arguments import (
+    Names,
+    Seed,
+    as_list,
+    checked_count,
+    checked_flag,
+    checked_level,
+    generator,
+    require_order,
+)
 from copmodels.calls import unknown_argument
 from copmodels.errors import InputError, choose
 from copmodels.files import PathLike
@@ -34,6 +41,14 @@ SECTIONS = {
 }
 
 
+def _read_focus(focus: Names) -> tuple[str, ...]:
+    require_order(focus, "focus")
+    names = [] if focus is None else as_list(focus)
+    if not all(isinstance(name, str) for name in names):
+        raise InputError("focus is the name of a variable, or a list of names, as in focus='income'.")
+    return tuple(dict.fromkeys(names))
+
+
 @dataclass(frozen=True)
 class Options:
     """The checked arguments of `copmodels.report`."""
@@ -45,6 +60,7 @@ class Options:
     effort: Effort
     templates: PathLike | None
     stars: bool = False
+    focus: tuple[str, ...] = ()
 
     @classmethod
     def read(
@@ -59,6 +75,7 @@ class Options:
         rng: Seed = 0,
         templates: PathLike | None = None,
         stars: bool = False,
+        focus: Names = None,
         **unknown: object,
     ) -> "Options":
         """Check a user's arguments."""
@@ -66,8 +83,6 @@ class Options:
             known = [name for name in signature(cls.read).parameters if name != "unknown"]
             raise unknown_argument(next(iter(unknown)), known)
         check_digits(digits)
-        if not isinstance(stars, bool | np.bool_):
-            raise InputError(f"stars must be True or False, not {stars!r}.")
         if alpha is not None and level is not None:
             raise InputError("Give alpha or level, not both: level is 1 - alpha.")
         if level is not None:
@@ -88,5 +103,6 @@ class Options:
                 int(rng) if isinstance(rng, Integral) else drawn,
             ),
             templates,
-            bool(stars),
+            checked_flag(stars, "stars"),
+            _read_focus(focus),
         )

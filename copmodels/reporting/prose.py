@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from copmodels.copulas.base import Pair
-from copmodels.fitted.keys import Keyed
+from copmodels.fitted.equations import Equation
 from copmodels.fitted.specification import Specification
 from copmodels.inference.goodness import FitTest, Goodness
+from copmodels.margins import Normal
+from copmodels.margins.masses import WORDS, Hurdle, Inflated
 from copmodels.predict.changes import Change
-from copmodels.predict.marginal_effects import EffectKey
+from copmodels.reporting.figures.axes import spelled
 from copmodels.reporting.options import Options
 from copmodels.reporting.summaries import copula_name, given_text, pair_text
 from copmodels.reporting.wording import (
@@ -22,6 +24,7 @@ from copmodels.reporting.wording import (
     only_if,
     p_equals,
     percent,
+    strength,
 )
 
 MAX_FINDINGS = 4
@@ -30,6 +33,16 @@ MAX_FINDINGS = 4
 def excludes_zero(frame: pd.DataFrame) -> pd.Series:
     """Tell which rows' intervals exclude zero."""
     return (frame["lower"] > 0) | (frame["upper"] < 0)
+
+
+def excludes(row: pd.Series) -> bool:
+    """Tell whether one row's interval excludes zero."""
+    return bool(row["lower"] > 0 or row["upper"] < 0)
+
+
+def clarity(row: pd.Series) -> float:
+    """Return the size of one row's estimate in standard errors, or 0 if it has none."""
+    return abs(row["estimate"] / row["se"]) if row["se"] > 0 else 0.0
 
 
 class Writer:
@@ -60,7 +73,8 @@ class Writer:
         stand += only_if(not spec.weights.is_likelihood, ", with sampling weights")
         dropped = spec.sample.n_dropped
         lost = only_if(dropped, f" ({counted(dropped, 'more row')} had missing values)")
-        groups = f" in {counted(len(spec.panel.sizes), 'group')}" if spec.panel else ""
+        panel = spec.panel
+        groups = f" in {counted(len(panel.sizes), 'group')}" if panel and not panel.is_series else ""
         return f"{counted(spec.nobs, 'row')}{groups}{lost}{stand}"
 
     def opening(self, model: str, responses: Sequence[str] = ()) -> str:
@@ -74,14 +88,20 @@ class Writer:
             return f"{subject} The margin is {families[0]}, and the {copula} copula joins a group's rows."
         if len(spec.responses) == 1:
             return f"{subject} The margin is {families[0]}."
+        if not spec.copula.parameters and not spec.copula.edges:
+            return f"{subject} The margins are {listed(families)}, and their errors are taken as independent."
         return f"{subject} The margins are {listed(families)}, joined by the {spec.copula.title} copula."
 
     def unseen(self) -> str:
         """Say which rows have the responses that others lack."""
         spec, sentences = self.spec, []
-        for response, outcome in zip(spec.formula.responses, spec.sample.outcomes):
+        for j, (response, outcome) in enumerate(zip(spec.formula.responses, spec.sample.outcomes)):
             name, rows = self.labels(outcome.name), counted(int(outcome.seen.sum()), "row")
-            if response.condition and response.regime is None:
+            if response.regime is not None:
+                sentences.append(
+                    f"{name} is {self.labels(response.stem)} in the {rows} where {self._regime(j)}."
+                )
+            elif response.condition:
                 sentences.append(f"{name} is seen in the {rows} where {response.condition.code}.")
             elif not outcome.seen.all():
                 sentences.append(f"{name} is seen in {rows}.")
@@ -91,63 +111,92 @@ class Writer:
                 if len(sentences) == 1
                 else "Each equation describes everyone, whether seen or not."
             )
+        if spec.has_missing_responses:
+            sentences.append("The estimates assume that the missing responses are missing at random.")
         return joined(*sentences)
 
-    def _outcome(self, j: int) -> str:
+    def _regime(self, j: int) -> str:
+        switch = self.spec.coded[self.spec.selections[j].by]
+        values = switch.decoded(np.unique(switch.observed.values[self.spec.sample.outcomes[j].seen]))
+        return f"{self.labels(switch.name)} is {' to '.join(dict.fromkeys(map(spelled, values[[0, -1]])))}"
+
+    def names_of(self, j: int) -> tuple[str, ...]:
+        """Return the names by which a user may call a response."""
+        return (
+            self.spec.responses[j],
+            self.spec.formula.responses[j].stem,
+            *self.spec.sample.outcomes[j].variables,
+        )
+
+    def outcome(self, j: int) -> str:
+        """Return what the marginal effects on a response are on, such as "the mean of y"."""
         response = self.spec.coded[j]
-        levels, name = response.levels, self.labels(response.name)
+        levels, name, support = response.levels, self.labels(response.name), response.margin.support
         if levels is not None and len(levels) == 2 and not response.margin.ordered:
             return f"the probability that {name} is {levels[-1]}"
         if response.is_text:
             return f"the mean level of {name}, counted in steps,"
+        if support.discrete and support.high == 1 and not response.margin.ordered:
+            return f"the probability that {name} is 1"
         censored = only_if(response.outcome.lower is not None, " before censoring")
         return f"the {centre_name(response.margin.q)} of {name}{censored}"
 
-    def _change(self, change: Change) -> str:
+    def setting(self, change: Change) -> str:
+        """Return the words that open a sentence on a change in a column, or in a term."""
+        name, frame = self.labels(change.column), self.spec.frame
         if change.is_contrast:
-            return f"where {self.labels(change.column)} is {change.level} rather than {change.reference}"
+            level, reference = map(spelled, (change.level, change.reference))
+            return f"Where {name} is {level} rather than {reference},"
         if change.step is not None:
-            amount = "one unit" if change.step == 1 else f"{change.step:g}"
-            return f"for {amount} more of {self.labels(change.column)}"
-        return f"for each unit more of {self.labels(change.column)}"
+            return f"For {'one unit' if change.step == 1 else f'{change.step:g}'} more of {name},"
+        if change.column in frame and set(values := frame[change.column].dropna().unique().tolist()) == {
+            0,
+            1,
+        }:
+            return self.setting(Change(change.column, max(values), min(values)))
+        return f"For each unit more of {name},"
 
-    def _association(self, j: int, change: Change) -> str:
-        return f"{self.labels(self.spec.responses[j])} with {change.label(self.labels(change.column))}"
+    def estimate(self, row: pd.Series) -> str:
+        """Return "0.2 (95% interval 0.1 to 0.3)"."""
+        return f"{self.number(row['estimate'])} ({self.interval(row['lower'], row['upper'])})"
 
-    def associations(self, found: Keyed[EffectKey], averaged: bool) -> str:
-        """Describe the clearest of the average marginal effects on the responses, and count the rest."""
-        keys = pd.Series([(key.response, key.change) for key in found.keys], dtype=object)
-        effects = found.frame.reset_index(drop=True).assign(key=keys)
-        effects = effects[np.array([key.response is not None for key in found.keys], bool)].dropna()
-        if effects.empty:
-            return ""
-        clear, unclear = effects[excludes_zero(effects)], effects[~excludes_zero(effects)]
-        order = np.argsort(-(clear["estimate"] / clear["se"]).abs().to_numpy().round(6), kind="stable")
-        sentences = []
-        for _, row in clear.iloc[np.sort(order[:MAX_FINDINGS])].iterrows():
-            response, change = row["key"]
-            ends = sorted([abs(row["lower"]), abs(row["upper"])])
-            sentences.append(
-                f"{self._outcome(response)} is {self.number(abs(row['estimate']))} "
-                f"{'higher' if row['estimate'] > 0 else 'lower'} {self._change(change)} "
-                f"({self.interval(ends[0], ends[1])})."
-            )
-        several = len({change for _, change in effects["key"]}) > 1
-        lead = only_if(averaged, "averaged over the rows, ") + only_if(
-            several, "with the other covariates fixed, "
-        )
-        sentences = [lead + text for text in sentences[:1]] + sentences[1:]
-        sentences = [text[0].upper() + text[1:] for text in sentences]
-        if len(clear) > MAX_FINDINGS:
-            sentences.append(
-                f"These are the clearest of {len(clear)} associations whose interval excludes zero."
-            )
-        if len(unclear):
-            pairs = listed((self._association(*key) for key in unclear["key"]), 4)
-            sentences.append(
-                f"The interval includes zero for the {only_if(averaged, 'average ')}association of {pairs}."
-            )
-        return joined(*sentences)
+    def judged(self, row: pd.Series, is_ratio: bool = False) -> str:
+        """Return an `estimate`, and say so if its interval holds the value of no association."""
+        is_unclear = row["lower"] <= is_ratio <= row["upper"]
+        remark = f", which is not clearly different from {'one' if is_ratio else 'zero'}"
+        return self.estimate(row) + only_if(is_unclear, remark)
+
+    def difference(self, row: pd.Series) -> str:
+        """Return "is 0.2 lower (95% interval 0.1 to 0.3)", with no direction if the interval has both."""
+        if not excludes(row):
+            found = f"difference {self.number(row['estimate'])}; {self.interval(row['lower'], row['upper'])}"
+            return f"does not clearly differ ({found})"
+        ends, direction = sorted(row[["lower", "upper"]].abs()), "higher" if row["lower"] > 0 else "lower"
+        return f"is {self.number(abs(row['estimate']))} {direction} ({self.interval(ends[0], ends[1])})"
+
+    def multiple(self, equation: Equation, ratio: pd.Series) -> str:
+        """Say by what factor a margin's parameter, or its odds, changes."""
+        margin, stem = self.spec.margins[equation.position], equation.parameter.stem
+        name = self.labels(self.spec.responses[equation.position])
+        subject = f"the parameter {stem} of {name} is"
+        if isinstance(margin, Hurdle) and equation.parameter is margin.parameters[-1]:
+            subject = f"the odds that {name} is zero are"
+        elif isinstance(margin, Inflated) and stem in WORDS.values():
+            subject = f"the odds of the point mass of {name} at {stem} are"
+        elif equation.parameter.link == "logit":
+            subject = f"the odds of the parameter {stem} of {name} are"
+        elif stem == "sigma" and type(margin) is Normal:
+            subject = f"the standard deviation of {name} is"
+        return f"{subject} multiplied by {self.judged(ratio, is_ratio=True)}"
+
+    def evidence(self, claim: str, pvalue: float, test: str, remark: str = "") -> str:
+        """Weigh the evidence for a claim, by the p-value of a `test`."""
+        if np.isnan(pvalue):
+            return f"These data cannot test whether {claim}."
+        found = f"{test}, {p_equals(pvalue, self.digits)}{remark}"
+        if word := strength(pvalue, self.alpha):
+            return f"The evidence that {claim} is {word} ({found})."
+        return f"There is no clear evidence that {claim} ({found})."
 
     def tau(self, taus: pd.DataFrame, pairs: Sequence[Pair], kind: str) -> str:
         """Describe Kendall's tau, from a row for each distinct pair."""
@@ -163,7 +212,7 @@ class Writer:
             )
             return (
                 f"{tau} runs from {low} to {high}. Its {percent(self.alpha)} interval excludes zero for "
-                f"{excludes_zero(taus).sum():,} of the {len(taus):,} pairs."
+                f"{excludes_zero(taus).sum() or 'none'} of the {len(taus):,} pairs."
             )
         row, each = taus.iloc[0], only_if(len(self.spec.responses) > 2, " for every pair of responses")
         if self.spec.panel is not None:

@@ -21,7 +21,7 @@ from copmodels.predict.ratios import hazard_ratios, ratios
 from copmodels.predict.survival import censored_times
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.grid import HEADERS
-from copmodels.reporting.wording import only_if
+from copmodels.reporting.wording import joined, only_if
 
 Rename = Callable[[str], str]
 """Gives the text to show for a variable, a term or an equation."""
@@ -107,6 +107,12 @@ def criteria_facts(model: FittedModel, names: Sequence[str] = CRITERIA) -> dict[
     return {**facts, **{prefix + HEADERS[name]: model.criteria[name] for name in names}}
 
 
+def link_name(equation: Equation) -> str:
+    """Return the name of an equation's link."""
+    parameter = equation.parameter
+    return f"log({parameter.name} - 1)" if parameter.link == "log_minus_one" else parameter.link
+
+
 def equation_title(spec: Specification, equation: Equation, rename: Rename = str) -> str:
     """Return an equation's label with its family and link."""
     subject, parameter = rename(equation.label), equation.parameter
@@ -114,8 +120,7 @@ def equation_title(spec: Specification, equation: Equation, rename: Rename = str
         return f"{subject}: {spec.margins[equation.position].label}"
     copula = spec.copula.family_of(parameter) if isinstance(spec.copula, Vine) else spec.copula
     family = f"{copula.name} copula " if equation.role is Role.DEPENDENCE else ""
-    link = f"log({parameter.name} - 1)" if parameter.link == "log_minus_one" else parameter.link
-    return f"{subject}: {family}({link} link)"
+    return f"{subject}: {family}({link_name(equation)} link)"
 
 
 def coefficient_rows(spec: Specification, rename: Rename = str) -> list[tuple[str, str]]:
@@ -206,9 +211,10 @@ def dependence_table(
 def bootstrap_table(replicates: Replicates, spec: Specification, alpha: float, method: str) -> Table:
     """Return the table of a bootstrap's coefficients, with the counts of replicates."""
     name = "BCa" if method.lower() == "bca" else "percentile"
-    note = (
-        f"{100 - 100 * alpha:g}% {name} intervals from {replicates.reps} replicates. {replicates.n_boundary} "
-        f"ended on a boundary and were kept; {replicates.n_failed} did not converge and were left out."
+    note = joined(
+        f"{100 - 100 * alpha:g}% {name} intervals from {replicates.reps} replicates.",
+        only_if(replicates.n_boundary, f"{replicates.n_boundary} ended on a boundary and were kept."),
+        only_if(replicates.n_failed, f"{replicates.n_failed} did not converge and were left out."),
     )
     if replicates.is_rescaled:
         note += " The rows or clusters are few, so the replicates are rescaled to match a t law."

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from copmodels.fitted.model import FittedModel
+from copmodels.fitted.specification import covariates_of
 from copmodels.inference.findings import Refusal, attempt
 from copmodels.predict import survival as curves
 from copmodels.predict.averages import Measure, estimate_table
@@ -20,7 +21,6 @@ from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block
 from copmodels.reporting.figures import survival as figures
 from copmodels.reporting.figures.axes import HELD, spelled
-from copmodels.reporting.prose import MAX_FINDINGS
 from copmodels.reporting.wording import joined, listed, only_if
 
 COLUMNS = ["estimate", "se", "lower", "upper"]
@@ -34,12 +34,19 @@ class SurvivalSection:
     def __init__(self, chapter: Chapter) -> None:
         self.model: FittedModel = chapter.model
         self.spec, self.writer, self.labels = chapter.spec, chapter.writer, chapter.labels
-        self.canvas, self.alpha = chapter.canvas, chapter.alpha
+        self.canvas, self.alpha, self.focus = chapter.canvas, chapter.alpha, chapter.focus
         self.responses = curves.censored_times(self.spec)
 
     @cached_property
     def curves(self) -> list[curves.Curve]:
         return curves.read_curves(self.spec, None)[:MOST_CURVES]
+
+    @cached_property
+    def by(self) -> str | None:
+        """The covariate whose groups have curves of their own: one in focus, or else the first factor."""
+        read = covariates_of([self.spec.locations[j] for curve in self.curves for j in curve.responses])
+        wanted = (name for name in self.focus if name in read and name not in self.spec.crowded)
+        return next(wanted, None) or figures.leading_factor(self.spec, self.curves)
 
     @cached_property
     def times(self) -> np.ndarray:
@@ -48,7 +55,7 @@ class SurvivalSection:
     @cached_property
     def starts(self) -> Starts:
         """Where the figure's curves start, which every table follows."""
-        groups = figures.groups_by(self.spec, figures.leading_factor(self.spec, self.curves))
+        groups = figures.groups_by(self.spec, self.by)
         return first_entries(self.spec, [j for curve in self.curves for j in curve.responses], groups)
 
     @property
@@ -61,34 +68,8 @@ class SurvivalSection:
 
     @property
     def described(self) -> list[int]:
-        """The responses whose covariates `sentences` describes."""
+        """The responses whose covariates have ratios."""
         return self.responses if self.ratios else []
-
-    def sentences(self) -> str:
-        """State the clearest ratios."""
-        if self.ratios is None:
-            return ""
-        # A Weibull's time ratios say again what its hazard ratios do.
-        headings = self.ratios.frame.index.get_level_values(0)
-        again = [h for h in headings if h.startswith("Time") and h.replace("Time", "Hazard", 1) in headings]
-        frame = self.ratios.frame[~headings.isin(again)].dropna()
-        is_clear = ((frame["lower"] > 1) | (frame["upper"] < 1)).to_numpy()
-        clear = frame[is_clear]
-        order = np.argsort(clear["pvalue"].to_numpy().astype(np.float32), kind="stable")
-        found = [
-            f"For {term}, the {heading[0].lower()}{heading[1:]} is {self.writer.number(row['estimate'])} "
-            f"({self.writer.interval(row['lower'], row['upper'])})."
-            for (heading, term), row in clear.iloc[np.sort(order[:MAX_FINDINGS])].iterrows()  # type: ignore[misc]
-        ]
-        others = [f"{term} ({heading[0].lower()}{heading[1:]})" for heading, term in frame.index[~is_clear]]
-        return joined(
-            *found,
-            only_if(
-                len(clear) > MAX_FINDINGS,
-                f"These are the clearest of {len(clear)} ratios whose interval excludes one.",
-            ),
-            only_if(others, f"The interval includes one for {listed(others, 4)}."),
-        )
 
     def _averages(self, kind: str, times: np.ndarray, by: str | None) -> pd.DataFrame:
         scenario, measure, found = Scenario(self.model), Measure(self.model.delta, self.alpha), []
@@ -110,9 +91,7 @@ class SurvivalSection:
         return Table(frame, title, [note], name=name, headers=summaries.interval_headers(self.alpha))
 
     def _restricted_means(self) -> Table:
-        frame = self._averages(
-            "restricted_mean", self.times[-1:], figures.leading_factor(self.spec, self.curves)
-        )
+        frame = self._averages("restricted_mean", self.times[-1:], self.by)
         note = (
             f"The mean time without the event up to time {self.times[-1]:g}: the area under each fitted "
             "curve. Groups keep their own rows' covariates, which are taken as fixed."
@@ -146,8 +125,7 @@ class SurvivalSection:
         if isinstance(found, Refusal):
             return ""
         shares = [
-            f"{self.writer.number(row['estimate'])} for {self.labels(curve.label)} "
-            f"({self.writer.interval(row['lower'], row['upper'])})"
+            self.writer.estimate(row) + only_if(len(self.curves) > 1, f" for {self.labels(curve.label)}")
             for curve, (_, row) in zip(self.curves, found.iterrows())
             if len(curve.responses) == 1
         ]
@@ -160,8 +138,8 @@ class SurvivalSection:
             return []
         blocks: list[Block] = [self.ratios] if self.ratios else []
         blocks += [
-            or_reason("Survival curves are", figures.survival, self.model, self.canvas),
-            or_reason("Hazards are", figures.survival, self.model, self.canvas, which="hazard"),
+            or_reason("Survival curves are", figures.survival, self.model, self.canvas, by=self.by),
+            or_reason("Hazards are", figures.survival, self.model, self.canvas, which="hazard", by=self.by),
             or_reason("Restricted means are", self._restricted_means),
         ]
         has_pair = len(self.responses) == 2 and len(self.curves) == 3

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 from copmodels.reporting.document.numbers import format_value
 
+# The largest p-value that is called evidence.
+WEAKEST = 0.10
+
 
 def centre_name(level: float | None) -> str:
     """Return "mean" for no level, and otherwise "median" or "0.9 quantile"."""
@@ -51,6 +54,6 @@ def p_equals(pvalue: float, digits: int) -> str:
 
 def strength(pvalue: float, alpha: float) -> str:
     """Return "strong", "moderate" or "weak" for a p-value, or nothing if it is no evidence to speak of."""
-    if pvalue <= alpha:
+    if pvalue <= min(alpha, 0.05):
         return "strong" if pvalue <= 0.01 else "moderate"
-    return "weak" if pvalue <= 0.15 else ""
+    return "weak" if pvalue <= WEAKEST else ""

@@ -132,7 +132,7 @@ def test_posteriors_and_reports_name_the_change(data):
     effect = results.get_margeff().loc[("v", "kids[(1 to 5) - 0]"), "estimate"]
     assert effect == pytest.approx(difference(results, data, "kids", 1, 0, "v").mean())
     text = " ".join(fitted("I(kids > 0) + x + I(x > 3)", data).report(reps=0).to_text().split())
-    assert "where kids is 1 to 5 rather than 0" in text and "for one unit more of x" in text
+    assert "Where kids is 1 to 5 rather than 0" in text and "For one unit more of x" in text
 
 
 @pytest.mark.parametrize("margin", ["poisson", "ordinal"])

@@ -150,7 +150,9 @@ def test_a_report_and_a_summary_lead_with_ratios_and_curves(results):
     report = results.report(sections=["summary", "survival"], reps=0)
     assert list(report.tables) == ["ratios", "restricted_means", "conditional_survival"]
     ratio = results.ratios(which="hazard").loc["t1:treated", "estimate"]
-    assert f"For treated, the hazard ratio of t1 is {ratio:.3f}" in " ".join(report.to_text().split())
+    assert f"Where treated is 1 rather than 0, the hazard ratio of t1 is {ratio:.3f}" in " ".join(
+        report.to_text().split()
+    )
     assert "Hazard ratio of t1" in str(results.summary())
 
 

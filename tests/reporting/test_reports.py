@@ -62,10 +62,10 @@ def test_summary_gives_direction_size_and_interval():
     text = prose(res.report(sections=["summary"], reps=0, level=0.9, digits=2, labels={"x": "Dose"}))
     slope, (low, high) = res.params["y1:x"], res.conf_int(0.1).loc["y1:x"]
     assert (
-        f"y1 is {slope:.2f} higher for each unit more of Dose (90% interval {low:.2f} to {high:.2f})" in text
+        f"more of Dose, the mean of y1 is {slope:.2f} higher (90% interval {low:.2f} to {high:.2f})" in text
     )
-    assert f"y2 is {-res.params['y2:g[T.b]']:.2f} lower where g is b rather than a" in text
-    assert "includes zero for the association of y2 with g[c - a]" in text
+    assert f"Where g is b rather than a, the mean of y2 is {-res.params['y2:g[T.b]']:.2f} lower" in text
+    assert "g is c" not in text and "includes zero" not in text
 
 
 def test_a_loaded_result_gives_the_same_report_in_another_process(full, tmp_path):
@@ -134,7 +134,7 @@ CLUSTERED = {"cov_type": "cluster", "cov_kwds": {"groups": "school"}}
             {},
             "QQ plots are left out. The residuals",
         ),
-        ("wave ~ s(z) | y3 ~ 1 | theta ~ s(day)", {}, {}, "A single slope describes wave:s(z) poorly"),
+        ("wave ~ s(z) | y3 ~ 1 | theta ~ s(day)", {}, {}, "A single slope describes wave along s(z) poorly"),
         ("y1 + y2 ~ x", {"freq_weights": "copies"}, CLUSTERED, "rows taken in proportion to their weights"),
         ("y1 ~ x | y2 ~ g + y1", {}, {}, "not drawn where a response is a regressor"),
     ],
@@ -173,7 +173,7 @@ def test_a_large_report_says_what_it_sampled_and_left_out():
     report = (
         cm.copreg("y1 + y2 ~ x", mixed(6000)).fit().report(sections=["summary", "diagnostics", "influence"])
     )
-    assert "No bootstrap was run, as it is slow" in prose(report)
+    assert "They need a bootstrap, which is slow" in prose(report)
     residuals = figures(report)["residuals"]
     assert "4,000 of the 6,000 rows" in residuals.caption
     assert len(residuals.figure.axes[0].lines[0].get_xdata()) == 4000
@@ -218,8 +218,9 @@ def test_path_report_states_the_effects_and_the_validation(three):
     report = res.report(sections=["summary", "paths", "validation"], reps=99, labels={"y2": "Second"})
     direct, resampled = (r.effect_intervals().loc["y2", "direct"] for r in (res, res.bootstrap(99, rng=0)))
     assert report.tables["bootstrap"].frame.loc[("Second", "Direct"), "lower"] == resampled.lower
-    assert f"Second ({direct.estimate:.3f}; 95% interval {direct.lower:.3f} to {direct.upper:.3f})" in prose(
-        report
+    assert (
+        f"{direct.estimate:.3f} (95% interval {direct.lower:.3f} to {direct.upper:.3f}) from Second"
+        in prose(report)
     )
     shown = ["direct", "mediated", "directed", "correlated", "total"]
     np.testing.assert_allclose(report.tables["effects"].frame, res.effects()[shown])

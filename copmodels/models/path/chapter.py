@@ -1,6 +1,7 @@
 """The report of a path model, and the path effects in that of a regression."""
 
 from collections.abc import Hashable
+from functools import cached_property
 
 import pandas as pd
 
@@ -8,19 +9,21 @@ from copmodels.fitted.keys import Role
 from copmodels.inference.bootstrap import Replicates
 from copmodels.inference.findings import Refusal, attempt
 from copmodels.models.path import adequacy, figures, notes, summary
+from copmodels.models.path.claims import CAUTION, PathClaims
 from copmodels.models.path.findings import PathFindings
 from copmodels.models.path.fit import PathFit
 from copmodels.models.path.routes import effect_names
+from copmodels.models.path.specification import PathSpecification
 from copmodels.models.path.tables import Tables
 from copmodels.reporting import summaries
 from copmodels.reporting.chapter import Chapter, Sections, left_out, or_reason, paragraphs, search_facts
+from copmodels.reporting.claims import Topic
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Code, Equations, Figure, Notice, Paragraph
 from copmodels.reporting.figures import estimates, margins
 from copmodels.reporting.figures.canvas import MAX_PANELS
 from copmodels.reporting.options import Options
-from copmodels.reporting.prose import excludes_zero
-from copmodels.reporting.wording import joined, listed, only_if, p_equals, percent
+from copmodels.reporting.wording import joined, listed, only_if, percent
 
 MAX_DRAWN = 20
 MAX_OUTCOMES = 4
@@ -40,6 +43,7 @@ class PathChapter(Chapter):
 
     findings: PathFindings
     model: PathFit
+    spec: PathSpecification
 
     def __init__(self, findings: PathFindings, options: Options) -> None:
         super().__init__(findings, options)
@@ -64,66 +68,24 @@ class PathChapter(Chapter):
     def computation(self) -> dict[str, object]:
         return search_facts(self.model)
 
-    def _clear(self, effect: str) -> tuple[list[str], int]:
-        """Describe the effects of one kind whose interval excludes zero, and count all of that kind."""
-        effects = self.findings.effects
-        rows = effects[effects.index.get_level_values("effect") == effect].droplevel("effect")
-        clear = rows[excludes_zero(rows)].sort_values("estimate", key=abs, ascending=False)
-        return [
-            f"{self.labels(source)} ({self.writer.number(row['estimate'])}; "
-            f"{self.writer.interval(row['lower'], row['upper'])})"
-            for source, row in clear.iterrows()
-        ], len(rows)
-
-    def effects_findings(self) -> str:
-        """Say which direct, mediated and moderated effects on the outcome are clear."""
-        outcome, (direct, count) = self.labels(self.outcome), self._clear("direct")
-        share = self.model.explained[self.outcome]
-        sentences = [
-            f"The regressors of {outcome} account for {share:.0%} of its variance, on the scale of the "
-            "copula's scores."
-        ]
-        if direct:
-            sentences.append(f"The standardised direct paths are clearest from {listed(direct[:4])}.")
-        if len(direct) < count or count > 4:
-            sentences.append(
-                f"The interval excludes zero for {len(direct) or 'none'} of the {count} direct paths."
-            )
-        mediated, count = self._clear("mediated")
-        if mediated:
-            sentences.append(
-                f"Routes through mediators carry a clear association from {listed(mediated, 4)}."
-            )
-        elif count:
-            sentences.append("No association through the diagram's mediators is clearly different from zero.")
-        return joined(
-            *sentences,
-            self._moderation_findings(),
-            "These are associations under the stated diagram, whose arrows the data cannot confirm.",
-        )
-
-    def _moderation_findings(self) -> str:
-        structure, frame = self.structure, self.model.path_frame(self.alpha)
-        clear = {
-            f"{self.labels(structure.names[source])} in {self.labels(structure.names[target])}": is_clear
-            for (source, target), is_clear in zip(structure.paths, excludes_zero(frame))
-            if source in structure.products
-        }
-        if not any(clear.values()):
-            return only_if(clear, "No product clearly moderates a path.")
-        names = [name for name in clear if clear[name]]
-        return f"The interval excludes zero for the product {listed(names, 4)}."
+    @cached_property
+    def claims(self) -> PathClaims:
+        """What may be said of the paths."""
+        return PathClaims(self.findings, self.writer, self.focus)
 
     def _checks(self) -> str:
-        sentences, digits = [], self.options.digits
-        if self.findings.omissions:
-            pvalue = self.findings.omissions.pvalue
-            verdict = "rejects" if pvalue <= self.alpha else "does not reject"
-            sentences.append(
-                f"A test {verdict} the omission of the other paths ({p_equals(pvalue, digits)})."
+        sentences = []
+        if test := self.findings.omissions:
+            ratio = f"likelihood ratio {self.writer.number(test.statistic)}"
+            indices = self.findings.indices[["cfi", "rmsea", "srmr"]].dropna()
+            fit = listed(
+                f"{str(name).upper()} {self.writer.number(value)}" for name, value in indices.items()
             )
+            sentences.append(self.writer.evidence("the diagram lacks a path", test.pvalue, ratio))
+            sentences.append(only_if(fit, f"Its indices of fit are {fit}."))
             sentences += summary.unjoined_notes(self.findings, self.labels)
-        if not isinstance(self.findings.validation, Refusal):
+        # Under normal margins the model is least squares.
+        if not self.spec.is_normal and not isinstance(self.findings.validation, Refusal):
             copula, squares = map(self.writer.number, self.findings.validation["test_mse"])
             sentences.append(
                 f"In five-fold cross-validation the mean squared error is {copula} of the variance of "
@@ -139,7 +101,9 @@ class PathChapter(Chapter):
                 opening,
                 "The fit did not converge, so no conclusion is drawn, and all that follows is provisional.",
             )
-        return paragraphs(opening, self.effects_findings(), self._checks())
+        return self.told(
+            [*self.claims.topics(), Topic.saying(opening, CAUTION), Topic.saying(self._checks())]
+        )
 
     def specification(self) -> list[Block]:
         """State the equations and the families."""

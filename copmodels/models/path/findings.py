@@ -1,17 +1,20 @@
 """The tests, bootstrap and validation behind the report of a path model."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import pandas as pd
 
 from copmodels.fitted.uncertainty import Uncertainty
+from copmodels.formula import Design
 from copmodels.inference.bootstrap import Replicates
 from copmodels.inference.findings import Findings, Refusal, attempt
 from copmodels.inference.hypotheses import TestResult
+from copmodels.inference.replicates import Size, slow_family
 from copmodels.inference.schemes import resampling
 from copmodels.models.path import adequacy, prediction, validation
 from copmodels.models.path.fit import PathFit
-from copmodels.models.path.specification import PathSpecification
+from copmodels.models.path.specification import PathSpecification, covariate_design
 from copmodels.models.path.structure import Pair
 from copmodels.models.path.tables import Tables
 from copmodels.repetition import Repetition
@@ -22,19 +25,29 @@ FOLDS = 5
 MOST_UNJOINED = 30
 
 
+def path_size(groups: Sequence[PathSpecification]) -> Size:
+    """Return the size of a path model of one or more groups."""
+    first, rows = groups[0], sum(spec.nobs for spec in groups)
+    return Size(rows, first.structure.size, "variables", slow_family(first.margins, first.chosen))
+
+
 class PathFindings(Findings):
     """What is reported of a path model."""
 
     model: PathFit
     spec: PathSpecification
 
-    @cached_property
-    def reps(self) -> int:
-        return self.effort.reps or 0
+    @property
+    def size(self) -> Size:
+        return path_size([self.spec])
+
+    @property
+    def designs(self) -> list[Design]:
+        return [covariate_design(self.spec.sample, code) for code in self.spec.diagram.covariates]
 
     @cached_property
     def bootstrap(self) -> Replicates | Refusal | None:
-        """The bootstrap of the rows or their groups, if the user asked for replicates."""
+        """The bootstrap of the rows or their groups, if there are any replicates."""
         return attempt(Replicates, self.model, resampling(self.model), self.repetition) if self.reps else None
 
     def effects_by(self, uncertainty: Uncertainty) -> pd.DataFrame:

@@ -1,27 +1,40 @@
 """The report of a path model of several groups."""
 
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 
+from copmodels.fitted.keys import Role
+from copmodels.formula import Design
 from copmodels.inference.findings import Findings
+from copmodels.inference.replicates import Size
 from copmodels.models.path import summary
 from copmodels.models.path.chapter import PathChapter
+from copmodels.models.path.claims import CAUTION
 from copmodels.models.path.equality import equality_test
-from copmodels.models.path.findings import PathFindings
+from copmodels.models.path.findings import PathFindings, path_size
 from copmodels.models.path.groups import GroupedFit, shared_paths
 from copmodels.reporting.chapter import Chapter, Sections, paragraphs, search_facts
+from copmodels.reporting.claims import Topic
 from copmodels.reporting.document.blocks import Block, Section
 from copmodels.reporting.options import Options
-from copmodels.reporting.wording import listed, p_equals
+from copmodels.reporting.wording import counted, listed, only_if, p_equals
 
 # The sections that each group has for itself.
 OF_EACH = ("coefficients", "tests", "dependence", "paths", "diagnostics", "validation")
 
 
 class _Findings(Findings):
-    """What is reported of all the groups together. As for one, a bootstrap is run only if it is asked for."""
+    """What is reported of all the groups together."""
 
-    def work(self) -> float:
-        return float("inf")
+    model: GroupedFit
+
+    @property
+    def size(self) -> Size:
+        return path_size([fit.spec for fit in self.model.fits.values()])
+
+    @property
+    def designs(self) -> list[Design]:
+        return PathFindings(self.model.first, self.effort).designs
 
 
 class GroupedChapter(Chapter):
@@ -32,12 +45,17 @@ class GroupedChapter(Chapter):
 
     def __init__(self, fit: GroupedFit, by: str, options: Options) -> None:
         super().__init__(_Findings(fit, options.effort), options)
+        self.by, effort = by, options.effort._replace(reps=self.findings.reps)
         self.chapters = {
-            f"{self.labels(by)} = {level}": PathChapter(PathFindings(own, options.effort), options)
+            f"{self.labels(by)} = {level}": PathChapter(PathFindings(own, effort), options)
             for level, own in fit.fits.items()
         }
         self.first = next(iter(self.chapters.values()))
         self.responses = self.first.responses
+
+    @cached_property
+    def variables(self) -> dict[str, tuple[str, ...]]:
+        return self.first.variables | {self.by: (self.by,)}
 
     def sections(self) -> Sections:
         return {
@@ -61,11 +79,23 @@ class GroupedChapter(Chapter):
         opening += f" It is fitted apart for {listed(self.chapters)}."
         if not self.model.converged:
             return paragraphs(opening, "The fit did not converge, so no conclusion is drawn.")
+        each = [chapter.claims.topics(f"Where {title}, ") for title, chapter in self.chapters.items()]
+        return self.told([self._differences(), *chain(*each), Topic.saying(opening, CAUTION)])
+
+    def _differences(self) -> Topic:
         # Groups that hardly overlap have no common unit.
-        pvalue = equality_test(self.model, shared_paths(self.model), bool(self.model.linking.apart)).pvalue
-        paths = "standardised paths" if self.model.linking.apart else "paths"
-        verdict = "rejects" if pvalue <= self.alpha else "does not reject"
-        found = p_equals(pvalue, self.options.digits)
-        test = f"A test {verdict} that the groups have the same {paths} ({found})."
-        each = (f"Where {title}: {chapter.effects_findings()}" for title, chapter in self.chapters.items())
-        return paragraphs(opening, test, *each)
+        names, apart = shared_paths(self.model), bool(self.model.linking.apart)
+        pvalue = equality_test(self.model, names, apart).pvalue
+        claim = f"the {only_if(apart, 'standardised ')}paths differ with {self.labels(self.by)}"
+        text = self.writer.evidence(claim, pvalue, f"Wald test of {counted(len(names), 'path')}")
+        if pvalue <= self.alpha and len(names) > 1:
+            own = {name: equality_test(self.model, [name], apart).pvalue for name in names}
+            keys = {key.name: key for key in self.first.structure.keys if key.role is Role.LOCATION}
+            paths = [
+                f"from {self.labels(keys[name].term)} to {self.labels(keys[name].equation)} "
+                f"({p_equals(own[name], self.options.digits)})"
+                for name in sorted(own, key=own.__getitem__)
+                if own[name] <= self.alpha and name in keys
+            ]
+            text += only_if(paths, f" Taken one by one, they differ in the path {listed(paths, 4)}.")
+        return Topic.saying(text, about=[self.by])

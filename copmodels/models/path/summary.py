@@ -130,7 +130,7 @@ def _route_rows(tables: Tables, routes: Sequence[Route], alpha: float, at: At = 
     return frame
 
 
-def _few_routes(fit: PathFit, response: int, kinds: Sequence[str]) -> list[Route]:
+def few_routes(fit: PathFit, response: int, kinds: Sequence[str]) -> list[Route]:
     """Return the routes of some kinds into a response, or none if they are too many to read."""
     structure = fit.spec.structure
     with suppress(UnsupportedError):
@@ -142,8 +142,8 @@ def route_tables(fit: PathFit, response: int, alpha: float, rename: Rename = str
     """Return the routes into a response, if they are few enough to read and not all direct."""
     structure, names = fit.spec.structure, list(map(rename, fit.spec.structure.names))
     # Where there are covariates or many routes, the directed ones are those that readers look for.
-    every = [] if structure.covariates else _few_routes(fit, response, KINDS)
-    routes = every or _few_routes(fit, response, KINDS[:2])
+    every = [] if structure.covariates else few_routes(fit, response, KINDS)
+    routes = every or few_routes(fit, response, KINDS[:2])
     if all(route.kind == "direct" for route in routes):
         return []
     frame = _route_rows(Tables(fit, fit.uncertainty), routes, alpha).set_axis(
@@ -161,7 +161,7 @@ def moderation_tables(
 ) -> list[Block]:
     """Return the moderated routes into the outcome along their moderators, and the mediated ones' indices."""
     spec, structure = tables.fit.spec, tables.fit.spec.structure
-    names, routes = list(map(rename, structure.names)), _few_routes(tables.fit, structure.outcome, KINDS[:2])
+    names, routes = list(map(rename, structure.names)), few_routes(tables.fit, structure.outcome, KINDS[:2])
     pairs, parts = [pair for pair in moderated(structure, routes) if is_focal(structure, *pair)], {}
     for route, v in (pair for pair in pairs[:PROBED_ROUTES] if pair[1] not in spec.thresholded):
         name, values = moderator_name(spec, v), usual_values(spec, v)

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from copmodels.copulas.base import Pair
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Kind
 from copmodels.fitted.profiles import profiled_coefficients
-from copmodels.fitted.specification import covariates_of
 from copmodels.inference.findings import Refusal, attempt
 from copmodels.inference.hypotheses import TestResult
 from copmodels.models.path.chapter import PathChapter
+from copmodels.models.regression.causal_section import CausalSection
+from copmodels.models.regression.dependence_claims import DependenceClaims
 from copmodels.models.regression.findings import NestedTest, RegressionFindings
 from copmodels.models.regression.prose import EvidenceWriter
 from copmodels.models.regression.random_tables import variance_table
@@ -23,9 +23,9 @@ from copmodels.models.regression.summary import (
     model_title,
     smooth_table,
 )
-from copmodels.predict.treatment import KINDS
 from copmodels.reporting import background, summaries
-from copmodels.reporting.chapter import Sections, left_out, paragraphs, search_facts
+from copmodels.reporting.chapter import Sections, paragraphs, search_facts
+from copmodels.reporting.claims import Topic
 from copmodels.reporting.conditional_chapter import ConditionalChapter
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Paragraph
@@ -33,7 +33,7 @@ from copmodels.reporting.extremes import ExtremesSection
 from copmodels.reporting.figures import effects, estimates
 from copmodels.reporting.figures.margins import with_covariates
 from copmodels.reporting.options import Options
-from copmodels.reporting.prose import MAX_FINDINGS, row_label
+from copmodels.reporting.prose import row_label
 from copmodels.reporting.survival import SurvivalSection
 from copmodels.reporting.wording import counted, joined, listed, only_if
 
@@ -50,6 +50,7 @@ class RegressionChapter(ConditionalChapter):
     def __init__(self, fit: Fit, options: Options) -> None:
         super().__init__(RegressionFindings(fit, options.effort), options)
         self.kind, self.writer = model_title(fit), EvidenceWriter(fit.spec, options)
+        self.noun, self.causal = self.kind.lower(), CausalSection(self, self.findings)
         self.survival, self.extremes = SurvivalSection(self), ExtremesSection(self)
 
     def sections(self) -> Sections:
@@ -69,79 +70,33 @@ class RegressionChapter(ConditionalChapter):
     def computation(self) -> dict[str, object]:
         return search_facts(self.model)
 
-    def _dependence_findings(self) -> str:
-        findings, writer = self.findings, self.writer
-        at_edge = (
-            isinstance(findings.independence, NestedTest) and findings.independence.asymptotic.statistic == 0
-        )
-        if at_edge and self.spec.copula.independence_on_boundary:
-            return (
-                "The fit ends at independence, the edge of what this copula can express. It says nothing "
-                "about dependence of the other sign."
-            )
-        sentences = [self.tau_sentence()]
-        if isinstance(findings.independence, NestedTest):
-            sentences.append(writer.independence(findings.independence))
-        if isinstance(findings.constancy, NestedTest):
-            sentences.append(
-                writer.constancy(findings.constancy, covariates_of(self.spec.dependence), findings.pivot)
-            )
-        return joined(*sentences)
-
-    def _treatment_name(self, pair: Pair) -> str:
-        cause, outcome = (self.labels(self.spec.formula.responses[j].stem) for j in pair)
-        return f"{cause} on {outcome}"
-
-    def _treatment_findings(self) -> str:
-        sentences = []
-        for pair, found in self.findings.treatments.items():
-            if not isinstance(found, Refusal):
-                everyone, *treated = (
-                    f"{self.writer.number(row.estimate)} ({self.writer.interval(row.lower, row.upper)})"
-                    for _, row in found.iterrows()
-                )
-                sentences.append(
-                    f"If the model's assumptions hold, the average treatment effect of "
-                    f"{self._treatment_name(pair)} is {everyone}"
-                    + "".join(f", and that on the treated is {effect}" for effect in treated)
-                    + "."
-                )
-        return joined(*sentences[:MAX_FINDINGS])
-
-    def _treatment_blocks(self) -> list[Block]:
-        found = {self._treatment_name(pair): effects for pair, effects in self.findings.treatments.items()}
-        frames = {name: frame for name, frame in found.items() if not isinstance(frame, Refusal)}
-        blocks: list[Block] = [
-            left_out(f"The treatment effect of {name} is", why)
-            for name, why in found.items()
-            if isinstance(why, Refusal)
-        ]
-        if not frames:
-            return blocks
-        frame = pd.concat(frames).rename(index=KINDS, level=1).rename_axis([None, None])
-        note = (
-            "The change in the outcome's mean when the treatment is set from outside to its second level, in "
-            "place of its first. It is causal only if the model accounts for all confounding. Errors allow "
-            "for the rows being a sample."
-        )
-        if any(len(one) == 1 for one in frames.values()):
-            note += (
-                " The effect on the treated is slow for a model of this size; treatment_effect() gives it."
-            )
-        headers = summaries.interval_headers(self.alpha)
-        return [Table(frame, "Treatment effects", [note], name="treatment_effects", headers=headers), *blocks]
-
     def summary(self) -> list[Block]:
-        """State the findings in plain words."""
-        smooths = self.writer.smooths(self.findings.smooths)
-        return paragraphs(
-            joined(self.writer.opening(self.kind.lower()), self.writer.unseen()),
-            joined(self.survival.sentences(), self.survival.landmark()),
-            self.extremes.sentences(),
-            joined(self.associations(self.survival.described), smooths),
-            self._treatment_findings(),
-            self._dependence_findings(),
-            self.checks_found(),
+        """State the findings in plain words, with those that the model was built for first."""
+        spec, survival, causal = self.spec, self.survival, self.causal
+        times = [spec.locations[j] for j in survival.described]
+        dependence = DependenceClaims(self, self.findings, self.writer)
+        extremes = [name for j in self.extremes.responses for name in self.writer.names_of(j)]
+        built_for = [
+            causal.mediation(),
+            causal.treatments(),
+            self.claims.asked(causal.endogenous),
+            dependence.confounding(),
+            self.claims.coefficients(times)._replace(null="a ratio of one"),
+            Topic.saying(survival.landmark()),
+            Topic.saying(self.extremes.sentences(), about=extremes),
+            dependence.varying(),
+            dependence.within_groups(),
+        ]
+        covariance = self.model.covariance
+        errors = only_if(not covariance.assumes_independent_rows, summaries.rows_assumed(covariance))
+        return self.told(
+            [
+                *built_for,
+                *self.covariate_topics(survival.described, [*causal.told, *causal.endogenous]),
+                dependence.constant(),
+                self.basis(errors, *summaries.vine_notes(spec)),
+                Topic.saying(self.checks_found()),
+            ]
         )
 
     def specification(self) -> list[Block]:
@@ -173,7 +128,13 @@ class RegressionChapter(ConditionalChapter):
                 self.labels.table(smooth_table(self.findings.smooths)),
                 estimates.smooths(self.model, self.canvas),
             ]
-        return [*blocks, *self._treatment_blocks(), *self.effects_blocks(), *self.coefficient_figures()]
+        return [
+            *blocks,
+            *self.ratio_blocks(),
+            *self.causal.blocks(),
+            *self.effects_blocks(),
+            *self.coefficient_figures(),
+        ]
 
     def _ratio_blocks(self) -> list[Block]:
         findings, rows, notes = self.findings, {}, []
@@ -315,7 +276,7 @@ class UnconvergedChapter(RegressionChapter):
 
     def summary(self) -> list[Block]:
         return paragraphs(
-            self.writer.opening(self.kind.lower()),
+            self.writer.opening(self.noun),
             "Because the fit did not converge, no conclusion is drawn. Tests, measures of dependence, "
             "path effects, criteria and influence are left out. The coefficients and diagnostics show only "
             "where the search stopped.",

@@ -1,6 +1,6 @@
 """The tests, bootstraps and refits behind the report of a copula regression."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,17 +15,26 @@ from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.specification import Specification
 from copmodels.inference import diagnostics, nested
 from copmodels.inference.findings import ConditionalFindings, Refusal, attempt
-from copmodels.inference.hypotheses import TestResult, smooth_tests, term_tests
+from copmodels.inference.hypotheses import TestResult
+from copmodels.inference.variances import variance_components
 from copmodels.models.path.findings import PathFindings
 from copmodels.models.path.reading import estimated, specify
+from copmodels.predict.averages import estimate_table, read_groups
+from copmodels.predict.changes import Change
+from copmodels.predict.scenario import Scenario
+from copmodels.predict.treatment import mediated_effects, read_intervention, read_mediator
 from copmodels.repetition import Repetition
 
 # Tests, times rows, times coefficients squared: each test of a margin refits the whole model.
 MAX_MARGIN_WORK = 200_000_000
 # Rows times coefficients, beyond which one row can hardly matter and refits are slow.
 MAX_REFIT_SIZE = 50_000
-# The work that may go on refitting without one row after another.
-REFIT_WORK = 100_000
+# Rows, times coefficients, times refits without one row after another.
+REFIT_WORK = 500_000
+# A slow model counts as this much larger; one whose refits cannot share a batch, as at least this large.
+SLOW_COST, SLOW_SIZE = 15, 10_000
+# Mediation integrates over the mediator in every row, in four scenarios.
+MAX_MEDIATED_ROWS = 20_000
 # The rows of greatest pull that are tried as a pivot.
 PIVOTS = 3
 MAX_PATH_VARIABLES = 20
@@ -45,6 +54,14 @@ class Pivot(NamedTuple):
 
     label: Hashable
     test: TestResult
+
+
+class Mediation(NamedTuple):
+    """A column that acts on the response at `outcome` through the one at `mediator`."""
+
+    column: str
+    mediator: int
+    outcome: int
 
 
 def _constant(label: str, equation: Equation) -> str:
@@ -69,16 +86,6 @@ class RegressionFindings(ConditionalFindings):
 
     def maximum(self) -> Fit:
         return self.model
-
-    @cached_property
-    def smooths(self) -> pd.DataFrame:
-        """The test of each smooth."""
-        return smooth_tests(self.model)
-
-    @cached_property
-    def terms(self) -> pd.DataFrame:
-        """The Wald test of each term."""
-        return term_tests(self.model)
 
     def _test(self, fit: Fit, formula: str | None, copula: str | None, reps: int) -> NestedTest:
         null = fit.on(nested.restricted_spec(fit.spec, formula, copula))
@@ -121,7 +128,11 @@ class RegressionFindings(ConditionalFindings):
     @property
     def refits(self) -> int:
         """How many rows `influence` refits without."""
-        return min(int(REFIT_WORK // max(self.work(), self.spec.nobs)), self.spec.nobs)
+        size = self.size
+        work = size.rows * size.width * (SLOW_COST if size.slow else 1)
+        if size.slow or self.spec.is_recursive:
+            work = max(work, SLOW_SIZE)
+        return min(REFIT_WORK // work, self.spec.nobs)
 
     @cached_property
     def influence(self) -> pd.DataFrame:
@@ -148,6 +159,42 @@ class RegressionFindings(ConditionalFindings):
     def _constancy_without(self, position: int) -> TestResult | None:
         fit = self.model.without(position)
         return self._test(fit, self._constant_copula, None, 0).asymptotic if fit.converged else None
+
+    def mediations(self, focus: Sequence[str]) -> dict[Mediation, dict[Change, pd.DataFrame] | Refusal]:
+        """Return the mediated, direct and total effects of each mediator's first column, and of `focus`.
+
+        Under a copula, a response that is a regressor is read as a treatment, so only `focus` counts.
+        """
+        spec, found = self.spec, {}
+        for k, j in spec.explained_pairs:
+            side = spec.locations[k].design
+            written = [
+                name for term in side.side.terms for code in term for name in side.factor(code).variables
+            ]
+            first = [] if spec.likelihood.is_joined else written[:1]
+            for column in dict.fromkeys([*first, *(name for name in focus if name in written)]):
+                found[Mediation(column, k, j)] = attempt(self._mediated, Mediation(column, k, j))
+        return found
+
+    def _mediated(self, route: Mediation) -> dict[Change, pd.DataFrame]:
+        spec, scenario = self.spec, Scenario(self.model)
+        if spec.nobs > MAX_MEDIATED_ROWS:
+            raise UnsupportedError("It is slow for a model of this size; mediation() gives it.")
+        intervention = read_intervention(scenario, route.column, spec.responses[route.outcome])
+        mediator, arms = read_mediator(intervention, spec.responses[route.mediator]), intervention.arms(None)
+        groups = read_groups(scenario, None)[0]
+        rows = list(mediated_effects(intervention, mediator, arms, groups, self.for_population))
+        frame = estimate_table(rows, ["contrast", "effect"])
+        changes = {
+            a.label: Change(route.column, a.treated, a.control) if a.names else Change(route.column, step=1)
+            for a in arms
+        }
+        return {changes[label]: frame.loc[label] for label in changes}
+
+    @cached_property
+    def variances(self) -> pd.DataFrame:
+        """The standard deviations and correlations of the random effects."""
+        return variance_components(self.model, self.alpha)
 
     def paths(self) -> PathFindings:
         """Return the findings of the path model of the same variables and rows."""

@@ -2,8 +2,6 @@
 
 import pandas as pd
 
-from copmodels.fitted.keys import Kind, Role
-from copmodels.fitted.specification import variables_of
 from copmodels.inference.findings import Refusal
 from copmodels.models.suqr import figures, summary
 from copmodels.models.suqr.criteria import RELIABLE_K, loo_totals, unreliable_rows
@@ -11,18 +9,19 @@ from copmodels.models.suqr.findings import PosteriorFindings
 from copmodels.models.suqr.posterior import Posterior
 from copmodels.reporting import background
 from copmodels.reporting.chapter import Sections, left_out, paragraphs
+from copmodels.reporting.claims import Topic
 from copmodels.reporting.conditional_chapter import ConditionalChapter
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Figure, Paragraph
 from copmodels.reporting.plotting import painters
-from copmodels.reporting.prose import excludes_zero, row_name
-from copmodels.reporting.wording import joined, listed, only_if, percent
+from copmodels.reporting.prose import row_name
+from copmodels.reporting.wording import joined, only_if, percent
 
 
 class SUQRChapter(ConditionalChapter):
     """The sections of a seemingly unrelated quantile regression."""
 
-    kind = "Bayesian quantile regression"
+    kind = noun = "Bayesian quantile regression"
     findings: PosteriorFindings
     model: Posterior
     effects_method = "Errors and intervals are from the normal approximation to the posterior."
@@ -38,32 +37,29 @@ class SUQRChapter(ConditionalChapter):
             "validation": self.validation,
         }
 
-    def _variation(self) -> str:
-        is_slope = [key.role is Role.DEPENDENCE and key.kind is not Kind.INTERCEPT for key in self.spec.keys]
-        slopes = self.findings.coefficients[is_slope]
-        clear = slopes.index[excludes_zero(slopes)]
-        if slopes.empty:
-            return ""
-        if len(clear):
-            return f"Dependence varies: the interval of {listed(map(self.labels, clear))} excludes zero."
-        covariates = listed(map(self.labels, variables_of(self.spec.dependence)))
-        return f"There is no clear evidence that dependence varies with {covariates}."
-
     def summary(self) -> list[Block]:
         """State the findings in plain words."""
-        opening = joined(self.writer.opening(self.kind), f"The posterior is the {self.model.kind} one.")
+        basis = self.basis(f"The posterior is the {self.model.kind} one.")
         if not self.model.converged:
             caution = (
                 "The chains have not converged, so no conclusion is drawn, and all below is provisional."
             )
-            return paragraphs(opening, caution)
+            return paragraphs(caution, *(claim.text for claim in basis.claims))
         worst = self.model.diagnostics
         chains = (
             f"The chains agree: the largest R-hat is {worst['rhat'].max():.3f}, and the least bulk effective "
             f"sample size is {worst['ess_bulk'].min():,.0f}."
         )
-        dependence = joined(self.tau_sentence(), self._variation())
-        return paragraphs(opening, self.associations(), dependence, joined(chains, self.checks_found()))
+        return self.told(
+            [
+                Topic(self.varying_dependence()),
+                self.claims.coefficients([e for e in self.spec.dependence if e.has_covariates]),
+                *self.covariate_topics(),
+                Topic([*Topic.saying(self.tau_sentence()).claims, *self.pair_claims()], noun="tau"),
+                basis,
+                Topic.saying(chains, self.checks_found()),
+            ]
+        )
 
     def specification(self) -> list[Block]:
         """State the model, the prior and the posterior."""
