@@ -76,12 +76,13 @@ class Outcome:
             refuse_numbers_as_categories(self.name, pd.Categorical([], self.levels))
 
     def censoring(self) -> str:
-        """Return a phrase such as "left-censored in 0 rows and right-censored in 40 rows"."""
+        """Return a phrase such as "left-censored in 3 rows and right-censored in 40 rows"."""
         assert self.lower is not None and self.upper is not None
         left, right = np.isinf(self.lower).sum(), np.isinf(self.upper).sum()
         within = (self.lower < self.upper).sum() - left - right
-        sides = f"left-censored in {rows(left)} and right-censored in {rows(right)}"
-        return sides + (f", and known within an interval in {rows(within)}" if within else "")
+        counts = {"left-censored": left, "right-censored": right, "known within an interval": within}
+        kinds = [f"{kind} in {rows(count)}" for kind, count in counts.items() if count]
+        return " and ".join(kinds) or "censored in no row"
 
 
 def _finite_values(factor: Factor, read: _Reader) -> np.ndarray:

@@ -185,10 +185,12 @@ class ConditionalFindings(Findings):
         """The coefficients' rows under the keys of `effects`, if every effect is simply a coefficient."""
         if isinstance(self.effects, Refusal):
             return None
-        rows, estimates = [], self.coefficients["estimate"].to_numpy()
-        for key, effect in zip(self.effects.keys, self.effects.frame["estimate"]):
+        rows, own = [], self.coefficients[["estimate", "se"]].to_numpy()
+        for key, (effect, se) in zip(self.effects.keys, self.effects.frame[["estimate", "se"]].to_numpy()):
             columns = slice(0, 0) if key.response is None else self.spec.locations[key.response].columns
-            same = np.flatnonzero(np.isclose(estimates[columns], effect, 1e-7, 0))
+            same = np.flatnonzero(np.isclose(own[columns, 0], effect, 1e-7, 1e-7 * np.nan_to_num(se)))
+            # Slopes may be equal, and then their errors tell them apart.
+            same = same[np.argsort(np.abs(own[columns, 1][same] - se))]
             if not same.size:
                 return None
             rows.append(columns.start + same[0])
@@ -243,11 +245,12 @@ class ConditionalFindings(Findings):
     @cached_property
     def goodness(self) -> Goodness | Refusal:
         """The tests of fit."""
-        if self.reps:
+        # Where no number of replicates would help, the tests say so themselves.
+        if self.reps or not (self.spec.weights.is_likelihood and self.model.describes_its_rows):
             return attempt(lambda: goodness_of_fit(self.maximum(), self.repetition))
         if self.effort.reps is None:
             return Refusal(
-                "They need a bootstrap, which is slow for a model of this size; reps= asks for one."
+                "They need a bootstrap, which is slow for a model of this size or kind; reps= asks for one."
             )
         return Refusal("They need a bootstrap, and reps is 0.")
 

@@ -47,7 +47,7 @@ def slow_family(margins: list[Margin], copula: Copula) -> str:
         "a vine": isinstance(copula, Vine),
         "a spline margin": any(p.in_curve for margin in margins for p in margin.parameters),
         "a margin of three or more parameters": any(
-            sum(p.takes_formula for p in margin.parameters) > 2 for margin in margins
+            sum(p.takes_formula for p in margin.parameters) > 2 and not margin.ordered for margin in margins
         ),
         "a copula of two or more parameters": len({p.stem for p in copula.parameters}) > 1,
     }

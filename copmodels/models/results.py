@@ -199,9 +199,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         labels : dict, optional
             Readable names for columns or terms.
         sections : list of str, optional
-            Which to write, in this order. By default, all that apply of "summary", "survival",
-            "extremes", "specification", "data", "coefficients", "tests", "dependence", "paths", "fit",
-            "diagnostics", "influence", "mcmc", "validation" and "provenance".
+            Which to write, in this order, such as ``["summary", "coefficients"]``. By default, all.
         digits : int
             Decimal places.
         alpha, level : float, optional
@@ -215,8 +213,7 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
         stars : bool
             Whether tables mark estimates with stars for their p-values.
         focus : str or list of str, optional
-            The variables that the summary leads with, whether or not their estimates are clear. By default
-            it leads with what the model was built to ask, such as a treatment or a mediated effect.
+            The variables that the summary leads with. By default, what the model was built to ask.
 
         Returns
         -------

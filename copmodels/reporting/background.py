@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from copmodels.copulas.regimes import Regimes
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import Role
 from copmodels.fitted.specification import Specification
@@ -56,6 +57,15 @@ def _predictor_line(spec: Specification, equation: Equation, number: int, labels
     return f"{left} = {' + '.join(terms)}"
 
 
+def _pair_note(spec: Specification) -> str:
+    if isinstance(spec.copula, Regimes):
+        return "Each regime has its own θ with the switch. No row shows both regimes, so none joins them."
+    return only_if(
+        len(spec.copula.edges) > 1 and spec.panel is None and not spec.copula.is_layered,
+        "Each θ is the partial correlation of a pair, given the responses before the first of the two.",
+    )
+
+
 def model_equations(spec: Specification, labels: Labels) -> list[Block]:
     """Return each response's distribution, the copula, and the predictors that have covariates."""
     count, lines = len(spec.responses), []
@@ -80,10 +90,7 @@ def model_equations(spec: Specification, labels: Labels) -> list[Block]:
             + ("response." if spec.panel is None else "row of a group."),
         ),
         only_if(levels, f"The location μ is {listed(levels)}."),
-        only_if(
-            len(spec.copula.edges) > 1 and spec.panel is None and not spec.copula.is_layered,
-            "Each θ is the partial correlation of a pair, given the responses before the first of the two.",
-        ),
+        _pair_note(spec),
         only_if(
             any(equation.design.references for equation in varying),
             "A factor has a coefficient for each of its contrasts.",
@@ -168,7 +175,8 @@ def data_blocks(
         moments = pd.concat(
             [describe_columns({key: column}, None, False)[0] for key, column in numbers.items()]
         )
-        notes = []
+        # A balanced column's skewness is zero but for rounding.
+        moments["skewness"], notes = moments["skewness"].round(12) + 0.0, []
         if spec.weights.values is not None:
             notes.append("These describe the rows as they stand, without their weights.")
         if any(outcome.lower is not None for outcome in spec.sample.outcomes):

@@ -74,6 +74,7 @@ class Chapter:
         outcomes = self.spec.sample.outcomes
         names = [*(r.stem for r in self.spec.formula.responses), *self.spec.responses]
         names += [name for outcome in outcomes for name in outcome.variables]
+        names += [self.spec.grouping.name] if self.spec.grouping else []
         known: dict[str, tuple[str, ...]] = {
             name: (name,) for name in (*names, *(n for d in self.findings.designs for n in d.variables))
         }

@@ -36,6 +36,7 @@ FIT_TESTS = {
     "cvm": "Cramér-von Mises",
     "kendall": "Kendall's process",
 }
+TAILS = ("tail_lower", "tail_upper")
 MAX_TRENDS = 24
 # On a boundary, a measure that is zero comes out as a tiny number.
 BOUNDARY_DIGITS = 8
@@ -171,16 +172,26 @@ class ConditionalChapter(Chapter):
             return [left_out("Marginal effects are", effects)]
         if self.findings.effects_as_coefficients is not None:
             return []
-        note = (
-            "The change in each response's mean, or modelled quantile, and in Kendall's tau: per unit of a "
-            f"number, or between the levels of a factor. {self.effects_method}"
+        # A spline says nothing of the times beyond the follow-up, on which a mean would rest.
+        times = censored_times(self.spec)
+        unknown = [j for j in times if any(p.in_curve for p in self.spec.margins[j].parameters)]
+        kept = [key.response not in (*self._late, *unknown) for key in effects.keys]
+        keys = list(compress(effects.keys, kept))
+        if not keys:
+            return self._before_entry()
+        of_tau = only_if(any(key.response is None for key in keys), ", and in Kendall's tau")
+        note = joined(
+            f"The change in each response's mean, or modelled quantile{of_tau}: per unit of a number, or "
+            "between the levels of a factor.",
+            self.effects_method,
+            only_if(
+                any(key.response in times for key in keys), "The mean of a time reaches beyond the follow-up."
+            ),
         )
-        note += only_if(censored_times(self.spec), " The mean of a time reaches beyond the follow-up.")
-        frame = effects.frame.set_axis(pd.MultiIndex.from_tuples(list(map(self._effect_row, effects.keys))))
-        frame = frame[[key.response not in self._late for key in effects.keys]]
+        frame = effects.frame.loc[kept].set_axis(pd.MultiIndex.from_tuples(list(map(self._effect_row, keys))))
         headers = summaries.statistic_header(self.model) | summaries.interval_headers(self.alpha)
         table = Table(frame, "Average marginal effects", [note], name="marginal_effects", headers=headers)
-        return [*([table] if len(frame) else []), *self._before_entry()]
+        return [table, *self._before_entry()]
 
     @property
     def _late(self) -> list[int]:
@@ -201,7 +212,8 @@ class ConditionalChapter(Chapter):
         blocks: list[Block] = []
         if any(len(e.design.terms) > len(e.design.smooths) + 1 for e in self.spec.equations):
             blocks.append(estimates.coefficients(self.model, self.canvas))
-        if not self._late and margins.with_covariates(self.spec):
+        # Times have their survival curves, which stay within the follow-up.
+        if not self._late and set(margins.with_covariates(self.spec)) - set(censored_times(self.spec)):
             axes = covariates_of(self.spec.locations)
             along = next(
                 (name for name in self.focus if name in axes and name not in self.spec.crowded), None
@@ -232,7 +244,7 @@ class ConditionalChapter(Chapter):
         tails = [
             f"{summaries.MEASURES[measure]} is {self.writer.estimate(row)}."
             for (_, measure), (_, row) in zip(found.keys, found.frame.round(BOUNDARY_DIGITS).iterrows())
-            if measure in ("tail_lower", "tail_upper") and row["estimate"] > 0
+            if measure in TAILS and row["estimate"] > 0
         ]
         return joined(self.writer.tau(taus, pairs, kind), *tails) if pairs else ""
 
@@ -280,9 +292,13 @@ class ConditionalChapter(Chapter):
         if not self.spec.likelihood.is_joined:
             return []
         model, canvas, by_pair = self.model, self.canvas, bool(self.spec.copula.edges)
-        text = (
-            "Kendall's tau runs from −1 to 1, and is 0 under independence. Tail dependence is the limiting "
-            f"chance that one {'response' if self.spec.panel is None else 'row'} is extreme when another is."
+        member = "response" if self.spec.panel is None else "row"
+        text = joined(
+            "Kendall's tau runs from −1 to 1, and is 0 under independence.",
+            only_if(
+                any(measure in TAILS for _, measure in self.findings.dependence.keys),
+                f"Tail dependence is the limiting chance that one {member} is extreme when another is.",
+            ),
         )
         blocks: list[Block] = [Paragraph(text), self._dependence_table()]
         if isinstance(self.spec.copula, Vine):
@@ -295,7 +311,8 @@ class ConditionalChapter(Chapter):
             blocks.append(
                 or_reason("The figure of tau is", dependence.dependence, model, canvas, source, rng=seed)
             )
-        if self.spec.panel is None:
+        has_densities = sum(margin.is_continuous and not margin.ranked for margin in self.spec.margins) > 1
+        if self.spec.panel is None and has_densities:
             blocks.append(or_reason("Density contours are", dependence.contours, model, canvas))
         return blocks
 

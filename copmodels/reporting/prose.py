@@ -1,6 +1,7 @@
 """The sentences of a report's summary. Each follows from the numbers by a fixed rule, and none is causal."""
 
 from collections.abc import Hashable, Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from copmodels.copulas.base import Pair
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.specification import Specification
 from copmodels.inference.goodness import FitTest, Goodness
-from copmodels.margins import Normal
+from copmodels.margins import Margin, Normal
 from copmodels.margins.masses import WORDS, Hurdle, Inflated
 from copmodels.predict.changes import Change
 from copmodels.reporting.figures.axes import spelled
@@ -38,6 +39,11 @@ def excludes_zero(frame: pd.DataFrame) -> pd.Series:
 def excludes(row: pd.Series) -> bool:
     """Tell whether one row's interval excludes zero."""
     return bool(row["lower"] > 0 or row["upper"] < 0)
+
+
+def is_binary(margin: Margin) -> bool:
+    """Tell whether a margin is that of a yes or a no."""
+    return margin.support.discrete and margin.support.high == 1 and not margin.ordered
 
 
 def clarity(row: pd.Series) -> float:
@@ -93,7 +99,7 @@ class Writer:
         return f"{subject} The margins are {listed(families)}, joined by the {spec.copula.title} copula."
 
     def unseen(self) -> str:
-        """Say which rows have the responses that others lack."""
+        """Say which rows have the responses that others lack, and how many are censored."""
         spec, sentences = self.spec, []
         for j, (response, outcome) in enumerate(zip(spec.formula.responses, spec.sample.outcomes)):
             name, rows = self.labels(outcome.name), counted(int(outcome.seen.sum()), "row")
@@ -105,12 +111,10 @@ class Writer:
                 sentences.append(f"{name} is seen in the {rows} where {response.condition.code}.")
             elif not outcome.seen.all():
                 sentences.append(f"{name} is seen in {rows}.")
+            if outcome.lower is not None:
+                sentences.append(f"{name} is {outcome.where_seen().censoring()}.")
         if spec.selections and spec.likelihood.is_joined:
-            sentences.append(
-                "Its equation describes everyone, selected or not."
-                if len(sentences) == 1
-                else "Each equation describes everyone, whether seen or not."
-            )
+            sentences.append("Each equation describes everyone, selected or not.")
         if spec.has_missing_responses:
             sentences.append("The estimates assume that the missing responses are missing at random.")
         return joined(*sentences)
@@ -131,12 +135,12 @@ class Writer:
     def outcome(self, j: int) -> str:
         """Return what the marginal effects on a response are on, such as "the mean of y"."""
         response = self.spec.coded[j]
-        levels, name, support = response.levels, self.labels(response.name), response.margin.support
+        levels, name = response.levels, self.labels(response.name)
         if levels is not None and len(levels) == 2 and not response.margin.ordered:
             return f"the probability that {name} is {levels[-1]}"
         if response.is_text:
             return f"the mean level of {name}, counted in steps,"
-        if support.discrete and support.high == 1 and not response.margin.ordered:
+        if is_binary(response.margin):
             return f"the probability that {name} is 1"
         censored = only_if(response.outcome.lower is not None, " before censoring")
         return f"the {centre_name(response.margin.q)} of {name}{censored}"
@@ -224,10 +228,16 @@ class Writer:
 
     def goodness(self, found: Goodness) -> str:
         """Name the margins, and the copula, that a test of fit rejects."""
-        table = found.frame.dropna()
+        # A binary response has no shape to get wrong, so its tests see little but their own randomisation.
+        binary = [name for name, m in zip(self.spec.responses, self.spec.margins) if is_binary(m)]
+        kept = [test.response not in binary for test in found.keys]
+        if not any(kept):
+            return ""
+        pvalues = dict(zip(compress(found.keys, kept), found.frame["pvalue"][kept]))
+        table = found.frame[kept].dropna()
         if table.empty or 1 / (1 + found.tally.reps) > self.alpha:
             return "Too few replicates converged for the tests of fit to reject anything."
-        rejected = [test for test, pvalue in zip(found.keys, found.frame["pvalue"]) if pvalue <= self.alpha]
+        rejected = [test for test, pvalue in pvalues.items() if pvalue <= self.alpha]
         level = f"at the {percent(1 - self.alpha)} level"
         if not rejected:
             return f"None of the {len(table)} tests of fit rejects the model {level}."

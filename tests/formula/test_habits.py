@@ -160,7 +160,7 @@ def test_a_spline_with_its_own_constant_names_the_constraint(data):
 
 def test_the_summary_counts_each_side_of_the_censoring(data):
     results = cm.copreg("censored(y, right=flag) ~ x", data).fit()
-    expected = f"left-censored in 0 rows and right-censored in {data.flag.sum()} rows"
+    expected = f"right-censored in {data.flag.sum()} rows"
     assert expected in " ".join(str(results.summary()).split())
 
 

@@ -1,6 +1,7 @@
 """The report of a path model, and the path effects in that of a regression."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import cached_property
 
 import pandas as pd
@@ -130,7 +131,11 @@ class PathChapter(Chapter):
 
     def coefficients(self) -> list[Block]:
         """Give the paths, beside those of least squares."""
-        blocks: list[Block] = [summary.coefficient_table(self.model, self.alpha, self.labels)]
+        table = summary.coefficient_table(self.model, self.alpha, self.labels)
+        if self.structure.products:
+            note = "The path of a product's factor is its slope where the other factor, as written, is zero."
+            table = replace(table, notes=[*table.notes, note])
+        blocks: list[Block] = [table]
         blocks += summary.family_tables(self.findings, self.labels)
         if paths := [key for key in self.model.keys if key.role is Role.LOCATION]:
             blocks.append(

@@ -63,12 +63,17 @@ class GroupedChapter(Chapter):
             **{key: partial(self._of_each, key) for key in OF_EACH},
             "summary": self.summary,
             "specification": self.first.specification,
-            "tests": lambda: [*summary.group_tables(self.model, self.labels), *self._of_each("tests")],
+            "tests": self.tests,
             "fit": lambda: [summary.path_facts(self.model)],
         }
 
     def _of_each(self, key: str) -> list[Block]:
         return [Section(title, chapter.sections()[key]()) for title, chapter in self.chapters.items()]
+
+    def tests(self) -> list[Block]:
+        """Compare the groups' paths, and test any that the diagram leaves out."""
+        omissions = self._of_each("tests") if self.first.structure.restrictions else []
+        return [*summary.group_tables(self.model, self.labels), *omissions]
 
     def computation(self) -> dict[str, object]:
         return search_facts(self.model)

@@ -123,10 +123,11 @@ def role_notes(spec: PathSpecification, rename: Rename = str) -> list[str]:
             "scores. To keep a variable's score, name it in margins= as 'empirical' or 'ordinal'."
         )
     mediators = [v for v in structure.responses if any(v in causes for causes in structure.causes)]
-    for v in mediators:
-        if v in spec.thresholded:
-            notes.append(f"What {rename(structure.names[v])} passes on is its latent score, not its values.")
-        elif is_normal(spec.margins[spec.places[v]]) and pd.Series(spec.values(v)).nunique() == 2:
+    if latent := [rename(structure.names[v]) for v in mediators if v in spec.thresholded]:
+        each = "each of " * (len(latent) > 1)
+        notes.append(f"What {each}{listed(latent)} passes on is its latent score, not its values.")
+    for v in (v for v in mediators if v not in spec.thresholded):
+        if is_normal(spec.margins[spec.places[v]]) and pd.Series(spec.values(v)).nunique() == 2:
             notes.append(f"What {rename(structure.names[v])} passes on is its observed value, as in PROCESS.")
     if spec.thresholded:
         names = listed(rename(structure.names[v]) for v in spec.thresholded)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Kind
+from copmodels.fitted.misfit import misfit_notes
 from copmodels.fitted.profiles import profiled_coefficients
 from copmodels.inference.findings import Refusal, attempt
 from copmodels.inference.hypotheses import TestResult
@@ -95,7 +96,7 @@ class RegressionChapter(ConditionalChapter):
                 *self.covariate_topics(survival.described, [*causal.told, *causal.endogenous]),
                 dependence.constant(),
                 self.basis(errors, *summaries.vine_notes(spec)),
-                Topic.saying(self.checks_found()),
+                Topic.saying(self.checks_found(), *misfit_notes(self.model)),
             ]
         )
 
@@ -181,7 +182,9 @@ class RegressionChapter(ConditionalChapter):
         """Test the terms and the dependence."""
         terms, blocks = self.findings.terms, []
         if len(terms):
-            notes = ['Each tests that all of a term\'s coefficients are zero; "all" spans the equations.']
+            owned = {e.name_of(term) for e in self.spec.equations for term in e.design.terms}
+            spanning = only_if(set(terms.index) - owned, '; "all" spans the equations')
+            notes = [f"Each tests that all of a term's coefficients are zero{spanning}."]
             if profiled_coefficients(self.model).any():
                 notes.append(
                     "Where a coefficient's p-value is the likelihood ratio's, so is its term's here."
@@ -194,7 +197,8 @@ class RegressionChapter(ConditionalChapter):
         """Give the path effects of the same variables, where there is a path model."""
         if not with_covariates(self.spec) or self.spec.data.has_gaps or self.spec.panel is not None:
             return []
-        if not self.model.equations.is_written_out:
+        is_plain = all(y.margin.is_continuous and y.outcome.lower is None for y in self.spec.coded)
+        if not is_plain or self.extremes.responses or not self.model.equations.is_written_out:
             return []
         found = attempt(lambda: PathChapter(self.findings.paths(), self.options).as_guest())
         if not isinstance(found, Refusal):

@@ -12,7 +12,7 @@ from copmodels.models.regression.prose import EvidenceWriter
 from copmodels.predict.recording import regimes
 from copmodels.reporting.claims import Claim, Topic
 from copmodels.reporting.conditional_chapter import BOUNDARY_DIGITS, ConditionalChapter
-from copmodels.reporting.prose import MAX_FINDINGS, excludes
+from copmodels.reporting.prose import MAX_FINDINGS, excludes, is_binary
 from copmodels.reporting.summaries import link_name
 from copmodels.reporting.wording import joined, listed, only_if
 
@@ -88,7 +88,7 @@ class DependenceClaims:
         if not spec.selections:
             return f"{names} is endogenous"
         # A count that selects, such as that of claims, is a response in its own right.
-        if spec.margins[causes[0]].support.high != 1:
+        if not is_binary(spec.margins[causes[0]]):
             return f"{names} and {outcomes} are dependent"
         return f"selection by {names} is related to the unexplained part of {outcomes}"
 
@@ -145,8 +145,8 @@ class DependenceClaims:
 
     def within_groups(self) -> Topic:
         """Say how alike the rows of a group are, by a copula or by random effects."""
-        if self.spec.panel is not None:
-            return Topic.saying(self._strength())
+        if self.spec.grouping is not None:
+            return Topic.saying(self._strength(), about=[self.spec.grouping.name])
         return Topic(self._random_effects() if self.spec.random else [])
 
     def constant(self) -> Topic:

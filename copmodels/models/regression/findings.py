@@ -199,10 +199,6 @@ class RegressionFindings(ConditionalFindings):
     def paths(self) -> PathFindings:
         """Return the findings of the path model of the same variables and rows."""
         spec = self.spec
-        if not all(margin.is_continuous for margin in spec.margins):
-            raise UnsupportedError(
-                "Every variable of a path model must be continuous, and a response here is not."
-            )
         if len(spec.responses) + len(spec.covariates) > MAX_PATH_VARIABLES:
             raise UnsupportedError(
                 f"They are hard to read beyond {MAX_PATH_VARIABLES} variables.", "path_model() gives them."

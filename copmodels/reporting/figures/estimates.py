@@ -176,7 +176,13 @@ def influence(spec: Specification, pulls: pd.DataFrame, canvas: Canvas, params: 
         for ax, name in zip(axes, names):
             title = canvas.labels(name)
             painters.stems(
-                ax, pulls[name], pulls.index, threshold=threshold, title=title, ylabel="Standard errors"
+                ax,
+                pulls[name],
+                pulls.index,
+                threshold=threshold,
+                title=title,
+                xlabel=unit.capitalize(),
+                ylabel="Standard errors",
             )
     caption = joined(
         f"Each {unit}'s pull on a coefficient: the estimate less that without the {unit}, in standard "
