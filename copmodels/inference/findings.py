@@ -1,6 +1,6 @@
 """What a report says about a model. Each finding is computed once, and only if a section asks for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import NamedTuple, ParamSpec, TypeVar, cast
@@ -11,11 +11,14 @@ from numpy.typing import ArrayLike
 
 from copmodels.copulas.base import Pair
 from copmodels.errors import InputError, without_fit_warnings
+from copmodels.fitted.equations import Equation
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Keyed, Kind
 from copmodels.fitted.model import FittedModel
+from copmodels.fitted.specification import covariates_of
 from copmodels.fitted.uncertainty import Interval
 from copmodels.formula import Design
+from copmodels.formula.factors import Factor
 from copmodels.inference.diagnostics import residual_trends
 from copmodels.inference.goodness import Goodness, goodness_of_fit
 from copmodels.inference.hypotheses import smooth_tests, term_tests
@@ -56,6 +59,21 @@ def attempt(
             return call(*args, **options)
         except InputError as error:
             return Refusal(str(error), error.cause)
+
+
+def with_slopes(equations: Sequence[Equation]) -> list[str]:
+    """Return the covariates of some equations, but for those that only their offsets read."""
+
+    def is_offset(design: Design, factor: Factor) -> bool:
+        return factor.code in design.side.offsets and not any(
+            factor.code in term for term in design.side.terms
+        )
+
+    return [
+        name
+        for name in covariates_of(equations)
+        if not all(is_offset(e.design, factor) for e in equations for factor in e.design.factors_of(name))
+    ]
 
 
 class Effort(NamedTuple):
@@ -117,15 +135,8 @@ class ConditionalFindings(Findings):
     @cached_property
     def offsets(self) -> list[str]:
         """The columns that only offsets read."""
-        return [
-            name
-            for name in self.spec.covariates
-            if all(
-                factor.code in design.side.offsets and not any(factor.code in t for t in design.side.terms)
-                for design in self.designs
-                for factor in design.factors_of(name)
-            )
-        ]
+        estimated = with_slopes(self.spec.equations)
+        return [name for name in self.spec.covariates if name not in estimated]
 
     @cached_property
     def smooths(self) -> pd.DataFrame:
@@ -151,8 +162,12 @@ class ConditionalFindings(Findings):
         found = marginal_effects(averaged_rows(self.model), Measure(self.model.delta, self.alpha), at=at)
         # A column that only a spread reads cannot move a mean.
         is_fixed = (found.frame["estimate"] == 0) & ~(found.frame["se"] > 0)
+        spec = self.spec
+        columns = {j: with_slopes(spec.of_response(j)) for j in range(len(spec.responses))}
+        of_tau = with_slopes(spec.dependence)
         kept = [
-            key.change.column not in self.offsets and not fixed for key, fixed in zip(found.keys, is_fixed)
+            not fixed and key.change.column in (of_tau if key.response is None else columns[key.response])
+            for key, fixed in zip(found.keys, is_fixed)
         ]
         return Keyed(found.frame.loc[kept], list(compress(found.keys, kept)))
 

@@ -13,7 +13,7 @@ from copmodels.copulas.unstructured import Unstructured
 from copmodels.fitted.keys import Role
 from copmodels.fitted.specification import covariates_of
 from copmodels.fitted.uncertainty import Draws
-from copmodels.inference.findings import ConditionalFindings, Refusal, attempt
+from copmodels.inference.findings import ConditionalFindings, Refusal, attempt, with_slopes
 from copmodels.predict.follow_up import first_entries
 from copmodels.predict.marginal_effects import EffectKey
 from copmodels.predict.profiles import Profile
@@ -84,10 +84,8 @@ class ConditionalChapter(Chapter):
         if self.spec.copula.edges:
             return self.claims.effects_on_tau()
         found = []
-        for name in covariates_of(self.spec.dependence):
-            if name in self.findings.offsets or isinstance(
-                profile := attempt(Profile, self.model, name), Refusal
-            ):
+        for name in with_slopes(self.spec.dependence):
+            if isinstance(profile := attempt(Profile, self.model, name), Refusal):
                 continue
             along = attempt(self.findings.dependence_along, profile)
             if isinstance(along, Refusal) or "tau" not in along:
@@ -214,7 +212,7 @@ class ConditionalChapter(Chapter):
             blocks.append(estimates.coefficients(self.model, self.canvas))
         # Times have their survival curves, which stay within the follow-up.
         if not self._late and set(margins.with_covariates(self.spec)) - set(censored_times(self.spec)):
-            axes = covariates_of(self.spec.locations)
+            axes = with_slopes(self.spec.locations)
             along = next(
                 (name for name in self.focus if name in axes and name not in self.spec.crowded), None
             )

@@ -125,6 +125,11 @@ def test_an_offset_has_no_effect_and_its_model_gives_rate_ratios():
     np.testing.assert_allclose(tables["ratios"].frame["upper"], res.ratios()["upper"])
 
 
+def test_an_offset_of_one_response_may_be_a_covariate_of_another():
+    report = fitted("plain ~ x + offset(hours) | partner ~ log(hours)").report(sections="coefficients")
+    assert list(report.tables["marginal_effects"].frame.index) == [("plain", "x"), ("partner", "hours")]
+
+
 def test_the_codes_of_a_factor_get_no_mean_and_no_tau():
     tables = fitted("plain ~ C(region) + x").report(sections=["data", "diagnostics"], reps=0).tables
     assert list(tables["data"].frame.index) == ["plain", "x"]

@@ -6,6 +6,7 @@ import pandas as pd
 from copmodels.copulas.base import Pair
 from copmodels.fitted.identification import identification_notes
 from copmodels.fitted.specification import covariates_of
+from copmodels.inference.findings import with_slopes
 from copmodels.inference.variances import at_zero, components_of
 from copmodels.models.regression.findings import NestedTest, RegressionFindings
 from copmodels.models.regression.prose import EvidenceWriter
@@ -72,7 +73,7 @@ class DependenceClaims:
         """Name the covariates of a selector or treatment that the outcomes lack."""
         spec, outcomes = self.spec, [j for k, j in self._confounded if k == cause]
         used = covariates_of([equation for j in outcomes for equation in spec.of_response(j)])
-        excluded = [self.labels(name) for name in covariates_of(spec.of_response(cause)) if name not in used]
+        excluded = [self.labels(name) for name in with_slopes(spec.of_response(cause)) if name not in used]
         names = listed(dict.fromkeys(self.labels(spec.formula.responses[j].stem) for j in outcomes))
         return only_if(
             excluded,
@@ -115,7 +116,7 @@ class DependenceClaims:
         spec, test = self.spec, self.findings.constancy
         if test is None or self._is_at_edge:
             return Topic([])
-        claims, covariates = self.chapter.varying_dependence(), covariates_of(spec.dependence)
+        claims, covariates = self.chapter.varying_dependence(), with_slopes(spec.dependence)
         if isinstance(test, NestedTest):
             text = self.writer.constancy(test, covariates, self.findings.pivot)
             claims = [Claim(text, tuple(covariates)), *claims]
