@@ -187,6 +187,17 @@ class MarginComponent(Component):
         observed = -self.objective(data).curvatures(coefs[0, self.block], 0)
         return np.maximum(np.nan_to_num(observed, posinf=0.0), 0.0)
 
+    @quiet
+    def expected_curvature(self, coefs: np.ndarray) -> np.ndarray:
+        """Return, up to a factor, the location's information that each row's mean and variance imply."""
+        location, shapes = self.predictors[0], self.parameters(coefs, slice(1, None))
+        eta, step = location.at(coefs[:, self.columns[0]]), 1e-4 * location.unit
+        (mean, variance), (moved, _) = (
+            self.margin.moments(location.parameter.from_predictor(eta + by), *shapes) for by in (0.0, step)
+        )
+        found = np.ravel((moved - mean) ** 2 / variance) + np.zeros(location.nobs)
+        return found if np.all((found > 0) & (found < np.inf)) else np.ones(location.nobs)
+
     def start(self, data: Data, coefs: np.ndarray) -> None:
         """Set in `coefs` starting values from the data."""
         data = data.counting(self.informed(data)) if data.has_gaps else data

@@ -184,7 +184,10 @@ class Robust(Covariance):
             if groups is not None or not is_quantile:
                 self.restore(leverage, scores)
             if isinstance(component, QuantileComponent) and is_quantile:
-                freedom, spoiled = of_quantile(equations, component, None if groups is None else freedom)
+                freedom, thin, spoiled = of_quantile(
+                    equations, component, None if groups is None else freedom
+                )
+                found.alone.extend(thin)
                 found.spoiled.extend(spoiled)
             elif component.has_quadratic_score(index):
                 freedom = CappedFreedom(freedom, 1 + QUADRATIC_WORTH * count)

@@ -56,12 +56,13 @@ class Trace(NamedTuple):
     def trimmed(self, null: float) -> Trace:
         """Return it without the outer points that only repeat a level root, but for the offset `null`.
 
-        Rounding decides whether a search so far out succeeds, and should not decide an interval.
+        Rounding decides whether a search so far out succeeds, and should not decide an interval. Points that
+        lose nothing stay, since predictions must reach them.
         """
         for end, others in ((0, slice(1, None)), (-1, slice(-1))):
             if len(self.offsets) > 2 and self.offsets[end] != null:
                 shorter = Trace(*(part[others] for part in self))
-                if shorter.roots[end] == self.roots[end] and shorter.is_level(end):
+                if shorter.roots[end] == self.roots[end] > 0 and shorter.is_level(end):
                     return shorter.trimmed(null)
         return self
 
@@ -164,7 +165,7 @@ class Profiler:
         for end, side in ((0, -1), (-1, 1)):
             if roots[end] < FAR_ROOT and abs(offsets[end]) < FURTHEST * self.units[j]:
                 failed = side * tried[side * tried > side * offsets[end]]
-                if (failed.size or self.free) and trace.is_level(end):
+                if (failed.size or (self.free and roots[end])) and trace.is_level(end):
                     continue
                 further = np.array([1.6, 2.5, 4.0]) * abs(offsets[end])
                 wanted.append(

@@ -46,7 +46,25 @@ class ScoreTest:
         )
         self.weights, self.sandwich, self.tested, self.df = equations.weights, sandwich, tested, df
         self.inverse = equations.naive[stage.block, stage.block]
+        self.at, self.block = equations.at, stage.block
         self._known: dict[bytes, float] = {}
+
+    def _pooled_error(self, direction: np.ndarray) -> float:
+        """Return a location's error by quasi-likelihood, under which any row is as likely to be an outlier.
+
+        A small group most often has no outlier of its own, which a sandwich takes for precision.
+        """
+        at, weights, first = self.at, self.weights, self.block.start
+        for margin in at.likelihood.margins:
+            location, line = margin.predictors[0], margin.columns[0]
+            own = slice(line.start - first, line.stop - first)
+            if line.start >= first and direction[own].any() and location.spans_constant:
+                scores = self.objective.scores(at.coefs[0, self.block])[:, own] @ location.mean
+                expected = margin.expected_curvature(at.coefs) * margin.informed(at.data)[0]
+                dispersion = (weights.per_row @ scores**2) / (weights.per_row @ expected)
+                pulls = weights.each * (location.dense() @ (self.inverse @ direction)[own])
+                return float(np.sqrt(dispersion * (weights.copies * expected) @ pulls**2))
+        return 0.0
 
     def _statistic(self, coefs: np.ndarray, direction: np.ndarray) -> float:
         key = coefs.tobytes() + direction.tobytes()
@@ -71,6 +89,7 @@ class ScoreTest:
         # Scores that scale themselves have light tails, however few units supply their variance.
         chances = special.stdtr(max(self.sandwich.worth(self.weights) - 1, 1.0), -statistics)
         own = np.abs(special.stdtrit(self.df[j], np.maximum(chances, 1e-100)))
+        own = np.fmin(own, np.abs(trace.offsets) / self._pooled_error(direction))
         # Far out, one row's score swamps the others, which is no reason to accept such a value.
         below = trace.offsets < 0
         strongest = np.r_[np.maximum.accumulate(own[below][::-1])[::-1], np.maximum.accumulate(own[~below])]

@@ -60,17 +60,24 @@ def _fits_tails_from_few(fit: Fit, equation: Equation) -> bool:
     return bool(worth < ENOUGH_ROWS * size)
 
 
-def _has_thin_sandwich(fit: Fit, equation: Equation) -> bool:
-    """Tell whether a few outlying scores supply most of the sandwich of an equation's slopes."""
+def _thin_slopes(fit: Fit, equation: Equation) -> list[int]:
+    """Return the slopes of an equation whose sandwich a few outlying scores supply, or could."""
     if fit.covariance.assumes_model or not equation.has_covariates or is_least_squares(fit, equation):
-        return False
+        return []
     if equation.role is not Role.DEPENDENCE:
         component = fit.spec.likelihood.margins[equation.position]
         support = component.margin.support
         # The scores of categories are bounded.
         if not component.assumes_distribution or (support.discrete and support.high < np.inf):
-            return False
-    return bool(_kurtosis(fit, equation) > max(HEAVY_KURTOSIS, fit.spec.count / ENOUGH_ROWS))
+            return []
+    if not (kurtosis := _kurtosis(fit, equation)) > HEAVY_KURTOSIS:
+        return []
+    slopes = equation.columns.start + np.flatnonzero([key.kind is Kind.SLOPE for key in equation.keys])
+    rows = np.full(len(slopes), fit.spec.count)
+    if fit.covariance.assumes_independent_rows and fit.equations.is_written_out:
+        # The slope of a normal covariate has a third of the rows as its degrees of freedom.
+        rows = np.minimum(rows, NORMAL_KURTOSIS * fit.errors.df(fit.spec.coordinates.transform[slopes]))
+    return slopes[kurtosis * ENOUGH_ROWS > rows].tolist()
 
 
 @quiet
@@ -81,8 +88,5 @@ def fragile_coefficients(fit: Fit) -> list[int]:
         if predictor.penalties or not 0 < predictor.size * fit.spec.nobs <= MOST_WORK:
             continue
         own = range(equation.columns.start, equation.columns.stop)
-        if _fits_tails_from_few(fit, equation):
-            found += own
-        elif _has_thin_sandwich(fit, equation):
-            found += [i for i, key in zip(own, equation.keys) if key.kind is Kind.SLOPE]
+        found += own if _fits_tails_from_few(fit, equation) else _thin_slopes(fit, equation)
     return found

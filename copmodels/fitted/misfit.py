@@ -19,22 +19,14 @@ from copmodels.fitted.fit import Fit
 from copmodels.fitted.fragile import is_least_squares
 from copmodels.fitted.keys import Kind, Role
 from copmodels.fitted.mixable import holding_groups
+from copmodels.fitted.uneven import MOST_SLOPES, unevenness
 from copmodels.formula.wide import WideDesign
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import softplus
-from copmodels.numerics.tails import normal_score
 
 # Scores may vary by up to this factor more than the model says, and by so many standard errors of that ratio.
 TOLERATED, CHANCE = 1.25, 4.0
-# Users check least squares against other programs, so its errors stay until they are a fifth too small.
-TOLERATED_IN_LEAST_SQUARES = 1.5
-# A sample with an even spread is taken for uneven with this chance.
-UNEVEN_CHANCE = 0.01
-# Newton's steps towards the slope of a log variance, and the longest of them.
-SPREAD_STEPS, LONGEST_STEP = 6, 0.5
-# Its slopes are looked at if there are at most so many, and if effectively this many rows decide each.
-MOST_SLOPES, FEWEST_PULLING = 100, 3
 # A location's scores are less skewed, so fewer errors are as sure.
 LOCATION_CHANCE = 3.0
 # The variance of a squared score over its mean, where that is quadratic in a normal residual.
@@ -94,51 +86,6 @@ def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
     return ratio if ratio > 1 + by_chance else 0.0
 
 
-def _spread_scores(along: np.ndarray, squares: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """Return the evidence, in signed standard errors, that the log variance rises along each row of `along`.
-
-    It is the likelihood ratio of Harvey (1976), scaled down where the tails are heavier than the normal.
-    """
-    count, slopes = copies.sum(), np.zeros((len(along), 1))
-    x = along - (along @ copies)[:, None] / count
-    x /= np.sqrt(x**2 @ copies / count)[:, None] + 1e-300
-    for _ in range(SPREAD_STEPS):
-        left = copies * squares * np.exp(-slopes * x)
-        mean, square = ((left * x**k).sum(axis=1, keepdims=True) / left.sum(axis=1)[:, None] for k in (1, 2))
-        slopes += np.clip(mean / (square - mean**2), -LONGEST_STEP, LONGEST_STEP)
-    left = squares * np.exp(-slopes * x)
-    ratios = count * np.log(squares @ copies / (left @ copies))
-    kurtosis = count * (left**2 @ copies) / (left @ copies) ** 2
-    return np.sign(slopes[:, 0]) * np.sqrt(ratios / np.maximum((kurtosis - 1) / 2, 1.0))
-
-
-def _unevenness(fit: Fit, equation: Equation) -> float:
-    """Return how many times a slope's variance exceeds that of least squares, or 0 if within chance.
-
-    The evidence is a spread that goes with a row's pull on that slope, or rises with its square.
-    """
-    spec, columns, margin = fit.spec, equation.columns, fit.spec.likelihood.margins[equation.position]
-    slopes = [columns.start + i for i, key in enumerate(equation.keys) if key.kind is Kind.SLOPE]
-    if not 0 < len(slopes) <= MOST_SLOPES or not margin.is_point(spec.data):
-        return 0.0
-    copies, location = spec.weights.copies, margin.predictors[0]
-    precision = 1 / margin.parameters(fit.at.coefs)[1][0]
-    squares = np.nan_to_num(normal_score(fit.at.spans[margin.position].at(0.0))[0], posinf=0, neginf=0) ** 2
-    relative = copies * squares * copies.sum() / (copies @ squares)
-    moves = spec.coordinates.transform[slopes, columns] @ fit.equations.naive[columns, columns]
-    least, worst = -special.ndtri(UNEVEN_CHANCE / 2 / len(slopes)), 0.0
-    for move in moves:
-        pulls = np.diff(location.at(np.array([0 * move, move])), axis=0)[0] * precision
-        shares = pulls**2 / (copies @ pulls**2)
-        ratio, pulling = shares @ relative, 1 / (copies @ shares**2)
-        # A few rows measure the ratio poorly, so it is allowed to be a standard error higher.
-        may_matter = ratio * (1 + np.sqrt(2 / pulling)) > TOLERATED_IN_LEAST_SQUARES
-        if may_matter and ratio > max(1.0, worst) and pulling > FEWEST_PULLING:
-            by_pull, by_square = _spread_scores(np.array([pulls, shares]), squares, copies)
-            worst = ratio if abs(by_pull) > least or by_square > least else worst
-    return float(worst)
-
-
 @quiet
 def misfits(fit: Fit) -> dict[str, float]:
     """Return, by label, how many times more the scores vary than the model says, where that is plain."""
@@ -158,7 +105,7 @@ def misfits(fit: Fit) -> dict[str, float]:
     stand_alone = spec.is_likelihood and fit.converged and not spec.needs_full_likelihood
     for equation in spec.locations if stand_alone else ():
         if is_least_squares(fit, equation) and equation.label not in absorbing:
-            found[equation.label] = _unevenness(fit, equation)
+            found[equation.label] = unevenness(fit, equation)
     return {label: ratio for label, ratio in found.items() if ratio}
 
 

@@ -37,6 +37,7 @@ from copmodels.predict.given import ByName, Given, read_conditions
 from copmodels.predict.marginal_effects import marginal_effects
 from copmodels.predict.potential import Arms
 from copmodels.predict.prediction import Levels, detail_names, left_to_predict, read_targets
+from copmodels.predict.rare import is_profiled, profiled_mean
 from copmodels.predict.ratios import hazard_ratios, ratios
 from copmodels.predict.scenario import Scenario
 from copmodels.predict.setting import Setting
@@ -127,8 +128,14 @@ class Effects(Survival, Extremes):
             for_all = request.kind != "observed" and not conditions.responses
             for group in usable(scenario, groups, setting.complete_rows(request), for_all):
                 mean = setting.mean(request, group)
-                interval = measure.of(Contrast([mean], [1.0]), not request.is_modelled(margin))
-                found.append(((*label, *group.label), within(interval, *request.bounds(spec.coded[j]))))
+                if request.kind in ("quantile", "es") and is_profiled(scenario, [j], measure.uncertainty):
+                    interval = profiled_mean(scenario, j, mean, measure)
+                else:
+                    interval = measure.of(Contrast([mean], [1.0]), not request.is_modelled(margin))
+                least, most = request.bounds(spec.coded[j])
+                # Zero is no hypothesis for what cannot be negative.
+                interval = interval if least < 0 else interval._replace(pvalue=np.full(1, np.nan))
+                found.append(((*label, *group.label), within(interval, least, most)))
         table = estimate_table(found, ["response", *detail_names(targets), *names])
         return ResultFrame.of(
             table, "Average predictions", [f"{rows_note(new)} Any without a prediction are left out."]

@@ -20,7 +20,7 @@ from copmodels.models.frames import ResultFrame
 from copmodels.models.predicting import Predicting
 from copmodels.predict import return_levels as levels
 from copmodels.predict.averages import ESTIMATE_COLUMNS
-from copmodels.predict.given import ByName, as_dict, find_response, read_conditions, read_given
+from copmodels.predict.given import ByName, as_dict, find_response, read_conditions, read_given, read_limits
 from copmodels.predict.prediction import Levels, prediction, read_targets
 from copmodels.predict.rare import chance_intervals, is_profiled
 from copmodels.predict.return_periods import KINDS, exceedance_chance
@@ -120,8 +120,9 @@ class Extremes(Predicting):
         wanted = [find_response(spec, name) for name in limits]
         are_single = all(np.size(limit) == 1 for limit in limits.values())
         scenario = _scenario(model, new, spec.equations) if are_single else Scenario(model, new)
+        stated = [*read_limits(scenario, limits).items()]
         chance, se, lower, upper, pvalue = chance_intervals(
-            scenario, lambda rows: exceedance_chance(rows, limits, kind), wanted, uncertainty, alpha
+            scenario, lambda rows: exceedance_chance(rows, limits, kind), stated, (), uncertainty, alpha
         )
         notes = [levels.period_note(spec, wanted, per_period)]
         if is_profiled(scenario, wanted, uncertainty):

@@ -81,7 +81,7 @@ class Prediction:
         if request.kind in ("quantile", "es") and is_profiled(
             scenario, [j, *conditions.responses], uncertainty
         ):
-            found = profiled_values(scenario, quantity, found, alpha)
+            found = profiled_values(scenario, j, quantity, found, alpha)
         return with_residual_error(
             found, scenario.model, values, alpha, *request.bounds(scenario.spec.coded[j])
         )
@@ -257,8 +257,13 @@ class Predicting:
                 "The fit did not converge, so a probability has no interval. Simplify the model as its "
                 "warning says, or leave out alpha."
             )
-        responses = [*event.responses, *conditions.responses]
+        limits = [*event.above.items(), *event.below.items()]
         found = chance_intervals(
-            scenario, lambda rows: event_probability(rows, event, conditions), responses, uncertainty, alpha
+            scenario,
+            lambda rows: event_probability(rows, event, conditions),
+            limits,
+            conditions.responses,
+            uncertainty,
+            alpha,
         )
         return found.frame(scenario.index, INTERVAL_COLUMNS)

@@ -11,7 +11,7 @@ from copmodels.engine.objective import Evaluation
 from copmodels.engine.stages import Stage
 from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.fit import Fit
-from copmodels.fitted.uncertainty import critical_values, widest
+from copmodels.fitted.uncertainty import Interval, critical_values, widest
 from copmodels.numerics.branches import quiet
 from copmodels.predict.quantity import Input
 from copmodels.sizes import require_within
@@ -72,7 +72,8 @@ def profile_ends(
 ) -> np.ndarray:
     """Return the lower and the upper ends of some values, each with its row and its error `se`.
 
-    Both are NaN for a value without an error, and one is where its search fails.
+    Both are NaN for a value without an error, or if both searches fail. One that fails alone, as it does
+    where it meets an infinite value, leaves its side without an end.
     """
     ends, known = np.full((2, len(se)), np.nan), np.flatnonzero((se > 0) & np.isfinite(se))
     if not known.size:
@@ -102,4 +103,10 @@ def profile_ends(
     objective = SideBySide([stage.objective(fit.at) for stage in stages])
     rises = furthest_rises(objective, fit.equations.penalty[block, block], fit.coefs[block], rise, wanted)
     ends[:, known] = (centres + units * np.sinh(rises)).reshape(2, -1)
-    return ends
+    return np.where(np.isnan(ends) & ~np.isnan(ends[::-1]), [[-np.inf], [np.inf]], ends)
+
+
+def with_ends(found: Interval, ends: np.ndarray, se: np.ndarray) -> Interval:
+    """Return intervals with the ends of their profiles, but for the values without an error to pull on."""
+    lower, upper = np.where((se > 0) & np.isfinite(se), ends, [found.lower, found.upper])
+    return found._replace(lower=lower, upper=upper)

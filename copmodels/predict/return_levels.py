@@ -11,10 +11,11 @@ from copmodels.errors import InputError, UnsupportedError
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Delta, Interval, Uncertainty
+from copmodels.fitted.widening import within
 from copmodels.margins import GPD
 from copmodels.predict.given import find_response
 from copmodels.predict.prediction import Request, prediction
-from copmodels.predict.profile_ends import profile_ends
+from copmodels.predict.profile_ends import profile_ends, with_ends
 from copmodels.predict.residual_error import beyond_residuals, with_residual_error
 from copmodels.predict.scenario import Scenario
 from copmodels.sizes import require_within
@@ -78,8 +79,7 @@ def _profiled(scenario: Scenario, j: int, places: np.ndarray, found: Interval, a
         return margin.value_at(places[own % len(places)], *params)
 
     ends = profile_ends(fit, levels, inputs, np.arange(len(found.se)) // len(places), found.se, alpha)
-    lower, upper = np.where(found.se > 0, ends, [found.lower, found.upper])
-    return found._replace(lower=lower, upper=upper)
+    return within(with_ends(found, ends, found.se), margin.support.low, margin.support.high)
 
 
 def has_profiles(scenario: Scenario, j: int, uncertainty: Uncertainty) -> bool:

@@ -231,6 +231,20 @@ def heavy_placebo(formula, margin, name, rng, n=200):
     return coefficients(cm.copreg(formula, data, margins=margin).fit(), {name: 0})
 
 
+def small_group(margin, rng, n=1000, size=40):
+    """Two small groups among responses with a few giants. One has four times the mean."""
+    group = np.arange(n) // size
+    y = rng.lognormal(0, 1.5, n) * np.where(group == 1, 4.0, 1.0)
+    data = {"z": 1 * (group == 0), "x": 1 * (group == 1), "y": rng.poisson(y) if margin == "poisson" else y}
+    return coefficients(cm.copreg("y ~ x + z", data, margins=margin).fit(), {"y:z": 0, "y:x": np.log(4)})
+
+
+def spread_with_size(n, rng):
+    """The spread is in proportion to a skewed regressor, as with firms' sales."""
+    z = rng.lognormal(0, 1.2, n)
+    return coefficients(cm.copreg("y ~ z", {"z": z, "y": z * rng.standard_normal(n)}).fit(), {"y:z": 0})
+
+
 def uneven_spread(n, rng):
     x, z = rng.standard_normal((2, n))
     data = {"x": x, "z": z, "y": SLOPE * x + np.exp(0.5 * z) * rng.standard_normal(n)}
@@ -348,6 +362,8 @@ CELLS = {
     "giants, a placebo on theta": partial(heavy_placebo, "a + b ~ 1 | theta ~ z", "normal", "theta:z"),
     "giants, a placebo on sigma": partial(heavy_placebo, "a ~ 1 | sigma(a) ~ z", "normal", "sigma(a):z"),
     "giants, a placebo on a count": partial(heavy_placebo, "a ~ z", "poisson", "a:z"),
+    **{f"giants, small groups, {margin}": partial(small_group, margin) for margin in ("poisson", "gamma")},
+    "uneven spread along a skewed regressor, 41 rows": partial(spread_with_size, 41),
     **{f"uneven spread, {n} rows": partial(uneven_spread, n) for n in (41, 200, 1000)},
     **{
         f"two-way clusters, {firms} by {years}, shares of {share}": partial(two_ways, firms, years, share)
@@ -384,9 +400,12 @@ for model in ("ald", "suqr"):
     }
     CELLS |= {
         f"{model}, an outlier": partial(quantiles, model, 200, 0.5, "normal", outlier=True),
-        f"{model}, a level of 8": partial(
-            quantiles, model, 200, 0.25, "normal", covariate=1.0 * (np.arange(200) < 8)
-        ),
+        **{
+            f"{model}, a level of {size}": partial(
+                quantiles, model, 200, 0.25, "normal", covariate=1.0 * (np.arange(200) < size)
+            )
+            for size in (8, 16)
+        },
         f"{model}, 10 unequal clusters": partial(clustered_quantiles, model, 10),
         f"{model}, serial": partial(
             quantiles, model, 400, 0.25, "normal", draw=autoregressive(400, 0.7), cov_type="HAC"

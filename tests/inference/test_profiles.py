@@ -52,6 +52,16 @@ def test_that_test_has_size_and_power_on_the_oecd_design():
     assert rates[0] < 0.1 and rates[1] > 0.15
 
 
+def test_an_effect_on_tau_reaches_as_far_as_an_open_profile():
+    truth, rng = oecd(), np.random.default_rng(0)
+    effect, years = truth.get_margeff().loc[("tau", "lifeexp"), "estimate"], cm.datasets.oecd()["lifeexp"]
+    rows = [
+        oecd(truth.simulate(rng=rng).assign(lifeexp=years)).get_margeff().loc["tau", "lifeexp"]
+        for _ in range(15)
+    ]
+    assert sum(row["lower"] <= effect <= row["upper"] for row in rows) >= 14
+
+
 def test_the_ends_are_where_the_likelihood_has_fallen_enough():
     data = simulate(["poisson", "poisson"], "clayton", 80, 0, [1.5])
     results = cm.copreg("y1 + y2 ~ x", data, margins="poisson", copula="clayton").fit("fml")

@@ -130,3 +130,12 @@ def test_intervals_beyond_the_modelled_quantile_allow_for_the_residuals(margin):
         hits.append([table["lower"].item() < truth < table["upper"].item() for table, truth in found])
     # With the residuals' distribution taken as known, these cover under half.
     assert np.all(np.mean(hits, axis=0) > 0.85)
+
+
+def test_a_group_with_one_row_beyond_its_line_gets_no_interval():
+    x, y = np.random.default_rng(0).normal(size=(2, 1000))
+    data = {"x": x, "y": np.exp(y), "d": 1 * (np.arange(1000) < 100)}
+    with pytest.warns(cm.FitWarning, match="y:d: at q = 0.99, a group needs about 300 rows"):
+        far = cm.copreg("y ~ d + x", data, margins=cm.margins.ALD(0.99)).fit()
+    assert far.bse.isna().tolist() == [False, True, False, False]
+    assert cm.copreg("y ~ d + x", data, margins=cm.margins.ALD(0.9)).fit().bse.notna().all()
