@@ -25,6 +25,7 @@ GREEK = {"mu": "μ", "sigma": "σ", "phi": "φ", "alpha": "α", "xi": "ξ", "the
 MAX_EQUATIONS = 20
 MAX_LEVELS = 12
 MAX_PAIRS = 28
+ROUNDING = 1e-12
 name = Equations.name
 
 
@@ -175,8 +176,10 @@ def data_blocks(
         moments = pd.concat(
             [describe_columns({key: column}, None, False)[0] for key, column in numbers.items()]
         )
-        # A balanced column's skewness is zero but for rounding.
-        moments["skewness"], notes = moments["skewness"].round(12) + 0.0, []
+        # A centred column's mean, and a balanced one's skewness, are zero but for rounding.
+        moments.loc[moments["mean"].abs() < ROUNDING * moments["sd"], "mean"] = 0.0
+        moments.loc[moments["skewness"].abs() < ROUNDING, "skewness"] = 0.0
+        notes = []
         if spec.weights.values is not None:
             notes.append("These describe the rows as they stand, without their weights.")
         if any(outcome.lower is not None for outcome in spec.sample.outcomes):

@@ -160,15 +160,14 @@ class Writer:
             return self.setting(Change(change.column, max(values), min(values)))
         return f"For each unit more of {name},"
 
-    def estimate(self, row: pd.Series) -> str:
+    def estimate(self, row: pd.Series, remark: str = "") -> str:
         """Return "0.2 (95% interval 0.1 to 0.3)"."""
-        return f"{self.number(row['estimate'])} ({self.interval(row['lower'], row['upper'])})"
+        return f"{self.number(row['estimate'])} ({self.interval(row['lower'], row['upper'])}{remark})"
 
     def judged(self, row: pd.Series, is_ratio: bool = False) -> str:
         """Return an `estimate`, and say so if its interval holds the value of no association."""
         is_unclear = row["lower"] <= is_ratio <= row["upper"]
-        remark = f", which is not clearly different from {'one' if is_ratio else 'zero'}"
-        return self.estimate(row) + only_if(is_unclear, remark)
+        return self.estimate(row, only_if(is_unclear, f", which includes {'one' if is_ratio else 'zero'}"))
 
     def difference(self, row: pd.Series) -> str:
         """Return "is 0.2 lower (95% interval 0.1 to 0.3)", with no direction if the interval has both."""
@@ -241,11 +240,15 @@ class Writer:
         level = f"at the {percent(1 - self.alpha)} level"
         if not rejected:
             return f"None of the {len(table)} tests of fit rejects the model {level}."
-        parts = listed(dict.fromkeys(map(self._tested, rejected)))
-        return (
+        parts, smallest = listed(dict.fromkeys(map(self._tested, rejected))), table["pvalue"].min()
+        # A p-value at the bootstrap's floor may stand for any smaller one.
+        is_marginal = len(rejected) == 1 and smallest > max(
+            self.alpha / len(table), 1.5 / (1 + found.tally.reps)
+        )
+        return joined(
             f"Of {len(table)} tests of fit, {len(rejected)} {'rejects' if len(rejected) == 1 else 'reject'} "
-            f"{level}, "
-            f"which casts doubt on {parts} (smallest {p_equals(table['pvalue'].min(), self.digits)})."
+            f"{level}, which casts doubt on {parts} (smallest {p_equals(smallest, self.digits)}).",
+            only_if(is_marginal, "One of so many may do that by chance."),
         )
 
     def trends(self, table: pd.DataFrame) -> str:

@@ -218,7 +218,7 @@ def test_a_hazard_ratio_leads():
     res = fitted("censored(time, right=alive) ~ idle + t", "weibull")
     first, row = summary(res)[0], res.ratios(which="hazard").loc["time:t"]
     assert_states(first, "Where t is 1 rather than 0, the hazard ratio of time is", row, np.exp(-0.7))
-    assert "not clearly different from one" in summary(res, focus="idle")[0]
+    assert ", which includes one)" in summary(res, focus="idle")[0]
 
 
 def test_a_spline_of_times_counts_the_censored_and_has_no_effects_on_a_mean():

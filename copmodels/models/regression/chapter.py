@@ -7,7 +7,6 @@ import pandas as pd
 
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.keys import Kind
-from copmodels.fitted.misfit import misfit_notes
 from copmodels.fitted.profiles import profiled_coefficients
 from copmodels.inference.findings import Refusal, attempt
 from copmodels.inference.hypotheses import TestResult
@@ -96,7 +95,7 @@ class RegressionChapter(ConditionalChapter):
                 *self.covariate_topics(survival.described, [*causal.told, *causal.endogenous]),
                 dependence.constant(),
                 self.basis(errors, *summaries.vine_notes(spec)),
-                Topic.saying(self.checks_found(), *misfit_notes(self.model)),
+                Topic.saying(self.checks_found()),
             ]
         )
 
