@@ -127,7 +127,7 @@ def _asymptotic(full: Fit, null: Specification, statistic: float, df: float) -> 
     ]
     between = max(np.minimum(left / full.estimates.df[equation], 1.0).sum(), df)
     ratio = np.expm1(statistic / (left + between)) * left / df
-    return special.fdtrc(df, left, ratio), f"as an F on {left:.3g} df"
+    return special.fdtrc(df, left, ratio), f"as an F on {round(left, 1):,g} df"
 
 
 def grouped_lr_test(full: Fit, null: Fit, name: str, repetition: Repetition) -> TestResult:

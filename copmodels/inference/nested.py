@@ -74,7 +74,7 @@ def ratio_pvalue(
         if np.isnan(test.pvalue):
             reason = f"the {fit.covariance.unit}s are too few to measure what is tested"
             return np.nan, f"no p-value: {reason}; cov_type='nonrobust' gives one that assumes the model"
-        pvalue, law = test.pvalue, f"{law}, as an F on {test.denominator:.3g} df"
+        pvalue, law = test.pvalue, f"{law}, as an F on {round(test.denominator, 1):,g} df"
     if not on_boundary:
         return pvalue, law
     pvalue = 0.5 * (pvalue + weighted_chi2_sf(statistic, np.sort(weights)[1:]))

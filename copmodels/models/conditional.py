@@ -123,6 +123,8 @@ class ConditionalResults(Effects, PlottedResults[Fitted]):
     def residual_trends(self, rng: Seed = 0) -> ResultFrame:
         """Test each response's quantile residuals, and their spread, against each covariate."""
         note = "Kendall's tau for numbers, and the Kruskal-Wallis test for factors."
+        if not all(margin.is_point(self._fit.spec.data) for margin in self._fit.spec.likelihood.margins):
+            note += " Residuals of discrete or censored rows are drawn at random, so try another rng."
         if not self._fit.assumes_independent_rows:
             note += " The p-values take the rows to be independent, and so may be too small here."
         return ResultFrame.of(

@@ -10,6 +10,7 @@ import pandas as pd
 from copmodels.arguments import as_list, require_order
 from copmodels.calls import checked_methods
 from copmodels.errors import InputError, choose
+from copmodels.fitted.fit import Fit
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import Uncertainty
 from copmodels.fitted.widening import within
@@ -194,6 +195,8 @@ class Effects(Survival, Extremes):
         what = f"{scale.replace('_', ' ').capitalize()} of {treating.subject(spec, targets[0])}"
         compared = f", for {_comparison(intervention.column, arms[0])}" if len(arms) == 1 else ""
         notes = [f"{what}{compared}. {rows_note(new)}"]
+        if isinstance(scenario.model, Fit) and len(scenario.model.rivals.rises):
+            notes += ["The interval takes in any other maximum that fits nearly as well; se does not."]
         return ResultFrame.of(table, treating.KINDS[kind], notes)
 
     def mediation(
