@@ -18,6 +18,8 @@ MOST_BENT = 300
 TRIAL = 2.5
 # Two factors count as one if either adds only this share to the variance that the other gives.
 ALIKE = 1e-8
+# Two parts are no factors if they cancel to under this share of their variances.
+CANCELLING = 0.1
 
 
 class Bent(Delta):
@@ -100,7 +102,8 @@ class Bent(Delta):
         slopes = np.array([leading, tangent.slopes[i] - leading])
         among = slopes @ cov @ slopes.T
         errors = np.sqrt(np.diag(among))
-        if tangent.exactly is None or not np.linalg.det(among / among.max()) > ALIKE:
+        are_apart = np.linalg.det(among / among.max()) > ALIKE and among.sum() > CANCELLING * np.trace(among)
+        if tangent.exactly is None or not are_apart:
             return None
         # Each move changes one factor by its standard error, and leaves the other.
         moves = errors[:, None] * np.linalg.solve(among, slopes @ cov)
