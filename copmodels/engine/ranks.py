@@ -19,7 +19,12 @@ def through_ranks(x: np.ndarray, every: np.ndarray, shares: np.ndarray) -> Calla
     """Return a map from some rows' scores' slopes by their ranks `x` to what `every` row adds to them."""
     order = np.argsort(x)
     # A tied row raises the other's average rank by a half.
-    first, last = (np.searchsorted(x[order], every, side) for side in ("left", "right"))
+    first, last = np.empty((2, len(every)), int)
+    # Searching in order is several times quicker.
+    rising = order if np.array_equal(x, every) else np.argsort(every)
+    first[rising], last[rising] = (
+        np.searchsorted(x[order], every[rising], side) for side in ("left", "right")
+    )
     # Slopes by log-odds become slopes by probability.
     factors = (2.0 * shares * (1.0 + np.cosh(x)))[:, None]
 

@@ -65,7 +65,8 @@ def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
     )
     used = used_up(fit.equations, columns) - fit.equations.absorbed[columns].sum()
     inverse = positive_inverse(fit.equations.information[columns, columns])
-    ratio = float(np.sum(inverse * ((scores.T * weights) @ scores))) / used
+    weighted = scores if fit.spec.weights.values is None else scores * np.sqrt(weights)[:, None]
+    ratio = float(np.sum(inverse * (weighted.T @ weighted))) / used
     if not ratio > TOLERATED:
         return 0.0
     design = predictor.dense()
@@ -132,8 +133,9 @@ def _has_wild_row(fit: Fit, j: int) -> bool:
 
 def _has_wrong_shape(fit: Fit, j: int) -> bool:
     """Tell whether Anderson and Darling's distance plainly refutes a margin that fits its own spread."""
-    spec, span = fit.spec, fit.at.spans[j]
-    if span.exact is not True or not spec.margins[j].has_shape or spec.data.delayed or spec.count > FEW_ROWS:
+    spec = fit.spec
+    is_judged = spec.margins[j].has_shape and not spec.data.delayed and spec.count <= FEW_ROWS
+    if not is_judged or (span := fit.at.spans[j]).exact is not True:
         return False
     order = np.argsort(x := span.upper[0])
     x, copies = x[order], spec.weights.copies[order]

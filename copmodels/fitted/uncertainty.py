@@ -275,9 +275,15 @@ class Draws(Uncertainty):
         """Return an estimand in each draw."""
         return estimand.at(self.draws)
 
+    @quiet
     def quantiles(self, values: np.ndarray, levels: Sequence[float] | np.ndarray) -> np.ndarray:
         """Return quantiles of an estimand's `values`, along the first axis."""
-        return np.quantile(values, levels, axis=0, method=self._quantile_rule)
+        # Sorting is several times quicker than NumPy's own selection of a few values.
+        ordered = np.sort(values, axis=0)
+        places = np.quantile(np.arange(len(values)), levels, method=self._quantile_rule)
+        below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
+        between = np.where(below == above, below, below + ((above - below).T * (places % 1)).T)
+        return np.where(np.isnan(ordered[-1]), np.nan, between)
 
     @quiet
     def about(self, estimate: np.ndarray, values: np.ndarray, alpha: float) -> Interval:

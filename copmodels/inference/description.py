@@ -1,6 +1,6 @@
 """Describing data before modelling them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -35,8 +35,8 @@ def level_codes(designs: Sequence[Design], frame: pd.DataFrame) -> list[str]:
     return found
 
 
-def describe_columns(data: DataLike, columns: Names, adf: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return a row of moments and tests for each numeric column, and a row of Kendall's tau for each pair."""
+def numeric_columns(data: DataLike, columns: Names) -> pd.DataFrame:
+    """Return the columns of a user's table that can be described, as floats."""
     if is_foreign(data) or isinstance(data, dict):
         data = Source(data).to_pandas()
     try:
@@ -52,10 +52,19 @@ def describe_columns(data: DataLike, columns: Names, adf: bool) -> tuple[pd.Data
     if infinite.any():
         name = infinite.idxmax()
         raise DataError(f"The column {name!r} is infinite in {infinite[name]} rows. Replace them with NaN.")
+    return frame
+
+
+def _varied(frame: pd.DataFrame) -> dict[Hashable, np.ndarray]:
+    return {name: column.to_numpy() for name, column in frame.items() if column.max() > column.min()}
+
+
+def moments_table(frame: pd.DataFrame, adf: bool = False) -> pd.DataFrame:
+    """Return a row of moments and tests for each column."""
     skew, kurtosis, count = frame.skew(), frame.kurt(), frame.count()
     table = pd.DataFrame({"nobs": count, "mean": frame.mean(), "sd": frame.std(), "min": frame.min()})
     table = table.assign(median=frame.median(), max=frame.max(), skewness=skew, kurtosis=kurtosis + 3)
-    varied = {name: column.dropna().to_numpy() for name, column in frame.items() if column.nunique() > 1}
+    varied = {name: values[~np.isnan(values)] for name, values in _varied(frame).items()}
     tests = {name: list(stats.jarque_bera(values)) for name, values in varied.items()}
     if adf:
         from statsmodels.tsa.stattools import adfuller
@@ -63,16 +72,20 @@ def describe_columns(data: DataLike, columns: Names, adf: bool) -> tuple[pd.Data
         # statsmodels 0.15 announces a change to the type of the result, whose first two entries stay.
         with ignoring(FutureWarning):
             tests = {name: [*row, *adfuller(varied[name])[:2]] for name, row in tests.items()}
-    table = table.join(
+    return table.join(
         pd.DataFrame.from_dict(
             tests,
             orient="index",
             columns=["jarque_bera", "jb_pvalue", "adf", "adf_pvalue"][: 4 if adf else 2],
         )
     )
-    arrays, pairs = {name: frame[name].to_numpy() for name in varied}, {}
-    for (a, x), (b, y) in combinations(arrays.items(), 2):
+
+
+def kendall_table(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a row of Kendall's tau for each pair of columns."""
+    pairs = {}
+    for (a, x), (b, y) in combinations(_varied(frame).items(), 2):
         known = ~np.isnan(x + y)
         pairs[a, b] = kendall_test(x[known], y[known])
     index = pd.MultiIndex.from_tuples(list(pairs), names=["first", "second"])
-    return table, pd.DataFrame(list(pairs.values()), index, ["tau", "pvalue"])
+    return pd.DataFrame(list(pairs.values()), index, ["tau", "pvalue"])

@@ -1,24 +1,50 @@
 """Describing data before modelling them."""
 
 from collections.abc import Sequence
+from functools import cached_property
+
+import pandas as pd
 
 from copmodels.calls import checked_call
 from copmodels.formula.source import DataLike
-from copmodels.inference.description import describe_columns
+from copmodels.inference.description import kendall_table, moments_table, numeric_columns
 from copmodels.models.frames import ResultFrame
+
+# The pairs of more columns than this are not printed.
+MOST_PRINTED = 30
+
+
+class _Pairs:
+    """Kendall's tau of every pair, found when first needed, since hundreds of columns take many seconds."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._frame, self.are_printed = frame, 1 < frame.shape[1] <= MOST_PRINTED
+
+    @cached_property
+    def table(self) -> ResultFrame:
+        return ResultFrame.of(kendall_table(self._frame), "Kendall's tau")
+
+    def __getstate__(self) -> dict[str, object]:
+        # A pickle of statistics must not hold the rows.
+        return {"table": self.table, "are_printed": self.are_printed}
 
 
 class Description(ResultFrame):
-    """A row of moments and tests per column. Its attribute `kendall` has a row per pair of columns."""
+    """A row of moments and tests per column."""
 
-    _metadata = [*ResultFrame._metadata, "kendall"]
-    kendall: ResultFrame
+    _metadata = [*ResultFrame._metadata, "_pairs"]
+    _pairs: _Pairs
+
+    @property
+    def kendall(self) -> ResultFrame:
+        """Tau-b and its p-value, in a row for each pair of columns."""
+        return self._pairs.table
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()}\n\n{self.kendall!r}" if len(self.kendall) else super().__repr__()
+        return super().__repr__() + (f"\n\n{self.kendall!r}" if self._pairs.are_printed else "")
 
     def _repr_html_(self) -> str:
-        return f"{super()._repr_html_()}{self.kendall._repr_html_()}"
+        return f"{super()._repr_html_()}{self.kendall._repr_html_() if self._pairs.are_printed else ''}"
 
 
 @checked_call
@@ -38,7 +64,7 @@ def describe(data: DataLike, columns: Sequence[str] | None = None, adf: bool = F
         Moments (a normal's kurtosis is 3) and the Jarque-Bera test. Its attribute ``kendall`` holds tau-b
         and its p-value for each pair.
     """
-    moments, pairs = describe_columns(data, columns, adf)
-    result = Description.of(moments, "Descriptive statistics")
-    result.kendall = ResultFrame.of(pairs, "Kendall's tau")
+    frame = numeric_columns(data, columns)
+    result = Description.of(moments_table(frame, adf), "Descriptive statistics")
+    result._pairs = _Pairs(frame.copy())
     return result

@@ -27,7 +27,7 @@ def tabulated(function: Callable[[Real, Real], Real]) -> Callable[[Real, Real], 
     """
 
     @wraps(function)
-    def quick(x: Real, shape: Real) -> Real:
+    def quick(x: Real, shape: Real, may_halve: bool = True) -> Real:
         at, order = value_of(x), order_of([x, shape])
         if (
             not order
@@ -53,7 +53,13 @@ def tabulated(function: Callable[[Real, Real], Real]) -> Callable[[Real, Real], 
         )
         sizes = np.abs(series[:, 0]) / np.abs(series[:, 0]).max(axis=1, keepdims=True)
         if not np.all(sizes[:, -4:] < ROUNDING):
-            return function(x, shape)
+            if order or len(at) > 1 or not may_halve:
+                return function(x, shape)
+            # The nodes of a quadrature reach far out on both sides, and each side alone converges.
+            halves, is_low = np.empty(at.shape), place < centre
+            for side in (is_low, ~is_low):
+                halves[side] = np.ravel(quick(at[side][None], shape, may_halve=False))
+            return halves
         basis = np.empty((len(at), TERMS, at.shape[1]))
         basis[:, 0], basis[:, 1] = 1.0, (place - centre) / reach
         twice = 2.0 * basis[:, 1]

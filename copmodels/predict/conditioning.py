@@ -345,6 +345,8 @@ class Conditional:
         """Return the parts of a count's mean and mean square that come from P(Y > k), for k from `start`."""
         if start == LARGEST_COUNT:
             return self._integrals_of_tails(start)
+        if not start and np.all(self._above(LARGEST_COUNT - 1) > 1 - NEGLIGIBLE_TAIL):
+            return (self._integrals_of_tails(LARGEST_COUNT).T + [LARGEST_COUNT, LARGEST_COUNT**2]).T
         mean: Floats = 0.0
         square: Floats = 0.0
         for k in range(start, LARGEST_COUNT):

@@ -24,17 +24,21 @@ def is_continuous(spec: Specification, name: str) -> bool:
     return takes_any_value(factors, name, np.unique(column))
 
 
+def _typical(column: pd.Series) -> object:
+    """Return a value that occurs, since numbers too may be the levels of a factor."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.mode().iloc[0]
+    return column.iloc[column.array.argsort()[len(column) // 2]]
+
+
 def typical_rows(
     spec: Specification, settings: pd.DataFrame | Mapping[str, Sequence[object]]
 ) -> pd.DataFrame:
     """Return a row for each of the `settings`, with any covariate that they lack at a typical value."""
     given = pd.DataFrame(settings).reset_index(drop=True)
     given.columns = [choose("covariate", name, spec.covariates) for name in given.columns]
-    for name in (name for name in spec.covariates if name not in given):
-        column = spec.frame[name].dropna()
-        is_factor = isinstance(column.dtype, pd.CategoricalDtype)
-        # A value that occurs, since numbers too may be the levels of a factor.
-        given[name] = column.mode().iloc[0] if is_factor else column.sort_values().iloc[len(column) // 2]
+    typical = {name: _typical(spec.frame[name].dropna()) for name in spec.covariates if name not in given}
+    given = pd.concat([given, pd.DataFrame(typical, given.index)], axis=1)
     # Curves are those of a group that is not known.
     return given.assign(**dict.fromkeys(spec.sample.groupings, NEW_GROUP))
 

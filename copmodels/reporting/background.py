@@ -12,7 +12,7 @@ from copmodels.copulas.regimes import Regimes
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import Role
 from copmodels.fitted.specification import Specification
-from copmodels.inference.description import describe_columns, kendall_test
+from copmodels.inference.description import kendall_test, moments_table
 from copmodels.reporting.document import Table
 from copmodels.reporting.document.blocks import Block, Equations, Facts, Paragraph
 from copmodels.reporting.figures.axes import spelled
@@ -173,9 +173,7 @@ def data_blocks(
     ]
     blocks: list[Block] = [Paragraph(joined(f"The model uses {rows}.", *spans))]
     if numbers:
-        moments = pd.concat(
-            [describe_columns({key: column}, None, False)[0] for key, column in numbers.items()]
-        )
+        moments = moments_table(pd.DataFrame(numbers))
         # A centred column's mean, and a balanced one's skewness, are zero but for rounding.
         moments.loc[moments["mean"].abs() < ROUNDING * moments["sd"], "mean"] = 0.0
         moments.loc[moments["skewness"].abs() < ROUNDING, "skewness"] = 0.0

@@ -1,5 +1,7 @@
 """Tests, diagnostics and model choice."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -208,3 +210,9 @@ def test_select_lists_failures_and_goes_on():
     assert len(table) == 8
     assert table.by_margin.query("margin == 'poisson'")["note"].str.contains("whole numbers").all()
     assert table.best.aic == table["aic"].min()
+
+
+def test_a_pickled_description_holds_its_pairs_and_not_the_rows():
+    table = cm.describe({"a": np.arange(20_000.0), "b": -np.arange(20_000.0)})
+    assert len(saved := pickle.dumps(table)) < 10_000
+    assert pickle.loads(saved).kendall["tau"].item() == pytest.approx(-1)
