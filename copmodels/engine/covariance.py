@@ -184,10 +184,7 @@ class Robust(Covariance):
             if groups is not None or not is_quantile:
                 self.restore(leverage, scores)
             if isinstance(component, QuantileComponent) and is_quantile:
-                freedom, thin, spoiled = of_quantile(
-                    equations, component, None if groups is None else freedom
-                )
-                found.alone.extend(thin)
+                freedom, spoiled = of_quantile(equations, component, None if groups is None else freedom)
                 found.spoiled.extend(spoiled)
             elif component.has_quadratic_score(index):
                 freedom = CappedFreedom(freedom, 1 + QUADRATIC_WORTH * count)

@@ -239,15 +239,6 @@ class DesignLeverage:
         alone = np.vstack([directions[leverages > ALONE] for _, leverages, directions in self._alike])
         return self._embedding @ self._whiten @ alone.T
 
-    def resting_on_under(self, count: float) -> np.ndarray:
-        """Return a root of the model's covariance along the directions that so few rows inform."""
-        ((_, leverages, directions),) = self._alike
-        rows, copies = np.sqrt(leverages) * directions[:, 0], self._copies
-        axes = np.linalg.eigh((rows.T * (copies * leverages[:, 0])) @ rows)[1]
-        # This counts the rows of a small group, and for a skewed covariate most of all the rows.
-        sizes = np.abs(rows @ axes)
-        return self._whiten @ axes[:, (copies @ sizes) ** 2 < count * (copies @ sizes**2)]
-
     def freedom(self) -> UnitFreedom:
         rows, sizes, counted = [], [], []
         for units, leverages, directions in self._alike:

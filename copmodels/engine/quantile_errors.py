@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from copmodels.engine.dispersion import used_up
-from copmodels.engine.errors import Freedom, Unmeasured
+from copmodels.engine.errors import Freedom
 from copmodels.engine.estimating import EstimatingEquations
 from copmodels.engine.leverage import DesignLeverage, UnitFreedom
 from copmodels.engine.semiparametric import QuantileComponent
@@ -56,25 +56,18 @@ def _why_unmeasured(
 
 def of_quantile(
     equations: EstimatingEquations, component: QuantileComponent, spread: Freedom | None
-) -> tuple[Freedom, list[Unmeasured], list[tuple[slice, str]]]:
-    """Return the degrees of freedom of a quantile's line, and the directions and blocks without errors."""
+) -> tuple[Freedom, list[tuple[slice, str]]]:
+    """Return the degrees of freedom of a quantile's line, and the blocks without errors, with why."""
     data, coefs, line = equations.at.data, equations.at.coefs[:, component.block], component.columns[0]
     found, residuals = component.window(data, coefs), component.standardised(data, coefs)[0]
-    leverage, q = DesignLeverage.of_equation(equations, component, 0, None), component.margin.q
-    freedom = WindowFreedom(line, found, leverage.freedom(), spread)
-    reason = _why_unmeasured(found, residuals, equations, q, used_up(equations, line))
-    fewest = LEAST_BEYOND / min(q, 1 - q)
-    too_few = (
-        f"at q = {q:g}, a group needs about {fewest:.0f} rows for some to lie beyond its line. "
-        "Merge it with another, or use a q nearer to 0.5"
+    freedom = WindowFreedom(
+        line, found, DesignLeverage.of_equation(equations, component, 0, None).freedom(), spread
     )
-    # The check loss's own covariance is off by this factor.
-    thin = leverage.resting_on_under(fewest) * np.sqrt(q * (1 - q) / found.densities.mean())
-    directions = [Unmeasured(line, thin, too_few)] if thin.size and not reason else []
+    reason = _why_unmeasured(found, residuals, equations, component.margin.q, used_up(equations, line))
     # The ranks that the copula sees are those of the residuals from this line.
     spoiled = (
         [component]
         if component.predictors[0].is_constant
         else [component, equations.at.likelihood.dependence]
     )
-    return freedom, directions, [(part.block, reason) for part in spoiled if part.size and reason]
+    return freedom, [(part.block, reason) for part in spoiled if part.size and reason]

@@ -32,6 +32,7 @@ from copmodels.fitted.profiled import Profiled
 from copmodels.fitted.profiles import paths_of
 from copmodels.fitted.ridges import Ridges
 from copmodels.fitted.saved_covariance import covariance_state, saved_covariance
+from copmodels.fitted.small_groups import groups_without_tails
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Delta
 from copmodels.formula.state import State
@@ -215,7 +216,8 @@ class Fit(FittedModel):
 
     def _biased(self, cov: np.ndarray) -> list[Unmeasured]:
         """Return the equations whose estimates are too far off for their errors to mean anything."""
-        return [*biased_by_fixed_effects(self, cov), *distorted_by_margins(self, cov)]
+        small = groups_without_tails(self.spec, cov)
+        return [*biased_by_fixed_effects(self, cov), *distorted_by_margins(self, cov), *small]
 
     def _unsettled(self, cov: np.ndarray) -> list[Unmeasured]:
         """Return what has no errors in a fit that did not converge."""

@@ -138,4 +138,7 @@ def test_a_group_with_one_row_beyond_its_line_gets_no_interval():
     with pytest.warns(cm.FitWarning, match="y:d: at q = 0.99, a group needs about 300 rows"):
         far = cm.copreg("y ~ d + x", data, margins=cm.margins.ALD(0.99)).fit()
     assert far.bse.isna().tolist() == [False, True, False, False]
+    with pytest.warns(cm.FitWarning, match="a group needs about 300 rows"):
+        posterior = cm.suqr("y + x ~ I(1 - d)", data, q=0.99, copula="independence").fit(rng=0)
+    assert posterior.bse[["y:Intercept", "y:I(1 - d)"]].isna().all()
     assert cm.copreg("y ~ d + x", data, margins=cm.margins.ALD(0.9)).fit().bse.notna().all()

@@ -206,7 +206,7 @@ def test_every_method_answers(data, series, formula, margin, copula):
         results.get_prediction(rows[:3]).summary_frame(),
         results.dependence(rows[:3]),
         results.get_margeff()[["estimate", "lower", "upper"]],
-        results.average_prediction(),
+        results.average_prediction().drop(columns="pvalue"),
         results.treatment_effect("w", on=y),
         results.simulate(rows[:9], reps=2, rng=0),
         results.residuals(),

@@ -22,6 +22,7 @@ from copmodels.errors import DataError, UnsupportedError
 from copmodels.fitted.fit import default_covariance
 from copmodels.fitted.growth import grown
 from copmodels.fitted.model import FittedModel
+from copmodels.fitted.small_groups import groups_without_tails
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.ties import refuse_ordered_ties
 from copmodels.models.suqr.calibration import Calibration, tamed
@@ -170,6 +171,10 @@ def sample_posterior(
         return spec.coordinates.named(raw if is_joint else calibrated(raw))
 
     run = run_chains(samplers, finish, schedule)
+    small = []
+    if covariance.correction and not is_joint:
+        draws = spec.coordinates.standardised(run.draws.reshape(-1, len(spec.names)))
+        small = groups_without_tails(spec, np.atleast_2d(np.cov(draws.T)))
     return Posterior(
         assumed,
         kind,
@@ -179,5 +184,5 @@ def sample_posterior(
         start.coefs,
         start.smoothing,
         covariance,
-        calibrated.unmeasured,
+        [*calibrated.unmeasured, *small],
     )
