@@ -73,6 +73,8 @@ def model_equations(spec: Specification, labels: Labels) -> list[Block]:
     by_level: dict[float, list[str]] = {}
     for j, (response, margin) in enumerate(zip(spec.responses[:MAX_EQUATIONS], spec.margins)):
         symbols = [_symbol(spec, e, labels) for e in spec.of_response(j) if not e.parameter.in_curve]
+        if margin.ordered:
+            symbols[1:] = [name("cuts")]
         lines.append(f"{name(labels(response))} ~ {name(margin.title)}({', '.join(symbols)})")
         if margin.q is not None:
             by_level.setdefault(margin.q, []).append(labels(response))
@@ -91,6 +93,10 @@ def model_equations(spec: Specification, labels: Labels) -> list[Block]:
             + ("response." if spec.panel is None else "row of a group."),
         ),
         only_if(levels, f"The location μ is {listed(levels)}."),
+        only_if(
+            any(margin.ordered for margin in spec.margins),
+            "The chance of an ordinal level or a lower one is the inverse link of its cut less μ.",
+        ),
         _pair_note(spec),
         only_if(
             any(equation.design.references for equation in varying),
@@ -140,7 +146,7 @@ def _rank_correlations(
         return []
     frame = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows)), ["tau", "pvalue"])
     note = joined(
-        "Kendall's tau-b of the raw values, with no allowance for covariates, clusters or serial order.",
+        "Kendall's tau-b of the raw values, with no allowance for covariates, censoring, clusters or order.",
         only_if(len(pairs) > MAX_PAIRS, f"The first {MAX_PAIRS} of {len(pairs):,} pairs."),
     )
     return [Table(frame, "Rank correlations with the responses", [note], name="correlations")]

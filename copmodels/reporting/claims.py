@@ -65,6 +65,12 @@ class Topic(NamedTuple):
         """Return a paragraph that is always stated, unless it is empty."""
         return cls([Claim(text, tuple(about))] if (text := joined(*texts)) else [])
 
+    def with_numbers(self) -> "Topic":
+        """Return it with every claim stated, if they are few and it would otherwise only name them."""
+        if len(self.claims) > MOST_STATED or any(claim.is_clear for claim in self.claims):
+            return self
+        return self._replace(claims=[claim._replace(is_clear=bool(claim.name)) for claim in self.claims])
+
 
 def _sentences(claims: Sequence[Claim], most: int) -> tuple[list[str], list[Claim]]:
     """Return the clearest sentences that some claims make, in their own order, and the claims left over."""

@@ -21,7 +21,7 @@ from copmodels.predict.marginal_effects import marginal_effects
 from copmodels.predict.ratios import hazard_ratios, ratios
 from copmodels.reporting.document import Table
 from copmodels.reporting.labels import Labels
-from copmodels.reporting.summaries import MEASURES, copula_name, criteria_facts
+from copmodels.reporting.summaries import CUTS, MEASURES, constant_cuts, copula_name, criteria_facts
 from copmodels.reporting.wording import centre_name, listed
 
 ALPHA = 0.05
@@ -150,8 +150,12 @@ def _coefficients(column: ModelColumn) -> Cells:
     """Return the coefficients, bar those of smooths."""
     frame, spec = column.model.estimates.frame(ALPHA), column.model.spec
     unlisted = {key for key, is_listed in zip(spec.keys, spec.listed) if not is_listed}
+    cuts = {
+        key: Row(Heading(False, CUTS, response), key.equation, cut)
+        for key, (response, cut) in constant_cuts(spec).items()
+    }
     return {
-        Row(column.heading(key), key.equation, key.term): values
+        cuts.get(key, Row(column.heading(key), key.equation, key.term)): values
         for key, (_, values) in zip(column.model.keys, frame.iterrows())
         if key.is_readable and key not in unlisted
     }

@@ -17,6 +17,7 @@ from copmodels.inference.findings import ConditionalFindings, Refusal, attempt, 
 from copmodels.predict.follow_up import first_entries
 from copmodels.predict.marginal_effects import EffectKey
 from copmodels.predict.profiles import Profile
+from copmodels.predict.recording import regimes
 from copmodels.predict.survival import censored_times
 from copmodels.reporting import summaries
 from copmodels.reporting.chapter import Chapter, Sections, left_out, or_reason
@@ -71,10 +72,14 @@ class ConditionalChapter(Chapter):
             or (equation.design.side.offsets and any(key.name in ratios for key in equation.keys))
         ]
         rest = [equation.position for equation in own if equation not in by_slope]
-        shapes = [e for e in spec.equations if e.role is Role.SHAPE and e.has_covariates]
+        shapes = [
+            e
+            for e in spec.equations
+            if e.role is Role.SHAPE and e.has_covariates and not summaries.is_cut(spec, e)
+        ]
         return [
             self.claims.varying_slopes(rest),
-            self.claims.coefficients([*by_slope, *shapes]),
+            self.claims.coefficients([*by_slope, *shapes]).with_numbers(),
             *([self.claims.associations(rest, told)] if rest and spec.covariates else []),
             self.claims.offsets(),
         ]
@@ -135,21 +140,18 @@ class ConditionalChapter(Chapter):
     def ratio_blocks(self) -> list[Block]:
         """Return the odds, rate and other ratios, but for those of times, which have their own section."""
         ratios, times = self.findings.ratios, censored_times(self.spec)
-        keys = [
-            key
+        keys = {
+            key: summaries.ratio_subject(self.spec, equation, self.labels)
             for equation in self.spec.equations
             if equation.position not in times
             for key in compress(equation.keys, self.spec.listed[equation.columns])
             if key.name in ratios.index
-        ]
+        }
         if not keys:
             return []
         rows = [
-            (
-                f"{str(ratios.at[key.name, 'ratio']).capitalize()} of {self.labels(key.equation)}",
-                self.labels(key.term),
-            )
-            for key in keys
+            (f"{str(ratios.at[key.name, 'ratio']).capitalize()} of {subject}", self.labels(key.term))
+            for key, subject in keys.items()
         ]
         frame = ratios.loc[[key.name for key in keys], ["estimate", "lower", "upper", "pvalue"]]
         note = "The exponentiated coefficients: per unit of a term, or against a factor's reference level."
@@ -188,7 +190,8 @@ class ConditionalChapter(Chapter):
         )
         frame = effects.frame.loc[kept].set_axis(pd.MultiIndex.from_tuples(list(map(self._effect_row, keys))))
         headers = summaries.statistic_header(self.model) | summaries.interval_headers(self.alpha)
-        table = Table(frame, "Average marginal effects", [note], name="marginal_effects", headers=headers)
+        notes = [note, *(summaries.lopsided_notes(frame) if "statistic" in frame else [])]
+        table = Table(frame, "Average marginal effects", notes, name="marginal_effects", headers=headers)
         return [table, *self._before_entry()]
 
     @property
@@ -310,7 +313,12 @@ class ConditionalChapter(Chapter):
                 or_reason("The figure of tau is", dependence.dependence, model, canvas, source, rng=seed)
             )
         has_densities = sum(margin.is_continuous and not margin.ranked for margin in self.spec.margins) > 1
-        if self.spec.panel is None and has_densities:
+        # Regimes are never seen together, and the contours of times would run far beyond the follow-up.
+        if (
+            self.spec.panel is None
+            and has_densities
+            and not (regimes(self.spec) or censored_times(self.spec))
+        ):
             blocks.append(or_reason("Density contours are", dependence.contours, model, canvas))
         return blocks
 

@@ -14,7 +14,7 @@ from copmodels.predict.marginal_effects import EffectKey
 from copmodels.reporting.claims import Claim, Topic
 from copmodels.reporting.figures.axes import spelled
 from copmodels.reporting.prose import Writer, clarity, excludes
-from copmodels.reporting.summaries import given_text, link_name
+from copmodels.reporting.summaries import given_text, link_name, ratio_subject
 from copmodels.reporting.wording import joined, listed, only_if
 
 # Each interaction that is probed costs two more sets of marginal effects.
@@ -152,7 +152,8 @@ class CovariateClaims:
 
     def _coefficient(self, equation: Equation, key: CoefficientKey) -> tuple[str, pd.Series]:
         """Return a coefficient in words, as a ratio if it is the log of one, and its own row."""
-        row, subject = self.findings.coefficients.loc[key.name], self.labels(equation.label)
+        row = self.findings.coefficients.loc[key.name]
+        subject = ratio_subject(self.spec, equation, self.labels)
         if key.name in self.findings.ratios.index:
             ratio = self.findings.ratios.loc[key.name]
             if equation.role is Role.LOCATION:

@@ -20,6 +20,7 @@ from copmodels.reporting.wording import (
     centre_name,
     counted,
     joined,
+    level_name,
     listed,
     number,
     only_if,
@@ -108,7 +109,9 @@ class Writer:
                     f"{name} is {self.labels(response.stem)} in the {rows} where {self._regime(j)}."
                 )
             elif response.condition:
-                sentences.append(f"{name} is seen in the {rows} where {response.condition.code}.")
+                code = response.condition.code
+                where = f"{self.labels(code)} is true" if code in spec.responses else code
+                sentences.append(f"{name} is seen in the {rows} where {where}.")
             elif not outcome.seen.all():
                 sentences.append(f"{name} is seen in {rows}.")
             if outcome.lower is not None:
@@ -137,7 +140,7 @@ class Writer:
         response = self.spec.coded[j]
         levels, name = response.levels, self.labels(response.name)
         if levels is not None and len(levels) == 2 and not response.margin.ordered:
-            return f"the probability that {name} is {levels[-1]}"
+            return f"the probability that {name} is {level_name(levels[-1])}"
         if response.is_text:
             return f"the mean level of {name}, counted in steps,"
         if is_binary(response.margin):
@@ -227,9 +230,9 @@ class Writer:
 
     def goodness(self, found: Goodness) -> str:
         """Name the margins, and the copula, that a test of fit rejects."""
-        # A binary response has no shape to get wrong, so its tests see little but their own randomisation.
-        binary = [name for name, m in zip(self.spec.responses, self.spec.margins) if is_binary(m)]
-        kept = [test.response not in binary for test in found.keys]
+        # Binary and ordinal margins match any shares, so their tests see little but their own randomisation.
+        free = [name for name, m in zip(self.spec.responses, self.spec.margins) if is_binary(m) or m.ordered]
+        kept = [test.response not in free for test in found.keys]
         if not any(kept):
             return ""
         pvalues = dict(zip(compress(found.keys, kept), found.frame["pvalue"][kept]))
@@ -238,15 +241,17 @@ class Writer:
             return "Too few replicates converged for the tests of fit to reject anything."
         rejected = [test for test, pvalue in pvalues.items() if pvalue <= self.alpha]
         level = f"at the {percent(1 - self.alpha)} level"
+        bar = only_if(free, f" (bar those of {listed(map(self.labels, free))})")
+        tests = f"{len(table)} tests of fit{bar}"
         if not rejected:
-            return f"None of the {len(table)} tests of fit rejects the model {level}."
+            return f"None of the {tests} rejects the model {level}."
         parts, smallest = listed(dict.fromkeys(map(self._tested, rejected))), table["pvalue"].min()
         # A p-value at the bootstrap's floor may stand for any smaller one.
         is_marginal = len(rejected) == 1 and smallest > max(
             self.alpha / len(table), 1.5 / (1 + found.tally.reps)
         )
         return joined(
-            f"Of {len(table)} tests of fit, {len(rejected)} {'rejects' if len(rejected) == 1 else 'reject'} "
+            f"Of {tests}, {len(rejected)} {'rejects' if len(rejected) == 1 else 'reject'} "
             f"{level}, which casts doubt on {parts} (smallest {p_equals(smallest, self.digits)}).",
             only_if(is_marginal, "One of so many may do that by chance."),
         )

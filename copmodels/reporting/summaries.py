@@ -13,10 +13,11 @@ from copmodels.engine.covariance import Covariance
 from copmodels.engine.groups.panel import Panel
 from copmodels.errors import UnsupportedError
 from copmodels.fitted.equations import Equation
-from copmodels.fitted.keys import Keyed, Role
+from copmodels.fitted.keys import CoefficientKey, Keyed, Role
 from copmodels.fitted.model import CRITERIA, FittedModel
 from copmodels.fitted.specification import Specification
 from copmodels.inference.bootstrap import Replicates
+from copmodels.margins.masses import Hurdle, Inflated
 from copmodels.predict.ratios import hazard_ratios, ratios
 from copmodels.predict.survival import censored_times
 from copmodels.reporting.document import Table
@@ -30,6 +31,9 @@ MEASURES = {
     "tail_lower": "Lower tail dependence",
     "tail_upper": "Upper tail dependence",
 }
+CUTS = "Cuts of {}"
+# How many standard errors an interval's centre may lie from its estimate before a reader wonders why.
+VISIBLE_SHIFT = 0.1
 # Degrees of freedom beyond which an upper end is not worth stating, and beyond which none is.
 MANY_DF, AS_GOOD_AS_INFINITE = 10_000, 1e8
 
@@ -118,15 +122,31 @@ def equation_title(spec: Specification, equation: Equation, rename: Rename = str
     subject, parameter = rename(equation.label), equation.parameter
     if equation.role is Role.LOCATION:
         return f"{subject}: {spec.margins[equation.position].label}"
+    if equation.role is Role.SHAPE:
+        return f"{subject}: {link_name(equation)} link"
     copula = spec.copula.family_of(parameter) if isinstance(spec.copula, Vine) else spec.copula
-    family = f"{copula.name} copula " if equation.role is Role.DEPENDENCE else ""
-    return f"{subject}: {family}({link_name(equation)} link)"
+    return f"{subject}: {copula.name} copula ({link_name(equation)} link)"
+
+
+def is_cut(spec: Specification, equation: Equation) -> bool:
+    """Tell whether an equation is that of a cut between two levels of an ordinal response."""
+    return equation.role is Role.SHAPE and spec.margins[equation.position].ordered
+
+
+def constant_cuts(spec: Specification) -> dict[CoefficientKey, tuple[str, str]]:
+    """Return the response and the name of each cut that is one number, by its coefficient."""
+    return {
+        equation.keys[0]: (spec.responses[equation.position], equation.parameter.stem)
+        for equation in spec.equations
+        if is_cut(spec, equation) and equation.design.is_constant
+    }
 
 
 def coefficient_rows(spec: Specification, rename: Rename = str) -> list[tuple[str, str]]:
     """Return the heading and the label of each coefficient."""
     titles = [equation_title(spec, equation, rename) for equation in spec.equations]
-    pairs = [(title, key.term) for title, equation in zip(titles, spec.equations) for key in equation.keys]
+    cuts = {key: (CUTS.format(rename(response)), cut) for key, (response, cut) in constant_cuts(spec).items()}
+    pairs = [cuts.get(key, (title, key.term)) for title, e in zip(titles, spec.equations) for key in e.keys]
     return [(title, rename(term) if shown else term) for (title, term), shown in zip(pairs, spec.listed)]
 
 
@@ -249,3 +269,22 @@ def law_notes(df: np.ndarray) -> list[str]:
     ends = f"{low} or more" if is_open else low if low == high else f"{low} to {high}"
     others = "" if np.isfinite(df).all() else ", or where no dispersion is estimated, the normal law"
     return [f"Tests and intervals use t laws on {ends} degrees of freedom{others}."]
+
+
+def lopsided_notes(frame: pd.DataFrame) -> list[str]:
+    """Return a note on the intervals that are visibly off their estimates, if there are any."""
+    shift = (frame["lower"] + frame["upper"]) / 2 - frame["estimate"]
+    note = (
+        "Where an interval is not centred on its estimate, it and the p-value allow for a skewness that "
+        "the statistic ignores."
+    )
+    return [note] if (shift.abs() > VISIBLE_SHIFT * frame["se"]).any() else []
+
+
+def ratio_subject(spec: Specification, equation: Equation, rename: Rename) -> str:
+    """Name what an equation's ratios are of. A location says nothing of its margin's point masses."""
+    name = rename(equation.label)
+    margin = spec.margins[equation.position] if equation.role is Role.LOCATION else None
+    if isinstance(margin, Hurdle):
+        return f"{name} above zero"
+    return f"{name} apart from its point masses" if isinstance(margin, Inflated) else name

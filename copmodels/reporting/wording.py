@@ -57,3 +57,8 @@ def strength(pvalue: float, alpha: float) -> str:
     if pvalue <= min(alpha, 0.05):
         return "strong" if pvalue <= 0.01 else "moderate"
     return "weak" if pvalue <= WEAKEST else ""
+
+
+def level_name(level: object) -> str:
+    """Return a response's level as text, with no decimals on a whole number."""
+    return f"{level:.12g}" if isinstance(level, float) else str(level)

@@ -172,7 +172,7 @@ def test_selection_leads_with_its_sign_and_what_identifies_it():
     )
     rho = {"estimate": own["theta"], "lower": own["theta_ci_lower"], "upper": own["theta_ci_upper"]}
     assert_states(first, "their correlation", rho, -0.7)
-    assert "higher s also go with lower chosen" in first and "z bears on s but not directly" in first
+    assert "s being 1 also go with lower chosen" in first and "z bears on s but not directly" in first
 
 
 @pytest.mark.parametrize(

@@ -24,8 +24,9 @@ from copmodels.reporting.document.blocks import Block, Code, Equations, Figure, 
 from copmodels.reporting.figures import estimates, margins
 from copmodels.reporting.figures.canvas import MAX_PANELS
 from copmodels.reporting.options import Options
-from copmodels.reporting.wording import joined, listed, only_if, percent
+from copmodels.reporting.wording import joined, level_name, listed, only_if, percent
 
+MAX_THRESHOLDS = 60
 MAX_DRAWN = 20
 MAX_OUTCOMES = 4
 VALIDATION_HEADERS = {
@@ -137,11 +138,21 @@ class PathChapter(Chapter):
             table = replace(table, notes=[*table.notes, note])
         blocks: list[Block] = [table]
         blocks += summary.family_tables(self.findings, self.labels)
+        if 0 < len(self.model.thresholds) <= MAX_THRESHOLDS:
+            blocks.append(self._thresholds())
         if paths := [key for key in self.model.keys if key.role is Role.LOCATION]:
             blocks.append(
                 estimates.coefficients(self.model, self.canvas, subject="Standardised paths", among=paths)
             )
         return blocks
+
+    def _thresholds(self) -> Table:
+        found = self.model.thresholds
+        rows = pd.MultiIndex.from_tuples([(self.labels(name), level_name(level)) for name, level in found])
+        note = "The standardised score at which each category begins."
+        return Table(
+            pd.DataFrame({"estimate": list(found.values())}, rows), "Thresholds", [note], name="thresholds"
+        )
 
     def tests(self) -> list[Block]:
         """Test the paths that the diagram leaves out."""

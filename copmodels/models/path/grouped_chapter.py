@@ -81,7 +81,8 @@ class GroupedChapter(Chapter):
     def summary(self) -> list[Block]:
         """Say whether the groups differ, and what each shows."""
         opening = self.writer.opening(self.kind.lower(), self.responses)
-        opening += f" It is fitted apart for {listed(self.chapters)}."
+        sizes = [f"{title} ({counted(own.spec.nobs, 'row')})" for title, own in self.chapters.items()]
+        opening += f" It is fitted apart for {listed(sizes)}."
         if not self.model.converged:
             return paragraphs(opening, "The fit did not converge, so no conclusion is drawn.")
         each = [chapter.claims.topics(f"Where {title}, ") for title, chapter in self.chapters.items()]

@@ -10,7 +10,7 @@ from copmodels.models.path.routes import Route
 from copmodels.models.path.specification import PathSpecification, is_normal
 from copmodels.models.path.structure import Structure
 from copmodels.reporting.summaries import Rename
-from copmodels.reporting.wording import counted, listed
+from copmodels.reporting.wording import counted, level_name, listed
 
 AT_THE_MEANS = "Where an arrow is moderated, its slope is taken at the moderators' means."
 INDEX = "The index of moderated mediation is the change in a route's product for each {} of its moderator."
@@ -133,7 +133,7 @@ def role_notes(spec: PathSpecification, rename: Rename = str) -> list[str]:
         names = listed(rename(structure.names[v]) for v in spec.thresholded)
         notes.append(f"The values of {names} are read as thresholds on normal scores, which the paths join.")
     for outcome in spec.sample.outcomes:
-        if labels := [repr(str(level)) for level in outcome.levels or ()]:
+        if labels := [repr(level_name(level)) for level in outcome.levels or ()]:
             top = f", so {labels[1]} counts as 1" if len(labels) == 2 else ""
             notes.append(f"The labels of {rename(outcome.name)} are in the order {' < '.join(labels)}{top}.")
     for code, product in spec.diagram.products.items():

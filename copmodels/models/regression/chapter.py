@@ -81,7 +81,8 @@ class RegressionChapter(ConditionalChapter):
             causal.treatments(),
             self.claims.asked(causal.endogenous),
             dependence.confounding(),
-            self.claims.coefficients(times)._replace(null="a ratio of one"),
+            self._total(),
+            self.claims.coefficients(times)._replace(null="a ratio of one").with_numbers(),
             Topic.saying(survival.landmark()),
             Topic.saying(self.extremes.sentences(), about=extremes),
             dependence.varying(),
@@ -97,6 +98,17 @@ class RegressionChapter(ConditionalChapter):
                 self.basis(errors, *summaries.vine_notes(spec)),
                 Topic.saying(self.checks_found()),
             ]
+        )
+
+    def _total(self) -> Topic:
+        """State the pure premium of a model of frequency and severity."""
+        if not isinstance(total := self.findings.mean_total, pd.Series):
+            return Topic([])
+        product = " times ".join(map(self.labels, self.spec.responses))
+        return Topic.saying(
+            f"Averaged over the rows, the expected total, {product}, is {self.writer.estimate(total)}.",
+            "If the amount is a mean per claim, that is the pure premium.",
+            about=[name for j in range(2) for name in self.writer.names_of(j)],
         )
 
     def specification(self) -> list[Block]:

@@ -15,7 +15,7 @@ from copmodels.reporting.claims import Claim, Topic
 from copmodels.reporting.conditional_chapter import BOUNDARY_DIGITS, ConditionalChapter
 from copmodels.reporting.prose import MAX_FINDINGS, excludes, is_binary
 from copmodels.reporting.summaries import link_name
-from copmodels.reporting.wording import joined, listed, only_if
+from copmodels.reporting.wording import joined, level_name, listed, only_if
 
 AT_THE_EDGE = (
     "The fit ends at independence, the edge of what this copula can express. It says nothing about "
@@ -66,7 +66,9 @@ class DependenceClaims:
         if not excludes(tau):
             return f"{text}."
         levels, way = self.spec.coded[pair[0]].levels, "higher" if tau["estimate"] > 0 else "lower"
-        high = f"{cause} being {levels[-1]}" if levels is not None else f"higher {cause}"
+        high = f"higher {cause}"
+        if is_binary(self.spec.margins[pair[0]]):
+            high = f"{cause} being {1 if levels is None else level_name(levels[-1])}"
         return f"{text}. Unobserved traits that go with {high} also go with {way} {outcome}."
 
     def _exclusion(self, cause: int) -> str:

@@ -19,8 +19,10 @@ from copmodels.inference.hypotheses import TestResult
 from copmodels.inference.variances import variance_components
 from copmodels.models.path.findings import PathFindings
 from copmodels.models.path.reading import estimated, specify
-from copmodels.predict.averages import estimate_table, read_groups
+from copmodels.predict.averages import averaged_rows, estimate_table, read_groups, row_weights
 from copmodels.predict.changes import Change
+from copmodels.predict.expectation import Expectation
+from copmodels.predict.given import Conditions
 from copmodels.predict.scenario import Scenario
 from copmodels.predict.treatment import mediated_effects, read_intervention, read_mediator
 from copmodels.repetition import Repetition
@@ -35,6 +37,8 @@ REFIT_WORK = 500_000
 SLOW_COST, SLOW_SIZE = 15, 10_000
 # Mediation integrates over the mediator in every row, in four scenarios.
 MAX_MEDIATED_ROWS = 20_000
+# An expected total integrates over both responses in every row.
+MAX_TOTALLED_ROWS = 5_000
 # The rows of greatest pull that are tried as a pivot.
 PIVOTS = 3
 MAX_PATH_VARIABLES = 20
@@ -190,6 +194,29 @@ class RegressionFindings(ConditionalFindings):
             for a in arms
         }
         return {changes[label]: frame.loc[label] for label in changes}
+
+    @cached_property
+    def mean_total(self) -> pd.Series | Refusal | None:
+        """The expected product of a count and the amount that is seen where it is positive, per row."""
+        spec = self.spec
+        if len(spec.responses) != 2 or len(spec.selections) != 1 or spec.nobs > MAX_TOTALLED_ROWS:
+            return None
+        [(j, selection)] = spec.selections.items()
+        count, amount = spec.coded[selection.by], spec.coded[j]
+        support = count.margin.support
+        is_count = support.discrete and support.high == np.inf
+        if not is_count or selection.holds(np.array([0, 1, np.inf])).tolist() != [False, True, True]:
+            return None
+        # The product with a logarithm, or any other function of the amount, is no total.
+        is_amount = amount.margin.is_continuous and amount.outcome.variables == (amount.name,)
+        return attempt(self._mean_product, count.name, amount.name) if is_amount else None
+
+    def _mean_product(self, first: str, second: str) -> pd.Series:
+        scenario = averaged_rows(self.model)
+        weights = row_weights(scenario)
+        product = Expectation(scenario, lambda y: y[first] * y[second], Conditions())
+        found = product.interval(self.model.uncertainty, self.alpha, weights / weights.sum())
+        return found.frame(["mean"], ["estimate", "lower", "upper"]).iloc[0]
 
     @cached_property
     def variances(self) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from copmodels.copulas.archimedean import INDEPENDENCE
 from copmodels.engine.pair_stages import PairStage
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.identification import identification_notes
+from copmodels.fitted.keys import Role
 from copmodels.fitted.misfit import misfit_notes
 from copmodels.fitted.profiles import profiled_coefficients
 from copmodels.inference.hypotheses import smooth_tests
@@ -19,7 +20,7 @@ from copmodels.reporting import summaries
 from copmodels.reporting.comparison import ModelColumn, described
 from copmodels.reporting.document import Summary, Table
 from copmodels.reporting.document.blocks import Block, Code, Facts, Notice, Paragraph
-from copmodels.reporting.wording import listed
+from copmodels.reporting.wording import level_name, listed
 
 
 def model_title(fit: Fit) -> str:
@@ -44,10 +45,6 @@ def estimator_text(fit: Fit) -> str:
 def method_facts(fit: Fit) -> dict[str, object]:
     """Return the estimator and the covariance."""
     return {"Estimator": estimator_text(fit), "Covariance": fit.covariance.title}
-
-
-def _spelled(value: object) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def method_notes(fit: Fit) -> list[str]:
@@ -80,13 +77,13 @@ def method_notes(fit: Fit) -> list[str]:
         if spec.formula.responses[j].regime is not None:
             switch = spec.coded[selection.by]
             value = np.unique(switch.observed.values[spec.sample.outcomes[j].seen])
-            level = _spelled(switch.decoded(value)[0])
+            level = level_name(switch.decoded(value)[0])
             notes.append(f"{spec.responses[j]} is the outcome where {switch.name} is {level}.")
     for response, y in zip(spec.coded, spec.data.responses):
         if response.levels is not None and response.margin.ordered:
-            notes.append(f"Levels of {response.name}: {' < '.join(map(str, response.levels))}.")
+            notes.append(f"Levels of {response.name}: {' < '.join(map(level_name, response.levels))}.")
         elif response.levels is not None:
-            notes.append(f"{response.name} is 1 for {response.levels[-1]}.")
+            notes.append(f"{response.name} is 1 for {level_name(response.levels[-1])}.")
         if y.lower is not None:
             notes.append(f"{response.name} is {response.outcome.where_seen().censoring()}.")
     if late := [spec.responses[j] for j in spec.data.delayed]:
@@ -97,6 +94,8 @@ def method_notes(fit: Fit) -> list[str]:
                 f"The spline of {spec.responses[component.position]} has {len(curve) + 1} knots, and uses "
                 f"{fit.edf[curve].sum():.1f} degrees of freedom more than a straight line."
             )
+    if any(equation.parameter.in_curve for equation in spec.equations):
+        notes.append("Under a spline margin, a positive coefficient means higher values, or later events.")
     return notes
 
 
@@ -122,6 +121,8 @@ def coefficient_table(fit: Fit, alpha: float, rows: Sequence[tuple[str, str]] | 
             f"Where {listed(labels, 3)} {'has' if len(labels) == 1 else 'have'} no statistic, the p-value "
             "and the interval are those of the likelihood ratio. The error is only a rough guide there."
         )
+    is_location = np.array([key.role is Role.LOCATION for key in fit.keys])
+    notes += summaries.lopsided_notes(frame[shown & ~profiled & is_location])
     if frame["se"][shown].isna().any():
         notes.append("A dash for an error marks one that these data cannot give; the warning says why.")
     return summaries.coefficient_table(fit.spec, frame, alpha, notes, rows, summaries.statistic_header(fit))

@@ -27,6 +27,8 @@ from copmodels.reporting.wording import centre_name, joined, listed, only_if, pe
 # Sorting and counting are cheap, so these figures keep far more rows than a scatter plot does.
 MAX_SORTED = 200_000
 MAX_BARS = 60
+# Far rows are left off a scatter plot if they would stretch its axis by more than this factor.
+MAX_STRETCH = 5
 
 
 def with_covariates(spec: Specification) -> list[int]:
@@ -45,6 +47,10 @@ def _observed(model: FittedModel, j: int) -> np.ndarray:
 def _mark_levels(model: FittedModel, j: int, ax: Axes, axis: str) -> None:
     if (levels := model.spec.coded[j].levels) is not None:
         framing.name_ticks(ax, axis, list(map(spelled, levels)))
+
+
+def _far_rows(count: int) -> str:
+    return only_if(count, f" (far rows not shown: {count:,})")
 
 
 def _bulk(values: np.ndarray) -> np.ndarray:
@@ -87,7 +93,7 @@ def distributions(model: FittedModel, canvas: Canvas, responses: Names = None, r
                 stepped.append(j)
             # The bars are a density of the rows shown, so the curve is scaled to match.
             fitted = Series(grid, heights * (len(seen) / len(values)))
-            name = canvas.labels(spec.responses[j]) + only_if(hidden, f" (far rows not shown: {hidden:,})")
+            name = canvas.labels(spec.responses[j]) + _far_rows(hidden)
             painters.histogram(ax, values, [fitted], discrete=bars, xlabel=name)
             _mark_levels(model, j, ax, "x")
     steps = (
@@ -131,6 +137,15 @@ def _fitted_lines(profile: Profile, j: int, qs: Sequence[float], alpha: float) -
     return Series(x, estimate, lower, upper, name), others
 
 
+def _flattening(values: np.ndarray, lines: Sequence[Series]) -> np.ndarray:
+    """Tell which rows lie so far from the rest that drawing them would flatten the curves."""
+    seen = values[np.isfinite(values)]
+    near = np.concatenate([_bulk(seen), *(np.asarray(line.y) for line in lines)]) if len(seen) else seen
+    if not len(seen) or np.ptp(seen) <= MAX_STRETCH * np.ptp(near):
+        return np.zeros(len(values), bool)
+    return (values < near.min()) | (values > near.max())
+
+
 def fitted_curves(
     model: FittedModel,
     canvas: Canvas,
@@ -154,16 +169,21 @@ def fitted_curves(
     rows, sampled = drawn_rows(model)
     # Long names of responses or levels need wider panels, and read better above them.
     wordy = max(len(canvas.labels(spec.responses[j])) for j in drawn) > 30
-    with canvas.panels(len(drawn), columns=min(len(drawn), 2) if wordy else None) as (figure, axes):
+    # Panels that cannot share a legend need the room for their own.
+    is_wide = wordy or len({centre.label for centre, _ in lines}) > 1
+    with canvas.panels(len(drawn), columns=min(len(drawn), 2) if is_wide else None) as (figure, axes):
         for ax, j, profile, (centre, others) in zip(axes, drawn, profiles, lines):
+            values = _observed(rows, j)
+            far = _flattening(values, [centre, *others]) & (not spec.margins[j].support.discrete)
+            name = canvas.labels(spec.responses[j]) + _far_rows(int(far.sum()))
             painters.curves(
                 ax,
                 [centre, *others],
-                points=(scattered(profile, rows.spec.frame[profile.name]), _observed(rows, j)),
+                points=(scattered(profile, rows.spec.frame[profile.name])[~far], values[~far]),
                 joined=profile.levels is None,
                 xlabel=canvas.labels(profile.name),
-                title=canvas.labels(spec.responses[j]) if wordy else "",
-                ylabel="" if wordy else canvas.labels(spec.responses[j]),
+                title=name if wordy else "",
+                ylabel="" if wordy else name,
             )
             mark(ax, profile)
             _mark_levels(model, j, ax, "y")
