@@ -87,6 +87,7 @@ def test_times_state_unclear_ratios_and_draw_nothing_beyond_the_follow_up():
     assert prose(report).startswith("Where arm is 1 rather than 0, the ")
     assert prose(report).count("which includes one") == 2
     assert not figures(report)
+    assert "no allowance for covariates, censoring" in text(res, "data")
 
 
 def test_a_spline_says_what_its_signs_mean():
@@ -118,6 +119,8 @@ def test_ordinal_items_show_their_thresholds():
     res = cm.pathmodel("grade ~ x | y ~ grade", sample()).fit()
     table = res.report(sections=["coefficients"], reps=0).tables["thresholds"]
     assert table.frame.loc["grade", "estimate"].to_dict() == dict(zip("234", res.thresholds))
+    tied = cm.pathmodel("z ~ x | y ~ z", sample().assign(z=(9 * sample().z).round().clip(lower=0))).fit()
+    assert len(tied.thresholds) and "Thresholds" not in text(tied, "coefficients")
 
 
 def test_groups_show_their_sizes_under_headings_with_room_for_their_numbers(tmp_path):

@@ -105,6 +105,14 @@ def test_default_contours_hold_their_share_of_the_mass(ax):
     np.testing.assert_allclose(ax.collections[0].levels, [0.05, 0.25, 0.5, 0.75], atol=0.01)
 
 
+def test_contours_are_labelled_away_from_the_corner_where_they_crowd(ax):
+    grid = np.linspace(0.01, 12, 120)
+    painters.contours(ax, [Surface(grid, grid, np.outer(*[grid * np.exp(-grid)] * 2))])
+    assert [text.get_text() for text in ax.texts] == ["95%", "75%", "50%", "25%"]
+    reaches = [max(text.get_position()) for text in ax.texts]
+    assert reaches == sorted(reaches, reverse=True) and reaches[0] > 6 and reaches[-1] > 2
+
+
 def test_thinning_keeps_outliers(ax):
     x = np.zeros(100_000)
     x[54_321] = 40

@@ -138,21 +138,26 @@ class PathChapter(Chapter):
             table = replace(table, notes=[*table.notes, note])
         blocks: list[Block] = [table]
         blocks += summary.family_tables(self.findings, self.labels)
-        if 0 < len(self.model.thresholds) <= MAX_THRESHOLDS:
-            blocks.append(self._thresholds())
+        blocks += self._thresholds()
         if paths := [key for key in self.model.keys if key.role is Role.LOCATION]:
             blocks.append(
                 estimates.coefficients(self.model, self.canvas, subject="Standardised paths", among=paths)
             )
         return blocks
 
-    def _thresholds(self) -> Table:
-        found = self.model.thresholds
-        rows = pd.MultiIndex.from_tuples([(self.labels(name), level_name(level)) for name, level in found])
+    def _thresholds(self) -> list[Block]:
+        """Return the thresholds of the ordinal items. Those of numbers with many ties say little."""
+        spec = self.model.spec
+        items = {self.structure.names[v] for v in spec.thresholded if spec.margins[spec.places[v]].ordered}
+        found = {
+            (self.labels(name), level_name(level)): value
+            for (name, level), value in self.model.thresholds.items()
+            if name in items
+        }
+        if not 0 < len(found) <= MAX_THRESHOLDS:
+            return []
         note = "The standardised score at which each category begins."
-        return Table(
-            pd.DataFrame({"estimate": list(found.values())}, rows), "Thresholds", [note], name="thresholds"
-        )
+        return [Table(pd.Series(found).to_frame("estimate"), "Thresholds", [note], name="thresholds")]
 
     def tests(self) -> list[Block]:
         """Test the paths that the diagram leaves out."""

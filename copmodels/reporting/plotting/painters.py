@@ -155,6 +155,15 @@ def qq(
     _finish(ax, {"xlabel": "Expected", "ylabel": "Observed"} | labels)
 
 
+def _roomiest(density: Surface, contours: Sequence[Sequence[np.ndarray]]) -> list[tuple[float, float]]:
+    """Return each contour's point farthest from the peak, where there is most room for a label."""
+    x, y, z = _floats(density.x), _floats(density.y), _floats(density.z)
+    row, column = np.unravel_index(np.nanargmax(z), z.shape)
+    lines = [np.vstack(pieces) for pieces in contours if sum(map(len, pieces))]
+    offsets = [(line - [x[column], y[row]]) / [np.ptp(x), np.ptp(y)] for line in lines]
+    return [tuple(line[np.hypot(*offset.T).argmax()]) for line, offset in zip(lines, offsets)]
+
+
 @styled()
 def contours(
     ax: Axes,
@@ -184,7 +193,8 @@ def contours(
             linewidths=line["linewidth"],
         )
         if not position:
-            ax.clabel(drawn, fmt=dict(names), fontsize=SMALL_SIZE - 1, inline_spacing=2)
+            places = _roomiest(surface, drawn.allsegs) if levels is None else False
+            ax.clabel(drawn, fmt=dict(names), fontsize=SMALL_SIZE - 1, inline_spacing=2, manual=places)
         ax.add_line(Line2D([], [], label=_entry(ax, surface.label), **line))
     _finish(ax, labels)
 
