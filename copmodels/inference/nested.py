@@ -194,8 +194,8 @@ def _bootstrapped(
 ) -> TestResult:
     if not full.describes_its_rows:
         raise UnsupportedError(
-            "A parametric bootstrap draws independent rows, which clustered or serial data are not. Use "
-            "reps=0, whose weighted chi-square allows for them."
+            "A parametric bootstrap draws independent rows, which clustered or serial data are not.",
+            "Use reps=0, whose weighted chi-square allows for them.",
         )
     start, changed = nesting.embedded(null), nesting.changed
     stretch = _beyond_the_model(full, nesting)
