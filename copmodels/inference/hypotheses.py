@@ -199,12 +199,16 @@ def term_tests(model: FittedModel) -> pd.DataFrame:
             else:
                 tests.append(model.delta.wald(_named(model, columns)))
                 shared[term].append(columns)
-    everywhere = distinct("all", [equation.label for equation in spec.equations], "all equations")
     for term, parts in shared.items():
         if len(parts) > 1:
-            names.append(f"{everywhere}:{term}")
+            names.append(f"{everywhere(spec)}:{term}")
             tests.append(model.delta.wald(_named(model, np.concatenate(parts))))
     return _chi2_table(names, tests)
+
+
+def everywhere(spec: Specification) -> str:
+    """Return the label of a term's test over all the equations that have it."""
+    return distinct("all", [equation.label for equation in spec.equations], "all equations")
 
 
 def same_responses(first: FittedModel, second: FittedModel) -> None:

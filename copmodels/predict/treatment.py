@@ -156,7 +156,11 @@ def mediated_effects(
                 intervention.mean(arms[direct], request, conditions, group, {mediator: arms[indirect]})
                 for direct, indirect in WORLDS
             ]
+            found = {}
             for name, factors in PARTS.items():
                 used, signs = zip(*((mean, factor) for mean, factor in zip(means, factors) if factor))
-                contrast = Contrast(used, signs, is_product=name == "mediated")
-                yield (*group.label, arms.label, name), measure.of(contrast)
+                found[name] = measure.of(Contrast(used, signs, is_product=name == "mediated"))
+            # Where the model has no direct path, the total is the mediated effect, and a product too.
+            if not (found["direct"].estimate.any() or found["direct"].se.any()):
+                found["total"] = found["mediated"]
+            yield from (((*group.label, arms.label, name), part) for name, part in found.items())

@@ -146,7 +146,7 @@ def _rank_correlations(
         return []
     frame = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows)), ["tau", "pvalue"])
     note = joined(
-        "Kendall's tau-b of the raw values, with no allowance for covariates, censoring, clusters or order.",
+        "Kendall's tau-b of the raw values, with no allowance for covariates, clusters or order.",
         only_if(len(pairs) > MAX_PAIRS, f"The first {MAX_PAIRS} of {len(pairs):,} pairs."),
     )
     return [Table(frame, "Rank correlations with the responses", [note], name="correlations")]
@@ -194,7 +194,10 @@ def data_blocks(
         blocks.append(Table(frame, "Numeric variables", notes, name="data", headers={"skewness": "Skewness"}))
     if factors:
         blocks.append(_level_counts(factors, labels))
-    return blocks + _rank_correlations(numbers, responses, labels)
+    # Times that share their end of follow-up would look dependent for that alone.
+    censored = {outcome.name for outcome in spec.sample.outcomes if outcome.lower is not None}
+    exact = {name: column for name, column in numbers.items() if name not in censored}
+    return blocks + _rank_correlations(exact, responses, labels)
 
 
 def provenance(facts: dict[str, object]) -> list[Block]:

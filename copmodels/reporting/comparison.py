@@ -21,7 +21,14 @@ from copmodels.predict.marginal_effects import marginal_effects
 from copmodels.predict.ratios import hazard_ratios, ratios
 from copmodels.reporting.document import Table
 from copmodels.reporting.labels import Labels
-from copmodels.reporting.summaries import CUTS, MEASURES, constant_cuts, copula_name, criteria_facts
+from copmodels.reporting.summaries import (
+    CUTS,
+    MEASURES,
+    constant_cuts,
+    copula_name,
+    criteria_facts,
+    reference_notes,
+)
 from copmodels.reporting.wording import centre_name, listed
 
 ALPHA = 0.05
@@ -256,6 +263,7 @@ def comparison(
         return pd.DataFrame(values, index, dtype=float).rename_axis(columns="model")
 
     notes, groups = [shown.note], _comparable_groups(columns)
+    notes += reference_notes([column.model.spec for column in columns.values()])
     for name, column in columns.items():
         if smooths := column.model.spec.smooths:
             notes.append(f"{name} also has the smooths {listed(labels(key.name) for key in smooths)}.")

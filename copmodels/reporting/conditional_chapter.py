@@ -82,6 +82,7 @@ class ConditionalChapter(Chapter):
             self.claims.coefficients([*by_slope, *shapes]).with_numbers(),
             *([self.claims.associations(rest, told)] if rest and spec.covariates else []),
             self.claims.offsets(),
+            *([self.claims.across_equations()] if self.focus else []),
         ]
 
     def varying_dependence(self) -> list[Claim]:

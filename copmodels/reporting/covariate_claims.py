@@ -9,6 +9,7 @@ from copmodels.fitted.equations import Equation
 from copmodels.fitted.keys import CoefficientKey, Keyed, Role
 from copmodels.formula.terms import Term
 from copmodels.inference.findings import ConditionalFindings, Refusal
+from copmodels.inference.hypotheses import everywhere
 from copmodels.predict.changes import Change
 from copmodels.predict.marginal_effects import EffectKey
 from copmodels.reporting.claims import Claim, Topic
@@ -41,11 +42,15 @@ class CovariateClaims:
 
     def _owner(self, equation: Equation) -> tuple[str, ...]:
         """Return the names by which a focus finds an equation's response."""
-        return () if equation.role is Role.DEPENDENCE else self.writer.names_of(equation.position)
+        return () if equation.role is Role.DEPENDENCE else self._names_of(equation.position)
+
+    def _names_of(self, j: int) -> tuple[str, ...]:
+        # A focus on a treatment asks what it does, and not who gets it.
+        return () if any(k == j for k, _ in self.spec.explained_pairs) else self.writer.names_of(j)
 
     def _effect(self, key: EffectKey, row: pd.Series) -> Claim:
         if key.response is not None:
-            subject, owner = self.writer.outcome(key.response), self.writer.names_of(key.response)
+            subject, owner = self.writer.outcome(key.response), self._names_of(key.response)
             short = self.labels(self.spec.responses[key.response])
         else:
             pair = given_text(self.spec, key.pair or (0, 1), self.labels)
@@ -225,6 +230,18 @@ class CovariateClaims:
                 short = (f"{subject} with", self.labels(name)) if is_clear else None
                 claims.append(Claim(text, about, clarity=-np.nan_to_num(pvalue, nan=1.0), name=short))
             claims += self._smooths(equation) if j in probed else ()
+        return Topic(claims)
+
+    def across_equations(self) -> Topic:
+        """Weigh each term in focus over all the equations that have it."""
+        claims, pooled = [], self.findings.terms["pvalue"]
+        terms = {name: columns for e in self.spec.equations for name, columns in self._terms(e)}
+        for name, variables in terms.items():
+            for pvalue in pooled[pooled.index == f"{everywhere(self.spec)}:{name}"]:
+                claim = f"{self.labels(name)} matters in at least one equation"
+                claims.append(
+                    Claim(self.writer.evidence(claim, pvalue, "joint test"), variables, is_clear=False)
+                )
         return Topic(claims)
 
     def offsets(self) -> Topic:

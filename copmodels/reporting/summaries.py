@@ -161,6 +161,15 @@ def _unlisted_note(spec: Specification) -> list[str]:
     return [note] if terms else []
 
 
+def reference_notes(specs: Sequence[Specification]) -> list[str]:
+    """Return a note of the reference level of each factor in some models, if they have any."""
+    designs = (equation.design for spec in specs for equation in spec.equations)
+    levels = dict.fromkeys(
+        f"{name} = {level}" for design in designs for name, level in design.references.items()
+    )
+    return [f"Reference levels: {', '.join(levels)}."] if levels else []
+
+
 def coefficient_table(
     spec: Specification,
     frame: pd.DataFrame,
@@ -170,17 +179,11 @@ def coefficient_table(
     headers: Mapping[str, str] | None = None,
 ) -> Table:
     """Return a frame with a row per coefficient, in a block per equation. Those of smooths are left out."""
-    references = {factor: level for e in spec.equations for factor, level in e.design.references.items()}
-    if references:
-        notes = [
-            *notes,
-            f"Reference levels: {', '.join(f'{name} = {level}' for name, level in references.items())}.",
-        ]
     labelled = frame.set_axis(pd.MultiIndex.from_tuples(rows or coefficient_rows(spec)))
     return Table(
         labelled[spec.listed],
         "Coefficients",
-        [*notes, *_unlisted_note(spec)],
+        [*notes, *reference_notes([spec]), *_unlisted_note(spec)],
         name="coefficients",
         headers={"statistic": "z", **interval_headers(alpha), **(headers or {})},
     )

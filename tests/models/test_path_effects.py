@@ -60,7 +60,7 @@ def test_routes_can_be_chosen(res):
     every = res.paths()
     for kind in KINDS:
         assert list(res.paths(kind=kind).index) == list(every.index[every["kind"] == kind])
-    assert "y" not in res.effects("c").index and res.effects().title == "Effects on y"
+    assert "y" not in res.effects("c").index and res.effects().title == "Standardised effects on y"
     assert res.paths("a", kind="mediated").empty and res.bootstrap(9, rng=0).paths("a", kind="mediated").empty
     for options, message in [
         ({"response": "x"}, "not a response"),
@@ -142,7 +142,12 @@ def test_the_summary_sets_least_squares_beside_the_copula(res):
     paths = summary.tables[0].frame
     assert_allclose(paths["estimate"], res.params)
     assert_allclose(paths["least_squares"], res.least_squares.params[res.params.index])
-    for words in ("Effects on y", "x -> a -> c -> y", "Normality", "against the saturated model"):
+    for words in (
+        "Standardised effects on y",
+        "x -> a -> c -> y",
+        "Normality",
+        "against the saturated model",
+    ):
         assert words in summary.as_text()
     assert "Least squares" not in res.least_squares.summary().as_text()
 

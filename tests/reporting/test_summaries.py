@@ -327,3 +327,45 @@ def test_a_path_report_of_252_rows_draws_999():
     table = res.report(sections="paths").tables["bootstrap"]
     own = res.bootstrap(999, rng=0).effect_intervals().loc["c0", "direct"]
     assert table.frame.loc[("c0", "Direct"), "lower"] == own["lower"] and "999" in table.notes[0]
+
+
+def test_a_focus_in_several_equations_gets_its_joint_test():
+    res = fitted("plain + outcome ~ t + idle")
+    assert res.wald_test_terms().table.at["all:t", "pvalue"] < 0.01
+    assert "that t matters in at least one equation is strong" in summary(res, focus="t")[0]
+    assert "no clear evidence that idle matters in at least" in summary(res, focus="idle")[0]
+
+
+def test_an_endogenous_treatment_is_no_mediator_and_its_focus_is_on_what_it_does():
+    res = fitted("s ~ z | treated ~ s + x", ("probit", "normal"))
+    assert "mediated" not in " ".join(summary(res, focus="z"))
+    first = summary(res, focus="s")[0]
+    assert "treatment effect of s" in first and "unit more of z" not in first
+
+
+def test_without_a_direct_path_the_total_has_the_mediated_effects_interval():
+    parts = fitted("m ~ t | outcome ~ m", copula="independence").mediation("t", "m")
+    assert parts.loc["total"].tolist() == parts.loc["mediated"].tolist()
+
+
+def test_a_path_report_gives_the_effects_in_their_own_units():
+    d = world()
+    report = (
+        cm.pathmodel("between ~ t * x | moderated ~ between + t", d, margins="normal")
+        .fit()
+        .report(sections=["paths"], reps=0)
+    )
+    first = np.linalg.lstsq(np.c_[np.ones(len(d)), d.t, d.x, d.t * d.x], d.between)[0]
+    second = np.linalg.lstsq(np.c_[np.ones(len(d)), d.between, d.t], d.moderated)[0]
+    index = report.tables["unstandardised"].frame.loc["Index of moderated mediation"].iloc[0]
+    assert index["estimate"] == pytest.approx(first[3] * second[1]) and index["lower"] < index["estimate"]
+
+
+def test_censored_times_get_no_rank_correlation():
+    res = cm.copreg(
+        "censored(time, right=time >= 3) + plain ~ t", world(), margins=["weibull", "normal"]
+    ).fit()
+    frames = [
+        table.frame for table in res.report(sections=["data"], reps=0).tables.values() if "tau" in table.frame
+    ]
+    assert [frame.index.tolist() for frame in frames] == [[("plain", "t")]]

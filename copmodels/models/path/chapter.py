@@ -13,6 +13,7 @@ from copmodels.models.path import adequacy, figures, notes, summary
 from copmodels.models.path.claims import CAUTION, PathClaims
 from copmodels.models.path.findings import PathFindings
 from copmodels.models.path.fit import PathFit
+from copmodels.models.path.own_units import unstandardised_table
 from copmodels.models.path.routes import effect_names
 from copmodels.models.path.specification import PathSpecification
 from copmodels.models.path.tables import Tables
@@ -206,15 +207,17 @@ class PathChapter(Chapter):
     def _effect_table(self, frame: pd.DataFrame, replicates: Replicates | None) -> Table:
         names = effect_names(self.structure, self.structure.outcome)
         frame = notes.with_effect_headers(frame, names).drop(columns="statistic")
+        how = "by bootstrap" if replicates else "with intervals"
         floor = f"No p-value can be below {2 / (1 + self.findings.reps):.3g}."
         note = joined(
             notes.interval_note(replicates),
             only_if(replicates, floor),
+            only_if(not replicates and self.structure.covariates, "The covariates are taken as fixed."),
             "Effects fixed at zero are not listed.",
         )
         return Table(
             frame.rename(index=self.labels, level=0).rename_axis([None, None]),
-            f"Effects on {self.labels(self.outcome)}, {'by bootstrap' if replicates else 'with intervals'}",
+            f"Standardised effects on {self.labels(self.outcome)}, {how}",
             [note],
             name="bootstrap" if replicates else "effect_intervals",
             headers=summaries.interval_headers(self.alpha),
@@ -248,6 +251,10 @@ class PathChapter(Chapter):
             blocks += summary.moderation_tables(
                 Tables(self.model, found.uncertainty), self.alpha, self.labels, found
             )
+        if self.spec.is_normal or self.structure.covariates:
+            replicates = None if isinstance(found, Refusal) else found
+            tables = Tables(self.model, (replicates or self.model).uncertainty)
+            blocks.append(unstandardised_table(tables, self.alpha, self.labels, replicates))
         return blocks
 
     def fit(self) -> list[Block]:

@@ -117,7 +117,7 @@ class Effects(Generic[AnyFit]):
         self, frame: pd.DataFrame, response: str | None, standardized: bool, more: list[str]
     ) -> ResultFrame:
         names = list(frame.index.unique("effect") if "effect" in frame.index.names else frame.columns)
-        title = f"{'Effects' if standardized else 'Unstandardised effects'} on {self._name(response)}"
+        title = f"{'Standardised' if standardized else 'Unstandardised'} effects on {self._name(response)}"
         result = EffectsFrame.of(frame, title, [*notes.column_notes(names), *more])
         result.printed_notes, result.effect_names = [*notes.effect_notes(names, standardized), *more], names
         return result

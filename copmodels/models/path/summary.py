@@ -118,7 +118,7 @@ def effects_table(fit: PathFit, response: int, rename: Rename = str) -> Table:
     structure, frame = fit.spec.structure, Tables(fit, fit.uncertainty).effects(response).rename(index=rename)
     headers, told = notes.effect_headers(list(frame)), notes.effect_notes(list(frame))
     told += notes.moderation_notes(structure, rename=rename)
-    title = f"Effects on {rename(structure.names[response])}"
+    title = f"Standardised effects on {rename(structure.names[response])}"
     return Table(frame[list(headers)], title, told, name="effects", headers=headers)
 
 
@@ -150,7 +150,7 @@ def route_tables(fit: PathFit, response: int, alpha: float, rename: Rename = str
         [r.label(names) for r in routes]
     )
     title, told = (
-        f"{'Routes' if every else 'Directed routes'} to {names[response]}",
+        f"Standardised {'' if every else 'directed '}routes to {names[response]}",
         notes.route_notes(structure, routes),
     )
     return [Table(frame, title, told, name="routes", headers=interval_headers(alpha))]
@@ -175,7 +175,7 @@ def moderation_tables(
     if parts:
         frame, title = (
             pd.concat(parts).droplevel(1),
-            f"Conditional effects on {names[structure.outcome]}{suffix}",
+            f"Standardised conditional effects on {names[structure.outcome]}{suffix}",
         )
         blocks.append(
             Table(frame, title, told, name=f"conditional{only_if(replicates, '_bootstrap')}", headers=headers)

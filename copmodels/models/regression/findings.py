@@ -167,16 +167,15 @@ class RegressionFindings(ConditionalFindings):
     def mediations(self, focus: Sequence[str]) -> dict[Mediation, dict[Change, pd.DataFrame] | Refusal]:
         """Return the mediated, direct and total effects of each mediator's first column, and of `focus`.
 
-        Under a copula, a response that is a regressor is read as a treatment, so only `focus` counts.
+        Under a copula, a response that is a regressor is read as a treatment, and not as a mediator.
         """
         spec, found = self.spec, {}
-        for k, j in spec.explained_pairs:
+        for k, j in () if spec.likelihood.is_joined else spec.explained_pairs:
             side = spec.locations[k].design
             written = [
                 name for term in side.side.terms for code in term for name in side.factor(code).variables
             ]
-            first = [] if spec.likelihood.is_joined else written[:1]
-            for column in dict.fromkeys([*first, *(name for name in focus if name in written)]):
+            for column in dict.fromkeys([*written[:1], *(name for name in focus if name in written)]):
                 found[Mediation(column, k, j)] = attempt(self._mediated, Mediation(column, k, j))
         return found
 

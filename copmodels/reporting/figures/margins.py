@@ -161,7 +161,7 @@ def fitted_curves(
         raise UnsupportedError("A margin without covariates has no fitted curve. Use plot_distributions().")
     profiles = [
         Profile(model, covariate)
-        if covariate
+        if covariate and covariate not in spec.sample.outcomes[j].variables
         else Profile.leading(model, covariates_of(spec.of_response(j)), _observed(model, j))
         for j in drawn
     ]
