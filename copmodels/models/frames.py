@@ -11,7 +11,15 @@ from copmodels.reporting.document import Table
 MOST_COLUMNS = 30
 
 
-class ResultFrame(pd.DataFrame):
+class WideFrame(pd.DataFrame):
+    """A DataFrame whose columns wrap in a terminal, where pandas would drop the middle ones."""
+
+    def __repr__(self) -> str:
+        with pd.option_context("display.max_columns", MOST_COLUMNS, "display.max_colwidth", None):
+            return super().__repr__()
+
+
+class ResultFrame(WideFrame):
     """A table of results. It prints its notes, and `summary` gives it ready to export."""
 
     _metadata = ["title", "notes"]
@@ -59,10 +67,7 @@ class ResultFrame(pd.DataFrame):
         return frame.to_latex(buf, **{"escape": False, "multirow": False} | options)
 
     def __repr__(self) -> str:
-        # A terminal would lose the middle columns, which then wrap instead, and the ends of long names.
-        with pd.option_context("display.max_columns", MOST_COLUMNS, "display.max_colwidth", None):
-            table = super().__repr__()
-        return "\n".join([table, *(fill(note, 100) for note in self.notes)])
+        return "\n".join([super().__repr__(), *(fill(note, 100) for note in self.notes)])
 
     def _repr_html_(self) -> str | None:
         return self.summary()._repr_html_() if len(self) <= 100 else super()._repr_html_()

@@ -14,6 +14,7 @@ from copmodels.errors import UnsupportedError, warn
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Delta, Interval, Uncertainty
 from copmodels.formula.source import DataLike
+from copmodels.models.frames import WideFrame
 from copmodels.predict.averages import Measure, Population
 from copmodels.predict.dependence import dependence
 from copmodels.predict.given import ByName, Conditions, Given, read_conditions
@@ -109,7 +110,7 @@ class Prediction:
         for target, quantity in zip(self._targets, self._quantities):
             for key, values in zip(INTERVAL_COLUMNS, self._interval(target, quantity, alpha)):
                 columns[(*target.label, key)] = values if key == "se" else self._decoded(target, values)
-        return pd.DataFrame(columns, self._scenario.index)
+        return WideFrame(columns, self._scenario.index)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return ``lower`` and ``upper`` under each response's name."""
@@ -213,7 +214,7 @@ class Predicting:
         responses differ, the index has a last level ``pair``, and ``theta`` is the ordinary correlation.
         """
         model, uncertainty = self._source
-        return dependence(Scenario(model, new), uncertainty, alpha)
+        return WideFrame(dependence(Scenario(model, new), uncertainty, alpha))
 
     def probability(
         self,

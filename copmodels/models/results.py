@@ -25,6 +25,7 @@ from copmodels.formula.state import State
 from copmodels.models.base import NO_DATA, Model
 from copmodels.models.contrasts import Contrasts, joint_contrast
 from copmodels.models.estimates import EquationResults, Estimates
+from copmodels.models.frames import WideFrame
 from copmodels.models.terms import coefficient_tests, term_results
 from copmodels.repetition import Repetition
 from copmodels.reporting.comparison import ModelColumn
@@ -151,9 +152,8 @@ class Results(Estimates, GenericLikelihoodModelResults, ResultsWrapper, Generic[
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         terms = [(key.equation, key.term) for key in self._coefficients.keys]
-        return pd.concat(
-            [pd.DataFrame(terms, self.params.index, ["equation", "term"]), self._table(alpha)], axis=1
-        )
+        names = pd.DataFrame(terms, self.params.index, ["equation", "term"])
+        return WideFrame(pd.concat([names, self._table(alpha)], axis=1))
 
     def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
         """Return the summary, which prints as text and shows as HTML in a notebook."""

@@ -67,6 +67,9 @@ def test_a_narrow_terminal_loses_no_column_of_an_estimate_table(monkeypatch):
     with pd.option_context("display.max_columns", 0):
         assert "..." in repr(effects.summary_frame())
         assert "..." not in repr(oecd().equations["water"])
+        fit, new = oecd(), {"lifeexp": [80]}
+        frames = fit.summary_frame(), fit.dependence(new), fit.get_prediction(new), fit.maxima
+        assert ["..." in repr(frame) for frame in frames] == [False] * 4
         printed = repr(effects)
     assert "..." not in printed
     assert all(column in printed for column in effects.columns)

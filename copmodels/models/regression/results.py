@@ -20,7 +20,7 @@ from copmodels.inference.hypotheses import TestResult
 from copmodels.inference.schemes import read_scheme
 from copmodels.models.base import ByRow, Model
 from copmodels.models.conditional import ConditionalResults
-from copmodels.models.frames import ResultFrame
+from copmodels.models.frames import ResultFrame, WideFrame
 from copmodels.models.path import PathModel
 from copmodels.models.path.reading import estimated, specify
 from copmodels.models.path.results import PathResults
@@ -84,7 +84,7 @@ class CopulaRegressionResults(ConditionalResults[Fit], tag="regression"):
         table = pd.DataFrame(
             np.column_stack([fit.llf + np.r_[0.0, fit.rivals.rises], coefs]), columns=["llf", *fit.spec.names]
         )
-        return table[["llf", *self.params.index]] if fit.spec.random else table
+        return WideFrame(table[["llf", *self.params.index]] if fit.spec.random else table)
 
     def variance_components(self, alpha: float = 0.05) -> ResultFrame:
         """Return the standard deviations and correlations of the random effects, with intervals."""
