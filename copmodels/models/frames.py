@@ -14,6 +14,10 @@ MOST_COLUMNS = 30
 class WideFrame(pd.DataFrame):
     """A DataFrame whose columns wrap in a terminal, where pandas would drop the middle ones."""
 
+    @property
+    def _constructor(self) -> type["WideFrame"]:
+        return WideFrame
+
     def __repr__(self) -> str:
         with pd.option_context("display.max_columns", MOST_COLUMNS, "display.max_colwidth", None):
             return super().__repr__()

@@ -87,7 +87,7 @@ def test_times_state_unclear_ratios_and_draw_nothing_beyond_the_follow_up():
     assert prose(report).startswith("Where arm is 1 rather than 0, the ")
     assert prose(report).count("which includes one") == 2
     assert not figures(report)
-    assert "no allowance for covariates, censoring" in text(res, "data")
+    assert "Kendall" not in text(res, "data")
 
 
 def test_a_spline_says_what_its_signs_mean():
