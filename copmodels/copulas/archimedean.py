@@ -17,6 +17,7 @@ from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.roots import invert
 from copmodels.numerics.span import Span
 from copmodels.numerics.special import (
+    expit,
     log1p_ratio,
     log_expit,
     log_exprel,
@@ -353,6 +354,14 @@ class Frank(Archimedean):
     def log_density(self, x: Sequence[Real], theta: Real) -> Real:
         if len(x) > 2:
             return super().log_density(x, theta)
+        # Unless theta is tiny or a power overflows, the terms can be summed as they are, at half the cost.
+        v, size = expit(x[1]), np.abs(value_of(theta))
+        gap = theta * (expit(x[0]) - v)
+        both = np.expm1(-theta * v) + np.exp(gap) * np.expm1(-theta * expit(-x[1]))
+        plain = gap - 2.0 * np.log(both * (-1.0 / theta)) + log_exprel(-theta)
+        return patch(plain, (size < 0.1) | (size > 100), self._pair_density_in_logs, theta, *x)
+
+    def _pair_density_in_logs(self, theta: Real, *x: Real) -> Real:
         both, below, above = self._halves(x, theta)
         return log_exprel(-theta) - both - 2.0 * logaddexp(below, above)
 

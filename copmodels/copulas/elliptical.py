@@ -173,6 +173,13 @@ class Gaussian(Elliptical):
     parameters = (CORRELATION,)
     radial = NORMAL
 
+    def log_density(self, x: Sequence[Real], theta: Real) -> Real:
+        if len(x) > 2:
+            return super().log_density(x, theta)
+        # The density of the second score given the first, over its own, takes half the steps.
+        (first, second), rest = map(self.radial.score, x), (1.0 - theta) * (1.0 + theta)
+        return 0.5 * (second**2 - (second - theta * first) ** 2 / rest - np.log(rest))
+
 
 class StudentT(Elliptical):
     """Student's t, with df degrees of freedom: symmetric, and dependent in both tails."""

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from copmodels.copulas.base import Box
+from copmodels.numerics.binormal import bivariate_normal
 from copmodels.numerics.jet import Floats, Jet, Real, compose, order_of, seeded, value_of
 from copmodels.numerics.quadrature import blockwise, integrate, tanh_sinh
 from copmodels.numerics.special import HALF_LOG_2PI
@@ -162,16 +163,13 @@ class NormalRadial(Radial):
         return list(normal_log_odds(normals))
 
     def pair_distribution(self, first: Real, second: Real, rho: Real) -> Real:
-        # Owen's formula divides by each score.
-        h, k = (np.where(value_of(z) == 0, 1e-100, value_of(z)) for z in (first, second))
-        r = value_of(rho)
+        h, k, r = map(value_of, (first, second, rho))
+        value = bivariate_normal(h, k, r)
+        if not order_of([first, second, rho]):
+            return value
         rest = (1.0 - r) * (1.0 + r)
         root = np.sqrt(rest)
         k_given_h, h_given_k = (k - r * h) / root, (h - r * k) / root
-        owen = special.owens_t(h, k_given_h / h) + special.owens_t(k, h_given_k / k)
-        value = 0.5 * (special.ndtr(h) + special.ndtr(k) - ((h < 0) != (k < 0))) - owen
-        if not order_of([first, second, rho]):
-            return value
         square = h * h + k_given_h**2
         density = np.exp(-0.5 * square) / (2 * np.pi * root)
         slopes, curves = {2: density}, {(2, 2): density * (r + h * k - r * square) / rest, (0, 1): density}

@@ -6,13 +6,12 @@ from itertools import combinations
 from typing import Protocol
 
 import numpy as np
-from scipy import special
 
 from copmodels.numerics.branches import each, scatter, select, where
 from copmodels.numerics.jet import Mask, Real, chain, total, value_of
 from copmodels.numerics.quadrature import Rule, legendre, tanh_sinh
 from copmodels.numerics.span import Span
-from copmodels.numerics.special import log_expit, logaddexp, softplus
+from copmodels.numerics.special import expit, log_expit, logaddexp, softplus
 
 # A difference of CDFs is exact to about 1e-16, so smaller probabilities are integrated instead.
 SMALL = 1e-6
@@ -115,7 +114,7 @@ def rectangle(copula: Dependence, spans: Sequence[Span], params: Sequence[Real])
     terms = [1.0 * (first.open_above & second.open_above)]
     for span, other in ((first, second), (second, first)):
         if np.any(other.open_above):
-            terms += [special.expit(x) * (sign * other.open_above) for x, sign in span.edges()]
+            terms += [expit(x) * (sign * other.open_above) for x, sign in span.edges()]
     for u, u_sign in first.edges():
         for v, v_sign in second.edges():
             corner = chain(lambda u, v, *params: copula.distribution([u, v], *params), u, v, *params)

@@ -10,6 +10,7 @@ from scipy import special
 
 from copmodels.copulas import Copula
 from copmodels.engine.data import Data, Pattern
+from copmodels.engine.head_start import head_start
 from copmodels.engine.newton import Optimum
 from copmodels.engine.objective import Objective, Pick, Summands
 from copmodels.engine.pieces import objective_of_seen
@@ -19,6 +20,7 @@ from copmodels.margins import Margin, Observed
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.span import Span
+from copmodels.numerics.special import expit
 
 Climb = Callable[[Objective, np.ndarray, np.ndarray], Optimum]
 """Maximises an objective from a batch of starts, under a penalty."""
@@ -206,6 +208,11 @@ class MarginComponent(Component):
         location = self.parameters(coefs)[0] + np.zeros(y.shape)
         self.start_at(coefs, self.margin.rough_shape(y, location, data.average), first=1)
 
+    def approach(self, data: Data, coefs: np.ndarray) -> None:
+        """Move its start in `coefs` nearer to the maximum, where that is cheaper than Newton's steps."""
+        if not any(predictor.penalties for predictor in self.predictors):
+            coefs[:, self.block] = head_start(self.objective(data), coefs[:, self.block])
+
     def maximise(self, data: Data, start: np.ndarray, penalty: np.ndarray, climb: Climb) -> Optimum:
         """Fit the margin alone, from a batch of its own coefficients."""
         return climb(self.objective(data), start, penalty)
@@ -289,7 +296,7 @@ class CopulaComponent(Component):
 
 def rough_score(span: Span) -> np.ndarray:
     """Return the normal score of each span's middle, kept within five standard deviations."""
-    middle = special.expit(span.upper) if span.exact is True else sum(map(special.expit, span.limits())) / 2
+    middle = expit(span.upper) if span.exact is True else sum(map(expit, span.limits())) / 2
     return np.clip(np.nan_to_num(special.ndtri(middle)), -5, 5)
 
 

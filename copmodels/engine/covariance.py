@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from copmodels.engine.dispersion import allowances, used_up
 from copmodels.engine.errors import CappedFreedom, Errors, EvenFreedom, Freedom, Unmeasured
@@ -98,8 +97,9 @@ class ModelBased(Covariance):
         scores = equations.scores(correlated)
         scores *= np.sqrt(equations.weights.per_row)[:, None]
         cross = scores.T @ scores + equations.penalty[:stop, :stop]
-        blocks = [stage.block for stage in correlated]
-        factor = linalg.block_diag(*(matching(information[b, b], cross[b, b]) for b in blocks))
+        blocks, factor = [stage.block for stage in correlated], np.zeros((stop, stop))
+        for block in blocks:
+            factor[block, block] = matching(information[block, block], cross[block, block])
         meat = information.copy()
         meat[:stop, :stop] = factor @ cross @ factor.T
         for block in blocks:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
 
 from copmodels.engine.estimators import Estimator
 from copmodels.engine.likelihood import Snapshot
@@ -71,7 +70,10 @@ class EstimatingEquations:
     @cached_property
     def naive(self) -> np.ndarray:
         """The inverse of `information`: the covariance if no stage depended on another."""
-        return linalg.block_diag(*(positive_inverse(self.information[s.block, s.block]) for s in self.stages))
+        inverse = np.zeros_like(self.information)
+        for stage in self.stages:
+            inverse[stage.block, stage.block] = positive_inverse(self.information[stage.block, stage.block])
+        return inverse
 
     @cached_property
     def bread(self) -> np.ndarray:

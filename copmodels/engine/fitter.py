@@ -14,7 +14,7 @@ from copmodels.engine.data import Data
 from copmodels.engine.layout import Layout
 from copmodels.engine.likelihood import Likelihood, Snapshot
 from copmodels.engine.newton import Optimum, maximise
-from copmodels.engine.objective import Objective
+from copmodels.engine.objective import Objective, Slopes
 from copmodels.engine.predictor import Predictor, penalised_directions, units_of
 from copmodels.engine.restricted import GroupedSearch, Roles
 from copmodels.engine.smoothing import smooth, starting_smoothing
@@ -85,6 +85,8 @@ class Estimate:
         The `Status` of each predictor that is to blame for it.
     hessians : dict
         By the first coefficient of each stage, its Hessian without the penalty.
+    slopes : dict
+        Likewise, the slopes of its rows at that point, where its search has left them.
     """
 
     coefs: np.ndarray
@@ -95,6 +97,7 @@ class Estimate:
     gradient: np.ndarray
     iterations: np.ndarray
     hessians: dict[int, np.ndarray] = field(default_factory=dict)
+    slopes: dict[int, Slopes | None] = field(default_factory=dict)
 
 
 class Fitter:
@@ -212,7 +215,7 @@ class Fitter:
         estimate.status = np.maximum(estimate.status, optimum.status)
         estimate.flags[:, numbers] = optimum.culprits * optimum.status[:, None]
         if block.stop > block.start:
-            estimate.hessians[block.start] = optimum.hessian
+            estimate.hessians[block.start], estimate.slopes[block.start] = optimum.hessian, optimum.slopes
         return optimum.value
 
     def adopt(self, margin: Component, alone: Estimate) -> None:

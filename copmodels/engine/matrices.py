@@ -29,9 +29,13 @@ def dense(matrix: Matrix) -> np.ndarray:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def _finite(matrix: np.ndarray) -> np.ndarray:
+    return matrix if np.isfinite(matrix).all() else np.nan_to_num(matrix)
+
+
 def spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return w and V with matrix⁻¹ = V diag(1 / w) V', whatever the scale of each coordinate."""
-    scale = 1.0 / np.sqrt(np.maximum(np.abs(np.diagonal(matrix, axis1=-2, axis2=-1)), 1e-60))
+    scale = 1.0 / np.sqrt(np.maximum(np.abs(matrix.diagonal(0, -2, -1)), 1e-60))
     values, vectors = np.linalg.eigh(matrix * scale[..., None] * scale[..., None, :])
     return values, vectors * scale[..., None]
 
@@ -49,7 +53,7 @@ def positive_inverse(matrix: np.ndarray) -> np.ndarray:
     if (root := regular_root(matrix)) is not None:
         lower = linalg.lapack.dpotri(root, lower=True)[0]
         return lower + np.tril(lower, -1).T
-    values, vectors = spectrum(np.nan_to_num(matrix))
+    values, vectors = spectrum(_finite(matrix))
     return (vectors / np.maximum(np.abs(values), FLATTEST)) @ vectors.T
 
 
@@ -71,7 +75,7 @@ def log_determinant(matrix: np.ndarray) -> float:
 
 def whitening(matrix: np.ndarray) -> np.ndarray:
     """Return W such that W' matrix W is the identity, and so W W' the inverse."""
-    values, vectors = spectrum(np.nan_to_num(matrix))
+    values, vectors = spectrum(_finite(matrix))
     return vectors / np.sqrt(np.maximum(np.abs(values), FLATTEST))[..., None, :]
 
 
@@ -79,13 +83,13 @@ def positive_root(matrix: np.ndarray) -> np.ndarray:
     """Return L such that L L' is the matrix with any negative curvature reflected."""
     if (root := regular_root(matrix)) is not None:
         return root
-    values, vectors = spectrum(np.nan_to_num(matrix))
+    values, vectors = spectrum(_finite(matrix))
     return np.linalg.inv(vectors).T * np.sqrt(np.abs(values))
 
 
 def pseudo_power(matrix: np.ndarray, power: float) -> np.ndarray:
     """Return a power of a matrix of moderate scale, leaving out the directions in which it vanishes."""
-    values, vectors = np.linalg.eigh(np.nan_to_num(matrix))
+    values, vectors = np.linalg.eigh(_finite(matrix))
     kept = values > 1e-12 * values.max(initial=0.0)
     return (vectors[:, kept] * values[kept] ** power) @ vectors[:, kept].T
 

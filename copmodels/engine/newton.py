@@ -11,7 +11,7 @@ from scipy import linalg
 
 from copmodels.engine.endings import Status, diagnose, past_ceiling
 from copmodels.engine.matrices import quadratic_forms, regular_root, spectrum
-from copmodels.engine.objective import Evaluation, Objective
+from copmodels.engine.objective import Evaluation, Objective, Slopes
 from copmodels.engine.predictor import units_of
 from copmodels.numerics.branches import quiet
 
@@ -55,6 +55,8 @@ class Optimum:
         The penalised gradient at the last point that was evaluated.
     culprits : ndarray of bool, shape (batch, predictors)
         The predictors that are on a boundary or ran away.
+    slopes : list or None
+        Those of the rows, where the Hessian of a single search was found.
     """
 
     coefs: np.ndarray
@@ -65,6 +67,7 @@ class Optimum:
     status: np.ndarray
     culprits: np.ndarray
     iterations: np.ndarray
+    slopes: Slopes | None = None
 
 
 def _direction(gradient: np.ndarray, information: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -195,7 +198,7 @@ class _Search:
         culprits = diagnose(self.objective, self.coefs, self.drift / self.units, status)
         return Optimum(
             self.coefs, self.value, self.gradient, self.hessian, self.remaining, status, culprits,
-            self.iterations,
+            self.iterations, None if self.is_cut.any() or len(status) > 1 else self.objective.last_slopes,
         )  # fmt: skip
 
 

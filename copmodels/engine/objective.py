@@ -17,10 +17,17 @@ Pick = Callable[[np.ndarray], np.ndarray]
 Summands = Callable[[Pick, list[Real]], Real]
 """Gives each row's part of the sum, from the parameters of a block."""
 
+Slopes = list[tuple[slice, Gradient]]
+"""Each block of rows, with its summands' derivatives by the predictors."""
+
 # Values in a block. Its few dozen temporaries then stay in the cache.
-BLOCK = 6000
+BLOCK = 12_000
 # The most values that a block's derivatives may take in all, and the fewest rows in a block.
 BLOCK_MEMORY, SHORTEST_BLOCK = 3e7, 50
+
+# Once glibc has freed an array this large, it keeps a block's temporaries for the next block. Until then it
+# returns them to the system each time, which takes a third of a fit. See M_MMAP_THRESHOLD in mallopt(3).
+np.empty(30_000_000, np.uint8)
 
 
 class Evaluation(NamedTuple):
@@ -58,9 +65,12 @@ class Objective:
     ----------
     noise : float
         How far its value may be off for more than rounding, as that of a quadrature may.
+    last_slopes : list or None
+        Those of the last evaluation, if that was of one sample and to second order.
     """
 
     noise = 0.0
+    last_slopes: Slopes | None = None
 
     def __init__(
         self,
@@ -112,18 +122,39 @@ class Objective:
 
                 yield part, rows, pick, self.summands(pick, self.parameters(coefs[part], rows, order))
 
+    def thinned(self, step: int) -> "Objective":
+        """Return the sum over every `step`-th row."""
+        rows = np.arange(0, self.nobs, step)
+
+        def summands(pick: Pick, params: list[Real]) -> Real:
+            return self.summands(lambda array: pick(array[:, ::step]), params)
+
+        weights = None if self.weights is None else self.weights[:, ::step]
+        return Objective([p.on_rows(rows) for p in self.predictors], summands, len(rows), weights)
+
     @quiet
     def __call__(self, coefs: np.ndarray, members: np.ndarray | None = None, order: int = 2) -> Evaluation:
         """Evaluate at `coefs`, of shape (batch, size), whose rows belong to these `members` of the data."""
         value, gradient, half = Evaluation.zeros(len(coefs), self.size, order)
         members = np.arange(len(coefs)) if members is None else members
+        self.last_slopes = [] if len(coefs) == 1 and order == 2 else None
         for part, rows, pick, summands in self._blocks(coefs, members, order):
             weights = None if self.weights is None else pick(self.weights)
             block = Block(self, rows, part.stop - part.start, weights)
             value[part] += block.weighted(value_of(summands)).sum(axis=1)
             if type(summands) is Jet:
                 block.add(summands, gradient[part], half[part])
+                if self.last_slopes is not None:
+                    self.last_slopes.append((rows, summands.grad))
         return Evaluation(value, gradient, half + half.swapaxes(1, 2))
+
+    def score_squares(self, slopes: Slopes) -> np.ndarray:
+        """Return the weighted cross-product of each predictor's scores, along the diagonal of a matrix."""
+        _, unused, half = Evaluation.zeros(1, self.size, 2)
+        for rows, grad in slopes:
+            block = Block(self, rows, 1, None if self.weights is None else self.weights[:, rows])
+            block.add(Jet(0.0, {}, {(i, i): slope * slope for i, slope in grad.items()}), unused, half)
+        return half[0] + half[0].T
 
     @quiet
     def rows(self, coefs: np.ndarray) -> np.ndarray:

@@ -36,15 +36,12 @@ def through_ranks(x: np.ndarray, every: np.ndarray, shares: np.ndarray) -> Calla
     return added
 
 
-def _of_responses(at: Snapshot, coefs: np.ndarray) -> np.ndarray:
+def _of_responses(at: Snapshot, coefs: np.ndarray, scores: np.ndarray) -> np.ndarray:
     likelihood, data = at.likelihood, at.data
     rows = likelihood.representative_rows(data, CORRECTION_ROWS)
     dependence, some = likelihood.on_rows(rows).dependence, data.on_rows(rows)
     spans = [span.indexed(lambda array: array[:, rows]) for span in at.spans]
-    scores, shares = (
-        dependence.objective(spans, some).scores(coefs),
-        some.row_weights / some.row_weights.sum(),
-    )
+    scores, shares = scores[rows], some.row_weights / some.row_weights.sum()
     correction = np.zeros((data.nobs, len(coefs)))
     for j, ranks in at.ranks.items():
         x, moved = spans[j].upper[0], [*spans[:j], Span.point(spans[j].upper + STEP), *spans[j + 1 :]]
@@ -54,8 +51,8 @@ def _of_responses(at: Snapshot, coefs: np.ndarray) -> np.ndarray:
 
 
 @quiet
-def rank_correction(at: Snapshot) -> np.ndarray:
-    """Return what each row adds to the copula's score by shifting the ranks of the others.
+def rank_correction(at: Snapshot, scores: np.ndarray) -> np.ndarray:
+    """Return what each row adds to the copula's `scores` by shifting the ranks of the others.
 
     This is the correction of Genest, Ghoudi and Rivest (1995). Its shape is (rows, copula's coefficients).
     """
@@ -66,5 +63,5 @@ def rank_correction(at: Snapshot) -> np.ndarray:
         added = through_ranks(span.upper[0], span.upper[0], weights / weights.sum())
         correction = added(dependence.score_slopes(span, at.data, coefs, STEP))
     else:
-        correction = _of_responses(at, coefs)
-    return correction - np.average(correction, axis=0, weights=weights)
+        correction = _of_responses(at, coefs, scores)
+    return correction - weights @ correction / weights.sum()

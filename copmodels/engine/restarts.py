@@ -51,7 +51,7 @@ def _dependence_starts(likelihood: Likelihood, coefs: np.ndarray, pairs: Sequenc
             starts.append(coefs.copy())
             for predictor, columns in zip(dependence.predictors, dependence.columns):
                 starts[-1][:, columns] = predictor.closest(0.0 if predictor is raised else -TRADE)
-    return np.unique(np.vstack(starts), axis=0)
+    return np.unique(np.vstack(starts), axis=0) if len(starts) > 1 else starts[0]
 
 
 def _climbed(equations: EstimatingEquations, at: Snapshot, starts: np.ndarray) -> Optimum:

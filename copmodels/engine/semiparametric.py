@@ -39,6 +39,9 @@ class QuantileComponent(MarginComponent):
 
     margin: AsymmetricLaplace
 
+    def approach(self, data: Data, coefs: np.ndarray) -> None:
+        """Do nothing: an exact quantile regression needs no start."""
+
     @quiet
     def maximise(self, data: Data, start: np.ndarray, penalty: np.ndarray, climb: Climb) -> Optimum:
         """Alternate an exact quantile regression with the scale. A constant scale needs one round."""

@@ -84,11 +84,13 @@ class MarginStage(Stage):
     @quiet
     def run(self, fitter: Fitter) -> None:
         component, estimate = self.component, fitter.estimate
-        if component.needs_start(estimate.coefs):
+        if is_fresh := component.needs_start(estimate.coefs):
             component.start(fitter.data, estimate.coefs)
         if has_term(component.predictors, Levels):
             value = self._climb(fitter)
         else:
+            if is_fresh and not self.rough and fitter.optimiser.maxiter:
+                component.approach(fitter.data, estimate.coefs)
             solve = partial(component.maximise, fitter.data)
             value = fitter.solve(self.numbers, self.block, solve, self.rough, kinked=False)
         if component.is_likelihood:
@@ -117,7 +119,7 @@ class CopulaStage(Stage):
     def scores(self, at: Snapshot, weights: Weights, out: np.ndarray) -> None:
         super().scores(at, weights, out)
         if at.ranks:
-            out += rank_correction(at)
+            out += rank_correction(at, out)
 
     @quiet
     def run(self, fitter: Fitter) -> None:
@@ -135,9 +137,10 @@ class JointStage(Stage):
     def objective(self, at: Snapshot) -> Objective:
         return at.likelihood.joint(at.data)
 
+    @quiet
     def run(self, fitter: Fitter) -> None:
         estimate = fitter.estimate
-        estimate.status[:], estimate.hessians = Status.CONVERGED, {}
+        estimate.status[:], estimate.hessians, estimate.slopes = Status.CONVERGED, {}, {}
         fitter.see()
         whole = self._climb(fitter)
         # With random effects the whole is no sum of parts, so the margins keep those of their fits alone.

@@ -112,7 +112,7 @@ class AbsorbedFit(GroupedFit):
         spec.keys = [key for equation in spec.equations for key in equation.keys]
         spec.names = [key.name for key in spec.keys]
         spec.coordinates.transform = dense(self.spec.coordinates.transform[named])[:, places]
-        fit = Fit(spec, replace(self.estimate, coefs=small.at.coefs, hessians={}), self.settings)
+        fit = Fit(spec, replace(self.estimate, coefs=small.at.coefs, hessians={}, slopes={}), self.settings)
         fit.at, fit.equations = small.at, small
         return fit
 

@@ -14,6 +14,7 @@ from copmodels.engine.data import Data
 from copmodels.engine.dispersion import used_up
 from copmodels.engine.matrices import positive_inverse, quadratic_forms
 from copmodels.engine.mixed import MixedEquations
+from copmodels.engine.stages import Stage
 from copmodels.fitted.equations import Equation
 from copmodels.fitted.fit import Fit
 from copmodels.fitted.fragile import is_least_squares
@@ -56,7 +57,17 @@ def _is_exposed(fit: Fit, equation: Equation) -> bool:
     return not (is_categorical or is_least_squares(fit, equation))
 
 
-def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
+def _score_squares(fit: Fit, stage: Stage) -> np.ndarray:
+    """Return a matrix with the cross-product of each of a stage's equations' scores along its diagonal."""
+    objective = stage.objective(fit.at)
+    if slopes := fit.estimate.slopes.get(stage.block.start):
+        return objective.score_squares(slopes)
+    scores = objective.scores(fit.coefs[stage.block])
+    scores *= np.sqrt(fit.spec.weights.per_row)[:, None]
+    return scores.T @ scores
+
+
+def _excess(fit: Fit, equation: Equation, squares: np.ndarray) -> float:
     """Return how many times more an equation's scores vary than the model says, or 0 if within chance."""
     columns, weights, predictor = (
         equation.columns,
@@ -65,8 +76,7 @@ def _excess(fit: Fit, equation: Equation, scores: np.ndarray) -> float:
     )
     used = used_up(fit.equations, columns) - fit.equations.absorbed[columns].sum()
     inverse = positive_inverse(fit.equations.information[columns, columns])
-    weighted = scores if fit.spec.weights.values is None else scores * np.sqrt(weights)[:, None]
-    ratio = float(np.sum(inverse * (weighted.T @ weighted))) / used
+    ratio = float(np.sum(inverse * squares)) / used
     if not ratio > TOLERATED:
         return 0.0
     design = predictor.dense()
@@ -99,9 +109,10 @@ def misfits(fit: Fit) -> dict[str, float]:
         inside = [e for e in exposed if stage.block.start <= e.columns.start < stage.block.stop]
         if not inside:
             continue
-        scores, first = stage.objective(fit.at).scores(fit.coefs[stage.block]), stage.block.start
+        squares, first = _score_squares(fit, stage), stage.block.start
         for e in inside:
-            found[e.label] = _excess(fit, e, scores[:, e.columns.start - first : e.columns.stop - first])
+            own = slice(e.columns.start - first, e.columns.stop - first)
+            found[e.label] = _excess(fit, e, squares[own, own])
     # Where a margin's residuals need the copula to mean anything, their size may go with its regressors.
     stand_alone = spec.is_likelihood and fit.converged and not spec.needs_full_likelihood
     for equation in spec.locations if stand_alone else ():

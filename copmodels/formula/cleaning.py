@@ -55,12 +55,12 @@ class _Chosen(NamedTuple):
         return {name: raw.copy() if is_whole else raw[kept] for name, raw in columns.items()}
 
     def is_whole(self, kept: np.ndarray) -> bool:
-        return np.array_equal(kept, np.arange(len(self.source.index)))
+        return len(kept) == len(self.source.index) and bool(np.all(kept[1:] > kept[:-1]))
 
     def gaps(self) -> dict[str, np.ndarray]:
         """Return, by column, the chosen rows in which it is missing."""
         found = missing_rows(self.formula, self.raws)
-        return {name: among for name, gap in found.items() if (among := gap[self.rows]).any()}
+        return {name: among for name, gap in found.items() if gap.any() and (among := gap[self.rows]).any()}
 
     def sample(self, missing: str, keeps_empty: bool = False) -> Sample:
         """Return the sample under one of the stated ways with missing values."""
@@ -82,7 +82,7 @@ class _Chosen(NamedTuple):
         if losses:
             review_gaps(formula, self.raws, self.rows)
         usable = ~np.any(list(losses.values()), axis=0) if losses else np.ones(len(self.rows), bool)
-        if not (kept := self.rows[usable]).size:
+        if not (kept := self.rows[usable] if losses else self.rows).size:
             lacks = f"every row has a missing value, in {describe_gaps(losses)}"
             raise DataError(f"There are no rows to fit: {lacks if losses else 'none was given or chosen'}.")
         raws = self.on(self.raws, kept)

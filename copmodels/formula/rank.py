@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dgeqrf
+from scipy.linalg.lapack import dgeqrf, dpotrf, dtrcon
 
 from copmodels.errors import DataError
 from copmodels.formula.limits import quoted, quoted_list
@@ -12,11 +12,25 @@ from copmodels.formula.limits import quoted, quoted_list
 _BLOCK_ROWS = 4096
 # The share of a column's length that must be its own. A cubic in calendar years has about 1e-8.
 _TOLERANCE = 1e-11
+# The least reciprocal condition number of a root that is found from the cross-product.
+_DISTINCT = 5e-3
+
+
+@np.errstate(all="ignore")
+def _by_cholesky(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray | None:
+    """Return the same root in half the time, if the columns are so distinct that squaring loses little."""
+    cross = matrix.T @ matrix + np.diag(diagonal)
+    lengths = np.sqrt(cross.diagonal())
+    root, failure = dpotrf(cross / lengths / lengths[:, None])
+    is_sound = not failure and np.all(np.abs(np.log10(lengths)) < 100) and dtrcon(root)[0] > _DISTINCT
+    return root * lengths if is_sound else None
 
 
 def triangular_root(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
     """Return the upper-triangular R with R'R = X'X + diag(`diagonal`), by QR on blocks of rows."""
     n, k = matrix.shape
+    if k and n > _BLOCK_ROWS and (root := _by_cholesky(matrix, diagonal)) is not None:
+        return root
     root = np.diag(np.sqrt(diagonal))
     step = max(_BLOCK_ROWS, 4 * k)
     for start in range(0, n if k else 0, step):

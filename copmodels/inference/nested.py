@@ -121,7 +121,9 @@ def _weights(full: Fit, null: Fit, nesting: Nesting) -> np.ndarray:
             coefs[equation.columns] = full.coefs[equation.columns]
     if not (np.isnan(coefs).any() or full.smoothing.size or full.errors.is_sandwich):
         full = Fit(
-            full.spec, replace(full.estimate, coefs=coefs[None], hessians={}, flags=flags), full.settings
+            full.spec,
+            replace(full.estimate, coefs=coefs[None], hessians={}, slopes={}, flags=flags),
+            full.settings,
         )
     return chi2_weights(nesting.directions, full.cov, full.equations.naive)
 

@@ -11,7 +11,8 @@ from copmodels.margins.real import MU, SIGMA, LocationScale
 from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.log_gamma import log_gamma_density, log_gamma_odds, log_gamma_score
 from copmodels.numerics.parameters import Parameter, Reduction
-from copmodels.numerics.special import log_rising, log_softplus, odds_of_hazard, softplus
+from copmodels.numerics.special import log_softplus, odds_of_hazard, softplus
+from copmodels.numerics.stirling import log_rising
 
 
 class _LogBurr(LocationScale):

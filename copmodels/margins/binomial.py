@@ -6,16 +6,16 @@ import numpy as np
 from scipy import special
 
 from copmodels.margins.base import Average, Margin
-from copmodels.margins.discrete import Bernoulli
-from copmodels.margins.support import COUNTS
+from copmodels.margins.discrete import Bernoulli, Count, log_factorial
 from copmodels.margins.unit import MU
 from copmodels.numerics.beta_binomial import beta_binomial_tails
 from copmodels.numerics.branches import where
 from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.parameters import Parameter, Reduction
 from copmodels.numerics.span import Span
-from copmodels.numerics.special import log_rising, softplus
-from copmodels.numerics.tails import beta_log_odds, normal_score
+from copmodels.numerics.special import softplus
+from copmodels.numerics.stirling import log_rising
+from copmodels.numerics.tails import beta_log_odds
 
 TRIALS = Parameter("trials", is_given=True)
 
@@ -26,18 +26,17 @@ def _whole(trials: Floats) -> np.ndarray:
     return np.where((np.abs(trials - rounded) < 1e-3) & (rounded >= 0), rounded, np.nan)
 
 
-class Binomial(Margin):
+class Binomial(Count):
     """The successes in a number of `trials`, each with probability mu."""
 
     name = "binomial"
     parameters: tuple[Parameter, ...] = (MU, TRIALS)
-    support = COUNTS
     ratios = Bernoulli.ratios
 
     def log_density(self, y: np.ndarray, mu: Real, *others: Real) -> Real:
         n = _whole(others[-1])
         k = np.minimum(y, n)
-        ways = special.gammaln(n + 1.0) - special.gammaln(k + 1.0) - special.gammaln(n - k + 1.0)
+        ways = log_factorial(n) - log_factorial(k) - log_factorial(n - k)
         # Each form keeps its digits, and its slopes, where its own outcome is the likely one.
         kernel = -(softplus(-mu) * k + softplus(mu) * (n - k))
         return kernel + self._log_excess(k, n, mu, *others[:-1]) + np.where(y > n, -np.inf, ways)
@@ -60,10 +59,6 @@ class Binomial(Margin):
         mean = n * special.expit(mu)
         return mean, mean * special.expit(-mu) * self._inflation(n, *others[:-1])
 
-    def rough_quantile(self, x: np.ndarray, *params: Floats) -> Floats:
-        mean, variance = self.moments(*params)
-        return mean + np.sqrt(variance) * normal_score(x)
-
     def quantile(self, x: np.ndarray, *params: Floats) -> np.ndarray:
         return np.minimum(super().quantile(x, *params), _whole(params[-1]))
 
@@ -85,7 +80,7 @@ class BetaBinomial(Binomial):
         a, b = special.expit(mu) / alpha, special.expit(-mu) / alpha
         return log_rising(a, k) + log_rising(b, n - k) - log_rising(1.0 / alpha, n)
 
-    def span(self, y: np.ndarray, mu: Real, alpha: Real, trials: Floats) -> Span:
+    def _span(self, y: np.ndarray, density: Real, mu: Real, alpha: Real, trials: Floats) -> Span:
         """Find both ends from one sum over the counts."""
         n = _whole(trials)
         k = np.clip(y, 0.0, n)
@@ -94,7 +89,7 @@ class BetaBinomial(Binomial):
         return Span.between(lower, where(k == n, np.inf, where(k == 0, 0.0, softplus(below)) - above))
 
     def log_odds(self, y: np.ndarray, *params: Real) -> Real:
-        span = self.span(y, *params)
+        span = self._span(y, None, *params)
         return where(span.open_above, np.inf, span.upper)
 
     def _inflation(self, n: np.ndarray, alpha: Floats) -> Floats:

@@ -15,8 +15,9 @@ from copmodels.numerics.branches import patch, where
 from copmodels.numerics.jet import Floats, Real, total, value_of
 from copmodels.numerics.parameters import LINKS, UNIT_LINKS, Parameter, Reduction
 from copmodels.numerics.span import Span
-from copmodels.numerics.special import log1p_ratio, log_rising, softplus
-from copmodels.numerics.tails import beta_log_odds, gamma_log_odds, normal_score
+from copmodels.numerics.special import log1p_ratio, logaddexp, softplus
+from copmodels.numerics.stirling import log_rising
+from copmodels.numerics.tails import beta_log_odds, gamma_log_odds, log_odds_of, normal_score
 from copmodels.sizes import LIMITS, require_within
 
 MAX_CATEGORIES = LIMITS["categories"]
@@ -26,7 +27,7 @@ CERTAIN = 700.0
 _LOG_FACTORIALS = special.gammaln(np.arange(1.0, 1001.0))
 
 
-def _log_factorial(y: np.ndarray) -> np.ndarray:
+def log_factorial(y: np.ndarray) -> np.ndarray:
     """Return log y!, from a table if y is many small counts."""
     is_small = np.size(y) > len(_LOG_FACTORIALS) > np.max(y) and np.min(y) >= 0
     if is_small and np.all((whole := y.astype(np.intp)) == y):
@@ -131,17 +132,44 @@ class Ordinal(Margin):
         return [LINKS[self.link].forward(special.logit(share)) + average(location) for share in shares]
 
 
-class Poisson(Margin):
+class Count(Margin):
+    """A count whose distribution function is costly, so that one end of a span is found from the other."""
+
+    support = COUNTS
+
+    def span(self, y: np.ndarray, *params: Real) -> Span:
+        return self._span(y, self.log_density_anywhere(y, *params), *params)
+
+    def observe(self, observed: Observed, params: Sequence[Real], place: bool) -> tuple[Real, Span | None]:
+        if observed.lower is not None or not place:
+            return super().observe(observed, params, place)
+        density = self.log_density(observed.values, *params)
+        return density, self._span(observed.values, density, *params)
+
+    def _span(self, y: np.ndarray, density: Real, *params: Real) -> Span:
+        """Add each count's own probability to the tail beyond it, in which nothing cancels."""
+        if not np.isfinite(value_of(density)).all():
+            return super().span(y, *params)
+        is_low = (y > 0) & (y < self.moments(*map(value_of, params))[0])
+        side, outer = 2.0 * is_low - 1.0, self.log_odds(y - is_low, *params)
+        inner = log_odds_of(logaddexp(-softplus(outer * -side), density)) * side
+        return Span.between(where(y == 0, -np.inf, where(is_low, outer, inner)), where(is_low, inner, outer))
+
+    def rough_quantile(self, x: np.ndarray, *params: Floats) -> Floats:
+        mean, variance = self.moments(*params)
+        return mean + np.sqrt(variance) * normal_score(x)
+
+
+class Poisson(Count):
     """Poisson, with mean mu."""
 
     name = "poisson"
     title = "Poisson"
     parameters: tuple[Parameter, ...] = (Parameter("mu", "log"),)
-    support = COUNTS
     ratios = {"log": Ratio("rate ratio")}
 
     def log_density(self, y: np.ndarray, mu: Real) -> Real:
-        return y * np.log(mu + (y == 0)) - mu - _log_factorial(y)
+        return y * np.log(mu + (y == 0)) - mu - log_factorial(y)
 
     def log_odds(self, y: np.ndarray, mu: Real) -> Real:
         log_shape = np.log1p(y)
@@ -149,10 +177,6 @@ class Poisson(Margin):
 
     def moments(self, mu: Floats) -> tuple[Floats, Floats]:
         return mu, mu
-
-    def rough_quantile(self, x: np.ndarray, *params: Floats) -> Floats:
-        mean, variance = self.moments(*params)
-        return mean + np.sqrt(variance) * normal_score(x)
 
     def rough_location(self, y: np.ndarray) -> np.ndarray:
         return y + 0.5 * np.minimum(y.mean(), 1.0)
@@ -178,7 +202,7 @@ class NegativeBinomial(Poisson):
     def log_density(self, y: np.ndarray, mu: Real, alpha: Real) -> Real:
         excess = alpha * mu
         kernel = y * (np.log(mu + (y == 0)) - np.log1p(excess)) - mu * log1p_ratio(excess)
-        return kernel + log_rising(1.0 / alpha, y) - special.gammaln(y + 1.0)
+        return kernel + log_rising(1.0 / alpha, y) - log_factorial(y)
 
     def log_odds(self, y: np.ndarray, mu: Real, alpha: Real) -> Real:
         is_near = value_of(alpha) * (1.0 + value_of(mu) + y) ** 2 < NEAR_POISSON

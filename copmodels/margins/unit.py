@@ -5,20 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from copmodels.margins.base import Average, Margin, QuantileMargin
+from copmodels.margins.base import Average, Margin, Observed, QuantileMargin
 from copmodels.margins.support import UNIT
+from copmodels.numerics.beta import log_beta
 from copmodels.numerics.branches import patch
 from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.parameters import Parameter
+from copmodels.numerics.span import Span
 from copmodels.numerics.special import (
+    expit,
     log1mexp,
     log_expit,
-    log_rising,
     log_softplus,
     odds_of_hazard,
     other_hazard,
     softplus,
 )
+from copmodels.numerics.stirling import log_rising
 from copmodels.numerics.tails import beta_log_odds
 
 MU = Parameter("mu", "logit")
@@ -108,14 +111,25 @@ class Beta(Margin):
     parameters = (MU, Parameter("phi", "log", variance_power=-1))
     support = UNIT
 
+    def _shapes(self, mu: Real, phi: Real) -> tuple[Real, Real, Real]:
+        """Return the two shapes, and the log of their beta function."""
+        a, b = phi * expit(mu), phi * expit(-mu)
+        return a, b, log_beta(a, b, phi)
+
+    def _log_density(self, y: np.ndarray, a: Real, b: Real, log_area: Real) -> Real:
+        return (a - 1.0) * np.log(y) + (b - 1.0) * np.log1p(-y) - log_area
+
     def log_density(self, y: np.ndarray, mu: Real, phi: Real) -> Real:
-        a, b = phi * special.expit(mu), phi * special.expit(-mu)
-        log_y, log_rest = np.log(y), np.log1p(-y)
-        kernel = a * log_y + b * log_rest - (log_y + log_rest)
-        return kernel - special.gammaln(a) - special.gammaln(b) + special.gammaln(phi)
+        return self._log_density(y, *self._shapes(mu, phi))
 
     def log_odds(self, y: np.ndarray, mu: Real, phi: Real) -> Real:
-        return beta_log_odds(special.logit(y), phi * special.expit(mu), phi * special.expit(-mu))
+        return beta_log_odds(np.log(y / (1.0 - y)), *self._shapes(mu, phi))
+
+    def observe(self, observed: Observed, params: Sequence[Real], place: bool) -> tuple[Real, Span | None]:
+        if observed.lower is not None or not place:
+            return super().observe(observed, params, place)
+        y, shapes = observed.values, self._shapes(*params)
+        return self._log_density(y, *shapes), Span.point(beta_log_odds(np.log(y / (1.0 - y)), *shapes))
 
     def quantile(self, x: np.ndarray, mu: Floats, phi: Floats) -> np.ndarray:
         a, b = phi * special.expit(mu), phi * special.expit(-mu)

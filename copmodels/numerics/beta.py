@@ -4,97 +4,100 @@ I(x; a, b) = x^a (1 - x)^b / (B(a, b) g), where g = a + N1 / (a + 1 + N2 / (a + 
 N(2m+1) = -(a + m)(a + b + m) x and N(2m) = m (b - m) x. It converges fast for x below the mean.
 """
 
+from itertools import combinations_with_replacement
+
 import numpy as np
-from scipy import special
 
 from copmodels.numerics.jet import Floats, Jet, Real, compose, order_of, value_of
-from copmodels.numerics.special import softplus, trigamma
+from copmodels.numerics.special import softplus
+from copmodels.numerics.stirling import log_gamma
 
 MOST_STEPS = 400
 
 
 def _fraction(x: Floats, a: Floats, b: Floats, keep: bool) -> tuple[Floats, list[Floats]]:
     """Return g, by Steed's method, and if `keep` the numerators that it took."""
-    both, numerators = a + b, [-a * (a + b) * x]
-    ratio = 1.0 / (a + 1.0)
-    change = numerators[0] * ratio
+    both_x, bx = (a + b) * x, b * x
+    numerators, below = [-a * both_x], a + 1.0
+    change = numerators[0] / below
     value, bound = a + change, np.abs(change)
-    for k in range(2, MOST_STEPS):
-        m = k // 2
-        numerator = (-m - a) * (both + m) * x if k % 2 else (b - m) * (m * x)
+    for m in range(1, MOST_STEPS // 2):
+        mx = m * x
+        even, odd = (bx - mx) * m, (-m - a) * (both_x + mx)
         if keep:
-            numerators.append(numerator)
-        product = numerator * ratio
+            numerators += [even, odd]
+        first = even / below
+        middle = a + 2 * m + first
+        second = odd / middle
         # A whole b ends the fraction early but not its slope in b, so the bound ignores that zero.
-        bound = bound * (product if k % 2 else np.abs(product) + (m * x) * np.abs(ratio))
-        ratio = 1.0 / (a + k + product)
-        change, bound = change * product * -ratio, bound * ratio
-        value = value + change
-        if k % 2 and not np.any(np.abs(bound) > 1e-14 * value):
+        bound = bound * (np.abs(first) + mx / np.abs(below))
+        below = a + (2 * m + 1) + second
+        first, second = change * first / middle, second / below
+        change, bound = first * second, bound * second / middle
+        value = value + (change - first)
+        if not np.greater(np.abs(bound), 1e-14 * value).any():
             break
     return value, numerators
 
 
-def _slopes(x: Floats, a: Floats, b: Floats, numerators: list[Floats], order: int) -> tuple[Floats, ...]:
-    """Return the derivatives of g by a, b, aa, ab and bb, working back from its last numerator."""
+def _slopes(
+    x: Floats, a: Floats, b: Floats, numerators: list[Floats], along_a: np.ndarray, order: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return g's slopes by some shapes, and H such that H + H' are its second derivatives by them.
+
+    Each shape has a row of `along_a`, which is 1 where it is a and 0 where it is b.
+    """
     # Derivatives need fewer digits than the value, so the deepest quarter of the terms is left out.
     depth = len(numerators) - len(numerators) // 4
-    g = a + depth
-    ga: Floats = 1.0
-    gb: Floats = 0.0
-    gaa: Floats = 0.0
-    gab: Floats = 0.0
-    gbb: Floats = 0.0
-    ax, both_x = a * x, (2.0 * a + b) * x
+    # The slopes of N(2m) are m · even, and those of N(2m+1) are -(odd + m · odd_step).
+    even, odd, odd_step = (1.0 - along_a) * x, (a + along_a * (a + b)) * x, (1.0 + along_a) * x
+    odd_half = along_a[:, None] * x
+    g, slopes, half = a + depth, along_a, np.zeros(odd_half.shape[:1] + along_a.shape)
     for k in range(depth, 0, -1):
-        mx, minus = (k // 2) * x, -1.0 / g
-        r = numerators[k - 1] / g
-        ra = (r * ga + both_x + 2.0 * mx) * minus if k % 2 else r * ga * minus
-        rb = (r * gb + ax + mx if k % 2 else r * gb - mx) * minus
+        minus, ratio = -1.0 / g, numerators[k - 1] / g
+        own = ratio * slopes
+        own += odd + (k // 2) * odd_step if k % 2 else -(k // 2) * even
+        own *= minus
         if order == 2:
-            gaa = (2.0 * (ra * ga + x if k % 2 else ra * ga) + r * gaa) * minus
-            gab = (ra * gb + rb * ga + (r * gab + x if k % 2 else r * gab)) * minus
-            gbb = (2.0 * rb * gb + r * gbb) * minus
-        g, ga, gb = a + (k - 1) + r, ra + 1.0, rb
-    return ga, gb, gaa, gab, gbb
+            half *= ratio
+            half += own[:, None] * slopes
+            if k % 2:
+                half += odd_half
+            half *= minus
+        g, slopes = a + (k - 1) + ratio, own + along_a
+    return slopes, half
 
 
-def fraction_log_odds(odds: Real, first: Real, second: Real) -> Real:
-    """Return the log-odds of the beta distribution function at log-odds `odds`, for moderate shapes."""
-    w, p, q, order = *map(value_of, (odds, first, second)), order_of([odds, first, second])
+def log_beta(a: Real, b: Real, both: Real) -> Real:
+    """Return log B(a, b) for moderate shapes, given their sum, which is often the same in all rows."""
+    return log_gamma(a) + log_gamma(b) - log_gamma(both)
+
+
+def fraction_log_odds(odds: Real, first: Real, second: Real, log_area: Real = None) -> Real:
+    """Return the log-odds of the beta distribution function at log-odds `odds`, for moderate shapes.
+
+    `log_area` is their `log_beta`, if that is known.
+    """
+    args = odds, first, second
+    (w, p, q), order = map(value_of, args), order_of(args)
     # Above the mean, work with the mirror image.
     mirrored = w > np.log((p + 1.0) / (q + 1.0))
     sign = 1.0 - 2.0 * mirrored
     a, b = np.where(mirrored, q, p), np.where(mirrored, p, q)
-    log_rest = -softplus(w)
-    log_x = -softplus(-w)
-    x = special.expit(sign * w)
-    g, numerators = _fraction(x, a, b, order > 0)
-    tail = (
-        p * log_x
-        + q * log_rest
-        + special.gammaln(p + q)
-        - special.gammaln(p)
-        - special.gammaln(q)
-        - np.log(g)
-    )
-    if order:
-        ga, gb, gaa, gab, gbb = _slopes(x, a, b, numerators, order)
-        swap, whole = mirrored * (gb - ga), special.digamma(p + q)
-        by_p, by_q = (ga + swap) / g, (gb - swap) / g
-        slopes = {
-            0: sign * g,
-            1: log_x + whole - special.digamma(p) - by_p,
-            2: log_rest + whole - special.digamma(q) - by_q,
-        }
-        curves = {}
-        if order == 2:
-            swap, whole = mirrored * (gbb - gaa), trigamma(p + q)
-            curves = {(0, 0): g * (a - (a + b) * x - g), (0, 1): slopes[0] * by_p, (0, 2): slopes[0] * by_q}
-            curves[1, 1] = whole - trigamma(p) - (gaa + swap) / g + by_p**2
-            curves[1, 2] = whole - gab / g + by_p * by_q
-            curves[2, 2] = whole - trigamma(q) - (gbb - swap) / g + by_q**2
-        tail = compose(tail, slopes, curves, [odds, first, second])
+    logs = {1: -softplus(-w), 2: -softplus(w)}
+    x = np.exp(np.where(mirrored, logs[2], logs[1]))
+    moving = [i for i in logs if type(args[i]) is Jet]
+    g, numerators = _fraction(x, a, b, bool(moving))
+    slopes, curves = {0: sign * g}, {(0, 0): g * (a - (a + b) * x - g)} if type(odds) is Jet else {}
+    if moving:
+        along_a = np.array([mirrored if i == 2 else ~mirrored for i in moving], float)
+        by, half = (part / g for part in _slopes(x, a, b, numerators, along_a, order))
+        slopes |= {i: logs[i] - slope for i, slope in zip(moving, by)}
+        curves |= {(0, i): slopes[0] * slope for i, slope in zip(moving, by)}
+        for i, j in combinations_with_replacement(range(len(moving)), 2):
+            curves[moving[i], moving[j]] = by[i] * by[j] - half[i, j] - half[j, i]
+    tail = compose(p * logs[1] + q * logs[2] - np.log(g), slopes, curves, args)
+    tail = tail - (log_beta(first, second, first + second) if log_area is None else log_area)
     rest = -np.expm1(value_of(tail))
     value = sign * (value_of(tail) - np.log(rest))
     return tail.through(value, sign / rest, sign * (1.0 - rest) / rest**2) if type(tail) is Jet else value

@@ -54,7 +54,7 @@ def scatter(shape: tuple[int, ...], masks: Sequence[np.ndarray], parts: Sequence
 
 def patch(x: Real, mask: Mask, function: Callable[..., Real], *args: Real) -> Real:
     """Return `x`, replaced where `mask` holds by `function` of `args`, computed on those entries alone."""
-    if not np.any(mask):
+    if not np.count_nonzero(mask):
         return x
     shape = np.broadcast_shapes(np.shape(mask), np.shape(value_of(x)))
     mask = np.broadcast_to(mask, shape)

@@ -7,7 +7,8 @@ import numpy as np
 from copmodels.numerics.branches import patch, where
 from copmodels.numerics.jet import Floats, Real, chain, value_of
 from copmodels.numerics.roots import invert
-from copmodels.numerics.special import HALF_LOG_2PI, log_mills, power_series, stirling_error
+from copmodels.numerics.special import HALF_LOG_2PI, log_mills, power_series
+from copmodels.numerics.stirling import stirling_error
 from copmodels.numerics.tails import gamma_log_odds, gamma_score, normal_log_odds, normal_score
 
 # Within these sizes of kappa and of log G, the expansion about the normal law is good to ten digits.

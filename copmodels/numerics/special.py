@@ -13,12 +13,10 @@ from scipy import special
 
 from copmodels.numerics.branches import patch
 from copmodels.numerics.jet import UFUNCS, Floats, Jet, Real, compose, order_of, total, value_of
+from copmodels.numerics.stirling import HALF_LOG_2PI, log_gamma
 
-HALF_LOG_2PI = 0.5 * log(2 * pi)
 # Below these log-odds, the log cumulative hazard equals them to rounding.
 HAZARD_FLOOR = -40.0
-# Above this, Stirling's series is exact to rounding.
-STIRLING_FROM = 30
 Rule = Callable[[Floats, Floats], tuple[Floats, Floats | None]]
 
 
@@ -37,18 +35,6 @@ def primitive(function: Callable[[Floats], Floats], rule: Rule) -> Callable[[Rea
 def _log_rule(x: Floats) -> tuple[Floats, Floats]:
     inverse = 1.0 / x
     return inverse, -inverse * inverse
-
-
-def trigamma(x: Floats) -> Floats:
-    """Return the trigamma function of x > 0, on many rows ten times quicker than SciPy."""
-    if np.size(x) < 100:
-        return special.zeta(2.0, x)
-    r = 1.0 / (x + 8.0)
-    s = r * r
-    series = 1 / 6 + s * (-1 / 30 + s * (1 / 42 + s * (-1 / 30 + s * (5 / 66 - s * 691 / 2730))))
-    near = np.add.outer(np.arange(8.0), x)
-    near *= near
-    return np.reciprocal(near, out=near).sum(axis=0) + r + s * (0.5 + r * series)
 
 
 def _softplus(x: Floats) -> Floats:
@@ -73,9 +59,16 @@ def log_expit(x: Real) -> Real:
     return -softplus(-x)
 
 
-def _expit_rule(x: Floats, p: Floats) -> tuple[Floats, Floats]:
-    rest = special.expit(-x)
-    return p * rest, p * rest * (rest - p)
+def expit(x: Real) -> Real:
+    """Return the probability with log-odds x, on many rows quicker than SciPy."""
+    at = value_of(x)
+    small = np.exp(-np.abs(at))
+    large = 1.0 / (1.0 + small)
+    p = np.maximum(small, at > 0) * large
+    if type(x) is not Jet:
+        return p
+    slope = small * large * large
+    return x.through(p, slope, None if x.hess is None else slope * (1.0 - 2.0 * p))
 
 
 def _log_ndtr_rule(x: Floats, value: Floats) -> tuple[Floats, Floats]:
@@ -103,12 +96,11 @@ _RULES: dict[np.ufunc, Rule] = {
     np.sinh: lambda x, y: (np.hypot(1.0, y), y),
     np.sin: lambda x, y: (np.cos(x), -y),
     np.cos: lambda x, y: (-np.sin(x), -y),
-    special.expit: _expit_rule,
-    special.gammaln: lambda x, y: (special.digamma(x), trigamma(x)),
     special.ndtr: _ndtr_rule,
     special.log_ndtr: _log_ndtr_rule,
 }
 UFUNCS.update({ufunc: primitive(ufunc, rule) for ufunc, rule in _RULES.items()})
+UFUNCS.update({special.expit: expit, special.gammaln: log_gamma})
 
 
 def _log1mexp(x: Floats) -> Floats:
@@ -220,31 +212,6 @@ def log1p_ratio(x: Real) -> Real:
 def grown(x: Floats, rate: Floats) -> np.ndarray:
     """Return (exp(rate · x) - 1) / rate, which undoes x · log1p_ratio(rate · x), for values only."""
     return np.where(rate == 0, x, np.expm1(rate * x) / rate)
-
-
-def _stirling_error(x: Floats) -> Floats:
-    r = 1.0 / x
-    series = r * (1 / 12 - r * r * (1 / 360 - r * r * (1 / 1260 - r * r / 1680)))
-    return np.where(x > STIRLING_FROM, series, special.gammaln(x) - (x - 0.5) * np.log(x) + x - HALF_LOG_2PI)
-
-
-def _stirling_rule(x: Floats, value: Floats) -> tuple[Floats, Floats]:
-    r, s = 1.0 / x, 1.0 / (x * x)
-    first = np.where(
-        x > STIRLING_FROM, -s * (1 / 12 - s * (1 / 120 - s / 252)), special.digamma(x) - np.log(x) + 0.5 * r
-    )
-    return first, np.where(
-        x > STIRLING_FROM, r * s * (1 / 6 - s * (1 / 30 - s / 42)), trigamma(x) - r - 0.5 * s
-    )
-
-
-stirling_error = primitive(_stirling_error, _stirling_rule)
-"""log Γ(x) less Stirling's approximation."""
-
-
-def log_rising(x: Real, steps: Real) -> Real:
-    """Return log(Γ(x + steps) / (Γ(x) · x^steps)), which tends to zero as x grows."""
-    return (x + steps - 0.5) * np.log1p(steps / x) - steps + stirling_error(x + steps) - stirling_error(x)
 
 
 def _log_mills(z: Floats) -> Floats:

@@ -16,8 +16,8 @@ TO_SERIES = np.linalg.inv(chebyshev.chebvander(NODES, TERMS - 1)).T
 LEAST_ROWS = 8 * TERMS
 # Values without derivatives are tabulated in blocks of this many, which keeps the basis small.
 BLOCK_ROWS = 8000
-# A series has converged if its last terms are below this share of its largest.
-ROUNDING = 2e-14
+# A series has converged, and may end, where so many terms are below this share of its largest.
+SPARE_TERMS, ROUNDING = 4, 2e-14
 
 
 def tabulated(function: Callable[[Real, Real], Real]) -> Callable[[Real, Real], Real]:
@@ -52,7 +52,7 @@ def tabulated(function: Callable[[Real, Real], Real]) -> Callable[[Real, Real], 
             np.stack(np.broadcast_arrays(value_of(local), *first.values(), *second.values()), 1) @ TO_SERIES
         )
         sizes = np.abs(series[:, 0]) / np.abs(series[:, 0]).max(axis=1, keepdims=True)
-        if not np.all(sizes[:, -4:] < ROUNDING):
+        if not np.all(sizes[:, -SPARE_TERMS:] < ROUNDING):
             if order or len(at) > 1 or not may_halve:
                 return function(x, shape)
             # The nodes of a quadrature reach far out on both sides, and each side alone converges.
@@ -60,10 +60,11 @@ def tabulated(function: Callable[[Real, Real], Real]) -> Callable[[Real, Real], 
             for side in (is_low, ~is_low):
                 halves[side] = np.ravel(quick(at[side][None], shape, may_halve=False))
             return halves
-        basis = np.empty((len(at), TERMS, at.shape[1]))
+        series = series[..., : np.flatnonzero((sizes >= ROUNDING).any(axis=0))[-1] + 1 + SPARE_TERMS]
+        basis = np.empty((len(at), series.shape[-1], at.shape[1]))
         basis[:, 0], basis[:, 1] = 1.0, (place - centre) / reach
         twice = 2.0 * basis[:, 1]
-        for k in range(2, TERMS):
+        for k in range(2, series.shape[-1]):
             np.multiply(twice, basis[:, k - 1], out=basis[:, k])
             basis[:, k] -= basis[:, k - 2]
         value, *slopes = (series @ basis).swapaxes(0, 1)

@@ -21,7 +21,8 @@ from copmodels.numerics.jet import (
     value_of,
 )
 from copmodels.numerics.roots import invert
-from copmodels.numerics.special import HALF_LOG_2PI, log1mexp, log_expit, log_rising, softplus, stirling_error
+from copmodels.numerics.special import HALF_LOG_2PI, log1mexp, log_expit, softplus
+from copmodels.numerics.stirling import log_rising, stirling_error
 from copmodels.numerics.tabulation import tabulated
 
 # Below this a probability has lost digits, and its log is computed directly.
@@ -52,7 +53,8 @@ def normal_score(x: Real) -> Real:
     """Return the standard normal quantile at log-odds x."""
     at = value_of(x)
     size = np.abs(at)
-    tail = special.expit(-size)
+    small = np.exp(-size)
+    tail = small / (1.0 + small)
     z = np.copysign(patch(special.ndtri(tail), tail < TINY, lambda size: special.ndtri_exp(-size), size), at)
     if type(x) is not Jet:
         return z
@@ -180,12 +182,17 @@ def _large_beta_log_odds(odds: Real, a: Real, b: Real) -> Real:
     return _distribution(_beta_log_odds, _beta_log_density, odds - log_a + log_b, log_a, log_b)
 
 
-def beta_log_odds(odds: Real, a: Real, b: Real) -> Real:
-    """Return the log-odds of the beta distribution function, at the value whose own log-odds are `odds`."""
-    large = value_of(a) + value_of(b) > LARGE_SHAPES
-    if np.all(large):
+def beta_log_odds(odds: Real, a: Real, b: Real, log_area: Real = None) -> Real:
+    """Return the log-odds of the beta distribution function, at the value whose own log-odds are `odds`.
+
+    `log_area` is the `log_beta` of the shapes, if that is known.
+    """
+    large = np.asarray(value_of(a) + value_of(b) > LARGE_SHAPES)
+    if not large.any():
+        return fraction_log_odds(odds, a, b, log_area)
+    if large.all():
         return _large_beta_log_odds(odds, a, b)
-    moderate = [where(large, 1.0, shape) for shape in (a, b)] if np.any(large) else (a, b)
+    moderate = [where(large, 1.0, shape) for shape in (a, b)]
     return patch(fraction_log_odds(odds, *moderate), large, _large_beta_log_odds, odds, a, b)
 
 

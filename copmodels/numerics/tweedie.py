@@ -9,7 +9,8 @@ from scipy import special
 
 from copmodels.numerics.branches import each, patch
 from copmodels.numerics.jet import Floats, Real, compose, order_of, value_of
-from copmodels.numerics.special import log_expit, logaddexp, trigamma
+from copmodels.numerics.special import log_expit, logaddexp
+from copmodels.numerics.stirling import log_gamma_terms
 from copmodels.numerics.tails import gamma_log_odds, log_odds_of
 
 # Terms reach this many standard deviations to each side of the largest, and so many more into the long tail.
@@ -64,15 +65,16 @@ def _log_series(z: Real, shape: Real) -> Real:
         j, step = _counts(peak, a, 1.0 + a)
     sizes, centre = j * a[..., None], np.maximum(np.round(peak), 1.0)
     top = centre * at - special.gammaln(centre + 1.0) - special.gammaln(centre * a)
-    terms = at[..., None] * j - (special.gammaln(j + 1.0) + special.gammaln(sizes))
+    log_gamma, *slopes = log_gamma_terms(sizes, 2 * bool(order_of([z, shape])))
+    terms = at[..., None] * j - (special.gammaln(j + 1.0) + log_gamma)
     terms -= top[..., None]
     np.exp(terms, out=terms)
-    if not order_of([z, shape]):
+    if not slopes:
         return np.log(terms.sum(axis=-1) * step) + top
     # The derivatives are moments of the count, and of each term's slope by the shape.
-    slope = -j * special.digamma(sizes)
+    slope = -j * slopes[0]
     powers = np.stack(
-        np.broadcast_arrays(1.0, j, slope, j * j, j * slope, slope**2 - j * j * trigamma(sizes)), axis=-1
+        np.broadcast_arrays(1.0, j, slope, j * j, j * slope, slope**2 - j * j * slopes[1]), axis=-1
     )
     is_product = is_shared and a.ndim == at.ndim > 0
     sums = terms @ powers[..., 0, :, :] if is_product else (terms[..., None, :] @ powers)[..., 0, :]
@@ -130,9 +132,9 @@ def _log_double_series(z: Real, log_x: Real, shape: Real, counts: int) -> Real:
     whole = 1.0 + terms.sum(axis=1)
     if not order:
         return np.log(whole)
-    digamma, j = special.digamma(sizes), j[:, 0]
+    (_, digamma, trigamma), j = map(np.asarray, log_gamma_terms(sizes, 2)), j[:, 0]
     by_shape = ((table * digamma) @ inner) * outer
-    curved = ((table * (digamma**2 - trigamma(sizes))) @ inner) * outer
+    curved = ((table * (digamma**2 - trigamma)) @ inner) * outer
     # By log x the sum over k telescopes, and leaves its first term: that of the density.
     first, size = table[..., :1] * outer, j * a
     moved = (size @ first)[:, 0] - (size @ terms)[:, 0]
