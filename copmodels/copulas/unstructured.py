@@ -12,7 +12,9 @@ from copmodels.copulas.rectangles import log_integral, log_pair_probability, rec
 from copmodels.numerics.branches import where
 from copmodels.numerics.jet import (
     Floats,
+    Gradient,
     Jet,
+    Mixed,
     Product,
     Real,
     chain,
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 NEARLY_ONE = 1 - 1e-15
 # The step and reach of the rule that integrates across the first of three intervals, to about six digits.
 ACROSS = 1 / 5, 2.6
+# From so many responses on, it pays that constant pairs' slopes are mixtures of one row for each response.
+MANY_RESPONSES = 8
 
 
 def cholesky_factor(partials: np.ndarray, dim: int) -> np.ndarray:
@@ -105,12 +109,20 @@ def squared_distance(z: Sequence[Real], partials: Sequence[Real]) -> Real:
     result = compose(value, slopes, curves, args)
     grads = [x.grad if type(x) is Jet else {} for x in args]
     owner = np.r_[row, np.arange(dim)]
-    right = [scaled(grad, s) for grad, s in zip(grads, [*shift, *[-1.0] * dim])]
+    of_pairs, of_scores = grads[: len(row)], [scaled(grad, -1.0) for grad in grads[len(row) :]]
+    left: Sequence[Gradient]
+    right: Sequence[Gradient]
+    if dim >= MANY_RESPONSES and rho.ndim == white.ndim == 3 and rho.shape[:2] == (white.shape[1], 1):
+        left = Mixed(of_pairs, 2.0 * np.eye(dim)[row][None], solved.swapaxes(0, 1))
+        right = Mixed(of_pairs, moves[:, 0], white.swapaxes(0, 1), of_scores)
+    else:
+        left = [scaled(grad, z_slopes[i]) for grad, i in zip(of_pairs, row)]
+        right = [*map(scaled, of_pairs, shift), *of_scores]
     coupling = (moves @ inverse)[..., owner]
     coupling[..., : len(row)] += rho[..., None] * ((row[:, None] == row) & (column[:, None] <= column))
     precision = np.swapaxes(inverse, -1, -2) @ inverse
     result.products += (
-        Product(1.0, [scaled(grad, z_slopes[i]) for grad, i in zip(grads, row)], right, coupling),
+        Product(1.0, left, right, coupling),
         Product(1.0, right, right, precision[..., owner[:, None], owner]),
     )
     return result

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from copmodels.engine.endings import has_converged
+from copmodels.engine.matrices import quadratic_forms
 from copmodels.engine.newton import maximise
 from copmodels.engine.objective import Evaluation, Objective, no_summands
 from copmodels.engine.predictor import laid_out
@@ -21,7 +22,7 @@ That is in the direction sought, on a scale that starts in standard errors and g
 """
 # A search is done once the root of its loss is within this share of the one wanted.
 CLOSE = 2e-3
-MOST_ROUNDS, MOST_ITERATIONS, TOLERANCE = 14, 40, 1e-9
+MOST_ROUNDS, MOST_ITERATIONS, TOLERANCE = 14, 40, 1e-6
 
 
 def _outer(rows: np.ndarray) -> np.ndarray:
@@ -40,7 +41,8 @@ class SideBySide(Objective):
         for part, own in zip(self.parts, laid_out(part.size for part in self.parts)):
             found = part(coefs[:, own], members, order)
             value += found.value
-            gradient[:, own], hessian[:, own, own] = found.gradient, found.hessian
+            if order:
+                gradient[:, own], hessian[:, own, own] = found.gradient, found.hessian
         return Evaluation(value, gradient, hessian)
 
 
@@ -52,15 +54,22 @@ class _Pulled(Objective):
     ) -> None:
         vars(self).update(vars(objective))
         self.whole, self.penalty, self.rise, self.wanted = objective, penalty, rise, wanted
-        self.top = objective(estimate[None], order=0).value[0] - 0.5 * estimate @ penalty @ estimate
+        self.estimate, self.at_estimate = estimate, objective(estimate[None])
+        self.top = self.at_estimate.value[0] - 0.5 * estimate @ penalty @ estimate
         self.pulls, self.searches = 2 * np.sqrt(2 * wanted), np.arange(len(wanted))
 
+    def _whole(self, coefs: np.ndarray) -> Evaluation:
+        # Every search starts from the estimate.
+        return self.at_estimate if np.all(coefs == self.estimate) else self.whole(coefs)
+
+    def depth(self, coefs: np.ndarray, value: np.ndarray) -> np.ndarray:
+        """Return how far the penalised likelihood lies under its maximum, where the plain one has a value."""
+        return self.top - value + 0.5 * quadratic_forms(coefs, self.penalty)
+
     def loss(self, coefs: np.ndarray) -> Evaluation:
-        """Return how far the penalised likelihood lies under its maximum."""
-        (value, gradient, hessian), pull = self.whole(coefs), coefs @ self.penalty
-        return Evaluation(
-            self.top - value + 0.5 * (pull * coefs).sum(axis=1), pull - gradient, self.penalty - hessian
-        )
+        """Return `depth` with its derivatives."""
+        value, gradient, hessian = self._whole(coefs)
+        return Evaluation(self.depth(coefs, value), coefs @ self.penalty - gradient, self.penalty - hessian)
 
     @quiet
     def __call__(self, coefs: np.ndarray, members: np.ndarray | None = None, order: int = 2) -> Evaluation:
@@ -87,7 +96,8 @@ def furthest_rises(
     found, left = np.full(len(wanted), np.nan), pulled.searches
     for _ in range(MOST_ROUNDS):
         end = maximise(pulled, coefs[left], 0 * penalty, MOST_ITERATIONS, TOLERANCE)
-        loss, risen = pulled.loss(end.coefs).value, rise(end.coefs, left).value
+        loss = pulled.depth(end.coefs, objective(end.coefs, order=0).value)
+        risen = rise(end.coefs, left).value
         share = np.maximum(loss / wanted[left], 1e-4)
         # The profile's slope there is known, which gives the rest of the way and the next pull.
         slope = pulled.pulls[left] / (1 + share**2)

@@ -9,7 +9,7 @@ from copmodels.engine.predictor import Predictor, laid_out
 from copmodels.engine.terms import CombinedColumns, Term
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.combination import Combined
-from copmodels.numerics.jet import Gradient, Jet, Product, Real, value_of, variable
+from copmodels.numerics.jet import Gradient, Jet, Mixed, Product, Real, value_of, variable
 from copmodels.numerics.quadrature import slices
 
 Pick = Callable[[np.ndarray], np.ndarray]
@@ -184,6 +184,25 @@ class Objective:
         return result[0]
 
 
+class _Spread(NamedTuple):
+    """Gradients by coefficients, with the gradient that `owners` says each is of, and its coefficient.
+
+    `values` has shape (batch, entries, rows). With a `mix`, a few rows of it stand for the first entries.
+    """
+
+    values: np.ndarray
+    owners: np.ndarray
+    columns: np.ndarray
+    mix: np.ndarray | None = None
+
+    def unmixed(self, sums: np.ndarray) -> np.ndarray:
+        """Return sums that have a row for each of `values` with one for each entry."""
+        if self.mix is None:
+            return sums
+        few = self.mix.shape[2]
+        return np.concatenate([self.mix @ sums[:, :few], sums[:, few:]], axis=1)
+
+
 class Block:
     """Turns one block's derivatives by predictors into X'g and X'WX."""
 
@@ -219,8 +238,10 @@ class Block:
         for product in summands.products:
             self._add_product(product, half)
 
-    def _spread(self, grads: Sequence[Gradient]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return gradients by coefficients, with the gradient and the coefficient that each belongs to."""
+    def _spread(self, grads: Sequence[Gradient]) -> _Spread:
+        """Return one side of a product by coefficients."""
+        if type(grads) is Mixed and (found := self._spread_mixed(grads)):
+            return found
         entries = [
             (owner, slope, term, columns)
             for owner, grad in enumerate(grads)
@@ -234,25 +255,43 @@ class Block:
             result[:, len(owners) : len(owners) + term.size] = term.scaled(np.atleast_2d(slope), self.rows)
             owners += [owner] * term.size
             coefficients += range(columns.start, columns.stop)
-        return result, np.array(owners), np.array(coefficients)
+        return _Spread(result, np.array(owners, int), np.array(coefficients, int))
+
+    def _spread_mixed(self, side: Mixed) -> _Spread | None:
+        """Return `_spread` in few rows of values, if each mixed gradient is by one constant."""
+        entries = [
+            (slope, *own) for grad in side.grads for i, slope in grad.items() for own in self.terms_of(i)
+        ]
+        if not all(len(grad) == 1 for grad in side.grads) or not all(
+            term.is_constant for _, term, _ in entries
+        ):
+            return None
+        slopes, rest = (
+            np.hstack([np.broadcast_to(e[0], (self.shape[0], 1)) for e in entries]),
+            self._spread(side.rest),
+        )
+        return _Spread(
+            np.concatenate([side.basis, rest.values], axis=1),
+            np.r_[np.arange(len(entries)), rest.owners + len(entries)],
+            np.r_[[columns.start for _, _, columns in entries], rest.columns],
+            side.mix * slopes[..., None],
+        )
 
     def _add_product(self, product: Product, half: np.ndarray) -> None:
-        if not any(product.left) or not any(product.right):
+        left = self._spread(product.left)
+        right = left if product.right is product.left else self._spread(product.right)
+        if not (left.owners.size and right.owners.size):
             return
-        left, left_owner, left_columns = spread = self._spread(product.left)
-        right, right_owner, right_columns = (
-            spread if product.right is product.left else self._spread(product.right)
-        )
-        left = left * self.weighted(product.scale)[:, None, :]
+        weighted, across = left.values * self.weighted(product.scale)[:, None, :], right.values.swapaxes(1, 2)
         coupling = product.coupling if product.coupling.ndim == 4 else product.coupling[None, None]
         if coupling.shape[1] == 1:
-            block = (left @ right.swapaxes(1, 2)) * coupling[:, 0][:, left_owner[:, None], right_owner]
+            block = left.unmixed(right.unmixed((weighted @ across).swapaxes(1, 2)).swapaxes(1, 2))
+            block = block * coupling[:, 0].take(left.owners, axis=1).take(right.owners, axis=2)
         else:
-            right = right.swapaxes(1, 2)
             parts = [
-                left[:, left_owner == a] @ (right * coupling[:, :, a, right_owner])
-                for a in np.unique(left_owner)
+                weighted[:, left.owners == a] @ (across * coupling[:, :, a, right.owners])
+                for a in np.unique(left.owners)
             ]
             block = np.concatenate(parts, axis=1)
-        places = np.arange(len(half))[:, None, None] * half[0].size + left_columns[:, None] * half.shape[1]
-        half += np.bincount((places + right_columns).ravel(), block.ravel(), half.size).reshape(half.shape)
+        places = np.arange(len(half))[:, None, None] * half[0].size + left.columns[:, None] * half.shape[1]
+        half += np.bincount((places + right.columns).ravel(), block.ravel(), half.size).reshape(half.shape)

@@ -15,6 +15,10 @@ from copmodels.numerics.combination import Combined
 Rows: TypeAlias = slice | np.ndarray
 """Some rows: a run of them, or their positions."""
 ALL = slice(None)
+# From so many columns on, the symmetry of X'WX repays the work of using it.
+WIDE = 40
+# A marginal effect is tried at the estimate, and on either side of it.
+KEPT_PRODUCTS = 3
 
 
 class Penalty(NamedTuple):
@@ -123,6 +127,15 @@ class Dense(Term):
     def scaled(self, values: np.ndarray, rows: slice = ALL) -> np.ndarray:
         return self.matrix[rows].T * values[:, None, :]
 
+    def cross(self, values: np.ndarray, other: Term, rows: slice = ALL) -> np.ndarray:
+        if other is not self or self.size < WIDE or len(values) > 1:
+            return super().cross(values, other, rows)
+        # BLAS takes half the time over Z'Z. The few rows of the other sign are then taken out twice.
+        sign = 1.0 if np.count_nonzero(values > 0) > np.count_nonzero(values < 0) else -1.0
+        root = self.matrix[rows] * np.sqrt(np.abs(values)).T
+        others = root[sign * values[0] < 0]
+        return sign * (root.T @ root - 2.0 * (others.T @ others))[None]
+
     def on_rows(self, rows: Rows) -> Term:
         return Dense(self.matrix[rows], self.penalties)
 
@@ -154,6 +167,25 @@ class Mapped(Term):
 
     def dense(self, rows: slice = ALL) -> np.ndarray:
         return self.matrix[rows] @ self.transform + self.level
+
+
+class Remembered(Dense):
+    """A matrix that keeps its last few products, which are the same under every patch to it."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        super().__init__(matrix)
+        self._kept: list[tuple[np.ndarray, slice, np.ndarray]] = []
+
+    def times(self, coefs: np.ndarray, rows: slice = ALL) -> np.ndarray:
+        if len(coefs) > KEPT_PRODUCTS:
+            return super().times(coefs, rows)
+        return np.array([self._times(own, rows) for own in coefs])
+
+    def _times(self, coefs: np.ndarray, rows: slice) -> np.ndarray:
+        found = next((k for k in self._kept if k[1] == rows and np.array_equal(k[0], coefs)), None)
+        found = found or (coefs.copy(), rows, self.matrix[rows] @ coefs)
+        self._kept = [found, *(kept for kept in self._kept if kept is not found)][: 2 * KEPT_PRODUCTS]
+        return found[2]
 
 
 class Patched(Term):

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from copmodels.engine.terms import Constant, Dense, Mapped, Patched, Penalty, Term
+from copmodels.engine.terms import Constant, Dense, Mapped, Patched, Penalty, Remembered, Term
 from copmodels.formula import DataLike, Design, Smooth
 from copmodels.formula.rank import triangular_root
 
@@ -78,12 +78,16 @@ class Basis:
         matrix, offset = self.design.build(frame)
         return self.terms_on(matrix), offset
 
+    @cached_property
+    def _unchanged(self) -> Term:
+        return Remembered(term.matrix) if type(term := self.terms[0]) is Dense else term
+
     def on_changed(self, changes: Mapping[str, object]) -> tuple[list[Term], np.ndarray | None] | None:
         """Return `on_new` of the training rows with some changes, if a patch to its one term can serve."""
         if len(self.terms) > 1 or (rebuilt := self.design.rebuild(changes)) is None:
             return None
         places, matrix = rebuilt
-        patched = Patched(self.terms[0], matrix - self.design.matrix[:, places], self.transform[places])
+        patched = Patched(self._unchanged, matrix - self.design.matrix[:, places], self.transform[places])
         return [patched], self.design.offset
 
 

@@ -86,27 +86,38 @@ class Bent(Delta):
     @quiet
     def of_products(self, estimand: Estimand, factors: Factors, alpha: float) -> Interval:
         tangent = estimand.tangent(self.coefs)
-        found, parts = np.array(self.along(tangent, alpha)), factors(tangent)
-        for i in np.flatnonzero(parts.any(axis=(0, 2)) & (found[1] > 0))[:MOST_BENT]:
-            if law := self._law_of_product(tangent, i, parts[:, i]):
+        return self._as_products(tangent, factors, self.along(tangent, alpha), alpha)
+
+    def _as_products(self, tangent: Tangent, factors: Factors, along: Interval, alpha: float) -> Interval:
+        """Return the intervals found `along` the tangent, with those of products from their own laws."""
+        found, parts = np.array(along), factors(tangent)
+        products = np.flatnonzero(parts.any(axis=(0, 2)) & (found[1] > 0))[:MOST_BENT]
+        if not products.size:
+            return along
+        # A value is the factor that adds most to its error, times all the others.
+        cov, parts = self.cov[tangent.columns][:, tangent.columns], parts[:, products]
+        leading = parts[(parts @ cov * parts).sum(axis=2).argmax(axis=0), np.arange(len(products))]
+        slopes = np.stack([leading, tangent.slopes[products] - leading], axis=1)
+        flat = slopes.reshape(-1, len(cov))
+        dfs = self.df(Tangent(np.zeros(len(flat)), flat, tangent.columns)).reshape(-1, 2, 1)
+        for i, own, shared, df in zip(products, slopes, (flat @ cov).reshape(slopes.shape), dfs):
+            if law := self._law_of_product(tangent, i, shared @ own.T, shared, df):
                 lower, upper, pvalue = law.summary(alpha)
                 # A product that is not zero within the knots is at least that significant.
                 least = 2 * special.ndtr(max(law.first_scores[0], law.second_scores[0]))
                 found[2:, i] = lower, upper, max(pvalue, min(found[4, i], least))
         return Interval(*found)
 
-    def _law_of_product(self, tangent: Tangent, i: int, parts: np.ndarray) -> TwoFactors | None:
-        """Return the law of one value, as the factor that adds most to its error times all the others."""
-        cov = self.cov[tangent.columns][:, tangent.columns]
-        leading = parts[(parts @ cov * parts).sum(axis=1).argmax()]
-        slopes = np.array([leading, tangent.slopes[i] - leading])
-        among = slopes @ cov @ slopes.T
+    def _law_of_product(
+        self, tangent: Tangent, i: int, among: np.ndarray, shared: np.ndarray, df: np.ndarray
+    ) -> TwoFactors | None:
+        """Return the law of one value, from its two factors' covariances: their own, and with all else."""
         errors = np.sqrt(np.diag(among))
         are_apart = np.linalg.det(among / among.max()) > ALIKE and among.sum() > CANCELLING * np.trace(among)
         if tangent.exactly is None or not are_apart:
             return None
         # Each move changes one factor by its standard error, and leaves the other.
-        moves = errors[:, None] * np.linalg.solve(among, slopes @ cov)
+        moves = errors[:, None] * np.linalg.solve(among, shared)
         points = np.vstack([np.kron(np.eye(2), KNOTS).T, [[1, 1], [1, -1], [-1, 1], [-1, -1]]])
         values = tangent.exactly(self._shift(tangent) + points @ moves)[:, i]
         if not np.isfinite(values).all():
@@ -115,7 +126,6 @@ class Bent(Delta):
         curves = PchipInterpolator(KNOTS, values[:-4].reshape(2, -1) - centre, axis=1)
         cross = corners @ [1, -1, -1, 1] / np.prod(curves(1.0) - curves(-1.0))
         first, second = curves(DISTANCES)
-        df = self.df(Tangent(np.zeros(2), slopes, tangent.columns))[:, None]
         scores = -np.sign(DISTANCES) * special.ndtri(special.stdtr(df, -np.abs(DISTANCES)))
         first = np.where(DISTANCES < 0, np.minimum.accumulate(first[::-1])[::-1], first)
         if not np.isfinite(cross):

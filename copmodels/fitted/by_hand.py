@@ -1,6 +1,6 @@
 """Columns that a user computed from others, such as a product or a square, which the model cannot follow."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
@@ -15,7 +15,12 @@ from copmodels.numerics.products import FEWEST_ROWS, ProductSearch
 
 # A factor with more levels than this is not searched.
 MOST_LEVELS = 20
-POWERS = {"I({}**3)": 3.0, "I({}**4)": 4.0, "sqrt({})": 0.5, "I(1 / {})": -1.0}
+POWERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "I({}**3)": lambda x: x * x * x,
+    "I({}**4)": lambda x: np.square(x * x),
+    "sqrt({})": np.sqrt,
+    "I(1 / {})": np.reciprocal,
+}
 # A power that was stored in single precision, or rounded, may miss by this share of its spread.
 ROUNDING = 1e-4
 
@@ -106,7 +111,7 @@ class ByHand:
 
 
 def _curves(base: np.ndarray) -> dict[str, np.ndarray]:
-    return {"log({})": np.log(base), **{term: base**power for term, power in POWERS.items()}}
+    return {"log({})": np.log(base), **{term: power(base) for term, power in POWERS.items()}}
 
 
 @quiet

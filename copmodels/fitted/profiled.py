@@ -14,7 +14,7 @@ from scipy.interpolate import PchipInterpolator
 from copmodels.engine.errors import Errors
 from copmodels.engine.matrices import positive_inverse
 from copmodels.fitted.bent import Bent
-from copmodels.fitted.estimands import Estimand, Factors, Tangent
+from copmodels.fitted.estimands import Factors, Tangent
 from copmodels.fitted.profiles import Path
 from copmodels.fitted.ridges import Ridges
 from copmodels.fitted.uncertainty import Interval, JointTest, critical_value, critical_values, widest
@@ -148,12 +148,11 @@ class Profiled(Bent):
             ends = np.where(involved, self._ends(tangent, shift + changes), ends)
         return Interval(found.estimate, se, ends[0], ends[1], pvalue)
 
-    def of_products(self, estimand: Estimand, factors: Factors, alpha: float) -> Interval:
-        found = super().of_products(estimand, factors, alpha)
+    def _as_products(self, tangent: Tangent, factors: Factors, along: Interval, alpha: float) -> Interval:
+        found = super()._as_products(tangent, factors, along, alpha)
         if not self.paths:
             return found
         # A factor may be far from normal too, so the interval takes in that along the profile.
-        along = self.interval(estimand, alpha)
         return found._replace(
             lower=np.minimum(found.lower, along.lower),
             upper=np.maximum(found.upper, along.upper),

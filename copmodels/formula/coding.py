@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 
@@ -28,9 +29,17 @@ class Coding:
     terms: dict[str, slice]
     references: dict[str, str]
 
+    @cached_property
+    def _entered(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for j, recipe in enumerate(self.recipes):
+            for code, _ in recipe:
+                found.setdefault(code, []).append(j)
+        return found
+
     def columns_with(self, codes: Collection[str]) -> list[int]:
         """Return the columns that any of some factors enter."""
-        return [j for j, recipe in enumerate(self.recipes) if any(code in codes for code, _ in recipe)]
+        return sorted({j for code in codes for j in self._entered.get(code, ())})
 
     def fill(
         self, out: np.ndarray, values: Mapping[str, np.ndarray], only: Sequence[int] | None = None

@@ -68,7 +68,7 @@ def influence(fit: Fit, standardize: bool, refits: int | None = None) -> pd.Data
 def _trend(column: pd.Series, values: np.ndarray) -> tuple[float, float]:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return np.nan, stats.kruskal(*(g for _, g in pd.Series(values).groupby(column, observed=True))).pvalue
-    return stats.kendalltau(column.rank(), values, method="asymptotic")
+    return stats.kendalltau(column if column.dtype == float else column.rank(), values, method="asymptotic")
 
 
 def residual_trends(model: FittedModel, rng: Seed) -> pd.DataFrame:

@@ -7,6 +7,7 @@ which ask for no more get a straight line, and with it a normal, Weibull or Fisk
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +22,7 @@ from copmodels.numerics.increasing import IncreasingSpline
 from copmodels.numerics.jet import Floats, Mask, Real, chain
 from copmodels.numerics.kaplan_meier import kaplan_meier
 from copmodels.numerics.parameters import Parameter
-from copmodels.numerics.quadrature import integrate, tanh_sinh
+from copmodels.numerics.quadrature import slices, tanh_sinh
 from copmodels.numerics.span import Span
 from copmodels.numerics.tabulation import interpolated
 
@@ -29,6 +30,8 @@ ERRORS = {"probit": Normal(), "logit": Logistic(), "cloglog": GumbelL(), "loglog
 FEWEST_KNOTS, MOST_KNOTS, MOST_BY_DEFAULT = 3, 40, 20
 # Knots lie at the levels that this symmetric beta distribution gives to even steps: closer in the tails.
 CROWDING = 2.5
+# The rows whose moments are integrated at once.
+ROWS_AT_ONCE = 32
 
 
 def _placed(values: np.ndarray, count: int | None) -> np.ndarray:
@@ -182,8 +185,17 @@ class Spline(Margin):
     def _moments(self, *params: Floats) -> np.ndarray:
         # The quantile function bends at each knot, which takes a finer rule than a smooth one would.
         rule = tanh_sinh(1 / 64, 4.0)
-        mean = integrate(self.quantile, rule, *params)
-        variance = integrate(lambda x, mean, *p: (self.quantile(x, *p) - mean) ** 2, rule, mean, *params)
+        shape = np.broadcast_shapes(*map(np.shape, params))
+        columns = [
+            np.reshape(p, (1, 1)) if np.size(p) == 1 else np.broadcast_to(p, shape).reshape(-1, 1)
+            for p in params
+        ]
+        mean, variance = found = np.empty((2, prod(shape)))
+        for rows in slices(len(mean), ROWS_AT_ONCE):
+            values = self.quantile(rule.nodes, *(c if len(c) == 1 else c[rows] for c in columns))
+            mean[rows] = values @ rule.weights
+            variance[rows] = (values - mean[rows, None]) ** 2 @ rule.weights
+        mean, variance = found.reshape(2, *shape)
         return np.array([self.to_line(mean), np.log(variance)])
 
     def moments(self, mu: Floats, *others: Floats) -> tuple[Floats, Floats]:

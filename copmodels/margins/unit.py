@@ -8,7 +8,6 @@ from scipy import special
 from copmodels.margins.base import Average, Margin, Observed, QuantileMargin
 from copmodels.margins.support import UNIT
 from copmodels.numerics.beta import log_beta
-from copmodels.numerics.branches import patch
 from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.span import Span
@@ -22,7 +21,7 @@ from copmodels.numerics.special import (
     softplus,
 )
 from copmodels.numerics.stirling import log_rising
-from copmodels.numerics.tails import beta_log_odds
+from copmodels.numerics.tails import beta_log_odds, beta_quantile
 
 MU = Parameter("mu", "logit")
 
@@ -132,9 +131,7 @@ class Beta(Margin):
         return self._log_density(y, *shapes), Span.point(beta_log_odds(np.log(y / (1.0 - y)), *shapes))
 
     def quantile(self, x: np.ndarray, mu: Floats, phi: Floats) -> np.ndarray:
-        a, b = phi * special.expit(mu), phi * special.expit(-mu)
-        near = special.betaincinv(a, b, special.expit(x))
-        return patch(near, x > 10, lambda a, b, x: special.betainccinv(a, b, special.expit(-x)), a, b, x)
+        return np.asarray(beta_quantile(x, phi * special.expit(mu), phi * special.expit(-mu)))
 
     def moments(self, mu: Floats, phi: Floats) -> tuple[Floats, Floats]:
         mean = special.expit(mu)

@@ -58,4 +58,15 @@ def patch(x: Real, mask: Mask, function: Callable[..., Real], *args: Real) -> Re
         return x
     shape = np.broadcast_shapes(np.shape(mask), np.shape(value_of(x)))
     mask = np.broadcast_to(mask, shape)
-    return where(mask, scatter(shape, [mask], [function(*[select(mask, a) for a in args])]), x)
+    # Positions are quicker to go by than the mask, once for each derivative.
+    places = np.nonzero(mask) if shape else mask
+
+    def picked(array: Floats) -> np.ndarray:
+        return (np.asarray(array) if np.shape(array) == shape else np.broadcast_to(array, shape))[places]
+
+    def replaced(old: Floats, new: Floats) -> np.ndarray:
+        result = np.full(shape, old, float)
+        result[places] = new
+        return result
+
+    return _combine(replaced, [x, function(*[each(picked, a) for a in args])])

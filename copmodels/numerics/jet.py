@@ -7,6 +7,7 @@ value, gradient and Hessian. Arrays broadcast: what is constant across rows is c
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -40,6 +41,29 @@ class Product(NamedTuple):
     left: Sequence[Gradient]
     right: Sequence[Gradient]
     coupling: np.ndarray
+
+
+class Mixed(Sequence[Gradient]):
+    """A side of a `Product`: many gradients, each times its own mixture of a few rows of values, then `rest`.
+
+    `mix` has shape (batch, gradients, few) and `basis` (batch, few, rows). Where the gradients are the same
+    in every row, the sum over rows then needs only the few.
+    """
+
+    def __init__(
+        self, grads: Sequence[Gradient], mix: np.ndarray, basis: np.ndarray, rest: Sequence[Gradient] = ()
+    ) -> None:
+        self.grads, self.mix, self.basis, self.rest = grads, mix, basis, rest
+
+    def __len__(self) -> int:
+        return len(self.grads) + len(self.rest)
+
+    @cached_property
+    def _written_out(self) -> list[Gradient]:
+        return [*map(scaled, self.grads, (self.mix @ self.basis).swapaxes(0, 1)), *self.rest]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._written_out[index]
 
 
 class Jet:

@@ -1,7 +1,8 @@
 """Replacing a costly smooth function of many rows by its Chebyshev series, where that is exact."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import lru_cache, wraps
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -18,6 +19,16 @@ LEAST_ROWS = 8 * TERMS
 BLOCK_ROWS = 8000
 # A series has converged, and may end, where so many terms are below this share of its largest.
 SPARE_TERMS, ROUNDING = 4, 2e-14
+
+
+def _basis(t: np.ndarray, terms: int) -> np.ndarray:
+    """Return Chebyshev's polynomials at `t`, along a new axis before its last."""
+    basis, twice = np.empty((terms, *t.shape)), 2.0 * t
+    basis[0], basis[1] = 1.0, t
+    for k in range(2, terms):
+        np.multiply(twice, basis[k - 1], out=basis[k])
+        basis[k] -= basis[k - 2]
+    return np.moveaxis(basis, 0, -2)
 
 
 def tabulated(function: Callable[[Real, Real], Real]) -> Callable[[Real, Real], Real]:
@@ -61,31 +72,48 @@ def tabulated(function: Callable[[Real, Real], Real]) -> Callable[[Real, Real], 
                 halves[side] = np.ravel(quick(at[side][None], shape, may_halve=False))
             return halves
         series = series[..., : np.flatnonzero((sizes >= ROUNDING).any(axis=0))[-1] + 1 + SPARE_TERMS]
-        basis = np.empty((len(at), series.shape[-1], at.shape[1]))
-        basis[:, 0], basis[:, 1] = 1.0, (place - centre) / reach
-        twice = 2.0 * basis[:, 1]
-        for k in range(2, series.shape[-1]):
-            np.multiply(twice, basis[:, k - 1], out=basis[:, k])
-            basis[:, k] -= basis[:, k - 2]
-        value, *slopes = (series @ basis).swapaxes(0, 1)
+        value, *slopes = (series @ _basis((place - centre) / reach, series.shape[-1])).swapaxes(0, 1)
         return compose(value, dict(zip(first, slopes)), dict(zip(second, slopes[len(first) :])), [x, shape])
 
     return quick
 
 
+class _Frozen(NamedTuple):
+    """An array as a key of a cache."""
+
+    data: bytes
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, array: Floats) -> "_Frozen":
+        return cls(np.asarray(array, float).tobytes(), np.shape(array))
+
+
+@lru_cache(maxsize=128)
+def _series(function: Callable[..., np.ndarray], *arrays: _Frozen) -> np.ndarray:
+    """Return the coefficients of a function whose first argument is Chebyshev's nodes on some range."""
+    values = function(*(np.frombuffer(data).reshape(shape) for data, shape in arrays))
+    terms = values.shape[-1]
+    series = values @ np.linalg.inv(chebyshev.chebvander(chebyshev.chebpts1(terms), terms - 1)).T
+    # A result that overflows anywhere is all but infinite everywhere.
+    series[np.isinf(values).any(axis=-1)] = np.r_[np.inf, np.zeros(terms - 1)]
+    return np.moveaxis(series, 0, -2)
+
+
 def interpolated(function: Callable[..., np.ndarray], x: Floats, *others: Floats) -> np.ndarray:
     """Speed up ``function(x, *others)``, which stacks some results, where only x differs between rows.
 
-    The function must be smooth over a unit of x.
+    The function must be smooth over a unit of x. The range is rounded outwards, so that the slightly
+    different rows of one effect after another share a series.
     """
     known = np.asarray(x)[np.isfinite(x)]
-    low, high = (known.min(), known.max()) if known.size else (0.0, 0.0)
-    terms = 12 + 4 * int(high - low + 1)
+    low, high = (np.floor(known.min()), np.floor(known.max()) + 1) if known.size else (0.0, 1.0)
+    terms = 12 + 4 * int(high - low)
     if np.shape(x)[-1:] < (2 * terms,) or any(np.shape(other)[-1:] not in ((), (1,)) for other in others):
         return function(x, *others)
-    nodes, centre, reach = chebyshev.chebpts1(terms), 0.5 * (high + low), 0.5 * (high - low) + 1e-3
-    values = function((centre + reach * nodes).reshape((1,) * (np.ndim(x) - 1) + (-1,)), *others)
-    series = np.moveaxis(values @ np.linalg.inv(chebyshev.chebvander(nodes, terms - 1)).T, -1, 0)
-    found = chebyshev.chebval((x - centre) / reach, series[..., None], tensor=False)
-    # A result that overflows anywhere is all but infinite everywhere.
-    return np.where(np.isinf(values).any(axis=-1, keepdims=True), np.inf + 0.0 * x, found)
+    centre, reach = 0.5 * (high + low), 0.5 * (high - low)
+    nodes = (centre + reach * chebyshev.chebpts1(terms)).reshape((1,) * (np.ndim(x) - 1) + (-1,))
+    series, t = _series(function, *map(_Frozen.of, (nodes, *others))), np.asarray((x - centre) / reach)
+    runs = slices(t.shape[-1], BLOCK_ROWS * t.shape[-1] // t.size)
+    found = np.concatenate([series @ _basis(t[..., rows], terms) for rows in runs], axis=-1)
+    return np.moveaxis(found, -2, 0) + 0.0 * t

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from copmodels.numerics.beta import fraction_log_odds
-from copmodels.numerics.branches import patch, where
+from copmodels.numerics.branches import patch, quiet, where
 from copmodels.numerics.jet import (
     Floats,
     Gradient,
@@ -19,10 +19,12 @@ from copmodels.numerics.jet import (
     order_of,
     seeded,
     value_of,
+    variable,
 )
+from copmodels.numerics.quadrature import blockwise
 from copmodels.numerics.roots import invert
 from copmodels.numerics.special import HALF_LOG_2PI, log1mexp, log_expit, softplus
-from copmodels.numerics.stirling import log_rising, stirling_error
+from copmodels.numerics.stirling import log_gamma_terms, log_rising, stirling_error
 from copmodels.numerics.tabulation import tabulated
 
 # Below this a probability has lost digits, and its log is computed directly.
@@ -31,6 +33,8 @@ TINY = 1e-280
 STEP = 2e-4
 # Past this sum of a beta's shapes, SciPy's expansions beat the continued fraction.
 LARGE_SHAPES = 2000.0
+# From so many values on, a few of Halley's steps find beta quantiles quicker than SciPy does.
+FEWEST_SEARCHED, HALLEY_STEPS = 2000, 6
 
 
 def normal_log_odds(z: Real) -> Real:
@@ -194,6 +198,34 @@ def beta_log_odds(odds: Real, a: Real, b: Real, log_area: Real = None) -> Real:
         return _large_beta_log_odds(odds, a, b)
     moderate = [where(large, 1.0, shape) for shape in (a, b)]
     return patch(fraction_log_odds(odds, *moderate), large, _large_beta_log_odds, odds, a, b)
+
+
+def _beta_quantile_by_scipy(x: Floats, a: Floats, b: Floats) -> Floats:
+    near = special.betaincinv(a, b, special.expit(x))
+    return patch(near, x > 10, lambda a, b, x: special.betainccinv(a, b, special.expit(-x)), a, b, x)
+
+
+def _beta_quantile_by_halley(x: np.ndarray, a: np.ndarray, b: np.ndarray) -> Floats:
+    """Search among the value's own log-odds, which are about normal in the middle and straight far out."""
+    (log_a, mean_a, variance_a), (log_b, mean_b, variance_b) = (log_gamma_terms(s, 2) for s in (a, b))
+    log_area, z = log_a + log_b - log_gamma_terms(a + b, 0)[0], normal_score(x)
+    odds = mean_a - mean_b + z * np.sqrt(variance_a + variance_b)
+    for _ in range(HALLEY_STEPS):
+        found = fraction_log_odds(variable(odds, 0, 2), a, b, log_area)
+        gap, slope = found.value - x, found.grad[0]
+        odds = odds - gap / slope / np.clip(1.0 - 0.5 * gap * found.hess[0, 0] / slope**2, 0.5, 2.0)
+        # The next gap would be about the cube of this one.
+        if np.mean(is_open := ~(np.abs(gap) < 2e-5)) < 0.02:
+            break
+    return patch(special.expit(odds), is_open, _beta_quantile_by_scipy, x, a, b)
+
+
+@quiet
+def beta_quantile(x: Floats, a: Floats, b: Floats) -> Floats:
+    """Return the beta quantile at log-odds x, for values only. On many rows it is quicker than SciPy's."""
+    if np.broadcast(x, a, b).size < FEWEST_SEARCHED or not np.all(a + b < LARGE_SHAPES):
+        return _beta_quantile_by_scipy(x, a, b)
+    return blockwise(_beta_quantile_by_halley, x, a, b, size=8192)
 
 
 def t_log_kernel(square: Real, df: Real, dim: int = 1) -> Real:

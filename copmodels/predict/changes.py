@@ -109,14 +109,15 @@ def _one_more(spec: Specification, name: str, factors: Sequence[Factor], start: 
 
 
 def _small_steps(column: pd.Series, values: np.ndarray) -> np.ndarray:
-    return STEP * np.minimum(column.std(), np.where(column.min() > 0, values, np.inf))
+    own = column.to_numpy()
+    return STEP * np.minimum(own.std(ddof=1), np.where(own.min() > 0, values, np.inf))
 
 
 def _slope(name: str, column: pd.Series, start: np.ndarray) -> Move:
-    step = _small_steps(column, np.where(start > 0, start, np.inf))
+    step, own = _small_steps(column, np.where(start > 0, start, np.inf)), column.to_numpy()
     # A term may end with the data, so a value within them is not moved out of them.
-    high = np.minimum(start + step, np.maximum(column.max(), start))
-    low = np.maximum(start - step, np.minimum(column.min(), start))
+    high = np.minimum(start + step, np.maximum(own.max(), start))
+    low = np.maximum(start - step, np.minimum(own.min(), start))
     return Move(Change(name), high, low, high - low)
 
 
@@ -142,7 +143,7 @@ def moves_of(scenario: Scenario, name: str, factors: Sequence[Factor]) -> list[M
         return _levels(name, column) if is_factor else []
     if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= 2:
         return _levels(name, column)
-    start = scenario.columns([name])[name].to_numpy()
+    start = scenario.column(name).to_numpy()
     coded = [factor for factor in factors if not factor.is_column]
     if not coded:
         return [_slope(name, column, start)]

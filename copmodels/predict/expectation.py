@@ -20,8 +20,8 @@ from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats
 from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.quadrature import slices
-from copmodels.predict.conditioning import likelihood
 from copmodels.predict.given import Conditions, Known
+from copmodels.predict.node_weights import NodeWeights
 from copmodels.predict.nodes import STEP, Nodes, at_nodes, nodes_of
 from copmodels.predict.probability import ancestors, refuse_held_responses
 from copmodels.predict.quantity import Average, Input, Quantity, cut
@@ -173,11 +173,10 @@ class Expectation:
         """Return the responses' values at some nodes, and each node's weight."""
         stated = self.conditions.on_rows(rows[nodes.owners]).with_known(nodes.values)
         responses = Responses(at_nodes(scenario, rows, nodes), stated.responses)
-
-        def weight(run: slice, etas: Sequence[np.ndarray]) -> Floats:
-            return nodes.sizes[run] * likelihood(responses.at(run, etas), stated, run)
-
-        return stated, Quantity(weight, responses.inputs, len(nodes.owners))
+        weights = NodeWeights(nodes, stated)
+        return stated, Quantity(
+            lambda run, etas: weights(responses.at(run, etas), run), responses.inputs, len(nodes.owners)
+        )
 
     def _secants(self, rows: np.ndarray, step: float, staggered: bool) -> np.ndarray:
         """Return slopes over a standard error either way. Ranked residuals are too rough for derivatives."""

@@ -41,16 +41,21 @@ class Nodes(NamedTuple):
         By position, each response's value at each node.
     sizes : ndarray
         What each node's density, or probability, is multiplied by to give its weight.
+    copies : dict
+        For each response, a number that nodes share if they have the same value in the same margin.
     """
 
     owners: np.ndarray
     values: dict[int, np.ndarray]
     sizes: np.ndarray
+    copies: dict[int, np.ndarray]
 
     def picked(self, positions: np.ndarray) -> Nodes:
         """Return some of the nodes, which may repeat."""
-        values = {j: values[positions] for j, values in self.values.items()}
-        return Nodes(self.owners[positions], values, self.sizes[positions])
+        values, copies = (
+            {j: own[positions] for j, own in part.items()} for part in (self.values, self.copies)
+        )
+        return Nodes(self.owners[positions], values, self.sizes[positions], copies)
 
 
 def _spread(margin: Distribution[Margin], gap: Places, offsets: np.ndarray, step: float) -> list[np.ndarray]:
@@ -95,16 +100,20 @@ def nodes_of(
 
     Where they are `staggered` from row to row, the errors that a step causes cancel in a mean.
     """
-    nodes = Nodes(np.arange(len(rows)), {}, np.ones(len(rows)))
+    alone = nodes = Nodes(np.arange(len(rows)), {}, np.ones(len(rows)), {})
     for number, (j, scenario) in enumerate(scenarios.items()):
-        margin = at_nodes(scenario, rows, nodes).margin(j)
-        turns = (rows[nodes.owners] * GOLDEN ** (1 / (number + 1))) % 1 - 0.5
-        if len(turns) * min(2 * REACH / step, MOST_COUNTS) > MOST_NODES:
+        if len(nodes.owners) * min(2 * REACH / step, MOST_COUNTS) > MOST_NODES:
             raise UnsupportedError("These responses take too many values to sum over.", "Use simulate().")
+        # A margin that reads no earlier response is the same at all of a row's nodes.
+        is_alone = nodes.values.keys().isdisjoint(scenario.spec.regressors(j))
+        distinct, places = (alone, nodes.owners) if is_alone else (nodes, np.arange(len(nodes.owners)))
+        margin = at_nodes(scenario, rows, distinct).margin(j)
+        turns = (rows[distinct.owners] * GOLDEN ** (1 / (number + 1))) % 1 - 0.5
         values, sizes = (array.T for array in _of_margin(margin, turns[None] * staggered, step))
-        parents, picked = np.nonzero(sizes > 0)
-        owners, known, before = nodes.picked(parents)
-        nodes = Nodes(owners, known | {j: values[parents, picked]}, before * sizes[parents, picked])
+        parents, picked = np.nonzero((sizes > 0)[places])
+        (owners, known, before, copies), own = nodes.picked(parents), (places[parents], picked)
+        copies[j] = np.ravel_multi_index(own, sizes.shape)
+        nodes = Nodes(owners, known | {j: values[own]}, before * sizes[own], copies)
     return nodes
 
 

@@ -114,6 +114,11 @@ class Scenario:
         frame = self.spec.frame[read] if self.new is None else self.spec.sample.clean(self.new, read)
         return frame.reset_index(drop=True).assign(**{k: v for k, v in self.overrides.items() if k in names})
 
+    def column(self, name: str) -> pd.Series:
+        """Return one of `columns`, without the cost of a frame where it is the fit's own."""
+        is_own = type(self) is Scenario and self.new is None and name not in self.overrides
+        return self.spec.frame[name].reset_index(drop=True) if is_own else self.columns([name])[name]
+
     def has(self, names: Sequence[str]) -> np.ndarray:
         """Tell which rows have a value in each of some columns."""
         return self.columns(list(dict.fromkeys(names))).notna().all(axis=1).to_numpy()

@@ -156,11 +156,9 @@ class Writer:
             return f"Where {name} is {level} rather than {reference},"
         if change.step is not None:
             return f"For {'one unit' if change.step == 1 else f'{change.step:g}'} more of {name},"
-        if change.column in frame and set(values := frame[change.column].dropna().unique().tolist()) == {
-            0,
-            1,
-        }:
-            return self.setting(Change(change.column, max(values), min(values)))
+        values = frame[change.column].dropna().unique() if change.column in frame else np.zeros(0)
+        if len(values) == 2 and set(ends := values.tolist()) == {0, 1}:
+            return self.setting(Change(change.column, max(ends), min(ends)))
         return f"For each unit more of {name},"
 
     def estimate(self, row: pd.Series, remark: str = "") -> str:

@@ -6,6 +6,8 @@ import pytest
 from scipy import special, stats
 
 import copmodels as cm
+from copmodels.engine.data import Data
+from copmodels.engine.terms import Dense
 from copmodels.formula.rank import triangular_root
 from copmodels.numerics import stirling, tails
 from copmodels.numerics.binormal import bivariate_normal
@@ -91,3 +93,35 @@ def test_a_long_design_is_made_orthogonal_however_it_is_conditioned(centre, scal
     matrix = np.column_stack([np.ones_like(x), x * scale, x**2])
     basis = matrix @ np.linalg.inv(triangular_root(matrix, np.zeros(3)))
     np.testing.assert_allclose(basis.T @ basis, np.eye(3), atol=1e-7)
+
+
+@pytest.mark.parametrize("shapes", [(0.02, 0.05), (0.4, 30.0), (3.0, 6.0), (900.0, 2.0), (700.0, 800.0)])
+def test_many_beta_quantiles_are_those_of_scipy(shapes):
+    x, (a, b) = np.linspace(-36, 36, 4000), shapes
+    wanted = np.where(
+        x < 0, special.betaincinv(a, b, special.expit(x)), special.betainccinv(a, b, special.expit(-x))
+    )
+    np.testing.assert_allclose(tails.beta_quantile(x, a, b), wanted, rtol=1e-10, atol=1e-300)
+
+
+@pytest.mark.parametrize("level", [-2.0, 0.0, 2.0])
+def test_a_wide_cross_product_takes_weights_of_either_sign(level):
+    rng = np.random.default_rng(0)
+    term, weights = Dense(rng.normal(size=(200, 50))), rng.normal(level, 1, (1, 150))
+    x = term.matrix[50:]
+    np.testing.assert_allclose(term.cross(weights, term, slice(50, 200))[0], x.T * weights @ x, atol=1e-11)
+
+
+@pytest.mark.parametrize("copula", ["gaussian", "t"])
+def test_many_responses_by_pair_have_the_hessian_of_their_gradient(copula):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 1))
+    y = x + rng.standard_t(5, (150, 1)) + rng.standard_t(5, (150, 9))
+    fit = cm.CopulaRegression(y, np.column_stack([np.ones(150), x]), copula=copula).fit()._fit
+    objective = fit.spec.likelihood.joint(Data(fit.spec.data.responses, rng.exponential(size=(1, 150))))
+    coefs, move = (
+        fit.coefs + 0.01 * rng.normal(size=(2, len(fit.coefs))),
+        1e-5 * rng.normal(size=len(fit.coefs)),
+    )
+    change = objective(coefs + move, order=1).gradient - objective(coefs - move, order=1).gradient
+    np.testing.assert_allclose(objective(coefs).hessian @ move, change / 2, rtol=1e-5, atol=1e-8)

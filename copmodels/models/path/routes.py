@@ -162,29 +162,38 @@ def find_routes(
     )
 
 
-def _products(system: System, routes: Sequence[Route], standardized: bool, point: Point) -> np.ndarray:
-    """Return the product of the coefficients along each route, of shape (batch, routes)."""
-    values, usual = np.ones((len(routes), len(system.paths))), system.arrows(point)[None]
-    crossed = {
-        v: np.stack(list(map(system.arrows, _crossing(system.structure, v, point))))
-        for v in system.structure.switches.keys() - point.keys()
-    }
-    for value, route in zip(values, routes):
-        arrows = usual if route.kind == "correlated" else crossed.get(route.back[0], usual)
-        targets, sources = np.transpose(
-            [*pairwise(route.back), *pairwise(route.forth[::-1])] or np.zeros((0, 2), int)
-        )
-        value *= arrows[..., targets, sources].prod(axis=-1).mean(axis=0)
-        if route.is_bridged:
-            value *= system.residual[:, route.back[-1], route.forth[0]]
-    return values.T * system.ratios([r.back[0] for r in routes], [r.forth[-1] for r in routes], standardized)
+class _Products:
+    """The products of the coefficients along some routes."""
+
+    def __init__(self, routes: Sequence[Route]) -> None:
+        arrows = [[*pairwise(route.back), *pairwise(route.forth[::-1])] for route in routes]
+        longest = max(map(len, arrows), default=0)
+        padded = np.array([own + [(-1, -1)] * (longest - len(own)) for own in arrows], int)
+        self._targets, self._sources = padded.reshape(len(routes), longest, 2).transpose(2, 0, 1)
+        self._firsts, self._lasts = [r.back[0] for r in routes], [r.forth[-1] for r in routes]
+        self._moved = np.array([-1 if r.kind == "correlated" else r.back[0] for r in routes], int)
+        self._tops = np.array([(r.back[-1], r.forth[0]) for r in routes], int).reshape(-1, 2).T
+
+    def _along(self, arrows: np.ndarray, chosen: np.ndarray | slice) -> np.ndarray:
+        targets, sources = self._targets[chosen], self._sources[chosen]
+        return np.where(targets < 0, 1.0, arrows[:, targets, sources]).prod(axis=-1)
+
+    def __call__(self, system: System, standardized: bool, point: Point) -> np.ndarray:
+        """Return them with shape (batch, routes)."""
+        values, (back, forth) = self._along(system.arrows(point), slice(None)), self._tops
+        for v in system.structure.switches.keys() - point.keys():
+            crossed, own = map(system.arrows, _crossing(system.structure, v, point)), self._moved == v
+            values[:, own] = np.mean([self._along(arrows, own) for arrows in crossed], axis=0)
+        values *= np.where(back != forth, system.residual[:, back, forth], 1.0)
+        return values * system.ratios(self._firsts, self._lasts, standardized)
 
 
 def routes_function(routes: Sequence[Route], standardized: bool, points: Sequence[Point]) -> Derived:
     """Return the map to each route's product at each point."""
+    along = _Products(routes)
 
     def products(system: System) -> np.ndarray:
-        values = [_products(system, routes, standardized, point) for point in points]
+        values = [along(system, standardized, point) for point in points]
         return np.stack(values, axis=-1).reshape(len(system.paths), -1)
 
     return products
@@ -224,7 +233,7 @@ def indices_function(
         for j, (route, v) in enumerate(pairs):
             centre, half = middles.get(v, system.means[:, v]), system.scales[:, v] / 2
             low, high = (
-                _products(system, [route], standardized, {v: centre + by})[:, 0] for by in (-half, half)
+                _Products([route])(system, standardized, {v: centre + by})[:, 0] for by in (-half, half)
             )
             values[:, j] = (high - low) / (1.0 if standardized else system.spreads[:, v])
         return values

@@ -41,7 +41,7 @@ MAX_MEDIATED_ROWS = 20_000
 MAX_TOTALLED_ROWS = 5_000
 # The rows of greatest pull that are tried as a pivot.
 PIVOTS = 3
-MAX_PATH_VARIABLES = 20
+MAX_PATH_VARIABLES, MAX_PATH_COLUMNS = 20, 30
 
 
 @dataclass(frozen=True)
@@ -228,6 +228,10 @@ class RegressionFindings(ConditionalFindings):
         if len(spec.responses) + len(spec.covariates) > MAX_PATH_VARIABLES:
             raise UnsupportedError(
                 f"They are hard to read beyond {MAX_PATH_VARIABLES} variables.", "path_model() gives them."
+            )
+        if max(len(equation.design.names) for equation in spec.equations) > MAX_PATH_COLUMNS:
+            raise UnsupportedError(
+                f"They are hard to read beyond {MAX_PATH_COLUMNS} columns.", "path_model() gives them."
             )
         paths = specify(spec.sample)
         return PathFindings(estimated(paths, self.model.covariance_for(paths)), self.effort)

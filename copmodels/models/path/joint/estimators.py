@@ -1,6 +1,7 @@
 """Fitting a model without covariates, from cross-products where the copula is Gaussian."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -97,21 +98,22 @@ class _GaussianStage(CopulaStage):
         cross, rows = correlation * spread[:, None] * spread[..., None], _matching_rows(spread, correlation)
         few = fitter.on(_standing_for(fitter.data, rows), [Span.point(normal_log_odds(z)) for z in rows])
         component, estimate = self.component, fitter.estimate
-        if (
-            component.copula.core.by_pair
-            and fitter.optimiser.maxiter
-            and component.needs_start(estimate.coefs)
-        ):
+        is_refit = len(cross) > 1 or not component.needs_start(estimate.coefs)
+        if component.copula.core.by_pair and fitter.optimiser.maxiter:
             best, is_found = best_correlations(component.copula, cross)
-            component.start_at(estimate.coefs, component.copula.start(best))
-            is_inside = np.linalg.eigvalsh(best).min() > NEAR_SINGULAR
-            if is_found and is_inside and len(best) == 1 and not isinstance(component.copula, Recursive):
-                total = few.data.row_weights.sum()
-                trace = np.trace(np.linalg.solve(best[0], cross[0]) - cross[0])
-                estimate.loglik[:, -1] = -0.5 * total * (np.linalg.slogdet(best[0])[1] + trace)
-                hessian = hessian_at_maximum(component, estimate.coefs[0], cross[0])
-                estimate.hessians[self.block.start] = total * hessian[None]
-                return
+            if is_found or not is_refit:
+                component.start_at(estimate.coefs, component.copula.start(best))
+            if is_found and np.linalg.eigvalsh(best).min() > NEAR_SINGULAR:
+                total = cast(np.ndarray, few.data.weights).sum(axis=1)
+                trace = np.trace(np.linalg.solve(best, cross) - cross, axis1=1, axis2=2)
+                estimate.loglik[:, -1] = -0.5 * total * (np.linalg.slogdet(best)[1] + trace)
+                # Refits need no Hessian, and that of a model which leaves paths out has no closed form.
+                if is_refit:
+                    return
+                if not isinstance(component.copula, Recursive):
+                    hessian = hessian_at_maximum(component, estimate.coefs[0], cross[0])
+                    estimate.hessians[self.block.start] = total * hessian[None]
+                    return
         super().run(few)
 
     def scores(self, at: Snapshot, weights: Weights, out: np.ndarray) -> None:

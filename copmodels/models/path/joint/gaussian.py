@@ -31,10 +31,11 @@ def best_correlations(copula: Copula, cross: np.ndarray) -> tuple[np.ndarray, bo
     """
     fitted = copula.covariance if isinstance(copula, Recursive) else np.copy
     matrix, multipliers = fitted(cross), np.zeros(cross.shape[:2])
-    first = matrix
+    # On a handful of rows the steps can run to a singular matrix. A ridge does not move their fixed point.
+    first, ridge = matrix, 1 + PRECISION * np.eye(cross.shape[1])
     for _ in range(MOST_STEPS):
         gaps, before = 1 - np.diagonal(matrix, 0, 1, 2), matrix
-        multipliers += np.linalg.solve(matrix**2, gaps[..., None])[..., 0]
+        multipliers += np.linalg.solve(matrix**2 * ridge, gaps[..., None])[..., 0]
         target = cross + (matrix * multipliers[:, None]) @ matrix
         matrix = fitted(np.where(is_positive(target)[:, None, None], target, first))
         if is_found := bool(np.abs(matrix - before).max() < PRECISION):

@@ -1,0 +1,48 @@
+"""Time every public call of every kind of model, and rank the calls by their cost in fits.
+
+Usage: bench_every_call.py [size ...], where a size is small, wide or long.
+"""
+
+import sys
+import warnings
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from every_model import MODELS, calls, sample
+from harness import seconds
+
+import copmodels as cm
+
+# Rows, and covariates.
+SIZES = {"small": (300, 3), "wide": (2000, 40), "long": (20_000, 3)}
+SHOWN = 15
+
+
+def timings(model, rows, covariates):
+    """Yield each call that the model takes, with its seconds. What one call works out, later ones reuse."""
+    data = sample(rows, covariates)
+    terms, fitted = " + ".join(data.filter(regex=r"^x\d+$")), []
+    yield "fit", seconds(lambda: fitted.append(MODELS[model](data, terms)), 2, 1.0)
+    for label, call in calls(fitted[-1], data).items():
+        try:
+            yield label, seconds(call, 1)
+        except cm.InputError:
+            continue
+
+
+def table(size):
+    """Return the seconds of every call at one size, and its cost in fits of its own model."""
+    found = [(model, *timed) for model in MODELS for timed in timings(model, *SIZES[size])]
+    frame = pd.DataFrame(found, columns=["model", "call", "seconds"])
+    return frame.assign(fits=frame["seconds"] / frame.groupby("model")["seconds"].transform("first"))
+
+
+if __name__ == "__main__":
+    plt.switch_backend("agg")
+    warnings.simplefilter("ignore")
+    for size in sys.argv[1:] or SIZES:
+        frame = table(size)
+        print(f"\n{size}: {len(frame)} calls on {SIZES[size][0]:,} rows and {SIZES[size][1]} covariates")
+        print(frame[["seconds", "fits"]].quantile([0.5, 0.9, 1.0]).round(3).to_string())
+        for unit in ("fits", "seconds"):
+            print(f"The most {unit}\n{frame.nlargest(SHOWN, unit).round(2).to_string(index=False)}")
