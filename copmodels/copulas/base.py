@@ -20,7 +20,7 @@ from copmodels.margins import Margin
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats, Real
 from copmodels.numerics.parameters import Named, Parameter, Reduction, checked, checked_log_odds
-from copmodels.numerics.quadrature import blockwise, integrate, tanh_sinh
+from copmodels.numerics.quadrature import Rule, blockwise, integrate, tanh_sinh
 from copmodels.numerics.roots import invert
 from copmodels.numerics.span import Span
 from copmodels.sizes import require_within
@@ -149,6 +149,10 @@ class Copula(Named):
     def conditional_quantile(self, given: Sequence[Floats], level: Floats, *params: Floats) -> Floats:
         """Return the last response's quantile at `level`, given the others, all as log-odds."""
         return invert(lambda v, u, *params: self.conditional([u, v], *params), level, *given, *params)
+
+    def nodes_given(self, count: int, rule: Rule) -> tuple[Callable[..., Floats], np.ndarray]:
+        """Return the nodes of the last response's law, as a function of `count` others, and their weights."""
+        return lambda given, *params: self.conditional_quantile(given, rule.nodes, *params), rule.weights
 
     def kendall(self, *params: Floats) -> Floats:
         """Return Kendall's tau."""

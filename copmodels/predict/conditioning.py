@@ -85,6 +85,19 @@ def _weighted_nodes(
     return x, weights
 
 
+def _mean_at_points(
+    function: OfPlace, extra: Sequence[Floats], rule: Rule, copula: Distribution[Copula], points: list[Floats]
+) -> Floats:
+    """Return the mean of a function of the last response's place, given the others'."""
+    places, weights = copula.family.nodes_given(len(points), rule)
+
+    def block(*flat: np.ndarray) -> np.ndarray:
+        there, given, _, rest = _unpacked([column[:, None] for column in flat], copula, len(points), 0)
+        return np.sum(function(places(given, *there.params), *rest) * weights, axis=-1) / weights.sum()
+
+    return blockwise(block, *_packed(copula, points, []), *extra, size=32768 // weights.size)
+
+
 def _mean_within(
     function: OfPlace,
     extra: Sequence[Floats],
@@ -95,6 +108,8 @@ def _mean_within(
     boxes: Box,
 ) -> Floats:
     """Return the mean of a function of the last response's place, taking it as zero unless `within`."""
+    if points and not boxes and within is None:
+        return _mean_at_points(function, extra, rule, copula, points)
     known = among(copula, range(len(points) + len(boxes))) if boxes else copula
     chance = known.family.box(points, boxes, *known.params) if boxes else 1.0
     share = 1.0 if within is None else _ratio(copula, points, boxes, [within])

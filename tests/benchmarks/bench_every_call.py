@@ -32,7 +32,11 @@ def timings(model, rows, covariates):
 
 def table(size):
     """Return the seconds of every call at one size, and its cost in fits of its own model."""
-    found = [(model, *timed) for model in MODELS for timed in timings(model, *SIZES[size])]
+    found = []
+    for model in MODELS:
+        for label, took in timings(model, *SIZES[size]):
+            found.append((model, label, took))
+            print(f"{size:<6}{model:<16}{label:<36}{took:8.3f}", file=sys.stderr)
     frame = pd.DataFrame(found, columns=["model", "call", "seconds"])
     return frame.assign(fits=frame["seconds"] / frame.groupby("model")["seconds"].transform("first"))
 

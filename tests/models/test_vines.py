@@ -1,5 +1,7 @@
 """Fitting and choosing vines, and what their results say."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -246,3 +248,17 @@ def test_a_choice_under_a_margin_that_an_outlier_has_flattened_is_warned_of(data
     with pytest.warns(cm.FitWarning) as caught:
         cm.copreg("a + b + c ~ x", wild, copula="vine").fit()
     assert any("margin of a plainly does not fit" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize(("length", "error"), [(3, 1e-6), (4, 1e-6), (6, 2e-3)])
+def test_a_mean_given_the_far_end_of_a_chain_is_the_lognormal_one(length, error):
+    rng, names = np.random.default_rng(length), list("abcdef"[:length])
+    logs = np.cumsum(rng.normal(0, 0.5, (300, length)), axis=1)
+    chain = Vine({f"{j},{k}": "gaussian" for j, k in pairwise(names)})
+    frame = pd.DataFrame(np.exp(logs), columns=names)
+    res = cm.copreg(" + ".join(names) + " ~ 1", frame, margins="lognormal", copula=chain).fit()
+    rho = np.tanh(res.params.filter(like="theta")).prod()
+    z = (logs[:5, 0] - logs[:, 0].mean()) / logs[:, 0].std()
+    centre, spread = logs[:, -1].mean(), logs[:, -1].std()
+    expected = np.exp(centre + spread * rho * z + spread**2 * (1 - rho**2) / 2)
+    np.testing.assert_allclose(res.predict(frame[:5], "mean", given=["a"])[names[-1]], expected, rtol=error)

@@ -116,17 +116,24 @@ def drawn(
     return places
 
 
+def product_of(first: Rule, second: Rule) -> Rule:
+    """Return the rule of all pairs of nodes, which have shape (dim, points)."""
+    a, b = np.indices((len(first.log_weights), len(second.log_weights))).reshape(2, -1)
+    nodes = np.vstack([first.nodes[..., a], second.nodes[..., b]])
+    return Rule(nodes, first.log_weights[a] + second.log_weights[b])
+
+
 @cache
-def _rule(dim: int) -> Rule:
+def rule_over(dim: int) -> Rule:
     """Return nodes of shape (dim, points): a product rule for one or two integrals, and Sobol's for more."""
     if dim > 2:
         points = cube_points(dim)
         return Rule(special.logit(points), np.full(points.shape[1], -np.log(points.shape[1])))
     if not dim:
         return Rule(np.zeros((0, 1)), np.zeros(1))
-    rule = tanh_sinh(1 / 20, 3.0) if dim == 1 else tanh_sinh(1 / 8, 2.6)
-    nodes, log_weights = (np.reshape(np.meshgrid(*[part] * dim), (dim, -1)) for part in rule)
-    return Rule(nodes, log_weights.sum(axis=0))
+    if dim == 2:
+        return product_of(*[tanh_sinh(1 / 8, 2.6)] * 2)
+    return product_of(rule_over(0), tanh_sinh(1 / 20, 3.0))
 
 
 class _Block(NamedTuple):
@@ -213,7 +220,7 @@ def log_mass(
     pieces = {j: [limits.get(j, EVERYWHERE)] for j in (*limits, *free)}
     pieces |= {j: pieces_within(own.margin, params[own.numbers], pieces[j][0]) for j, own in cells.items()}
     integrated = [j for j in random if j not in cells or not cells[j].margin.support.discrete]
-    rule, order = _rule(len(integrated)), [turn.response for turn in turns]
+    rule, order = rule_over(len(integrated)), [turn.response for turn in turns]
     # A point that follows a draw may leave few nodes any weight. A grid of points covers them all.
     is_weighed = len(integrated) > 1 and any(
         len(x) == 1 and order.index(j) > order.index(integrated[0]) for j, x in points.items()

@@ -1,20 +1,25 @@
 """The copula of some of a vine's responses, with the others integrated out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
 from copmodels.copulas.base import MAX_DIM, Box, Copula
 from copmodels.copulas.elliptical import Independence
-from copmodels.copulas.vines.integration import Cells, Known, in_turn, log_mass
+from copmodels.copulas.vines.integration import Cells, Known, in_turn, log_mass, product_of, rule_over
 from copmodels.copulas.vines.likelihood import log_joined
 from copmodels.copulas.vines.links import Link, inner, without
 from copmodels.copulas.vines.quantiles import quantile_of_density
 from copmodels.margins.places import Places
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats, Real
+from copmodels.numerics.quadrature import Rule
 from copmodels.numerics.roots import invert
 from copmodels.numerics.span import Span
+
+# A node of a product rule with less weight is left out.
+LEAST_WEIGHT = 1e-11
 
 
 class _Rows:
@@ -117,3 +122,34 @@ class Subvine(Copula):
             level,
             np.arange(np.prod(rows.shape, dtype=int)).reshape(rows.shape),
         )
+
+    def nodes_given(self, count: int, rule: Rule) -> tuple[Callable[..., Floats], np.ndarray]:
+        responses = *given, last = self.kept[: count + 1]
+        links = self._links_among(responses)
+        between = sorted({j for link in links for j in link.edge.pair}.difference(responses))
+        turns = in_turn(links, [*given, *between, last])
+        order = [turn.response for turn in turns]
+        if (
+            not between
+            or {*order[count:-1]} != {*between}
+            or order[-1] != last
+            or self.cells.keys() & between
+        ):
+            return super().nodes_given(count, rule)
+        # Each response on the way has a closed law given those before, so no density need be inverted.
+        rules = [rule] * len(between) if len(between) <= 2 else [rule_over(len(between))]
+        every = reduce(product_of, [*rules, rule])
+        kept = every.weights > LEAST_WEIGHT
+
+        @quiet
+        def places(points: Sequence[Floats], *params: Floats) -> Floats:
+            known: Known = {}
+            for turn in turns[:count]:
+                known = turn.after(Span.point(points[given.index(turn.response)]), known, params)[0]
+            for turn, level in zip(turns[count:], every.nodes[:, kept]):
+                x = turn.place(level, known, params)
+                if turn.matters:
+                    known = turn.after(Span.point(x), known, params)[0]
+            return x + 0.0 * sum(points)
+
+        return places, every.weights[kept]
