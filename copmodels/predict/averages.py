@@ -37,6 +37,8 @@ ESTIMATE_COLUMNS = ["estimate", "se", "lower", "upper", "pvalue"]
 ROUNDING = 1e-9
 # A row may stand for many nodes, so rows are taken in runs of this length. Only a few runs are kept.
 RUN, RUNS_KEPT = 8192, 3
+# A contrast is straight if, in this many draws, it leaves its tangent by less than this share of its spread.
+PROBES, STRAIGHT = 20, 1e-5
 Grouping = str | Sequence[str] | ArrayLike | None
 """A column's name, a list of names, or a label for each row."""
 Labelled = tuple[tuple[object, ...], Interval]
@@ -216,8 +218,22 @@ class Contrast:
 
     @quiet
     def at(self, coefs: np.ndarray) -> np.ndarray:
+        if len(coefs) > 10 * PROBES and (straight := self._if_straight(coefs)) is not None:
+            return straight
         terms = [factor * self.scale.link(mean.at(coefs)) for factor, mean in zip(self.factors, self.means)]
         return np.sum(terms, axis=0)
+
+    def _if_straight(self, coefs: np.ndarray) -> np.ndarray | None:
+        """Return its tangent's values in many draws, if they are its own in some and in the two extremes."""
+        estimate = self.means[0].model.coefs
+        line = self.tangent(estimate)
+        values = line.value + (coefs - estimate) @ line.slopes.T
+        probes = [values.argmin(), values.argmax(), *range(0, len(coefs), len(coefs) // PROBES)]
+        return (
+            values
+            if np.abs(self.at(coefs[probes]) - values[probes]).max() < STRAIGHT * values.std()
+            else None
+        )
 
     @property
     @quiet

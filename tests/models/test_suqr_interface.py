@@ -213,3 +213,11 @@ def test_the_stock_example(tmp_path, capsys):
         [str(tmp_path / "stocks.csv"), "--quick"]
     )
     assert "The best copula at q = 0.25" in capsys.readouterr().out
+
+
+def test_marginal_effects_that_are_straight_in_the_coefficients_follow_the_draws():
+    results = cm.suqr("y1 ~ x1 + I(x1**2) | y2 ~ x2", DATA, q=0.25).fit(rng=0)
+    draws = results.draws
+    slope = draws["y1:x1"] + 2 * DATA["x1"].mean() * draws["y1:I(x1 ** 2)"]
+    wanted = [own.quantile([0.025, 0.975]) for own in (slope, draws["y2:x2"])]
+    np.testing.assert_allclose(results.get_margeff()[["lower", "upper"]], wanted, rtol=1e-5)

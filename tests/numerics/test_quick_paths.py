@@ -125,3 +125,13 @@ def test_many_responses_by_pair_have_the_hessian_of_their_gradient(copula):
     )
     change = objective(coefs + move, order=1).gradient - objective(coefs - move, order=1).gradient
     np.testing.assert_allclose(objective(coefs).hessian @ move, change / 2, rtol=1e-5, atol=1e-8)
+
+
+def test_an_effect_that_is_not_straight_is_found_in_every_replicate():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    results = cm.copreg("y ~ x", {"x": x, "y": rng.poisson(np.exp(0.4 * x))}, margins="poisson").fit()
+    bootstrap = results.bootstrap(399, rng=0, progress=False)
+    a, b = bootstrap.draws.to_numpy().T[..., None]
+    wanted = np.quantile((b * np.exp(a + b * x)).mean(axis=1), [0.025, 0.975], method="weibull")
+    np.testing.assert_allclose(bootstrap.get_margeff(new={"x": x})[["lower", "upper"]], [wanted], rtol=1e-5)

@@ -194,7 +194,9 @@ def effect_along(
     values = np.linspace(values[0], values[-1], POINTS).tolist() if is_curve else values
     for level, part in parts.items():
         response = part.fit.spec.response(chosen.response)
-        table = part.effect_intervals(response, canvas.alpha, standardized, {chosen.along: values})
+        table = part.effect_intervals(
+            response, canvas.alpha, standardized, {chosen.along: values}, chosen.sources
+        )
         for source in filter(table.index.unique("source").__contains__, chosen.sources):
             rows = table.xs(source, level=0).xs(chosen.effect, level=0)
             name = ", ".join(

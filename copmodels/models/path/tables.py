@@ -173,14 +173,17 @@ class Tables(NamedTuple):
         return pd.DataFrame(values.reshape(-1, len(names)), index, names)
 
     def effect_intervals(
-        self, response: int, alpha: float, standardized: bool = True, at: At = None
+        self, response: int, alpha: float, standardized: bool = True, at: At = None, only: Sequence[str] = ()
     ) -> pd.DataFrame:
-        """Return a row for each entry of `effects`, with its error, test and interval."""
+        """Return a row for each entry of `effects`, or of `only` some sources', with its interval."""
         points = Points.read(self.fit, at)
         function, sources, names = self._effects(response, standardized, points)
         index = points.labels(source=sources, effect=names)
-        are_products = index.isin(["mediated", "correlated", "indirect"], level="effect")
-        return self._with_products(function, alpha, index, are_products, standardized)
+        kept = index.isin(only or sources, level="source")
+        are_products = index[kept].isin(["mediated", "correlated", "indirect"], level="effect")
+        return self._with_products(
+            lambda system: function(system)[:, kept], alpha, index[kept], are_products, standardized
+        )
 
     def routes(
         self, routes: Sequence[Route], alpha: float, standardized: bool = True, at: At = None
