@@ -10,6 +10,7 @@ LIMITS = {
     "reps": 1_000_000,
     "reps times rows": 100_000_000_000,
     "simulated values": 200_000_000,
+    "terms of an integral": 200_000_000,
     "chains": 1_000,
     "draws": 1_000_000,
     "chains times draws times coefficients": 200_000_000,

@@ -35,6 +35,10 @@ MOST_RESPONSES = 4
 # Nodes are made finer until this many rows settle to this share, within so many nodes in a row and in all.
 TRIED_ROWS, SETTLED, MOST_IN_ROW, MOST_IN_ALL = 5, 1e-4, 150_000, 4_000_000
 FINEST_STEP = 1 / 4096
+# Past this many rows, nodes twice as far apart are tried first.
+MANY_ROWS = 1000
+# An error over this share is refined away however many rows there are.
+TOLERABLE = 0.005
 # A node with less than this share of a row's mean deviation is left out of the slopes.
 FAINT = 1e-8
 NODES_AT_ONCE = 100_000
@@ -124,7 +128,8 @@ class Expectation:
         self, scenario: Scenario, rows: np.ndarray, step: float, staggered: bool, regime: int | None
     ) -> tuple[Nodes, np.ndarray, np.ndarray]:
         """Return the nodes of one regime or of all, with their weights and the function's values there."""
-        nodes = nodes_of(dict.fromkeys(self._drawn_in(regime), scenario), rows, step, staggered)
+        worlds = dict.fromkeys(self._drawn_in(regime), scenario)
+        nodes = nodes_of(scenario, worlds, rows, self.conditions.known, step, staggered)
         if regime is not None:
             selection, stated = scenario.spec.selections[regime], self.conditions
             fixed = {j: cut(y, rows[nodes.owners]) for j, y in {**stated.known, **stated.outside}.items()}
@@ -204,16 +209,18 @@ class Expectation:
         """Return the step of the nodes, their number in a row, and the relative error that is left."""
         model, size = self.scenario.model, self.scenario.size
         rows = np.unique(np.linspace(0, size - 1, min(size, TRIED_ROWS)).astype(int))
-        step, found = STEP, self._in_rows(model, rows, STEP, False, False)
+        step = 2 * STEP if size > MANY_ROWS else STEP
+        found = self._in_rows(model, rows, step, False, False)
         while True:
             count = max(found.nodes / max(len(rows), 1), 1)
             if count > MOST_IN_ROW:
                 return step, count, 0.0
             finer = self._in_rows(model, rows, step / 2, False, False)
             error = np.nansum(np.abs(finer.values - found.values)) / np.nansum(np.abs(finer.values))
-            # In a total the rows' nodes are staggered, and so their errors cancel.
-            error = np.nan_to_num(error) / (np.sqrt(size) if total else 1.0)
-            is_affordable = finer.nodes / max(len(rows), 1) <= min(MOST_IN_ROW, MOST_IN_ALL / max(size, 1))
+            # In a total the rows' nodes are staggered, and so their errors cancel, to first order.
+            error = np.nan_to_num(error) * (min(size**-0.5 + error, 1.0) if total else 1.0)
+            most = MOST_IN_ROW if error > TOLERABLE else min(MOST_IN_ROW, MOST_IN_ALL / max(size, 1))
+            is_affordable = finer.nodes / max(len(rows), 1) <= most
             if error < SETTLED or not is_affordable or step <= FINEST_STEP:
                 return step, count, error if error >= SETTLED else 0.0
             step, found = step / 2, finer
@@ -222,7 +229,9 @@ class Expectation:
         """Return the expectation in each row or, given the rows' `weights`, its total."""
         model, size, total = self.scenario.model, self.scenario.size, weights is not None
         step, count, error = self._resolution(total)
-        require_within("simulated values", size, count, remedy="Take fewer rows at a time.")
+        require_within(
+            "terms of an integral", size, count, remedy="Take a sample of the rows, or use simulate()."
+        )
         runs = [np.arange(size)[run] for run in slices(size, int(NODES_AT_ONCE / count))]
 
         def values(variant: FittedModel) -> np.ndarray:

@@ -6,7 +6,7 @@ function of the responses may have steps.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +16,11 @@ from copmodels.errors import UnsupportedError
 from copmodels.margins import Margin
 from copmodels.margins.places import Places, gaps_between, point_masses
 from copmodels.numerics.branches import quiet
+from copmodels.numerics.jet import Floats
 from copmodels.numerics.span import Span
-from copmodels.predict.given import with_regressors
+from copmodels.predict.given import Known, with_regressors
+from copmodels.predict.lead import NO_LEAD, Lead, lead_of
+from copmodels.predict.quantity import cut
 from copmodels.predict.scenario import Distribution, Scenario
 
 # The usual step of the double-exponential rule, and how far it reaches.
@@ -58,62 +61,126 @@ class Nodes(NamedTuple):
         return Nodes(self.owners[positions], values, self.sizes[positions], copies)
 
 
-def _spread(margin: Distribution[Margin], gap: Places, offsets: np.ndarray, step: float) -> list[np.ndarray]:
-    """Return the values and sizes, of shape (nodes, rows), that cover some places."""
+class _Part(NamedTuple):
+    """Some nodes of one response: the earlier node that each follows, and what `Nodes` holds of it."""
+
+    parents: np.ndarray
+    values: np.ndarray
+    sizes: np.ndarray
+    copies: np.ndarray
+    places: np.ndarray
+
+    @classmethod
+    def of(cls, columns: np.ndarray, *tables: Floats) -> _Part:
+        """Lay out tables of values, sizes and places, in which each earlier node has one of the `columns`."""
+        width = np.zeros((1, columns.max(initial=-1) + 1))
+        values, sizes, places, _ = (array.T for array in np.broadcast_arrays(*tables, width))
+        parents, picked = np.nonzero((sizes > 0)[columns])
+        own = columns[parents], picked
+        return cls(parents, values[own], sizes[own], np.ravel_multi_index(own, sizes.shape), places[own])
+
+
+def _place_of(margin: Distribution[Margin], values: np.ndarray) -> np.ndarray:
+    """Return the places of some values, or NaN for point masses."""
+    span = margin.family.span(values, *margin.params)
+    return np.where(span.exact, span.upper, np.nan)
+
+
+def _spread(
+    margin: Distribution[Margin], gap: Places, offsets: np.ndarray, step: float, lead: Lead
+) -> list[Floats]:
+    """Return the values, sizes and places, of shape (nodes, rows), that cover a gap."""
     family, params = margin
     count = round(REACH / step)
     t = step * (np.arange(-count, count + 1)[:, None] + offsets)
-    x, span = np.pi * np.sinh(t), Span.between(*np.broadcast_arrays(*gap))
+    x, span = np.pi * np.sinh(t), Span.between(*np.broadcast_arrays(*map(lead.level, gap)))
     log_weights = np.log(step * np.pi * np.cosh(t)) + special.log_expit(x) + special.log_expit(-x)
     log_weights = log_weights + span.log_probability()
-    values = family.value_at(np.asarray(span.at(x)), *params)
-    sizes = np.exp(log_weights - family.log_density(values, *params))
+    places = np.asarray(lead.place(np.asarray(span.at(x))))
+    values = family.value_at(places, *params)
+    if family.ranked:
+        # Its far quantiles are all the most extreme residual.
+        places = _place_of(margin, values)
+    sizes = np.exp(log_weights - family.log_density(values, *params) - lead.log_density(places))
     # A value that rounds onto the end of the support has no density to divide by.
-    return [values, np.where(np.isfinite(sizes) & (log_weights > np.log(NEGLIGIBLE) - 7), sizes, 0.0)]
+    is_needed = np.isfinite(sizes) & (log_weights > np.log(NEGLIGIBLE) - 7)
+    return [values, np.where(is_needed, sizes, 0.0), places]
 
 
-def _of_margin(margin: Distribution[Margin], offsets: np.ndarray, step: float) -> list[np.ndarray]:
-    """Return one response's values and sizes, of shape (nodes, rows). A needless node has size 0."""
+def _points_and_gaps(margin: Distribution[Margin]) -> tuple[np.ndarray, Floats, list[Places]]:
+    """Return the values that get a node each, in which rows they are needed, and the places that are left."""
     family, params = margin
-    if family.support.discrete:
-        top = np.nanmax(family.value_at(np.array(-np.log(NEGLIGIBLE)), *params), initial=0.0)
-        points = np.arange(min(top, MOST_COUNTS) + 1)[:, None]
-        low, high = family.span(points, *params).limits()
-        is_needed = np.maximum(low, -high) < -np.log(NEGLIGIBLE)
-        beyond = np.where(high[-1:] < -np.log(NEGLIGIBLE), high[-1:], np.inf)
-        gaps = [(beyond, np.inf)] if top > MOST_COUNTS else []
-        parts = [[points, 1.0 * is_needed], *(_spread(margin, gap, offsets, step / 4) for gap in gaps)]
-        for part in parts[1:]:
-            part[1] = np.where(np.isfinite(beyond), part[1], 0.0)
-    else:
+    if not family.support.discrete:
         masses = point_masses(*margin)
-        parts = [[np.array([[value]]), np.ones((1, 1))] for value in masses]
-        parts += [_spread(margin, gap, offsets, step) for gap in gaps_between(list(masses.values()))]
-    return [np.vstack(both) for both in zip(*(np.broadcast_arrays(*part, offsets)[:2] for part in parts))]
+        return np.array(list(masses), float)[:, None], 1.0, list(gaps_between(list(masses.values())))
+    top = np.nanmax(family.value_at(np.array(-np.log(NEGLIGIBLE)), *params), initial=0.0)
+    points = np.arange(min(top, MOST_COUNTS) + 1)[:, None]
+    low, high = family.span(points, *params).limits()
+    beyond = np.where(high[-1:] < -np.log(NEGLIGIBLE), high[-1:], np.nan)
+    return (
+        points,
+        1.0 * (np.maximum(low, -high) < -np.log(NEGLIGIBLE)),
+        [(beyond, np.inf)] * int(top > MOST_COUNTS),
+    )
+
+
+def _in_columns(array: Floats, columns: np.ndarray) -> np.ndarray:
+    table = np.atleast_2d(array)
+    return table if table.shape[1] == 1 else table[:, columns]
+
+
+def _parts(
+    margin: Distribution[Margin], columns: np.ndarray, offsets: np.ndarray, step: float, lead: Lead
+) -> Iterator[_Part]:
+    """Yield a response's nodes. Each earlier node takes one of the `columns` of its margin and `offsets`."""
+    points, is_needed, gaps = _points_and_gaps(margin)
+    yield _Part.of(columns, points, is_needed + 0 * offsets, np.nan)
+    if lead.points:
+        margin = Distribution(margin.family, [_in_columns(own, columns) for own in margin.params])
+        gaps = [(_in_columns(low, columns), _in_columns(high, columns)) for low, high in gaps]
+        offsets, columns = offsets[:, columns], np.arange(len(columns))
+    for gap in gaps:
+        yield _Part.of(
+            columns, *_spread(margin, gap, offsets, step / (1 + 3 * margin.family.support.discrete), lead)
+        )
 
 
 @quiet
 def nodes_of(
-    scenarios: Mapping[int, Scenario], rows: np.ndarray, step: float = STEP, staggered: bool = True
+    scenario: Scenario,
+    worlds: Mapping[int, Scenario],
+    rows: np.ndarray,
+    known: Known,
+    step: float = STEP,
+    staggered: bool = True,
 ) -> Nodes:
-    """Return nodes for some responses, each in its own scenario, and with causes first.
+    """Return nodes for some responses, each in its own world and with causes first, given the `known` ones.
 
     Where they are `staggered` from row to row, the errors that a step causes cancel in a mean.
     """
     alone = nodes = Nodes(np.arange(len(rows)), {}, np.ones(len(rows)), {})
-    for number, (j, scenario) in enumerate(scenarios.items()):
+    places = {
+        k: np.resize(_place_of(scenario.on_rows(rows).margin(k), cut(values, rows)), len(rows))
+        for k, values in known.items()
+        if worlds.keys().isdisjoint([k, *scenario.spec.regressors(k)])
+    }
+    for number, (j, world) in enumerate(worlds.items()):
         if len(nodes.owners) * min(2 * REACH / step, MOST_COUNTS) > MOST_NODES:
             raise UnsupportedError("These responses take too many values to sum over.", "Use simulate().")
         # A margin that reads no earlier response is the same at all of a row's nodes.
-        is_alone = nodes.values.keys().isdisjoint(scenario.spec.regressors(j))
-        distinct, places = (alone, nodes.owners) if is_alone else (nodes, np.arange(len(nodes.owners)))
-        margin = at_nodes(scenario, rows, distinct).margin(j)
+        is_alone = nodes.values.keys().isdisjoint(world.spec.regressors(j))
+        distinct, columns = (alone, nodes.owners) if is_alone else (nodes, np.arange(len(nodes.owners)))
         turns = (rows[distinct.owners] * GOLDEN ** (1 / (number + 1))) % 1 - 0.5
-        values, sizes = (array.T for array in _of_margin(margin, turns[None] * staggered, step))
-        parents, picked = np.nonzero((sizes > 0)[places])
-        (owners, known, before, copies), own = nodes.picked(parents), (places[parents], picked)
-        copies[j] = np.ravel_multi_index(own, sizes.shape)
-        nodes = Nodes(owners, known | {j: values[own]}, before * sizes[own], copies)
+        lead = lead_of(at_nodes(scenario, rows, nodes), j, places) if places else NO_LEAD
+        parts = list(
+            _parts(at_nodes(world, rows, distinct).margin(j), columns, turns[None] * staggered, step, lead)
+        )
+        parts = [part._replace(copies=part.copies * len(parts) + k) for k, part in enumerate(parts)]
+        order = np.argsort(np.concatenate([part.parents for part in parts]), kind="stable")
+        own = _Part(*(np.concatenate(field)[order] for field in zip(*parts)))
+        owners, values, sizes, copies = nodes.picked(own.parents)
+        nodes = Nodes(owners, values | {j: own.values}, sizes * own.sizes, copies | {j: own.copies})
+        places = {k: x[own.parents] for k, x in places.items()} | {j: own.places}
     return nodes
 
 

@@ -59,8 +59,9 @@ def _through(
 ) -> Unfolded:
     """Return a prediction at each node of some mediators, times its weight. Each has its own scenario."""
     spec, worlds = model.spec, {k: world.of(model) for k, world in mediators.items()}
-    nodes = nodes_of(worlds, rows)
-    before = conditions.on_rows(rows[nodes.owners]) if informative(spec, conditions) else NO_CONDITIONS
+    conditions = conditions if informative(spec, conditions) else NO_CONDITIONS
+    nodes = nodes_of(scenario.of(model), worlds, rows, conditions.known)
+    before = conditions.on_rows(rows[nodes.owners])
     after = before.with_known(nodes.values)
     elsewhere = {k: at_nodes(world, rows, nodes) for k, world in worlds.items()}
     responses = Responses(at_nodes(scenario.of(model), rows, nodes), [j, *after.responses], elsewhere)

@@ -3,6 +3,8 @@
 Usage: bench_every_call.py [size ...], where a size is small, wide or long.
 """
 
+import math
+import signal
 import sys
 import warnings
 
@@ -16,6 +18,26 @@ import copmodels as cm
 # Rows, and covariates.
 SIZES = {"small": (300, 3), "wide": (2000, 40), "long": (20_000, 3)}
 SHOWN = 15
+# A call is stopped after this many seconds, and listed apart.
+LONGEST = 6.0
+
+
+def _stop(*_):
+    raise KeyboardInterrupt
+
+
+def capped_seconds(call):
+    """Return the seconds of a call, or infinity if it takes too long."""
+    signal.signal(signal.SIGVTALRM, _stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, LONGEST)
+    try:
+        return seconds(call, 1)
+    except KeyboardInterrupt:
+        if signal.getitimer(signal.ITIMER_VIRTUAL)[0]:
+            raise
+        return math.inf
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def timings(model, rows, covariates):
@@ -25,7 +47,7 @@ def timings(model, rows, covariates):
     yield "fit", seconds(lambda: fitted.append(MODELS[model](data, terms)), 2, 1.0)
     for label, call in calls(fitted[-1], data).items():
         try:
-            yield label, seconds(call, 1)
+            yield label, capped_seconds(call)
         except cm.InputError:
             continue
 
@@ -47,6 +69,8 @@ if __name__ == "__main__":
     for size in sys.argv[1:] or SIZES:
         frame = table(size)
         print(f"\n{size}: {len(frame)} calls on {SIZES[size][0]:,} rows and {SIZES[size][1]} covariates")
-        print(frame[["seconds", "fits"]].quantile([0.5, 0.9, 1.0]).round(3).to_string())
+        print(frame[["seconds", "fits"]].quantile([0.5, 0.9], interpolation="higher").round(3).to_string())
+        stopped = frame["seconds"] == math.inf
+        print(f"Stopped after {LONGEST:g} s\n{frame.loc[stopped, ['model', 'call']].to_string(index=False)}")
         for unit in ("fits", "seconds"):
-            print(f"The most {unit}\n{frame.nlargest(SHOWN, unit).round(2).to_string(index=False)}")
+            print(f"The most {unit}\n{frame[~stopped].nlargest(SHOWN, unit).round(2).to_string(index=False)}")

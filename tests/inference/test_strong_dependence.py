@@ -1,0 +1,87 @@
+"""Integrals over responses whose density is a narrow ridge, against closed forms and direct draws."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import copmodels as cm
+
+
+def ridge(n=400, rho=0.995):
+    rng = np.random.default_rng(0)
+    x, t = rng.normal(size=n), rng.integers(2, size=n)
+    first, second = rng.multivariate_normal([0, 0], [[1, rho], [rho, 1]], n).T
+    a, b = np.exp(0.3 * x + 0.4 * t + 0.5 * first), np.exp(0.2 * x + 0.3 * t + 0.4 * second)
+    return pd.DataFrame({"x": x, "t": t, "a": a, "b": b, "y": 0.5 * a * b + rng.normal(size=n)})
+
+
+def logs(results, new):
+    """Return the means and deviations of two lognormal responses' logs."""
+    medians, uppers = (
+        np.log(results.predict(new, q=q)[["a", "b"]].to_numpy()) for q in (0.5, special.ndtr(1))
+    )
+    return medians.T, (uppers - medians)[0]
+
+
+def correlation(results):
+    return np.sin(np.pi / 2 * results.dependence()["tau"].iloc[0])
+
+
+def product(y):
+    return y["a"] * y["b"]
+
+
+def mean_product(results, new, rho):
+    (first, second), (s, r) = logs(results, new)
+    return np.exp(first + second + (s**2 + r**2) / 2 + rho * s * r)
+
+
+@pytest.mark.parametrize("rows", [1, 12_000])
+def test_an_expectation_is_right_however_many_rows_there_are(rows):
+    results = cm.copreg("a + b ~ x", ridge(), margins="lognormal").fit()
+    new = pd.DataFrame({"x": np.linspace(-2, 2, rows)})
+    truth = mean_product(results, new, correlation(results))
+    assert_allclose(results.expect(product, new)["estimate"], truth, rtol=2e-4)
+    assert results.expect(product, new, total=True)["estimate"].item() == pytest.approx(truth.sum(), rel=2e-4)
+
+
+@pytest.mark.parametrize("copula", ["clayton", "frank", "gumbel180", "joe"])
+def test_the_mean_of_a_sum_does_not_depend_on_the_copula(copula):
+    results = cm.copreg("a + b ~ x", data := ridge(), margins="gamma", copula=copula).fit()
+    found = results.expect(lambda y: y["a"] + y["b"], data)["estimate"]
+    assert_allclose(found, results.predict(data, "mean").sum(axis=1), rtol=2e-4)
+
+
+def test_an_expectation_given_a_close_companion():
+    results = cm.copreg("a + b ~ x", data := ridge(), margins="lognormal").fit()
+    (first, second), (s, r), rho = *logs(results, data), correlation(results)
+    centre = second + rho * r * (np.log(data["a"]) - first) / s
+    found = results.expect(lambda y: y["b"] ** 2, data, given=["a"])["estimate"]
+    assert_allclose(found, np.exp(2 * centre + 2 * r**2 * (1 - rho**2)), rtol=2e-4)
+
+
+def test_an_expectation_over_a_count_and_its_close_companion():
+    data = ridge(rho=0.97).assign(k=lambda d: stats.poisson.ppf(stats.rankdata(d["b"]) / 401, 4))
+    results = cm.copreg("k + a ~ 1", data, margins=["poisson", "lognormal"]).fit()
+    new, rho = data.head(1), correlation(results)
+    scores = np.random.default_rng(1).multivariate_normal([0, 0], [[1, rho], [rho, 1]], 1_000_000)
+    median, upper = (results.predict(new, q=q)["a"].item() for q in (0.5, special.ndtr(1)))
+    counts = np.searchsorted(
+        stats.poisson.cdf(np.arange(60), results.predict(new, "mean")["k"].item()), special.ndtr(scores[:, 0])
+    )
+    drawn = counts * median * (upper / median) ** scores[:, 1]
+    found = results.expect(lambda y: y["k"] * y["a"], new)["estimate"].item()
+    assert found == pytest.approx(drawn.mean(), abs=4 * stats.sem(drawn))
+
+
+def test_an_effect_through_two_close_mediators():
+    margins = ["lognormal", "lognormal", "normal"]
+    results = cm.copreg("a + b ~ t + x | y ~ a:b", data := ridge(80), margins=margins).fit()
+    taus = results.dependence()["tau"]
+    rho = np.sin(np.pi / 2 * taus.max())
+    treated, untreated = (mean_product(results, data.assign(t=t), rho).mean() for t in (1, 0))
+    slope = results.params.filter(like="a:b").iloc[0]
+    found = results.treatment_effect("t", "y")["estimate"].iloc[-1]
+    assert found == pytest.approx(slope * (treated - untreated), rel=1e-3)
