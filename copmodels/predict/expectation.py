@@ -35,6 +35,8 @@ MOST_RESPONSES = 4
 # Nodes are made finer until this many rows settle to this share, within so many nodes in a row and in all.
 TRIED_ROWS, SETTLED, MOST_IN_ROW, MOST_IN_ALL = 5, 1e-4, 150_000, 4_000_000
 FINEST_STEP = 1 / 4096
+# Ranked residuals are too rough to settle. This share of their sampling error will do.
+OF_RANKS = 0.05
 # Past this many rows, nodes twice as far apart are tried first.
 MANY_ROWS = 1000
 # An error over this share is refined away however many rows there are.
@@ -120,6 +122,7 @@ class Expectation:
                 "Apply it to simulate(), and average.",
             )
         self.drawn = [j for j in spec.formula.order if j in drawn]
+        self._has_ranks = any(spec.margins[j].ranked for j in [*drawn, *conditions.known])
 
     def _drawn_in(self, regime: int | None) -> list[int]:
         return [j for j in self.drawn if j == regime or j not in self.regimes]
@@ -209,6 +212,7 @@ class Expectation:
         """Return the step of the nodes, their number in a row, and the relative error that is left."""
         model, size = self.scenario.model, self.scenario.size
         rows = np.unique(np.linspace(0, size - 1, min(size, TRIED_ROWS)).astype(int))
+        enough = max(SETTLED, OF_RANKS / np.sqrt(model.spec.nobs)) if self._has_ranks else SETTLED
         step = 2 * STEP if size > MANY_ROWS else STEP
         found = self._in_rows(model, rows, step, False, False)
         while True:
@@ -221,7 +225,7 @@ class Expectation:
             error = np.nan_to_num(error) * (min(size**-0.5 + error, 1.0) if total else 1.0)
             most = MOST_IN_ROW if error > TOLERABLE else min(MOST_IN_ROW, MOST_IN_ALL / max(size, 1))
             is_affordable = finer.nodes / max(len(rows), 1) <= most
-            if error < SETTLED or not is_affordable or step <= FINEST_STEP:
+            if error < enough or not is_affordable or step <= FINEST_STEP:
                 return step, count, error if error >= SETTLED else 0.0
             step, found = step / 2, finer
 
@@ -238,9 +242,8 @@ class Expectation:
             found = np.concatenate([self._in_rows(variant, rows, step, total, False).values for rows in runs])
             return found if weights is None else found[None] @ weights
 
-        has_density = not any(model.spec.margins[j].ranked for j in [*self.drawn, *self.conditions.known])
-        parts = [self._in_rows(model, rows, step, total, has_density) for rows in runs]
-        if not has_density:
+        parts = [self._in_rows(model, rows, step, total, not self._has_ranks) for rows in runs]
+        if self._has_ranks:
             parts = [
                 part._replace(slopes=self._secants(rows, step, total)) for part, rows in zip(parts, runs)
             ]
