@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from copmodels.engine.endings import has_converged
-from copmodels.engine.matrices import quadratic_forms
+from copmodels.engine.matrices import positive_inverse, quadratic_forms
 from copmodels.engine.newton import maximise
 from copmodels.engine.objective import Evaluation, Objective, no_summands
 from copmodels.engine.predictor import laid_out
@@ -22,6 +22,8 @@ That is in the direction sought, on a scale that starts in standard errors and g
 """
 # A search is done once the root of its loss is within this share of the one wanted.
 CLOSE = 2e-3
+# It starts from the end that a quadratic likelihood would have, if the loss there is within this share.
+NEARLY_QUADRATIC = 0.3
 MOST_ROUNDS, MOST_ITERATIONS, TOLERANCE = 14, 40, 1e-6
 
 
@@ -59,7 +61,6 @@ class _Pulled(Objective):
         self.pulls, self.searches = 2 * np.sqrt(2 * wanted), np.arange(len(wanted))
 
     def _whole(self, coefs: np.ndarray) -> Evaluation:
-        # Every search starts from the estimate.
         return self.at_estimate if np.all(coefs == self.estimate) else self.whole(coefs)
 
     def depth(self, coefs: np.ndarray, value: np.ndarray) -> np.ndarray:
@@ -70,6 +71,19 @@ class _Pulled(Objective):
         """Return `depth` with its derivatives."""
         value, gradient, hessian = self._whole(coefs)
         return Evaluation(self.depth(coefs, value), coefs @ self.penalty - gradient, self.penalty - hessian)
+
+    def start(self) -> np.ndarray:
+        """Return where each search starts: at the estimate, or near its end with a pull to hold it there."""
+        centres = np.tile(self.estimate, (len(self.wanted), 1))
+        slopes = self.rise(centres, self.searches).gradient
+        steps = slopes @ positive_inverse(self.penalty - self.at_estimate.hessian[0])
+        steps *= np.sqrt(2 * self.wanted / np.sum(steps * slopes, axis=1))[:, None]
+        ends = centres + np.nan_to_num(steps, posinf=0.0, neginf=0.0)
+        share = self.depth(ends, self.whole(ends, order=0).value) / self.wanted
+        rates = np.sum(self.rise(ends, self.searches).gradient * steps, axis=1)
+        is_near = (np.abs(share - 1) < NEARLY_QUADRATIC) & (rates > 0)
+        self.pulls = np.where(is_near, 4 * self.wanted / rates, self.pulls)
+        return np.where(is_near[:, None], ends, centres)
 
     @quiet
     def __call__(self, coefs: np.ndarray, members: np.ndarray | None = None, order: int = 2) -> Evaluation:
@@ -92,8 +106,8 @@ def furthest_rises(
 
     That is infinite where it never loses so much, and NaN where the search fails.
     """
-    pulled, coefs = _Pulled(objective, penalty, estimate, rise, wanted), np.tile(estimate, (len(wanted), 1))
-    found, left = np.full(len(wanted), np.nan), pulled.searches
+    pulled = _Pulled(objective, penalty, estimate, rise, wanted)
+    coefs, found, left = pulled.start(), np.full(len(wanted), np.nan), pulled.searches
     for _ in range(MOST_ROUNDS):
         end = maximise(pulled, coefs[left], 0 * penalty, MOST_ITERATIONS, TOLERANCE)
         loss = pulled.depth(end.coefs, objective(end.coefs, order=0).value)

@@ -20,11 +20,14 @@ def through_ranks(x: np.ndarray, every: np.ndarray, shares: np.ndarray) -> Calla
     order = np.argsort(x)
     # A tied row raises the other's average rank by a half.
     first, last = np.empty((2, len(every)), int)
-    # Searching in order is several times quicker.
-    rising = order if np.array_equal(x, every) else np.argsort(every)
-    first[rising], last[rising] = (
-        np.searchsorted(x[order], every[rising], side) for side in ("left", "right")
-    )
+    ordered, is_every = x[order], np.array_equal(x, every)
+    if is_every and np.all(ordered[1:] > ordered[:-1]):
+        first[order] = np.arange(len(x))
+        last = first + 1
+    else:
+        # Searching in order is several times quicker.
+        rising = order if is_every else np.argsort(every)
+        first[rising], last[rising] = (np.searchsorted(ordered, every[rising], s) for s in ("left", "right"))
     # Slopes by log-odds become slopes by probability.
     factors = (2.0 * shares * (1.0 + np.cosh(x)))[:, None]
 

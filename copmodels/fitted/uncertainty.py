@@ -105,7 +105,10 @@ def widest(tangent: Tangent, size: int) -> np.ndarray:
     if np.array_equal(columns, np.arange(size)):
         return tangent.slopes
     slopes = np.zeros((len(tangent.slopes), size))
-    np.add.at(slopes.T, columns, tangent.slopes.T)
+    if len(np.unique(columns)) == len(columns):
+        slopes[:, columns] = tangent.slopes
+    else:
+        np.add.at(slopes.T, columns, tangent.slopes.T)
     return slopes
 
 
@@ -143,7 +146,8 @@ class Delta(Uncertainty):
         """Return each value's degrees of freedom."""
         if not self.errors.freedoms:
             return np.full(len(tangent.slopes), np.inf)
-        return self.errors.df(np.nan_to_num(widest(tangent, len(self.coefs))))
+        slopes = widest(tangent, len(self.coefs))
+        return self.errors.df(slopes if np.isfinite(slopes).all() else np.nan_to_num(slopes))
 
     @quiet
     def covariance(self, tangent: Tangent) -> np.ndarray:

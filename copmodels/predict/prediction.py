@@ -216,6 +216,8 @@ def _mixed_quantile(
     own = np.arcsinh(margin.value_at(special.logit(level), *params))
     low, high = own.min(axis=0), own.max(axis=0)
     for _ in range(BISECTIONS):
+        if margin.support.discrete and not np.any(np.round(np.sinh(low)) < np.round(np.sinh(high))):
+            break
         middle = 0.5 * (low + high)
         is_past = (
             np.tensordot(weights, special.expit(margin.log_odds_anywhere(np.sinh(middle), *params)), 1)

@@ -157,6 +157,8 @@ def curve_at(
     count = nodes.shape[1]
 
     def lasting(rows: np.ndarray, times: np.ndarray) -> Quantity:
+        # One time for all spares a spline its basis in each row.
+        times = times[:1] if np.all(times == times[:1]) else times
         above = {scenario.spec.responses[j]: times for j in curve.responses}
         own = scenario.on_rows(rows)
         return event_probability(own, read_event(own, None, above), conditions.on_rows(rows))
