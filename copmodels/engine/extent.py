@@ -108,6 +108,7 @@ def furthest_rises(
     """
     pulled = _Pulled(objective, penalty, estimate, rise, wanted)
     coefs, found, left = pulled.start(), np.full(len(wanted), np.nan), pulled.searches
+    weak, strong = np.full((2, len(wanted)), np.nan)
     for _ in range(MOST_ROUNDS):
         end = maximise(pulled, coefs[left], 0 * penalty, MOST_ITERATIONS, TOLERANCE)
         loss = pulled.depth(end.coefs, objective(end.coefs, order=0).value)
@@ -120,7 +121,16 @@ def furthest_rises(
             [is_close, (share < 1) & (risen > 0)], [risen + (wanted[left] - loss) / slope, np.inf], np.nan
         )
         found[left[~has_converged(end.status) & (share < 1)]] = np.nan
-        coefs[left], pulled.pulls[left] = end.coefs, 2 * slope / np.clip(np.sqrt(share), 0.25, 4.0)
+        # Past a shape of -1 a likelihood of extremes has a ridge without a top, which no pull can leave.
+        is_trapped = ~has_converged(end.status) & (loss < 0)
+        coefs[left] = np.where(is_trapped[:, None], estimate, end.coefs)
+        # Where a profile is steep the pulls would swing, so they stay between a weak and a strong one.
+        for limits, side in ((weak, share < 1), (strong, share > 1)):
+            known = left[has_converged(end.status) & side]
+            limits[known] = pulled.pulls[known]
+        pulls, between = 2 * slope / np.clip(np.sqrt(share), 0.25, 4.0), np.sqrt(weak * strong)[left]
+        is_outside = np.isfinite(between) & ~((weak[left] < pulls) & (pulls < strong[left]))
+        pulled.pulls[left] = np.where(is_outside, between, pulls)
         pulled.searches = left = left[~is_close]
         if not left.size:
             break

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.quadrature import slices
 from copmodels.predict.given import Conditions, Known
 from copmodels.predict.node_weights import NodeWeights
-from copmodels.predict.nodes import STEP, Nodes, at_nodes, nodes_of
+from copmodels.predict.nodes import REACH, STEP, Nodes, at_nodes, nodes_of
 from copmodels.predict.probability import ancestors, refuse_held_responses
 from copmodels.predict.quantity import Average, Input, Quantity, cut
 from copmodels.predict.recording import regimes
@@ -34,9 +35,11 @@ OfResponses = Callable[[Mapping[str, np.ndarray]], ArrayLike]
 MOST_RESPONSES = 4
 # Nodes are made finer until this many rows settle to this share, within so many nodes in a row and in all.
 TRIED_ROWS, SETTLED, MOST_IN_ROW, MOST_IN_ALL = 5, 1e-4, 150_000, 4_000_000
-FINEST_STEP = 1 / 4096
+MOST_HALVINGS = 11
 # Ranked residuals are too rough to settle. This share of their sampling error will do.
 OF_RANKS = 0.05
+# Two coarse grids can both miss a narrow band, so each is checked against one with this many nodes in a row.
+PROBING_NODES = 5000
 # Past this many rows, nodes twice as far apart are tried first.
 MANY_ROWS = 1000
 # An error over this share is refined away however many rows there are.
@@ -84,6 +87,22 @@ def _applied(function: OfResponses, values: _Values, size: int) -> np.ndarray:
     return found.astype(float)
 
 
+class _Grid(NamedTuple):
+    """The step of the nodes, and how many shifted `layers` of them each row has.
+
+    Where they are `staggered`, the shifts also differ from row to row.
+    """
+
+    step: float
+    layers: int = 1
+    staggered: bool = False
+
+    @classmethod
+    def of(cls, nodes: int, step: float, responses: int) -> "_Grid":
+        """Return the grid that has a few more than so many nodes, for some continuous responses."""
+        return cls(step, nodes // (2 * round(REACH / step) + 1) ** responses + 2)
+
+
 class _Found(NamedTuple):
     """For some rows: the expectations, their slopes, the function's range, and how many nodes that took."""
 
@@ -128,11 +147,13 @@ class Expectation:
         return [j for j in self.drawn if j == regime or j not in self.regimes]
 
     def _branch(
-        self, scenario: Scenario, rows: np.ndarray, step: float, staggered: bool, regime: int | None
+        self, scenario: Scenario, rows: np.ndarray, grid: _Grid, regime: int | None
     ) -> tuple[Nodes, np.ndarray, np.ndarray]:
         """Return the nodes of one regime or of all, with their weights and the function's values there."""
         worlds = dict.fromkeys(self._drawn_in(regime), scenario)
-        nodes = nodes_of(scenario, worlds, rows, self.conditions.known, step, staggered)
+        turns = (grid.staggered * grid.layers * rows[:, None] + np.arange(grid.layers)).ravel()
+        nodes = nodes_of(scenario, worlds, rows.repeat(grid.layers), self.conditions.known, grid.step, turns)
+        nodes = nodes._replace(owners=nodes.owners // grid.layers)
         if regime is not None:
             selection, stated = scenario.spec.selections[regime], self.conditions
             fixed = {j: cut(y, rows[nodes.owners]) for j, y in {**stated.known, **stated.outside}.items()}
@@ -151,12 +172,10 @@ class Expectation:
         return nodes, weights, np.where(weights > 0, heights, 0.0)
 
     @quiet
-    def _in_rows(
-        self, model: FittedModel, rows: np.ndarray, step: float, staggered: bool, slopes: bool
-    ) -> _Found:
+    def _in_rows(self, model: FittedModel, rows: np.ndarray, grid: _Grid, slopes: bool) -> _Found:
         scenario, rates = self.scenario.of(model), np.zeros((len(rows), len(model.coefs)))
         turns: Sequence[int | None] = self.regimes or [None]
-        branches = [self._branch(scenario, rows, step, staggered, regime) for regime in turns]
+        branches = [self._branch(scenario, rows, grid, regime) for regime in turns]
 
         def by_row(nodes: Nodes, values: np.ndarray) -> np.ndarray:
             return np.bincount(nodes.owners, values, len(rows))
@@ -186,7 +205,7 @@ class Expectation:
             lambda run, etas: weights(responses.at(run, etas), run), responses.inputs, len(nodes.owners)
         )
 
-    def _secants(self, rows: np.ndarray, step: float, staggered: bool) -> np.ndarray:
+    def _secants(self, rows: np.ndarray, grid: _Grid) -> np.ndarray:
         """Return slopes over a standard error either way. Ranked residuals are too rough for derivatives."""
         model = self.scenario.model
         errors, slopes = np.sqrt(np.diag(model.cov)), np.zeros((len(rows), len(model.coefs)))
@@ -194,7 +213,7 @@ class Expectation:
         def values(change: np.ndarray) -> np.ndarray:
             moved = copy(model)
             moved.coefs, moved.fitted_margins = model.coefs + change, model.fitted_margins
-            return self._in_rows(moved, rows, step, staggered, False).values
+            return self._in_rows(moved, rows, grid, False).values
 
         for k in np.flatnonzero(errors > 0):
             # A coefficient on a boundary has a huge error.
@@ -207,46 +226,63 @@ class Expectation:
                 slopes[:, own] -= np.outer(slopes[:, own] @ line.mean, line.mean)
         return slopes
 
+    def _grids(self) -> Iterator[_Grid]:
+        """Yield ever finer grids."""
+        drawn = self._drawn_in(next(iter(self.regimes), None))
+        count = sum(not self.scenario.spec.margins[j].support.discrete for j in drawn)
+        step = 2 * STEP if count == MOST_RESPONSES else STEP
+        if self.scenario.size > MANY_ROWS and step == STEP:
+            yield _Grid(2 * STEP)
+        yield _Grid(step)
+        if count < 2:
+            yield from (_Grid(STEP / 2**k) for k in range(1, MOST_HALVINGS + 1))
+            return
+        yield _Grid.of(PROBING_NODES, step, count)
+        # In several responses, many shifted layers of few nodes find a step far better than one fine grid.
+        yield from (_Grid.of(PROBING_NODES * 3**k, 8 * STEP, count) for k in range(1, 5))
+
     @quiet
-    def _resolution(self, total: bool) -> tuple[float, float, float]:
-        """Return the step of the nodes, their number in a row, and the relative error that is left."""
-        model, size = self.scenario.model, self.scenario.size
+    def _resolution(self, total: bool) -> tuple[_Grid, float, float]:
+        """Return the grid to use, its number of nodes in a row, and the relative error that is left."""
+        model, size, grids = self.scenario.model, self.scenario.size, list(self._grids())
         rows = np.unique(np.linspace(0, size - 1, min(size, TRIED_ROWS)).astype(int))
         enough = max(SETTLED, OF_RANKS / np.sqrt(model.spec.nobs)) if self._has_ranks else SETTLED
-        step = 2 * STEP if size > MANY_ROWS else STEP
-        found = self._in_rows(model, rows, step, False, False)
-        while True:
-            count = max(found.nodes / max(len(rows), 1), 1)
+
+        @cache
+        def tried(grid: _Grid) -> tuple[np.ndarray, float]:
+            found = self._in_rows(model, rows, grid, False)
+            return found.values, max(found.nodes / max(len(rows), 1), 1)
+
+        for k, grid in enumerate(grids[:-1]):
+            (values, count), finer = tried(grid), grids[k + 1 :]
             if count > MOST_IN_ROW:
-                return step, count, 0.0
-            finer = self._in_rows(model, rows, step / 2, False, False)
-            error = np.nansum(np.abs(finer.values - found.values)) / np.nansum(np.abs(finer.values))
+                return grid, count, 0.0
+            probe = next((other for other in finer if tried(other)[1] > PROBING_NODES), finer[-1])
+            others = [tried(other)[0] for other in (finer[0], probe)]
+            error = max(np.nan_to_num(np.nansum(np.abs(o - values)) / np.nansum(np.abs(o))) for o in others)
             # In a total the rows' nodes are staggered, and so their errors cancel, to first order.
-            error = np.nan_to_num(error) * (min(size**-0.5 + error, 1.0) if total else 1.0)
+            error *= min(size**-0.5 + error, 1.0) if total else 1.0
             most = MOST_IN_ROW if error > TOLERABLE else min(MOST_IN_ROW, MOST_IN_ALL / max(size, 1))
-            is_affordable = finer.nodes / max(len(rows), 1) <= most
-            if error < enough or not is_affordable or step <= FINEST_STEP:
-                return step, count, error if error >= SETTLED else 0.0
-            step, found = step / 2, finer
+            if error < enough or tried(finer[0])[1] > most:
+                break
+        return grid._replace(staggered=total), count, error if error >= SETTLED else 0.0
 
     def interval(self, uncertainty: Uncertainty, alpha: float, weights: np.ndarray | None) -> Interval:
         """Return the expectation in each row or, given the rows' `weights`, its total."""
         model, size, total = self.scenario.model, self.scenario.size, weights is not None
-        step, count, error = self._resolution(total)
+        grid, count, error = self._resolution(total)
         require_within(
-            "terms of an integral", size, count, remedy="Take a sample of the rows, or use simulate()."
+            "terms of an integral", size, count, remedy="Use fewer rows, or probability() for an event."
         )
         runs = [np.arange(size)[run] for run in slices(size, int(NODES_AT_ONCE / count))]
 
         def values(variant: FittedModel) -> np.ndarray:
-            found = np.concatenate([self._in_rows(variant, rows, step, total, False).values for rows in runs])
+            found = np.concatenate([self._in_rows(variant, rows, grid, False).values for rows in runs])
             return found if weights is None else found[None] @ weights
 
-        parts = [self._in_rows(model, rows, step, total, not self._has_ranks) for rows in runs]
+        parts = [self._in_rows(model, rows, grid, not self._has_ranks) for rows in runs]
         if self._has_ranks:
-            parts = [
-                part._replace(slopes=self._secants(rows, step, total)) for part, rows in zip(parts, runs)
-            ]
+            parts = [part._replace(slopes=self._secants(rows, grid)) for part, rows in zip(parts, runs)]
         least, most = min(part.least for part in parts), max(part.most for part in parts)
         estimates = np.concatenate([part.values for part in parts])
         quantity = _along_slopes(

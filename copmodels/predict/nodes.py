@@ -30,7 +30,8 @@ MOST_COUNTS = 100
 # A value is left out where the chance of reaching it is under this.
 NEGLIGIBLE = 1e-11
 MOST_NODES = 20_000_000
-GOLDEN = (np.sqrt(5) - 1) / 2
+# Each response's nodes are shifted by multiples of one of these, which fractions approach badly.
+SHIFTS = (np.sqrt(5) - 1) / 2, np.sqrt(2), np.sqrt(3), np.sqrt(13), np.sqrt(7)
 
 
 class Nodes(NamedTuple):
@@ -152,12 +153,13 @@ def nodes_of(
     rows: np.ndarray,
     known: Known,
     step: float = STEP,
-    staggered: bool = True,
+    turns: np.ndarray | None = None,
 ) -> Nodes:
     """Return nodes for some responses, each in its own world and with causes first, given the `known` ones.
 
-    Where they are `staggered` from row to row, the errors that a step causes cancel in a mean.
+    Each row shifts them by its `turns`, by default its position, so that errors at a step cancel in a mean.
     """
+    turns = rows if turns is None else turns
     alone = nodes = Nodes(np.arange(len(rows)), {}, np.ones(len(rows)), {})
     places = {
         k: np.resize(_place_of(scenario.on_rows(rows).margin(k), cut(values, rows)), len(rows))
@@ -170,11 +172,9 @@ def nodes_of(
         # A margin that reads no earlier response is the same at all of a row's nodes.
         is_alone = nodes.values.keys().isdisjoint(world.spec.regressors(j))
         distinct, columns = (alone, nodes.owners) if is_alone else (nodes, np.arange(len(nodes.owners)))
-        turns = (rows[distinct.owners] * GOLDEN ** (1 / (number + 1))) % 1 - 0.5
+        offsets = (turns[distinct.owners] * SHIFTS[number] + 0.5) % 1 - 0.5
         lead = lead_of(at_nodes(scenario, rows, nodes), j, places) if places else NO_LEAD
-        parts = list(
-            _parts(at_nodes(world, rows, distinct).margin(j), columns, turns[None] * staggered, step, lead)
-        )
+        parts = list(_parts(at_nodes(world, rows, distinct).margin(j), columns, offsets[None], step, lead))
         parts = [part._replace(copies=part.copies * len(parts) + k) for k, part in enumerate(parts)]
         order = np.argsort(np.concatenate([part.parents for part in parts]), kind="stable")
         own = _Part(*(np.concatenate(field)[order] for field in zip(*parts)))

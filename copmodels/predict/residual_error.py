@@ -40,6 +40,11 @@ def with_residual_error(
     squares[:, squares.sum(axis=0) < rounding**2] = 0.0
     if not squares.any():
         return found
+    # Along rough residuals a value can turn back by chance, which leaves that side its error's reach.
+    found = found._replace(
+        lower=np.where(np.isnan(found.lower), found.estimate - reach * found.se, found.lower),
+        upper=np.where(np.isnan(found.upper), found.estimate + reach * found.se, found.upper),
+    )
     return within(widened(found, np.sqrt(squares), np.sqrt(squares.mean(axis=0)) / reach), least, most)
 
 

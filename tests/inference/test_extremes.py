@@ -238,3 +238,32 @@ def test_peaks_that_start_far_from_zero_need_their_threshold():
     with pytest.raises(cm.InputError, match="threshold="):
         cm.copreg("y ~ 1", data, margins="gpd")
     assert cm.copreg("I(y - 100) ~ 1", data, margins="gpd").fit().converged
+
+
+def test_a_lower_limit_just_under_the_largest_peak():
+    # Daily rain over 50 mm in south-west England (Coles 2001).
+    peaks = [
+        76.7,
+        86.6,
+        59.4,
+        53.3,
+        83.3,
+        54.9,
+        59.2,
+        67.3,
+        72.4,
+        55.9,
+        51.3,
+        85.3,
+        55.9,
+        51.6,
+        59.4,
+        55.4,
+        51.3,
+    ]
+    model = cm.copreg("y ~ 1", {"y": peaks}, margins=cm.margins.get("gpd", threshold=50))
+    results = model.fit(cov_kwds={"use_correction": False})
+    lower, shapes = results.return_level([1000])["lower"].item(), np.linspace(-1, -0.01, 20_000)
+    scales = (lower - 50) * shapes / (1000**shapes - 1)
+    best = stats.genpareto.logpdf(np.c_[peaks], shapes, 50, scales).sum(axis=0).max()
+    assert 2 * (results.llf - best) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.01)

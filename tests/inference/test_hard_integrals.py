@@ -1,4 +1,4 @@
-"""Integrals over responses whose density is a narrow ridge, against closed forms and direct draws."""
+"""Integrals over a narrow ridge of density, or of a function with steps, against independent answers."""
 
 import numpy as np
 import pandas as pd
@@ -85,3 +85,29 @@ def test_an_effect_through_two_close_mediators():
     slope = results.params.filter(like="a:b").iloc[0]
     found = results.treatment_effect("t", "y")["estimate"].iloc[-1]
     assert found == pytest.approx(slope * (treated - untreated), rel=1e-3)
+
+
+@pytest.mark.parametrize("low", np.linspace(0.1, 0.9, 5))
+def test_a_narrow_band_is_not_missed(low):
+    results = cm.copreg("a ~ 1", data := ridge(), margins="lognormal").fit()
+    first, last = (results.predict(data.head(1), q=q)["a"].item() for q in (low + 0.01, low + 0.03))
+    found = results.expect(lambda y: (first < y["a"]) & (y["a"] <= last), data.head(1))
+    assert found["estimate"].item() == pytest.approx(0.02, rel=0.01)
+
+
+@pytest.mark.parametrize("names", ["ab", "abc", "abcd"])
+def test_a_step_in_several_responses(names):
+    cov = 0.4 * np.eye(len(names)) + 0.6
+    scores = np.random.default_rng(0).multivariate_normal(np.zeros(len(names)), cov, 300)
+    data, limits = pd.DataFrame(scores, columns=list(names)), np.array([0.3, -0.2, 0.5, 0.1])[: len(names)]
+    results = cm.copreg(f"{' + '.join(names)} ~ 1", data).fit()
+    found = results.expect(lambda y: np.all([y[k] < end for k, end in zip(names, limits)], axis=0), data[:1])
+    truth = stats.multivariate_normal(scores.mean(axis=0), np.cov(scores.T, ddof=0)).cdf(limits)
+    assert found["estimate"].item() == pytest.approx(truth, rel=0.01)
+
+
+def test_a_joint_chance_on_rough_residuals_has_both_ends():
+    results = cm.copreg("a + b ~ x", data := ridge(150, 0.9), margins="empirical").fit()
+    found = results.probability(data, above={"a": 1.0}, below={"b": 1.0}, alpha=0.05)
+    assert (found["lower"] <= found["estimate"]).all()
+    assert (found["estimate"] <= found["upper"]).all()
