@@ -40,6 +40,10 @@ class Labels:
         text = str(code)
         return self._given[text] if text in self._given else self._pattern.sub(self._replacement, text)
 
+    def is_given(self, code: str) -> bool:
+        """Tell whether the user labelled exactly this."""
+        return code in self._given
+
     def _replacement(self, match: re.Match[str]) -> str:
         if match.group() in self._given or match["column"] is None:
             return self._given[match.group()] if match["key"] or match["quote"] else match.group()

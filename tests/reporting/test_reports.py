@@ -147,6 +147,18 @@ def test_every_kind_of_model_has_a_report(formula, model, fit, said):
     assert "residuals of y1 changes with y1" not in prose(report)
 
 
+@pytest.mark.parametrize(
+    ("terms", "reason"),
+    [("C(level)", "30 columns"), (" + ".join(f"x{k}" for k in range(19)), "20 variables")],
+    ids=["columns", "variables"],
+)
+def test_a_wide_regression_says_why_it_has_no_path_effects(terms, reason):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(620, 21))).add_prefix("x")
+    res = cm.copreg(f"x19 + x20 ~ {terms}", data.assign(level=data.index % 31), margins="normal").fit()
+    text = prose(res.report(sections=["paths"], reps=0))
+    assert f"Path effects are left out. They are hard to read beyond {reason}." in text
+
+
 def test_a_refused_check_gives_its_reason():
     res = cm.copreg("y1 + y2 ~ x", mixed()).fit(**CLUSTERED)
     report = res.report(sections=["tests", "fit"], reps=20)

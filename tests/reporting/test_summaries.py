@@ -257,6 +257,29 @@ def test_a_path_model_leads_with_the_indirect_effect_or_its_focus():
     assert summary(res, focus="x")[0].startswith("The standardised indirect effect of x on outcome")
 
 
+def test_a_path_model_states_its_direct_effect_once():
+    res = cm.pathmodel("m ~ t + x | outcome ~ m + t + x", world(), margins="normal").fit()
+    first, second = summary(res)[:2]
+    assert_states(first, "standardised direct effect is", res.effect_intervals().loc["t", "direct"])
+    assert second.count(" from t") == 1 and second.count(" from x") == 2
+
+
+@pytest.mark.parametrize(
+    ("term", "labels", "words"),
+    [
+        ("C(region)", None, "region (2 against 1)"),
+        ("C(region, Treatment(3))", {"region": "Area"}, "Area (2 against 3)"),
+        ("C(region)", {"C(region)": "Area"}, "Area (2 against 1)"),
+        ("C(region)", {"C(region)[T.2]": "the north"}, "the north"),
+        ("C(region > 1)", None, "C(region > 1) (True against False)"),
+        ("C(region, Sum)", None, "C(region, Sum)[S.1]"),
+    ],
+)
+def test_a_path_model_names_the_levels_that_it_compares(term, labels, words):
+    res = cm.pathmodel(f"m ~ {term} | outcome ~ m + {term}", world(), margins="normal").fit()
+    assert f"indirect effect of {words} on outcome" in summary(res, labels=labels)[0]
+
+
 def test_a_path_model_states_each_moderation():
     res = cm.pathmodel("between ~ t * x | moderated ~ between + t * x", world(), margins="normal").fit()
     text = summary(res)[1]

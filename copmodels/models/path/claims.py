@@ -7,6 +7,7 @@ import pandas as pd
 
 from copmodels.models.path.findings import PathFindings
 from copmodels.models.path.routes import KINDS, Route, is_focal, moderated
+from copmodels.models.path.specification import covariate_design
 from copmodels.models.path.summary import few_routes
 from copmodels.models.path.tables import moderator_name, usual_values
 from copmodels.reporting.claims import Claim, Topic
@@ -29,7 +30,23 @@ class PathClaims:
     def __init__(self, findings: PathFindings, writer: Writer, focus: Sequence[str]) -> None:
         self.findings, self.writer, self.focus = findings, writer, focus
         self.spec, self.structure, self.alpha = findings.spec, findings.spec.structure, findings.alpha
-        self.names, self.outcome = list(map(writer.labels, self.structure.names)), self.structure.outcome
+        self.names, self.outcome = list(map(self._name, range(self.structure.size))), self.structure.outcome
+
+    def _name(self, v: int) -> str:
+        """Return a column's label. A contrast with a reference level names both levels."""
+        structure, labels = self.structure, self.writer.labels
+        name, code = structure.names[v], structure.terms[v][0]
+        is_contrast = v in structure.covariates and v not in structure.products and name != code
+        if not is_contrast or labels.is_given(name):
+            return labels(name)
+        reference = covariate_design(self.spec.sample, code).references.get(code)
+        if reference is None:
+            return labels(name)
+        factor, level = self.spec.sample.factor(code), name.removeprefix(f"{code}[T.").removesuffix("]")
+        column, *others = factor.variables
+        is_own = not others and set(factor.levels or ()) <= set(self.spec.frame[column])
+        subject = column if is_own and not labels.is_given(code) else code
+        return f"{labels(subject)} ({level} against {reference})"
 
     def _about(self, *columns: int) -> tuple[str, ...]:
         bases = [u for v in columns for u in self.structure.bases(v)]
@@ -47,6 +64,14 @@ class PathClaims:
         mediators = [v for v in structure.responses if v != self.outcome and leads[v]]
         first = [structure.causes[v][0] for v in mediators[:1]]
         return [v for u in first for v in range(structure.size) if structure.terms[v] == structure.terms[u]]
+
+    def _is_asked(self, source: int) -> bool:
+        return source in self._exposure or not set(self._about(source)).isdisjoint(self.focus)
+
+    def _is_stated_as_direct(self, source: int, target: int) -> bool:
+        """Tell whether the claim on a source's indirect effect gives this path too."""
+        is_mediated = (self.structure.names[source], "mediated") in self.findings.effects.index
+        return target == self.outcome and is_mediated and self._is_asked(source)
 
     def _by_route(self, source: int) -> str:
         routes = [route for route in self._routes if route.kind == "mediated" and route.back[0] == source]
@@ -71,7 +96,7 @@ class PathClaims:
             f"through {listed(self.names[v] for v in between)}, is {writer.judged(mediated)}."
         )
         sentences, about = [_opened(prefix, text)], self._about(source)
-        is_asked = source in self._exposure or not set(about).isdisjoint(self.focus)
+        is_asked = self._is_asked(source)
         if is_asked and self.spec.is_normal:
             plain = self.findings.tables.effect_intervals(self.outcome, self.alpha, standardized=False)
             row = plain.iloc[plain.index.get_loc((structure.names[source], "mediated"))]
@@ -147,6 +172,8 @@ class PathClaims:
         for (source, target), (_, row) in zip(structure.paths, frame.iterrows()):
             # The coefficient of a product's factor is its slope where the other factor is zero.
             if source in structure.products or structure.moderators(source, target):
+                continue
+            if self._is_stated_as_direct(source, target):
                 continue
             cause, effect = self.names[source], self.names[target]
             claims.append(
