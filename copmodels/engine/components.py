@@ -117,7 +117,10 @@ class FittedMargin:
         return predicted
 
     def variants(self, reach: float, count: float) -> list[tuple[FittedMargin, FittedMargin]]:
-        """Return the margin with each thing fitted beside the coefficients `reach` errors either way."""
+        """Return the margin with each thing fitted beside the coefficients `reach` errors either way.
+
+        The first pair lies lower and higher as a whole.
+        """
         return []
 
 

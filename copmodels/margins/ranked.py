@@ -96,6 +96,11 @@ class Empirical(Ranked):
         raise UnsupportedError("The empirical margin has no density.")
 
 
+def wilson_limit(share: np.ndarray, step: Floats) -> np.ndarray:
+    """Return Wilson's limit for a share. `step` is a signed normal quantile over the root of the count."""
+    return (share + step**2 / 2 + step * np.sqrt(share * (1 - share) + step**2 / 4)) / (1 + step**2)
+
+
 class Residuals(LocationScale):
     """mu + sigma · Z, where Z has the distribution of a sample of residuals.
 
@@ -132,14 +137,12 @@ class Residuals(LocationScale):
         Each probability goes to Wilson's limit. Past the sample, the tail on that side is three times as
         long, and the other has no length.
         """
-        result, shares, step = copy(self), special.expit(self.odds[1:-1]), reach / np.sqrt(count)
-        limits = (shares + step**2 / 2 - step * np.sqrt(shares * (1 - shares) + step**2 / 4)) / (1 + step**2)
-        odds = special.logit(limits)
+        result, step = copy(self), reach / np.sqrt(count)
+        odds = special.logit(wilson_limit(special.expit(self.odds[1:-1]), -step))
         result.odds, result.values = np.r_[odds[0] - 1e6, odds, odds[-1] + 1e6], self.values.copy()
         for end, inner, outwards in ((0, 1, reach < 0), (-1, -2, reach > 0)):
             result.values[end] += (self.values[end] - self.values[inner]) * (2.0 if outwards else 1e-6 - 1)
-        # Least squares leaves the mean of its residuals nothing to vary by.
-        result.average = self.average + (0.0 if self.q is None else step * np.sqrt(self.variance))
+        result.average = self.average + step * np.sqrt(self.variance)
         result.variance = self.variance * np.exp(step * self.squares_spread)
         return result
 

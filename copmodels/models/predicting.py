@@ -16,6 +16,7 @@ from copmodels.fitted.uncertainty import INTERVAL_COLUMNS, Delta, Interval, Unce
 from copmodels.formula.source import DataLike
 from copmodels.models.frames import WideFrame
 from copmodels.predict.averages import Measure, Population
+from copmodels.predict.bands import band_floors
 from copmodels.predict.dependence import dependence
 from copmodels.predict.given import ByName, Conditions, Given, read_conditions
 from copmodels.predict.prediction import (
@@ -266,5 +267,6 @@ class Predicting:
             conditions.responses,
             uncertainty,
             alpha,
+            band_floors(scenario, event, conditions, alpha),
         )
         return found.frame(scenario.index, INTERVAL_COLUMNS)

@@ -332,7 +332,7 @@ class Measure(NamedTuple):
             found = with_residual_error(
                 found,
                 model,
-                lambda variant: contrast.of(variant).at(model.coefs[None])[0],
+                lambda variant: contrast.of(variant).at(variant.coefs[None])[0],
                 self.alpha,
                 size=contrast.size,
             )

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cache
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
+from scipy import sparse, special
 
-from copmodels.engine.predictor import Predictor, units_of
-from copmodels.engine.terms import Dense
+from copmodels.engine.predictor import units_of
 from copmodels.errors import DataError, InputError, UnsupportedError
 from copmodels.fitted.families import find_name
 from copmodels.fitted.model import FittedModel
@@ -18,17 +18,17 @@ from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Interval, Uncertainty, critical_value, widest
 from copmodels.fitted.widening import widened, within
 from copmodels.numerics.branches import quiet
-from copmodels.numerics.jet import Floats
-from copmodels.numerics.parameters import Parameter
 from copmodels.numerics.quadrature import slices
 from copmodels.predict.given import Conditions, Known
 from copmodels.predict.node_weights import NodeWeights
-from copmodels.predict.nodes import REACH, STEP, Nodes, at_nodes, nodes_of
+from copmodels.predict.nodes import MOST_COUNTS, REACH, STEP, Nodes, at_nodes, nodes_of
 from copmodels.predict.probability import ancestors, refuse_held_responses
-from copmodels.predict.quantity import Average, Input, Quantity, cut
+from copmodels.predict.quantity import Average, Quantity, cut
 from copmodels.predict.recording import regimes
-from copmodels.predict.residual_error import with_residual_error
+from copmodels.predict.residual_error import Floors, with_residual_error
 from copmodels.predict.scenario import Responses, Scenario
+from copmodels.predict.stand_in import along_slopes
+from copmodels.predict.steps import steps_of
 from copmodels.sizes import require_within
 
 OfResponses = Callable[[Mapping[str, np.ndarray]], ArrayLike]
@@ -47,6 +47,8 @@ TOLERABLE = 0.005
 # A node with less than this share of a row's mean deviation is left out of the slopes.
 FAINT = 1e-8
 NODES_AT_ONCE = 100_000
+# The function's jumps are searched for among the values of this many rows.
+SEARCHED_ROWS = 8
 
 
 class _Values(Mapping[str, np.ndarray]):
@@ -87,6 +89,10 @@ def _applied(function: OfResponses, values: _Values, size: int) -> np.ndarray:
     return found.astype(float)
 
 
+def _pieces(cuts: Known) -> int:
+    return prod(len(values) + 1 for values in cuts.values())
+
+
 class _Grid(NamedTuple):
     """The step of the nodes, and how many shifted `layers` of them each row has.
 
@@ -104,9 +110,10 @@ class _Grid(NamedTuple):
 
 
 class _Found(NamedTuple):
-    """For some rows: the expectations, their slopes, the function's range, and how many nodes that took."""
+    """For some rows: the function's means and variances, the slopes, its range, and the nodes' number."""
 
     values: np.ndarray
+    variances: np.ndarray
     slopes: np.ndarray
     least: float
     most: float
@@ -142,9 +149,44 @@ class Expectation:
             )
         self.drawn = [j for j in spec.formula.order if j in drawn]
         self._has_ranks = any(spec.margins[j].ranked for j in [*drawn, *conditions.known])
+        self._branches: Sequence[int | None] = self.regimes or [None]
+        self._continuous = sum(
+            not spec.margins[j].support.discrete for j in self._drawn_in(self._branches[0])
+        )
+        usual = 2 * STEP if self._continuous == MOST_RESPONSES else STEP
+        cuts, steps = zip(*(self._divided(regime, usual) for regime in self._branches))
+        self._cuts, self._step = dict(zip(self._branches, cuts)), max(steps)
 
     def _drawn_in(self, regime: int | None) -> list[int]:
         return [j for j in self.drawn if j == regime or j not in self.regimes]
+
+    def _tried_rows(self, count: int) -> np.ndarray:
+        return np.unique(np.linspace(0, self.scenario.size - 1, min(self.scenario.size, count)).astype(int))
+
+    def _heights(self, values: Known) -> np.ndarray:
+        return _applied(self.function, _Values(self.scenario.spec, values), max(map(len, values.values())))
+
+    def _divided(self, regime: int | None, step: float) -> tuple[Known, float]:
+        """Return where the function jumps, and a step that leaves room for nodes between those values."""
+        scenario, stated, rows = self.scenario, self.conditions, self._tried_rows(SEARCHED_ROWS)
+        worlds, margins = dict.fromkeys(self._drawn_in(regime), scenario), scenario.spec.margins
+        nodes = nodes_of(scenario, worlds, rows, stated.known, 2 * step)
+        if not len(nodes.owners):
+            return {}, step
+        searched = {
+            j: margins[j].support.discrete
+            for j, y in nodes.values.items()
+            if not margins[j].support.discrete or y.max() > MOST_COUNTS
+        }
+        fixed = {j: np.nan_to_num(cut(y, rows)) for j, y in {**stated.known, **stated.outside}.items()}
+        cuts = steps_of(self._heights, fixed | nodes.values, searched)
+        at_unit_step = len(nodes.owners) / len(rows) * (2 * step) ** self._continuous
+        while cuts and _pieces(cuts) * at_unit_step / step**self._continuous > MOST_IN_ROW / 2:
+            if step == STEP and self._continuous:
+                step *= 2
+            else:
+                del cuts[max(cuts, key=lambda j: len(cuts[j]))]
+        return cuts, step
 
     def _branch(
         self, scenario: Scenario, rows: np.ndarray, grid: _Grid, regime: int | None
@@ -152,7 +194,10 @@ class Expectation:
         """Return the nodes of one regime or of all, with their weights and the function's values there."""
         worlds = dict.fromkeys(self._drawn_in(regime), scenario)
         turns = (grid.staggered * grid.layers * rows[:, None] + np.arange(grid.layers)).ravel()
-        nodes = nodes_of(scenario, worlds, rows.repeat(grid.layers), self.conditions.known, grid.step, turns)
+        known = self.conditions.known
+        nodes = nodes_of(
+            scenario, worlds, rows.repeat(grid.layers), known, grid.step, turns, self._cuts[regime]
+        )
         nodes = nodes._replace(owners=nodes.owners // grid.layers)
         if regime is not None:
             selection, stated = scenario.spec.selections[regime], self.conditions
@@ -163,7 +208,7 @@ class Expectation:
         size, weights = len(nodes.owners), weight.values(scenario.model.coefs)
         outside = {j: cut(values, rows[nodes.owners]) for j, values in stated.outside.items()}
         every = {j: np.broadcast_to(values, size) for j, values in {**stated.known, **outside}.items()}
-        heights = _applied(self.function, _Values(scenario.spec, every), size)
+        heights = self._heights(every)
         if not np.isfinite(heights[weights > 0]).all():
             raise DataError(
                 "The function is not finite at some values that the model gives a chance.",
@@ -174,14 +219,17 @@ class Expectation:
     @quiet
     def _in_rows(self, model: FittedModel, rows: np.ndarray, grid: _Grid, slopes: bool) -> _Found:
         scenario, rates = self.scenario.of(model), np.zeros((len(rows), len(model.coefs)))
-        turns: Sequence[int | None] = self.regimes or [None]
-        branches = [self._branch(scenario, rows, grid, regime) for regime in turns]
+        branches = [self._branch(scenario, rows, grid, regime) for regime in self._branches]
 
         def by_row(nodes: Nodes, values: np.ndarray) -> np.ndarray:
             return np.bincount(nodes.owners, values, len(rows))
 
         totals = np.sum([by_row(nodes, weights) for nodes, weights, _ in branches], axis=0)
         values = np.sum([by_row(nodes, w * heights) for nodes, w, heights in branches], axis=0) / totals
+        squares = [by_row(nodes, w * (heights - values[nodes.owners]) ** 2) for nodes, w, heights in branches]
+        variances = np.sum(squares, axis=0) / totals
+        if self._has_ranks and self.conditions.known:
+            variances /= self._share_in_reach(scenario, rows, *branches[0][:2])
         for nodes, weights, heights in branches if slopes else ():
             gaps = (heights - values[nodes.owners]) / totals[nodes.owners]
             # Slopes cost many times what values do, and need fewer digits.
@@ -194,7 +242,23 @@ class Expectation:
                 rates += widest(line._replace(slopes=folding @ line.slopes), len(model.coefs))
         seen = np.concatenate([heights[weights > 0] for _, weights, heights in branches])
         size = sum(len(nodes.owners) for nodes, _, _ in branches)
-        return _Found(values, rates, seen.min(initial=np.inf), seen.max(initial=-np.inf), size)
+        least, most = seen.min(initial=np.inf), seen.max(initial=-np.inf)
+        return _Found(values, variances, rates, least, most, size)
+
+    def _share_in_reach(
+        self, scenario: Scenario, rows: np.ndarray, nodes: Nodes, weights: np.ndarray
+    ) -> np.ndarray:
+        """Return, by row, the share of a response's ranked residuals that the conditions leave likely."""
+        there, shares = at_nodes(scenario, rows, nodes), np.ones(len(rows))
+        for j in (j for j in nodes.values if scenario.spec.margins[j].ranked):
+            family, params = there.margin(j)
+            levels = special.expit(family.log_odds_anywhere(nodes.values[j], *params)).ravel()
+            total, first, second = (
+                np.bincount(nodes.owners, weights * levels**k, len(rows)) for k in range(3)
+            )
+            # Levels that are spread evenly over a share have a twelfth of its square as their variance.
+            shares = np.fmin(shares, np.sqrt(12 * (second / total - (first / total) ** 2)))
+        return np.maximum(shares, 1 / scenario.model.independent_units)
 
     def _weights(self, scenario: Scenario, rows: np.ndarray, nodes: Nodes) -> tuple[Conditions, Quantity]:
         """Return the responses' values at some nodes, and each node's weight."""
@@ -219,33 +283,35 @@ class Expectation:
             # A coefficient on a boundary has a huge error.
             change = min(errors[k], units_of(model.spec.likelihood.predictors)[k]) * np.eye(len(errors))[k]
             slopes[:, k] = (values(change) - values(-change)) / (2 * change[k])
-        # As in any prediction, a quantile's mean level leaves the response's distribution alone.
-        for margin, equation in zip(model.spec.margins, model.spec.locations):
-            line, own = model.spec.likelihood.predictors[equation.number], equation.columns
-            if margin.ranked and margin.q is not None and line.spans_constant:
+        # As in any prediction, the mean levels of a ranked margin leave its distribution alone.
+        spec = model.spec
+        for equation in (
+            e for j, margin in enumerate(spec.margins) if margin.ranked for e in spec.of_response(j)
+        ):
+            line, own = spec.likelihood.predictors[equation.number], equation.columns
+            if line.spans_constant:
                 slopes[:, own] -= np.outer(slopes[:, own] @ line.mean, line.mean)
         return slopes
 
     def _grids(self) -> Iterator[_Grid]:
         """Yield ever finer grids."""
-        drawn = self._drawn_in(next(iter(self.regimes), None))
-        count = sum(not self.scenario.spec.margins[j].support.discrete for j in drawn)
-        step = 2 * STEP if count == MOST_RESPONSES else STEP
+        count, step = self._continuous, self._step
         if self.scenario.size > MANY_ROWS and step == STEP:
             yield _Grid(2 * STEP)
         yield _Grid(step)
         if count < 2:
             yield from (_Grid(STEP / 2**k) for k in range(1, MOST_HALVINGS + 1))
             return
-        yield _Grid.of(PROBING_NODES, step, count)
+        nodes = PROBING_NODES // max(map(_pieces, self._cuts.values()))
+        yield _Grid.of(nodes, step, count)
         # In several responses, many shifted layers of few nodes find a step far better than one fine grid.
-        yield from (_Grid.of(PROBING_NODES * 3**k, 8 * STEP, count) for k in range(1, 5))
+        yield from (_Grid.of(nodes * 3**k, 8 * STEP, count) for k in range(1, 5))
 
     @quiet
     def _resolution(self, total: bool) -> tuple[_Grid, float, float]:
         """Return the grid to use, its number of nodes in a row, and the relative error that is left."""
         model, size, grids = self.scenario.model, self.scenario.size, list(self._grids())
-        rows = np.unique(np.linspace(0, size - 1, min(size, TRIED_ROWS)).astype(int))
+        rows = self._tried_rows(TRIED_ROWS)
         enough = max(SETTLED, OF_RANKS / np.sqrt(model.spec.nobs)) if self._has_ranks else SETTLED
 
         @cache
@@ -267,6 +333,13 @@ class Expectation:
                 break
         return grid._replace(staggered=total), count, error if error >= SETTLED else 0.0
 
+    def _floors(self, spreads: np.ndarray, alpha: float) -> Floors:
+        """Share among the ranked responses the error of a plain mean of the function over the fit's rows."""
+        model = self.scenario.model
+        ranked = [j for j in self.drawn if model.spec.margins[j].ranked]
+        squares = (critical_value(alpha) * spreads) ** 2 / model.independent_units
+        return {j: squares / len(ranked) for j in ranked}
+
     def interval(self, uncertainty: Uncertainty, alpha: float, weights: np.ndarray | None) -> Interval:
         """Return the expectation in each row or, given the rows' `weights`, its total."""
         model, size, total = self.scenario.model, self.scenario.size, weights is not None
@@ -285,9 +358,8 @@ class Expectation:
             parts = [part._replace(slopes=self._secants(rows, grid)) for part, rows in zip(parts, runs)]
         least, most = min(part.least for part in parts), max(part.most for part in parts)
         estimates = np.concatenate([part.values for part in parts])
-        quantity = _along_slopes(
-            estimates, np.vstack([part.slopes for part in parts]), model.coefs, least >= 0
-        )
+        slopes = np.vstack([part.slopes for part in parts])
+        quantity = along_slopes(self.scenario, estimates, slopes, least >= 0)
         if weights is None:
             found = quantity.intervals(uncertainty, alpha)
         elif lacking := np.isnan(estimates + weights).sum():
@@ -298,17 +370,7 @@ class Expectation:
             noise = error * np.abs(found.estimate)
             found = widened(found, critical_value(alpha) * noise, noise)
         times = 1.0 if weights is None else weights.sum()
-        return within(with_residual_error(found, model, values, alpha), times * least, times * most)
-
-
-@quiet
-def _along_slopes(values: np.ndarray, slopes: np.ndarray, coefs: np.ndarray, is_positive: bool) -> Quantity:
-    """Return the quantity with these values and slopes that is straight or, if positive, so in its log."""
-    units = values if is_positive else np.abs(values) + np.abs(slopes).max(axis=1)
-    rates = np.nan_to_num(slopes / units[:, None], posinf=0.0, neginf=0.0)
-    source = Input(Predictor(Parameter("change"), [Dense(rates)], -rates @ coefs), slice(0, len(coefs)))
-
-    def compute(rows: slice, etas: Sequence[np.ndarray]) -> Floats:
-        return values[rows] + units[rows] * (np.expm1(etas[0]) if is_positive else etas[0])
-
-    return Quantity(compute, [source], len(values))
+        spreads = np.sqrt(np.concatenate([part.variances for part in parts]))
+        floors = self._floors(spreads if weights is None else spreads[None] @ weights, alpha)
+        found = with_residual_error(found, model, values, alpha, floors=floors)
+        return within(found, times * least, times * most)

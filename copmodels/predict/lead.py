@@ -29,9 +29,14 @@ class Lead(NamedTuple):
 
     def level(self, x: Floats) -> Floats:
         family, params = self.copula
-        if np.isinf(x).all():
-            return x
-        return np.where(np.isinf(x), x, self._or(x, lambda given: family.conditional([*given, x], *params)))
+
+        def conditional(given: Sequence[np.ndarray]) -> Floats:
+            if len(given) == 1:
+                return family.conditional([*given, x], *params)
+            below, above = (family.box(given, [ends], *params) for ends in ((-np.inf, x), (x, np.inf)))
+            return np.log(below) - np.log(above)
+
+        return x if np.isinf(x).all() else np.where(np.isinf(x), x, self._or(x, conditional))
 
     def place(self, level: Floats) -> Floats:
         family, params = self.copula

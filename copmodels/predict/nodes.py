@@ -7,6 +7,7 @@ function of the responses may have steps.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -130,11 +131,27 @@ def _in_columns(array: Floats, columns: np.ndarray) -> np.ndarray:
     return table if table.shape[1] == 1 else table[:, columns]
 
 
+def _divided(margin: Distribution[Margin], gaps: list[Places], cuts: np.ndarray) -> list[Places]:
+    """Return the pieces that some gaps fall into at rising values."""
+    places = [margin.family.log_odds_anywhere(value, *margin.params) for value in cuts[:, None]]
+    return [
+        piece
+        for low, high in gaps
+        for piece in pairwise([low, *(np.clip(x, low, high) for x in places), high])
+    ]
+
+
 def _parts(
-    margin: Distribution[Margin], columns: np.ndarray, offsets: np.ndarray, step: float, lead: Lead
+    margin: Distribution[Margin],
+    columns: np.ndarray,
+    offsets: np.ndarray,
+    step: float,
+    lead: Lead,
+    cuts: np.ndarray,
 ) -> Iterator[_Part]:
     """Yield a response's nodes. Each earlier node takes one of the `columns` of its margin and `offsets`."""
     points, is_needed, gaps = _points_and_gaps(margin)
+    gaps = _divided(margin, gaps, cuts)
     yield _Part.of(columns, points, is_needed + 0 * offsets, np.nan)
     if lead.points:
         margin = Distribution(margin.family, [_in_columns(own, columns) for own in margin.params])
@@ -154,10 +171,12 @@ def nodes_of(
     known: Known,
     step: float = STEP,
     turns: np.ndarray | None = None,
+    cuts: Known | None = None,
 ) -> Nodes:
     """Return nodes for some responses, each in its own world and with causes first, given the `known` ones.
 
     Each row shifts them by its `turns`, by default its position, so that errors at a step cancel in a mean.
+    A response with `cuts` has nodes of its own between each two.
     """
     turns = rows if turns is None else turns
     alone = nodes = Nodes(np.arange(len(rows)), {}, np.ones(len(rows)), {})
@@ -174,7 +193,8 @@ def nodes_of(
         distinct, columns = (alone, nodes.owners) if is_alone else (nodes, np.arange(len(nodes.owners)))
         offsets = (turns[distinct.owners] * SHIFTS[number] + 0.5) % 1 - 0.5
         lead = lead_of(at_nodes(scenario, rows, nodes), j, places) if places else NO_LEAD
-        parts = list(_parts(at_nodes(world, rows, distinct).margin(j), columns, offsets[None], step, lead))
+        margin, own_cuts = at_nodes(world, rows, distinct).margin(j), (cuts or {}).get(j, np.zeros(0))
+        parts = list(_parts(margin, columns, offsets[None], step, lead, own_cuts))
         parts = [part._replace(copies=part.copies * len(parts) + k) for k, part in enumerate(parts)]
         order = np.argsort(np.concatenate([part.parents for part in parts]), kind="stable")
         own = _Part(*(np.concatenate(field)[order] for field in zip(*parts)))

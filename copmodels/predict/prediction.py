@@ -178,6 +178,12 @@ def _modelled(scenario: Scenario, j: int, request: Request) -> Quantity:
     )
 
 
+def _is_least_squares(spec: Specification, j: int) -> bool:
+    """Tell whether a response's ranked residuals average to zero, so that its line is its mean."""
+    margin, line = spec.margins[j], spec.likelihood.predictors[spec.locations[j].number]
+    return margin.ranked and margin.q is None and line.spans_constant
+
+
 def informative(spec: Specification, conditions: Conditions) -> list[int]:
     """Return the responses whose conditions say anything of the others through the copula."""
     return conditions.responses if spec.likelihood.is_joined else []
@@ -244,6 +250,8 @@ def prediction(
         return _modelled(scenario, j, request)
     if request.kind == "observed":
         conditions = where_seen(spec, j, conditions)
+    if request.is_expectation and _is_least_squares(spec, j) and not conditions.responses:
+        return _modelled(scenario, j, request)
     _refuse_events_of_regressors(spec, j, conditions)
     takes_new_groups = not conditions.responses and request.kind != "es"
     responses = Responses(scenario, [j, *informative(spec, conditions)], None, takes_new_groups)

@@ -60,7 +60,7 @@ def refuse_held_responses(scenario: Scenario, random: Iterable[int]) -> None:
             )
 
 
-def _summed_over(spec: Specification, event: Event, conditions: Conditions) -> list[int]:
+def summed_over(spec: Specification, event: Event, conditions: Conditions) -> list[int]:
     """Return the responses that are regressors, directly or not, of those in question, and are random."""
     causes = ancestors(spec, [*event.responses, *conditions.responses], conditions.outside)
     summed = [j for j in causes if j not in conditions.known]
@@ -83,7 +83,7 @@ def event_probability(scenario: Scenario, event: Event, conditions: Conditions) 
         raise InputError(
             "Name a limit in below or above, for at least one response that is not in given or set."
         )
-    summed, parts = _summed_over(spec, event, conditions), []
+    summed, parts = summed_over(spec, event, conditions), []
     refuse_held_responses(scenario, set(summed) - {*event.responses, *conditions.responses})
     for codes in product(*(range(int(spec.margins[j].support.high) + 1) for j in summed)):
         fixed = {j: np.array([float(code)]) for j, code in zip(summed, codes)}

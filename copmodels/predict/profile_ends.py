@@ -1,6 +1,7 @@
 """Profile-likelihood intervals of any smooth function of a row's predictors."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -14,13 +15,55 @@ from copmodels.fitted.fit import Fit
 from copmodels.fitted.uncertainty import Interval, critical_values, widest
 from copmodels.numerics.branches import quiet
 from copmodels.predict.quantity import Input
+from copmodels.predict.scenario import Scenario
 from copmodels.sizes import require_within
 
 # The step of the differences that give a value's derivatives, in units of each predictor.
 STEP = 1e-4
+# In units this many times as large, a `LogLike` scale hardly bends.
+STRAIGHT = 1e6
 
 OfPredictors = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Maps predictors of shape (inputs, batch, searches), and the value that each search is for, to values."""
+
+
+class LogLike(NamedTuple):
+    """A scale for a response's values that is logarithmic far from each row's median.
+
+    Under a heavy tail an interval spans many powers of ten, and a search on the plain scale loses its ends.
+    """
+
+    centres: np.ndarray
+    units: np.ndarray
+
+    @classmethod
+    def of(cls, scenario: Scenario, j: int) -> "LogLike":
+        family, params = scenario.margin(j)
+        values = family.value_at(np.arange(-1.0, 2.0)[:, None], *params)
+        low, centres, high = np.broadcast_to(values, (3, scenario.size))
+        return cls(centres, high - low)
+
+    def on_rows(self, rows: np.ndarray) -> "LogLike":
+        return LogLike(self.centres[rows], self.units[rows])
+
+    def scaled(self, values: np.ndarray) -> np.ndarray:
+        return np.arcsinh((values - self.centres) / self.units)
+
+    def errors(self, found: Interval) -> np.ndarray:
+        return found.se / np.hypot(self.units, found.estimate - self.centres)
+
+    @quiet
+    def ends(self, search: Callable[["LogLike"], np.ndarray]) -> np.ndarray:
+        """Return the ends that a search finds on this scale or, failing that, on one that is nearly straight.
+
+        That does better beside the bound of a short tail.
+        """
+        ends = self.centres + self.units * np.sinh(search(self))
+        if np.isfinite(ends).all():
+            return ends
+        straight = self._replace(units=STRAIGHT * self.units)
+        again = self.centres + straight.units * np.sinh(search(straight))
+        return np.where(np.isfinite(again) & ~np.isfinite(ends), again, ends)
 
 
 class _Searched:

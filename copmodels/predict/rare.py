@@ -13,9 +13,9 @@ from copmodels.fitted.uncertainty import Interval, Uncertainty
 from copmodels.fitted.widening import within
 from copmodels.numerics.branches import quiet
 from copmodels.predict.averages import Contrast, Mean, Measure
-from copmodels.predict.profile_ends import OfPredictors, profile_ends, with_ends
+from copmodels.predict.profile_ends import LogLike, OfPredictors, profile_ends, with_ends
 from copmodels.predict.quantity import Quantity
-from copmodels.predict.residual_error import with_residual_error
+from copmodels.predict.residual_error import Floors, with_residual_error
 from copmodels.predict.return_levels import extreme_responses, has_profiles, return_levels
 from copmodels.predict.scenario import Scenario
 
@@ -43,7 +43,7 @@ def _of_predictors(quantity: Quantity, link: Link) -> OfPredictors:
         grid = np.tile(etas[..., :1, None], (2, quantity.size))
         grid[..., layers, own] = etas
         values = quantity.function(ALL, quantity.reduce(list(grid.reshape(len(etas), -1, quantity.size))))
-        return link(np.reshape(values, grid.shape[1:])[:, layers, own])
+        return link(np.reshape(values, grid.shape[1:]))[:, layers, own]
 
     return linked
 
@@ -58,7 +58,8 @@ def profiled_values(
     scenario: Scenario, j: int, quantity: Quantity, found: Interval, alpha: float
 ) -> Interval:
     """Return the intervals of values on a response's scale, with their ends from the likelihood."""
-    ends, support = _ends(scenario, quantity, np.asarray, found.se, alpha), scenario.spec.margins[j].support
+    scale, support = LogLike.of(scenario, j), scenario.spec.margins[j].support
+    ends = scale.ends(lambda on: _ends(scenario, quantity, on.scaled, on.errors(found), alpha))
     return within(with_ends(found, ends, found.se), support.low, support.high)
 
 
@@ -106,6 +107,7 @@ def chance_intervals(
     given: Sequence[int],
     uncertainty: Uncertainty,
     alpha: float,
+    floors: Floors | None = None,
 ) -> Interval:
     """Return the intervals of a chance, given how to find it in any scenario.
 
@@ -128,4 +130,4 @@ def chance_intervals(
             np.maximum(found.upper, found.estimate + reach),
         )
         found = within(found._replace(lower=lower, upper=upper), 0.0, 1.0)
-    return with_residual_error(found, scenario.model, values, alpha, 0.0, 1.0)
+    return with_residual_error(found, scenario.model, values, alpha, 0.0, 1.0, floors=floors)

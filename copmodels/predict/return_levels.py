@@ -15,7 +15,7 @@ from copmodels.fitted.widening import within
 from copmodels.margins import GPD
 from copmodels.predict.given import find_response
 from copmodels.predict.prediction import Request, prediction
-from copmodels.predict.profile_ends import profile_ends, with_ends
+from copmodels.predict.profile_ends import LogLike, profile_ends, with_ends
 from copmodels.predict.residual_error import beyond_residuals, with_residual_error
 from copmodels.predict.scenario import Scenario
 from copmodels.sizes import require_within
@@ -72,13 +72,16 @@ def read_periods(periods: ArrayLike, per_period: float) -> np.ndarray:
 def _profiled(scenario: Scenario, j: int, places: np.ndarray, found: Interval, alpha: float) -> Interval:
     """Return the intervals of each row at each of some `places`, with their ends from the likelihood."""
     fit, margin = cast(Fit, scenario.model), scenario.spec.margins[j]
-    inputs = scenario.inputs(scenario.spec.of_response(j))
+    inputs, rows = scenario.inputs(scenario.spec.of_response(j)), np.arange(len(found.se)) // len(places)
 
-    def levels(etas: np.ndarray, own: np.ndarray) -> np.ndarray:
-        params = (source.predictor.parameter.from_predictor(eta) for source, eta in zip(inputs, etas))
-        return margin.value_at(places[own % len(places)], *params)
+    def search(scale: LogLike) -> np.ndarray:
+        def levels(etas: np.ndarray, own: np.ndarray) -> np.ndarray:
+            params = (source.predictor.parameter.from_predictor(eta) for source, eta in zip(inputs, etas))
+            return scale.on_rows(own).scaled(margin.value_at(places[own % len(places)], *params))
 
-    ends = profile_ends(fit, levels, inputs, np.arange(len(found.se)) // len(places), found.se, alpha)
+        return profile_ends(fit, levels, inputs, rows, scale.errors(found), alpha)
+
+    ends = LogLike.of(scenario, j).on_rows(rows).ends(search)
     return within(with_ends(found, ends, found.se), margin.support.low, margin.support.high)
 
 

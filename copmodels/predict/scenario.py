@@ -252,7 +252,7 @@ class Joint(NamedTuple):
 
 
 def _at_fitted_level(source: Input, trained: Predictor, model: FittedModel) -> Input:
-    """Return a quantile's line with its mean level fixed.
+    """Return a ranked margin's location or scale with its mean level fixed.
 
     An error in that level moves the residuals the other way, and so leaves the response's distribution alone.
     """
@@ -285,8 +285,9 @@ class Responses:
         self._margins = {j: (elsewhere or {}).get(j, scenario).inputs(spec.of_response(j)) for j in positions}
         self._lines = {j: inputs[0].predictor for j, inputs in self._margins.items()}
         for j, inputs in self._margins.items():
-            if spec.margins[j].ranked and spec.margins[j].q is not None:
-                inputs[0] = _at_fitted_level(inputs[0], spec.likelihood.margins[j].predictors[0], self._model)
+            if spec.margins[j].ranked:
+                trained = spec.likelihood.margins[j].predictors
+                inputs[:] = (_at_fitted_level(*pair, self._model) for pair in zip(inputs, trained))
         # A single response needs no copula, nor the copula's covariates.
         self._copula = spec.copula if len(positions) > 1 else Independence()
         self.inputs = [source for inputs in self._margins.values() for source in inputs]

@@ -18,6 +18,7 @@ import pandas as pd
 import panel_cells
 import path_cells
 import path_placebo_cells
+import ranked_cells
 import selection_cells
 import survival_cells
 import validity_cells
@@ -29,6 +30,7 @@ import copmodels as cm
 
 CELLS = (
     validity_cells.CELLS
+    | ranked_cells.CELLS
     | selection_cells.CELLS
     | effect_cells.CELLS
     | extreme_cells.CELLS

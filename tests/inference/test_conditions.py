@@ -218,7 +218,7 @@ def test_an_expectation_under_ranked_margins(monkeypatch):
     # The residuals' part of the error moves all their quantiles at once, which overstates it for a mean.
     assert (found["se"] > expected["se"]).all()
     for module in ("predict.expectation", "models.predicting"):
-        monkeypatch.setattr(f"copmodels.{module}.with_residual_error", lambda interval, *rest: interval)
+        monkeypatch.setattr(f"copmodels.{module}.with_residual_error", lambda found, *_, **__: found)
     of_coefficients = results.get_prediction(NEW, "mean").summary_frame()["y1", "se"]
     assert_allclose(results.expect(lambda y: y["y1"] + 0 * y["y2"], NEW)["se"], of_coefficients, rtol=0.03)
 

@@ -267,3 +267,22 @@ def test_a_lower_limit_just_under_the_largest_peak():
     scales = (lower - 50) * shapes / (1000**shapes - 1)
     best = stats.genpareto.logpdf(np.c_[peaks], shapes, 50, scales).sum(axis=0).max()
     assert 2 * (results.llf - best) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("peaks", "threshold", "period"),
+    [
+        ([13, 14, 15, 15, 32, 36, 43, 183, 5500, 6795], 11, 100),
+        ([30.5, 31.7, 31.8, 31.8, 35.1, 35.3, 35.6, 43.4, 44.5, 51.3], 30, 10),
+    ],
+    ids=["islands", "rain"],
+)
+def test_a_short_record_keeps_ends_that_are_far_apart(peaks, threshold, period):
+    results = cm.copreg("y ~ 1", {"y": peaks}, margins=cm.margins.get("gpd", threshold=threshold)).fit()
+    quantile = results.get_prediction(pd.DataFrame(index=[0]), q=1 - 1 / period).summary_frame()["y"]
+    shapes, wanted = np.linspace(-0.9993, 12, 13_001), stats.t.ppf(0.975, 9) ** 2 * 10 / 9
+    for table in (results.return_level([period]), quantile):
+        for end in table[["lower", "upper"]].to_numpy()[0]:
+            scales = (end - threshold) * shapes / (period**shapes - 1)
+            best = stats.genpareto.logpdf(np.c_[peaks], shapes, threshold, scales).sum(axis=0).max()
+            assert 2 * (results.llf - best) == pytest.approx(wanted, abs=0.01)

@@ -1,5 +1,7 @@
 """Integrals over a narrow ridge of density, or of a function with steps, against independent answers."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,7 +105,7 @@ def test_a_step_in_several_responses(names):
     results = cm.copreg(f"{' + '.join(names)} ~ 1", data).fit()
     found = results.expect(lambda y: np.all([y[k] < end for k, end in zip(names, limits)], axis=0), data[:1])
     truth = stats.multivariate_normal(scores.mean(axis=0), np.cov(scores.T, ddof=0)).cdf(limits)
-    assert found["estimate"].item() == pytest.approx(truth, rel=0.01)
+    assert found["estimate"].item() == pytest.approx(truth, rel=0.01 if len(names) == 4 else 1e-3)
 
 
 def test_a_joint_chance_on_rough_residuals_has_both_ends():
@@ -111,3 +113,41 @@ def test_a_joint_chance_on_rough_residuals_has_both_ends():
     found = results.probability(data, above={"a": 1.0}, below={"b": 1.0}, alpha=0.05)
     assert (found["lower"] <= found["estimate"]).all()
     assert (found["estimate"] <= found["upper"]).all()
+
+
+@pytest.mark.parametrize(("low", "high"), [(1.0, 1.001), (2.0, 2.1), (6.0, 6.5)])
+@pytest.mark.parametrize("margin", ["negbin", "normal"])
+def test_a_band_times_another_response(margin, low, high):
+    data = ridge().assign(k=np.random.default_rng(1).negative_binomial(1, 0.15, 400))
+    results = cm.copreg("k + a ~ 1", data, margins=[margin, "lognormal"], copula="independence").fit()
+    found = results.expect(lambda y: ((low < y["a"]) & (y["a"] <= high)) * y["k"], data[:1])["estimate"]
+    law = stats.norm(np.log(data["a"]).mean(), np.log(data["a"]).std(ddof=0))
+    assert found.item() == pytest.approx(np.diff(law.cdf(np.log([low, high]))) * data["k"].mean(), rel=1e-4)
+
+
+def test_a_band_of_large_counts():
+    counts = np.random.default_rng(0).poisson(4000, 200)
+    results = cm.copreg("k ~ 1", {"k": counts}, margins="poisson").fit()
+    found = results.expect(lambda y: y["k"] == 4050, pd.DataFrame(index=[0]))["estimate"].item()
+    assert found == pytest.approx(stats.poisson.pmf(4050, counts.mean()), rel=1e-4)
+
+
+@pytest.mark.parametrize("copula", ["gaussian", "t", "clayton", "gumbel", "frank"])
+def test_a_point_mass_behind_two_other_responses(copula):
+    data = ridge(rho=0.6).assign(y=lambda d: np.maximum(d["y"], 0))
+    margins = ["lognormal", "lognormal", "hurdle_gamma"]
+    results = cm.copreg("a + b + y ~ 1", data, margins=margins, copula=copula).fit()
+    found = results.expect(lambda y: y["a"] + y["b"] + y["y"], data[:1])["estimate"].item()
+    assert found == pytest.approx(results.predict(data[:1], "mean").sum(axis=1).item(), rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_expectation_goes_no_lower_than_independence_under_clayton(seed):
+    scores = np.random.default_rng(seed).normal(size=(300, 2))
+    scores = np.linalg.qr(scores - scores.mean(axis=0))[0] @ [[1, 0.06], [0, 1]] * np.sqrt(300)
+    data = pd.DataFrame(scores, columns=["a", "b"])
+    with warnings.catch_warnings(action="ignore", category=cm.FitWarning):
+        results = cm.copreg("a + b ~ 1", data, copula="clayton").fit()
+    found = results.expect(lambda y: (y["a"] <= -1) & (y["b"] <= -1), data[:1])
+    exact = results.probability(data[:1], below={"a": -1, "b": -1}, alpha=0.05)
+    assert_allclose(found[["lower", "upper"]], exact[["lower", "upper"]], rtol=0.05)

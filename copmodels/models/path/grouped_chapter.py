@@ -3,16 +3,15 @@
 from functools import cached_property, partial
 from itertools import chain
 
-from copmodels.fitted.keys import Role
 from copmodels.formula import Design
 from copmodels.inference.findings import Findings
 from copmodels.inference.replicates import Size
 from copmodels.models.path import summary
 from copmodels.models.path.chapter import PathChapter
 from copmodels.models.path.claims import CAUTION
-from copmodels.models.path.equality import equality_test
+from copmodels.models.path.equality import equality_test, recoding_note, shared_paths
 from copmodels.models.path.findings import PathFindings, path_size
-from copmodels.models.path.groups import GroupedFit, shared_paths
+from copmodels.models.path.groups import GroupedFit
 from copmodels.reporting.chapter import Chapter, Sections, paragraphs, search_facts
 from copmodels.reporting.claims import Topic
 from copmodels.reporting.document.blocks import Block, Section
@@ -91,17 +90,21 @@ class GroupedChapter(Chapter):
     def _differences(self) -> Topic:
         # Groups that hardly overlap have no common unit.
         names, apart = shared_paths(self.model), bool(self.model.linking.apart)
+        left_out = recoding_note(list(map(self.labels, self.model.recoded)))
+        if not names:
+            return Topic.saying(left_out, about=[self.by])
         pvalue = equality_test(self.model, names, apart).pvalue
         claim = f"the {only_if(apart, 'standardised ')}paths differ with {self.labels(self.by)}"
         text = self.writer.evidence(claim, pvalue, f"Wald test of {counted(len(names), 'path')}")
         if pvalue <= self.alpha and len(names) > 1:
             own = {name: equality_test(self.model, [name], apart).pvalue for name in names}
-            keys = {key.name: key for key in self.first.structure.keys if key.role is Role.LOCATION}
+            structure, spelled = self.first.structure, self.first.claims.names
+            ends = {key.name: path for key, path in zip(structure.keys, structure.paths)}
             paths = [
-                f"from {self.labels(keys[name].term)} to {self.labels(keys[name].equation)} "
+                f"from {spelled[ends[name][0]]} to {spelled[ends[name][1]]} "
                 f"({p_equals(own[name], self.options.digits)})"
                 for name in sorted(own, key=own.__getitem__)
-                if own[name] <= self.alpha and name in keys
+                if own[name] <= self.alpha
             ]
             text += only_if(paths, f" Taken one by one, they differ in the path {listed(paths, 4)}.")
-        return Topic.saying(text, about=[self.by])
+        return Topic.saying(text, left_out, about=[self.by])

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from copmodels.arguments import Names, as_list, checked_flag
-from copmodels.errors import DataError, InputError, UnavailableError, UnsupportedError, suggest
+from copmodels.errors import DataError, InputError, UnavailableError, UnsupportedError, suggest, warn
 from copmodels.formula.source import DataLike, Source
 from copmodels.formula.state import State
 from copmodels.inference.findings import Effort
@@ -20,9 +20,9 @@ from copmodels.models.base import Model
 from copmodels.models.frames import ResultFrame
 from copmodels.models.path import adequacy, notes, summary
 from copmodels.models.path.effects import Resampling
-from copmodels.models.path.equality import equality_test
+from copmodels.models.path.equality import equality_test, recoding_note, shared_paths
 from copmodels.models.path.findings import PathFindings
-from copmodels.models.path.groups import GroupedFit, shared_paths
+from copmodels.models.path.groups import GroupedFit
 from copmodels.models.path.results import PathResults
 from copmodels.models.results import Results
 from copmodels.reporting.comparison import ModelColumn
@@ -85,6 +85,10 @@ class GroupedResults(Resampling[GroupedFit], Results[GroupedFit], tag="path_grou
             Wald's test, which allows for clusters that span groups.
         """
         names = shared_paths(self._fit) if paths is None else list(dict.fromkeys(map(str, as_list(paths))))
+        if paths is None and (note := recoding_note(self._fit.recoded)):
+            if not names:
+                raise DataError(note)
+            warn(note)
         if not names:
             raise InputError("Name a path to test, such as 'y:m'.")
         return equality_test(self._fit, names, checked_flag(standardized, "standardized"))

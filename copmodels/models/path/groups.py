@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import NamedTuple, Self, cast
 
 import numpy as np
@@ -25,12 +25,13 @@ from copmodels.fitted.keys import CoefficientKey, Role
 from copmodels.fitted.saved_covariance import covariance_state, saved_covariance
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import BootstrapDraws, Delta, Uncertainty, widest
+from copmodels.formula.design import Design
 from copmodels.formula.state import State
 from copmodels.models.path.choice import refuse_undecided
 from copmodels.models.path.fit import PathFit, estimate_of, holding
 from copmodels.models.path.linking import Linking, common_units, widened_errors
 from copmodels.models.path.reading import FITS, estimated
-from copmodels.models.path.specification import PathSpecification
+from copmodels.models.path.specification import PathSpecification, covariate_design
 from copmodels.models.path.tables import Tables
 from copmodels.sizes import require_within
 
@@ -73,6 +74,15 @@ class _Stacked:
         return Tangent(
             self.at(coefs[None])[0], linalg.block_diag(*own), exactly=lambda by: self.at(coefs + by)
         )
+
+
+def _is_coded_alike(whole: Design, own: Design, rows: np.ndarray) -> bool:
+    """Tell whether a group's `own` columns are, up to a shift, those of the `whole` that vary in it."""
+    columns = whole.matrix[rows]
+    varies = np.ptp(columns, axis=0) > 0
+    if list(compress(whole.names, varies)) != own.names:
+        return False
+    return bool(np.all(np.ptp(columns[:, varies] - own.matrix, axis=0) <= 1e-8 * np.ptp(own.matrix, axis=0)))
 
 
 def group_rows(spec: Specification) -> dict[Hashable, np.ndarray]:
@@ -175,6 +185,19 @@ class GroupedFit(Fit):
             errors = widened_errors(errors, np.hstack([self._influence(), pulls]), self.covariance, weights)
         return Linking(names, apart, units, errors)
 
+    @cached_property
+    def recoded(self) -> list[str]:
+        """The covariates whose columns mean something else in some group."""
+        groups = [(fit.spec.sample, rows) for fit, rows in zip(self.fits.values(), self.rows.values())]
+        return [
+            code
+            for code in self.spec.diagram.covariates
+            if not all(
+                _is_coded_alike(covariate_design(self.spec.sample, code), covariate_design(own, code), rows)
+                for own, rows in groups
+            )
+        ]
+
     def allowed_stretch(self, factors: np.ndarray) -> np.ndarray:
         return np.concatenate(
             [fit.allowed_stretch(factors[block]) for fit, block in zip(self.fits.values(), self.blocks)]
@@ -249,12 +272,3 @@ def parts_of(fit: Fit, uncertainty: Uncertainty) -> dict[Hashable, Tables]:
         level: Tables(own, BootstrapDraws(own.coefs, uncertainty.draws[:, block], own.delta))
         for (level, own), block in zip(fit.fits.items(), fit.blocks)
     }
-
-
-def shared_paths(fit: GroupedFit) -> list[str]:
-    """Return the names of the paths that every group has. One may lack a level of a factor."""
-    first, *others = (
-        [key.name for key in own.spec.structure.keys if key.role is Role.LOCATION]
-        for own in fit.fits.values()
-    )
-    return [name for name in first if all(name in names for names in others)]

@@ -13,10 +13,10 @@ from copmodels.fitted.keys import Role
 from copmodels.inference.bootstrap import Replicates
 from copmodels.models.path import notes
 from copmodels.models.path.adequacy import fit_indices
-from copmodels.models.path.equality import equality_test
+from copmodels.models.path.equality import equality_test, recoding_note, shared_paths
 from copmodels.models.path.findings import PathFindings
 from copmodels.models.path.fit import PathFit
-from copmodels.models.path.groups import GroupedFit, shared_paths
+from copmodels.models.path.groups import GroupedFit
 from copmodels.models.path.joint.specification import JointSpecification
 from copmodels.models.path.routes import (
     KINDS,
@@ -232,7 +232,7 @@ def group_tables(fit: GroupedFit, rename: Rename = str) -> list[Block]:
         found = linking.applied(own.system, units[None]).coefficients(standardized=False)[0]
         values[str(level)] = pd.Series(found, [key.name for key in own.spec.structure.keys])[names]
     rows = pd.MultiIndex.from_tuples(
-        [(rename(keys[name].equation), rename(keys[name].term)) for name in names]
+        [(rename(keys[name].equation), rename(keys[name].term)) for name in names], names=[None, None]
     )
     frame, told = pd.DataFrame(values).set_axis(rows), []
     for column in ("statistic", "df", "pvalue"):
@@ -247,7 +247,9 @@ def group_tables(fit: GroupedFit, rename: Rename = str) -> list[Block]:
         told.append(f"In this table the groups share one unit of {listed(map(rename, linking.names))}.")
     if linking.apart:
         told.append(f"They share too few values of {listed(map(rename, linking.apart))} to test its paths.")
-    blocks: list[Block] = [Table(frame, "Unstandardised paths by group", told, {"df": "integer"}, "groups")]
+    blocks: list[Block] = [Paragraph(recoding_note(list(map(rename, fit.recoded))))] if fit.recoded else []
+    if names:
+        blocks.insert(0, Table(frame, "Unstandardised paths by group", told, {"df": "integer"}, "groups"))
     if fit.spec.structure.restrictions:
         blocks.append(indices_table(fit_indices(list(fit.fits.values()))))
     return blocks
