@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -14,7 +15,7 @@ from copmodels.fitted.uncertainty import Interval, critical_value
 from copmodels.fitted.widening import widened, within
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.jet import Floats
-from copmodels.predict.residuals import places
+from copmodels.predict.selected import span_among_seen
 
 Values = Callable[[FittedModel], np.ndarray]
 Floors = Mapping[int, np.ndarray]
@@ -51,13 +52,17 @@ def _shared_squares(model: FittedModel, moves: Mapping[int, list[np.ndarray]], f
     Their errors are taken to correlate as their ranks do. What would cancel is left in, to be safe. The
     `further` squares owe nothing to a trend, so by Mehler's formula they correlate at most as its square.
     """
+
+    @cache
+    def ranks(j: int) -> np.ndarray:
+        span = span_among_seen(model.spec, model.at, j)
+        return np.mean(special.expit(np.broadcast_arrays(*span.limits())), axis=0)[0]
+
+    shared: Floats = 0.0
     moved = [j for j, changes in moves.items() if np.any(changes) or np.any(further.get(j, 0.0))]
     pairs = [pair for pair in combinations(moved, 2) if any(model.spec.margins[j].ranked for j in pair)]
-    if not pairs:
-        return 0.0
-    ranks, shared = special.expit(places(model, 0)), 0.0
     for j, k in pairs:
-        cov = np.cov(ranks[[j, k]], aweights=model.spec.weights.per_row)
+        cov = np.cov(ranks(j), ranks(k), aweights=model.spec.weights.per_row)
         signs = np.sign((moves[j][1] - moves[j][0]) * (moves[k][1] - moves[k][0]))
         correlation = np.nan_to_num(cov[0, 1] / np.sqrt(cov[0, 0] * cov[1, 1]))
         shared += 2 * np.maximum(signs * correlation, 0.0) * reaches(moves[j]) * reaches(moves[k])
@@ -95,8 +100,9 @@ def with_residual_error(
     squares[:, squares.sum(axis=0) < rounding**2] = 0.0
     if not squares.any():
         return found
-    for j in set(range(len(model.fitted_margins))) - moves.keys():
-        moves[j] = changes(_with_level(model, j, side * reach) for side in (-1, 1))
+    for j, equation in enumerate(model.spec.locations):
+        if j not in moves and model.spec.likelihood.predictors[equation.number].spans_constant:
+            moves[j] = changes(_with_level(model, j, side * reach) for side in (-1, 1))
     squares += _shared_squares(model, moves, further)
     # Along rough residuals a value can turn back by chance, which leaves that side its error's reach.
     found = found._replace(

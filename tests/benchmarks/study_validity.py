@@ -85,7 +85,7 @@ def study(name, samples, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("samples", type=int, nargs="?", default=400, help="samples in each cell")
+    parser.add_argument("samples", type=int, nargs="?", default=200, help="samples in each cell")
     parser.add_argument("--cells", default="", help="a regular expression for the names of the cells")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
