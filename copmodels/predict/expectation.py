@@ -317,7 +317,7 @@ class Expectation:
         @cache
         def tried(grid: _Grid) -> tuple[np.ndarray, float]:
             found = self._in_rows(model, rows, grid, False)
-            return found.values, max(found.nodes / max(len(rows), 1), 1)
+            return found.values, max(found.nodes / max(np.isfinite(found.values).sum(), 1), 1)
 
         for k, grid in enumerate(grids[:-1]):
             (values, count), finer = tried(grid), grids[k + 1 :]

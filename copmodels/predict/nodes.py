@@ -75,8 +75,7 @@ class _Part(NamedTuple):
     @classmethod
     def of(cls, columns: np.ndarray, *tables: Floats) -> _Part:
         """Lay out tables of values, sizes and places, in which each earlier node has one of the `columns`."""
-        width = np.zeros((1, columns.max(initial=-1) + 1))
-        values, sizes, places, _ = (array.T for array in np.broadcast_arrays(*tables, width))
+        values, sizes, places = (array.T for array in np.broadcast_arrays(*tables))
         parents, picked = np.nonzero((sizes > 0)[columns])
         own = columns[parents], picked
         return cls(parents, values[own], sizes[own], np.ravel_multi_index(own, sizes.shape), places[own])

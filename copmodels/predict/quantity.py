@@ -39,6 +39,11 @@ class Input(NamedTuple):
         """Return the predictor for a batch of all the standardised coefficients."""
         return self.predictor.at(coefs[:, self.columns], rows)
 
+    @property
+    def step(self) -> float:
+        """How far the predictor is moved to find a slope."""
+        return STEP * self.predictor.unit
+
 
 @dataclass(frozen=True, eq=False)
 class Quantity:
@@ -121,7 +126,7 @@ class _Local:
         self.value = quantity.function(rows, self.etas) + self.missing
         self.slopes = [self.missing] * len(inputs)
         for k, chain in enumerate(self.chains):
-            step = STEP * min(inputs[i].predictor.unit for i in chain)
+            step = min(inputs[i].step for i in chain)
             up, down = (
                 function(rows, [*self.etas[:k], self.etas[k] + by, *self.etas[k + 1 :]])
                 for by in (step, -step)

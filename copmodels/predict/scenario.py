@@ -251,18 +251,30 @@ class Joint(NamedTuple):
     copula: Distribution[Copula]
 
 
-def _at_fitted_level(source: Input, trained: Predictor, model: FittedModel) -> Input:
-    """Return a ranked margin's location or scale with its mean level fixed.
+class _Ranked(Input):
+    """A location or a scale that ranked residuals are read against."""
 
-    An error in that level moves the residuals the other way, and so leaves the response's distribution alone.
-    """
-    if not trained.spans_constant:
-        return source
-    line, level = source.predictor, trained.mean @ model.coefs[source.columns]
-    offset = np.full(line.nobs, level) + (0.0 if line.offset is None else line.offset)
-    return Input(
-        Predictor(line.parameter, [Dense(line.dense() - trained.mean)], offset, line.unit), source.columns
-    )
+    fitted_rows: int
+
+    @classmethod
+    def of(cls, source: Input, trained: Predictor, model: FittedModel) -> _Ranked:
+        """Return a predictor with its mean level fixed.
+
+        An error in that level moves the residuals the other way, and so leaves the distribution alone.
+        """
+        line = source.predictor
+        if trained.spans_constant:
+            level = trained.mean @ model.coefs[source.columns]
+            offset = np.full(line.nobs, level) + (0.0 if line.offset is None else line.offset)
+            line = Predictor(line.parameter, [Dense(line.dense() - trained.mean)], offset, line.unit)
+        ranked = cls(line, source.columns)
+        ranked.fitted_rows = trained.nobs
+        return ranked
+
+    @property
+    def step(self) -> float:
+        """A window at Hall and Sheather's rate, since the slope between neighbouring residuals is noise."""
+        return self.predictor.unit / np.cbrt(self.fitted_rows)
 
 
 class Responses:
@@ -287,7 +299,7 @@ class Responses:
         for j, inputs in self._margins.items():
             if spec.margins[j].ranked:
                 trained = spec.likelihood.margins[j].predictors
-                inputs[:] = (_at_fitted_level(*pair, self._model) for pair in zip(inputs, trained))
+                inputs[:] = (_Ranked.of(*pair, self._model) for pair in zip(inputs, trained))
         # A single response needs no copula, nor the copula's covariates.
         self._copula = spec.copula if len(positions) > 1 else Independence()
         self.inputs = [source for inputs in self._margins.values() for source in inputs]

@@ -151,3 +151,11 @@ def test_an_expectation_goes_no_lower_than_independence_under_clayton(seed):
     found = results.expect(lambda y: (y["a"] <= -1) & (y["b"] <= -1), data[:1])
     exact = results.probability(data[:1], below={"a": -1, "b": -1}, alpha=0.05)
     assert_allclose(found[["lower", "upper"]], exact[["lower", "upper"]], rtol=0.05)
+
+
+@pytest.mark.parametrize("lacking", range(3))
+def test_a_row_without_a_covariate_leaves_the_others_alone(lacking):
+    results = cm.copreg("a + b ~ x", data := ridge(rho=0.6), margins="lognormal").fit()
+    new = data[:3].assign(x=lambda d: d["x"].mask(d.index == lacking))
+    found, whole = (results.expect(lambda y: (y["a"] > 1) * y["b"], rows) for rows in (new, data[:3]))
+    assert_allclose(found["estimate"], whole["estimate"].mask(whole.index == lacking), rtol=1e-4)

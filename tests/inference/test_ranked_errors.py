@@ -67,3 +67,12 @@ def test_close_margins_err_together(margin, spread, correlation):
     # The chance moves by half of each margin's, which a count of signs or a mean measures.
     variance = (0.5**2 + spread**2 + 2 * correlation * 0.5 * spread) / 4
     assert found == pytest.approx(np.sqrt(variance / N), rel=0.1)
+
+
+def test_an_error_does_not_jump_between_neighbouring_residuals():
+    data = sample().assign(x=np.random.default_rng(1).normal(size=N))
+    results, limits = cm.copreg("a + b ~ x", data, margins="empirical").fit(), np.linspace(-1, 1, 200)
+    found = results.probability({"x": np.full(200, 1.0)}, below={"a": limits}, alpha=0.05)["se"]
+    # To the count's variance, the slope's error adds the density's square.
+    variances = stats.norm.cdf(limits) * stats.norm.sf(limits) + stats.norm.pdf(limits) ** 2
+    assert_allclose(found, np.sqrt(variances / N), rtol=0.3)
