@@ -8,11 +8,25 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from copmodels.engine.matrices import quadratic_forms
+from copmodels.engine.matrices import Matrix, quadratic_forms
+from copmodels.engine.terms import Rows
 from copmodels.numerics.branches import quiet
 
 # A value gets no error if more than this share of its variance lies where the data cannot measure it.
 MOST_UNMEASURED = 0.02
+
+
+def spread_out(slopes: np.ndarray, columns: Rows, size: int) -> np.ndarray:
+    """Return slopes by the coefficients at `columns`, which may repeat, as slopes by all `size`."""
+    columns = np.arange(size)[columns]
+    if np.array_equal(columns, np.arange(size)):
+        return slopes
+    result = np.zeros((len(slopes), size))
+    if len(np.unique(columns)) == len(columns):
+        result[:, columns] = slopes
+    else:
+        np.add.at(result.T, columns, slopes.T)
+    return result
 
 
 class Freedom(Protocol):
@@ -78,6 +92,10 @@ class Errors:
     freedoms: Sequence[Freedom] = field(default_factory=list)
     unmeasured: Sequence[Unmeasured] = field(default_factory=list)
     is_sandwich: bool = False
+
+    def by_all(self, slopes: np.ndarray, columns: Rows) -> Matrix:
+        """Return slopes by the coefficients at `columns` in the form that `df` and `lacking` take."""
+        return spread_out(slopes, columns, len(self.cov))
 
     @quiet
     def df(self, slopes: np.ndarray) -> np.ndarray:

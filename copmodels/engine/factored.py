@@ -10,7 +10,7 @@ from scipy import sparse
 
 from copmodels.engine.errors import Errors, Unmeasured
 from copmodels.engine.levels import require_affordable
-from copmodels.engine.matrices import Matrix, dense, positive_root, quadratic_forms
+from copmodels.engine.matrices import Matrix, assembled, dense, positive_root, quadratic_forms
 from copmodels.engine.terms import ALL, Rows
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import slices
@@ -119,6 +119,11 @@ class GroupedErrors(Errors):
     cov: Factored  # type: ignore[assignment]
     shared: Errors = field(kw_only=True)
     own_noise: np.ndarray = field(kw_only=True)
+
+    def by_all(self, slopes: np.ndarray, columns: Rows) -> Matrix:
+        rows, places = np.nonzero(slopes)
+        entries = slopes[rows, places], rows, np.arange(len(self.cov))[columns][places]
+        return assembled((len(slopes), len(self.cov)), entries)
 
     @quiet
     def df(self, slopes: Matrix) -> np.ndarray:

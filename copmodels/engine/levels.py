@@ -65,6 +65,10 @@ class Levels(Term):
     def cross(self, values: np.ndarray, other: Term, rows: slice = ALL) -> np.ndarray:
         return self.sums(other.scaled(values, rows), rows).swapaxes(1, 2)
 
+    def filled(self, rows: slice = ALL) -> tuple[np.ndarray, np.ndarray]:
+        seen, codes = np.unique(self.codes[rows], return_inverse=True)
+        return seen, Levels(self.effect, codes, self.values[rows], len(seen)).dense()
+
     def on_rows(self, rows: Rows) -> Term:
         return type(self)(self.effect, self.codes[rows], self.values[rows], self.size)
 

@@ -59,6 +59,14 @@ class Predictor:
         matrices = [term.dense(rows) for term in self.terms]
         return matrices[0] if len(matrices) == 1 else np.hstack(matrices)
 
+    def filled(self, rows: slice = ALL) -> tuple[np.ndarray, np.ndarray]:
+        """Return which columns may be other than zero in some rows, and the matrix of those."""
+        if self.is_constant:
+            return np.zeros(1, int), np.ones((1, 1))
+        own, matrices = zip(*(term.filled(rows) for term in self.terms))
+        columns = np.concatenate([place.start + some for place, some in zip(self.columns, own)])
+        return columns, matrices[0] if len(matrices) == 1 else np.hstack(matrices)
+
     @cached_property
     def mean(self) -> np.ndarray:
         """Each column's mean: the coefficients of a constant 1, if the terms can express that."""

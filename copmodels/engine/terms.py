@@ -85,6 +85,10 @@ class Term(ABC):
         """Return X itself, for work whose result is as large."""
         return self.scaled(np.ones((1, len(range(self.nobs)[rows]))), rows)[0].T
 
+    def filled(self, rows: slice = ALL) -> tuple[np.ndarray, np.ndarray]:
+        """Return which columns may be other than zero in some rows, and X at those."""
+        return np.arange(self.size), self.dense(rows)
+
 
 class Constant(Term):
     """An intercept alone. What depends only on it is computed once for all rows."""

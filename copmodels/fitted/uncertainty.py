@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from copmodels.arguments import checked_level
-from copmodels.engine.errors import Errors
+from copmodels.engine.errors import Errors, spread_out
 from copmodels.engine.matrices import positive_inverse, positive_root, whitening
 from copmodels.fitted.estimands import Estimand, Factors, Linear, Tangent
 from copmodels.numerics.branches import quiet
@@ -101,15 +101,7 @@ class JointTest(NamedTuple):
 
 def widest(tangent: Tangent, size: int) -> np.ndarray:
     """Return an estimand's slopes by all `size` coefficients."""
-    columns = np.arange(size)[tangent.columns]
-    if np.array_equal(columns, np.arange(size)):
-        return tangent.slopes
-    slopes = np.zeros((len(tangent.slopes), size))
-    if len(np.unique(columns)) == len(columns):
-        slopes[:, columns] = tangent.slopes
-    else:
-        np.add.at(slopes.T, columns, tangent.slopes.T)
-    return slopes
+    return spread_out(tangent.slopes, tangent.columns, size)
 
 
 class Delta(Uncertainty):
@@ -140,14 +132,14 @@ class Delta(Uncertainty):
         if not self.errors.unmeasured:
             return np.zeros((0, len(tangent.slopes)), bool)
         variances = (self._with_coefficients(tangent) * tangent.slopes).sum(axis=1)
-        return self.errors.lacking(widest(tangent, len(self.coefs)), variances)
+        return self.errors.lacking(self.errors.by_all(tangent.slopes, tangent.columns), variances)
 
     def df(self, tangent: Tangent) -> np.ndarray:
         """Return each value's degrees of freedom."""
         if not self.errors.freedoms:
             return np.full(len(tangent.slopes), np.inf)
-        slopes = widest(tangent, len(self.coefs))
-        return self.errors.df(slopes if np.isfinite(slopes).all() else np.nan_to_num(slopes))
+        slopes = tangent.slopes if np.isfinite(tangent.slopes).all() else np.nan_to_num(tangent.slopes)
+        return self.errors.df(self.errors.by_all(slopes, tangent.columns))
 
     @quiet
     def covariance(self, tangent: Tangent) -> np.ndarray:

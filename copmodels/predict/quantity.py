@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from copmodels.engine.levels import Levels
 from copmodels.engine.predictor import Predictor, laid_out
 from copmodels.engine.terms import ALL, Rows
 from copmodels.fitted.estimands import Tangent
@@ -18,6 +19,8 @@ from copmodels.numerics.quadrature import slices
 
 # Values that are computed at once.
 BLOCK, SLOPES_AT_ONCE = 16384, 4_000_000
+# A row involves one level of a grouping, so a short run of rows needs slopes by only so many of them.
+LEVELS_AT_ONCE = 400
 # The step of a central difference, in units of the predictor. A marginal effect takes differences of these
 # slopes, and for a second difference rounding is least harmful near the fourth root of the precision.
 STEP = 1e-4
@@ -87,11 +90,16 @@ class Quantity:
     def intervals(self, uncertainty: Uncertainty, alpha: float) -> Interval:
         """Return its value in every row, with an error and an interval."""
         result = np.empty((len(Interval._fields), self.size))
-        for rows in slices(
-            self.size, min(uncertainty.rows_at_once, SLOPES_AT_ONCE // (len(self.columns) + 1))
-        ):
+        for rows in slices(self.size, min(uncertainty.rows_at_once, self._rows_at_once)):
             result[:, rows] = uncertainty.interval(_InRows(self, rows), alpha)
         return Interval(*result)
+
+    @property
+    def _rows_at_once(self) -> int:
+        terms = [term for source in self.inputs for term in source.predictor.terms]
+        if any(isinstance(term, Levels) and term.size > LEVELS_AT_ONCE for term in terms):
+            return LEVELS_AT_ONCE
+        return SLOPES_AT_ONCE // (len(self.columns) + 1)
 
     @property
     def columns(self) -> np.ndarray:
@@ -148,24 +156,26 @@ class _InRows:
     @quiet
     def tangent(self, coefs: np.ndarray) -> Tangent:
         quantity, rows, local = self.quantity, self.rows, _Local(self.quantity, coefs, self.rows)
-        predictors = [source.predictor for source in quantity.inputs]
-        designs = [np.ones((1, 1)) if p.is_constant else p.dense(rows) for p in predictors]
-        slopes = np.empty((local.value.shape[1], len(quantity.columns)))
-        for place, slope, design in zip(quantity.places, local.slopes, designs):
+        columns, designs = np.zeros(0, int), []
+        for source in quantity.inputs:
+            filled, design = source.predictor.filled(rows)
+            columns = np.append(columns, source.columns.start + filled)
+            designs.append(design)
+        places = laid_out(design.shape[1] for design in designs)
+        slopes = np.empty((local.value.shape[1], len(columns)))
+        for place, slope, design in zip(places, local.slopes, designs):
             slopes[:, place] = slope.T * design
-        longest = LONGEST_SHIFT * max((predictor.unit for predictor in predictors), default=1.0)
+        longest = LONGEST_SHIFT * max((source.predictor.unit for source in quantity.inputs), default=1.0)
 
         def moved(shifts: np.ndarray) -> np.ndarray:
-            changes = [
-                (shifts[:, place] * design).sum(axis=1) for place, design in zip(quantity.places, designs)
-            ]
+            changes = [(shifts[:, place] * design).sum(axis=1) for place, design in zip(places, designs)]
             etas = [
                 eta + np.clip(sum(changes[i] * link for i, link in chain.items()), -longest, longest)
                 for eta, chain in zip(local.etas, local.chains)
             ]
             return (quantity.function(rows, etas) + local.missing)[0]
 
-        return Tangent(local.value[0], slopes, quantity.columns, moved)
+        return Tangent(local.value[0], slopes, columns, moved)
 
 
 @dataclass(frozen=True, eq=False)

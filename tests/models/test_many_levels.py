@@ -9,6 +9,7 @@ import pytest
 from level_samples import height, levels, surface
 from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
+from scipy import stats
 from support import ROOT
 
 import copmodels as cm
@@ -104,6 +105,18 @@ def test_thousands_of_levels_give_the_within_estimator_and_a_short_report(many):
     assert text == str(cm.load(io.BytesIO(file.getvalue())).summary())
     assert len(text.splitlines()) < 45 and "the 2,499 of g are left out" in text and "too small" in text
     assert len(res.report(sections=["summary", "coefficients", "tests"]).to_text().splitlines()) < 120
+
+
+def test_predictions_in_any_order_have_the_within_estimators_intervals(many):
+    means = many.groupby("g")[["x", "y"]].transform("mean")
+    x, y = (many[["x", "y"]] - means).to_numpy().T
+    slope = x @ y / (x @ x)
+    fitted = means["y"] + slope * x
+    se = np.sqrt(np.sum((y - slope * x) ** 2) / 7499 * (1 / 4 + x**2 / (x @ x)))
+    reach = stats.t.ppf(0.975, 7499) * se
+    shuffled = many.sample(frac=1, random_state=0)
+    found = cm.copreg("y ~ x + g", many).fit().get_prediction(shuffled).summary_frame()
+    assert_allclose(found.sort_index(), np.transpose([fitted, se, fitted - reach, fitted + reach]), atol=1e-6)
 
 
 def test_levels_of_zero_counts_lose_only_their_own_errors(many):
