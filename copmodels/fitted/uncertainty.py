@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
+from copy import copy
+from dataclasses import replace
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -21,6 +23,8 @@ INTERVAL_COLUMNS = ["estimate", "se", "lower", "upper"]
 FAR, PROBES = 6.0, 200
 # An end that is on the wrong side by less than this share of its interval is there by rounding.
 TURNED = 1e-6
+# A 95% interval that is off centre by this many standard errors still covers 92%.
+HARMLESS_SHIFT = 0.5
 
 
 class Interval(NamedTuple):
@@ -88,6 +92,10 @@ class Uncertainty(ABC):
         """Return `interval`, for an estimand that multiplies some `factors`, as a mediated effect does."""
         return self.interval(estimand, alpha)
 
+    def for_average(self, estimand: Estimand) -> list["Uncertainty"]:
+        """Return the uncertainties whose intervals that of an average over rows must take in."""
+        return [self]
+
 
 class JointTest(NamedTuple):
     """Wald's statistic on the scale of a chi-square, the number of restrictions, and the p-value."""
@@ -121,6 +129,20 @@ class Delta(Uncertainty):
         return (np.zeros(len(self.coefs)) if self.errors.shift is None else self.errors.shift)[
             tangent.columns
         ]
+
+    @quiet
+    def for_average(self, estimand: Estimand) -> list[Uncertainty]:
+        # The spread that a fit's sigma lacks is in its fitted lines, so a mean over the rows may have no
+        # bias to take out, while a mean of quantiles has all of it.
+        if self.errors.shift is None:
+            return [self]
+        tangent = estimand.tangent(self.coefs)
+        variances = (self._with_coefficients(tangent) * tangent.slopes).sum(axis=1)
+        if not np.any((tangent.slopes @ self._shift(tangent)) ** 2 > HARMLESS_SHIFT**2 * variances):
+            return [self]
+        unshifted = copy(self)
+        unshifted.errors = replace(self.errors, shift=None)
+        return [self, unshifted]
 
     def without_data(self, tangent: Tangent) -> Tangent:
         """Return a tangent that gets the same intervals, once all that needs the data is done."""

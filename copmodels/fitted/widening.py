@@ -1,5 +1,7 @@
 """Adding to an interval an error that the coefficients do not carry."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
@@ -32,6 +34,12 @@ def widened(
     return Interval(
         found.estimate, added(found.se, se), found.estimate - after[0], found.estimate + after[1], pvalue
     )
+
+
+def spanning(intervals: Sequence[Interval]) -> Interval:
+    """Return the interval that takes in several of one estimate, with the largest of their p-values."""
+    _, _, lower, upper, pvalue = np.swapaxes(intervals, 0, 1)
+    return intervals[0]._replace(lower=lower.min(axis=0), upper=upper.max(axis=0), pvalue=pvalue.max(axis=0))
 
 
 def within(found: Interval, least: float, most: Floats) -> Interval:

@@ -21,7 +21,7 @@ from copmodels.fitted.estimands import Tangent
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import WEIGHTS
 from copmodels.fitted.uncertainty import Interval, Uncertainty, critical_value, critical_values, widest
-from copmodels.fitted.widening import widened
+from copmodels.fitted.widening import spanning, widened
 from copmodels.formula.columns import is_missing, spread, typed
 from copmodels.formula.source import DataLike, Source
 from copmodels.numerics.branches import quiet
@@ -319,15 +319,17 @@ class Measure(NamedTuple):
     alpha: float
     population: Population | None = None
 
+    def _under(self, source: Uncertainty, contrast: Contrast) -> Interval:
+        if contrast.is_product:
+            return source.of_products(contrast, contrast.by_response, self.alpha)
+        return source.interval(contrast, self.alpha)
+
     def of(self, contrast: Contrast, uses_distribution: bool = True) -> Interval:
         """Return a contrast's interval. One that `uses_distribution` has the error of ranked residuals."""
-        model, source = contrast.means[0].model, self.uncertainty
+        model = contrast.means[0].model
         if not len(contrast.means[0].group.rows):
             return Interval(*np.full((len(Interval._fields), 1), np.nan))
-        if contrast.is_product:
-            found = source.of_products(contrast, contrast.by_response, self.alpha)
-        else:
-            found = source.interval(contrast, self.alpha)
+        found = spanning([self._under(source, contrast) for source in self.uncertainty.for_average(contrast)])
         if uses_distribution and any(margin.ranked for margin in model.spec.margins):
             found = with_residual_error(
                 found,

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse, special
 
+from copmodels.engine.levels import Levels, has_term, require_affordable
 from copmodels.engine.predictor import units_of
 from copmodels.errors import DataError, InputError, UnsupportedError
 from copmodels.fitted.families import find_name
 from copmodels.fitted.model import FittedModel
 from copmodels.fitted.specification import Specification
 from copmodels.fitted.uncertainty import Interval, Uncertainty, critical_value, widest
-from copmodels.fitted.widening import widened, within
+from copmodels.fitted.widening import spanning, widened, within
 from copmodels.numerics.branches import quiet
 from copmodels.numerics.quadrature import slices
 from copmodels.predict.given import Conditions, Known
@@ -343,6 +344,8 @@ class Expectation:
     def interval(self, uncertainty: Uncertainty, alpha: float, weights: np.ndarray | None) -> Interval:
         """Return the expectation in each row or, given the rows' `weights`, its total."""
         model, size, total = self.scenario.model, self.scenario.size, weights is not None
+        if has_term(model.spec.likelihood.predictors, Levels):
+            require_affordable(size, len(model.coefs))
         grid, count, error = self._resolution(total)
         require_within(
             "terms of an integral", size, count, remedy="Use fewer rows, or probability() for an event."
@@ -365,7 +368,8 @@ class Expectation:
         elif lacking := np.isnan(estimates + weights).sum():
             raise DataError(f"{lacking} rows lack a value that the total needs.", "Drop them.")
         else:
-            found = uncertainty.interval(Average(quantity, weights), alpha)
+            average = Average(quantity, weights)
+            found = spanning([source.interval(average, alpha) for source in uncertainty.for_average(average)])
         if error:
             noise = error * np.abs(found.estimate)
             found = widened(found, critical_value(alpha) * noise, noise)

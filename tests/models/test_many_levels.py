@@ -170,3 +170,22 @@ def test_a_surface_grows_along_the_side_that_needs_it_and_is_saved_and_drawn():
 def test_a_surface_whose_truth_is_a_plane_is_about_as_flat_as_mgcvs(term, in_mgcv):
     res = cm.copreg(f"y ~ {term}", DATA.assign(y=DATA["x"] + np.random.default_rng(1).normal(size=450))).fit()
     assert res.converged and res.edf.mean() == pytest.approx(in_mgcv, abs=1)
+
+
+def test_averages_cover_although_short_levels_shrink_sigma():
+    rng, g = np.random.default_rng(6), np.arange(12_000) // 2
+    x = rng.normal(size=12_000)
+    line = 0.4 * x + 0.5 * np.sin(g)
+    data = pd.DataFrame({"g": g, "x": x, "y": line + rng.normal(size=12_000)})
+    res = cm.copreg("v ~ x + C(g)", data.assign(v=np.exp(data["y"])), margins="lognormal").fit()
+    effect = res.get_margeff().loc["v", "x"]
+    assert effect["lower"] < 0.4 * np.exp(line + 0.5).mean() < effect["upper"]
+    total = cm.copreg("y ~ x + C(g)", data[:600]).fit().expect(lambda y: y["y"] ** 2, total=True).iloc[0]
+    assert total["lower"] < np.sum(line[:600] ** 2 + 1) < total["upper"]
+    assert total["lower"] < total["estimate"] - 1.5 * total["se"]
+
+
+def test_expectations_that_need_too_large_a_table_are_refused():
+    res = cm.copreg("y ~ x + C(g)", levels(np.random.default_rng(7), 8000, 2)).fit()
+    with pytest.raises(cm.InputError, match="so many levels"):
+        res.expect(lambda y: y["y"] ** 2, total=True)
